@@ -1,0 +1,1 @@
+"""A distributed web and FTP crawler on Scrapy and Redis."""

@@ -1,0 +1,84 @@
+"""The settings that this package reads, checked once and typed."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from crawler import settings as defaults
+from crawler.errors import CrawlerError
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+def _as_dict(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(alias_generator=str.upper, frozen=True, defer_build=True)
+
+    redis_url: str | None
+    redis_host: str | None = None
+    redis_port: int | None = None
+    redis_db: int | None = None
+    redis_params: Annotated[dict[str, Any], BeforeValidator(_as_dict)] = {}
+    redis_start_urls_key: str = "%(name)s:start_urls"
+    crawl_dir: Path
+    crawl_name: Annotated[str, Field(pattern=r"^[^{}]+$")]
+    store_url: str | None
+    files_store: str | Path | None
+    bloom_capacity: Annotated[int, Field(gt=0)]
+    bloom_error_rate: Annotated[float, Field(gt=0, lt=1)]
+    partitions: Annotated[int, Field(gt=0, le=1024)]
+    lease_seconds: Annotated[float, Field(ge=1, allow_inf_nan=False)]
+    host_patience_seconds: Positive
+    max_crawl_delay: Seconds
+    parse_seconds: Positive
+    parse_memory_mb: Annotated[int, Field(gt=0)]
+    warc_max_bytes: Annotated[int, Field(gt=0)]
+    user_agent: str | None
+    robotstxt_user_agent: str | None = None
+    robotstxt_obey: bool
+    download_delay: Seconds
+    download_maxsize: Annotated[int, Field(ge=0)]
+    concurrent_requests: Annotated[int, Field(ge=0)]
+    concurrent_requests_per_domain: Annotated[int, Field(gt=0)]
+    retry_times: Annotated[int, Field(ge=0)]
+    redirect_max_times: Annotated[int, Field(ge=0)]
+
+    @classmethod
+    def load(cls, settings: Mapping[Any, Any], name: str = "sites") -> Self:
+        """Take each value from `settings`, else from the environment, else from the defaults."""
+        known = defaults.OWN | defaults.SITES
+        values = known | {"CRAWL_NAME": name} | defaults.from_environment(known)
+        for setting in map(str.upper, cls.model_fields):
+            if settings.get(setting) is not None:
+                values[setting] = settings[setting]
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            message = f"setting {first['loc'][0]}={first['input']}: {first['msg']}"
+            raise CrawlerError(message) from None
+
+    @property
+    def seeds_key(self) -> str:
+        return self.redis_start_urls_key % {"name": self.crawl_name}
+
+    @property
+    def store_location(self) -> str:
+        return self.store_url or f"sqlite:///{self.crawl_dir.resolve() / 'crawl.sqlite'}"
+
+    @property
+    def files_location(self) -> str:
+        return str(self.files_store or self.crawl_dir / "files")
+
+    @property
+    def robots_agent(self) -> str:
+        """The product token that robots.txt and robots meta tags address."""
+        agent = self.robotstxt_user_agent or self.user_agent or "crawler"
+        return agent.split("/")[0].strip().lower()

@@ -1,0 +1,87 @@
+"""A queued URL, and the line of text that stands for it in Redis."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self, TypedDict
+
+from crawler import urls
+
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Known(TypedDict, total=False):
+    """What an earlier fetch learnt, by which a server can say "unchanged"."""
+
+    etag: str
+    last_modified: str
+    size: int
+    modified: str | None
+
+
+class Extra(TypedDict, total=False):
+    """What few entries need."""
+
+    attempts: int
+    error: str  # It is out of attempts: the next claim only records this.
+    private: int  # Its seed is on a private address. Links inherit this.
+    home: str  # Where its seed redirected to, out of scope. Links inherit this.
+    redirects: list[str]  # The keys of the redirects that led here.
+    sitemap: int
+    method: str
+    body: str
+    known: Known
+    ftp_user: str  # Part of its key.
+    file_type: str
+    listed: list[Any]  # Size, date and whether the date is exact, from an FTP listing.
+    parents: list[str]  # MLSD `unique` facts of this directory and those above it.
+    request: dict[str, Any]  # A whole Scrapy request, in place of a seed's link.
+
+
+@dataclass(slots=True)
+class Entry:
+    """The Lua scripts read the head, `<fresh><expiries> seed pattern source`, and not the JSON."""
+
+    url: str
+    seed: str = ""
+    depth: int = 0
+    referrer: str | None = None
+    extra: Extra = field(default_factory=Extra)
+    # The ids of its URL pattern and of its referrer's, by which traps are parked.
+    pattern: str = ""
+    source: str = ""
+    # Only an entry that was never claimed can be parked.
+    fresh: bool = True
+    expiries: int = 0
+
+    def encode(self) -> str:
+        referrer = self.referrer
+        if referrer and referrer.startswith(f"{(origin := urls.origin(self.url))}/"):
+            referrer = referrer[len(origin) :]
+        body = _to_json([self.url, self.depth, referrer, self.extra])
+        return f"{self.fresh:d}{self.expiries} {self.seed} {self.pattern} {self.source} {body}"
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        state, seed, pattern, source, body = text.split(" ", 4)
+        url, depth, referrer, extra = json.loads(body)
+        if referrer and referrer[0] == "/":
+            referrer = urls.origin(url) + referrer
+        fresh, expiries = state[0] == "1", int(state[1:])
+        return cls(url, seed, depth, referrer, extra, pattern, source, fresh, expiries)
+
+    def child(self, url: str, hops: int = 1) -> "Entry":
+        extra = Extra()
+        if "private" in self.extra:
+            extra["private"] = 1
+        if "home" in self.extra:
+            extra["home"] = self.extra["home"]
+        return Entry(url, self.seed, self.depth + hops, self.url, extra)
+
+    @property
+    def key(self) -> bytes:
+        method, body = self.extra.get("method", "GET"), self.extra.get("body", "")
+        return urls.request_key(self.url, method, body.encode(), self.extra.get("ftp_user", ""))
+
+    @property
+    def is_seed(self) -> bool:
+        return self.referrer is None

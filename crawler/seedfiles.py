@@ -1,0 +1,60 @@
+"""Seed lists and crawl.toml, as people save them."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from w3lib.encoding import html_to_unicode
+
+from crawler.errors import CrawlerError
+from crawler.seeds import Options, Seed, SeedError
+
+
+def _read(path: Path) -> str:
+    try:
+        # UTF-8, or what a byte order mark says. Other bytes become U+FFFD, which no seed may hold.
+        return html_to_unicode("charset=utf-8", path.read_bytes())[1]
+    except OSError as error:
+        raise CrawlerError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_list(path: Path) -> Iterator[tuple[int, str]]:
+    """The seeds in a file with one a line, each with its line number."""
+    for number, line in enumerate(_read(path).splitlines(), 1):
+        line = line.strip().lstrip("\ufeff")
+        if not line.startswith("{"):
+            line = re.sub(r"(^|\s)#.*", "", line).strip()
+            # A spreadsheet quotes a cell that holds a comma.
+            line = re.sub(r'^"(.*)"$', r"\1", line)
+        if line:
+            yield number, line
+
+
+def read_toml(path: Path, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], list[Seed]]:
+    """The file's defaults and its seeds. `overrides` win over all that the file says."""
+    text = _read(path)
+    if "\ufffd" in text:
+        raise CrawlerError(f"{path} is not UTF-8 text: save it as UTF-8")
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise CrawlerError(f"{path}: {error}") from None
+    defaults, listed = document.pop("defaults", {}), document.pop("seeds", [])
+    if document:
+        unknown = next(iter(document))
+        raise CrawlerError(f"{path}: unknown key {unknown!r}; write [defaults] and [[seeds]]")
+    if not isinstance(defaults, dict) or not isinstance(listed, list):
+        raise CrawlerError(f"{path}: write [defaults] once, and [[seeds]] before each seed")
+    where = "[defaults]"
+    try:
+        Options.checked(defaults)
+        seeds = []
+        for number, seed in enumerate(listed, 1):
+            where = f"seed {number}"
+            own = seed if isinstance(seed, dict) else {"url": seed}
+            seeds.append(Seed.checked({**defaults, **own, **overrides}))
+    except SeedError as error:
+        raise CrawlerError(f"{path}, {where}: {error}") from None
+    return defaults, seeds

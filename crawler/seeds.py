@@ -1,0 +1,298 @@
+"""A seed and its rules: one model behind JSON seeds, command-line flags and crawl.toml."""
+
+import codecs
+import json
+import os
+import re
+from base64 import urlsafe_b64encode
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
+
+import ada_url
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from crawler import urls
+from crawler.errors import CrawlerError
+
+MAX_SEED_BYTES = 65_536
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.I)
+_FTP_META = ("ftp_user", "ftp_password", "ftp_passive", "ftp_tls", "ftp_encoding")
+
+
+class SeedError(CrawlerError):
+    """A seed that cannot be crawled. The message holds no secret."""
+
+
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"bad regular expression {pattern!r}: {error}") from None
+    return pattern
+
+
+def _xpath(expression: str) -> str:
+    from parsel import Selector
+
+    Selector(text="<p>").xpath(expression)
+    return expression
+
+
+def _css(selector: str) -> str:
+    from cssselect import SelectorError
+    from parsel import Selector
+
+    try:
+        Selector(text="<p>").css(selector)
+    except SelectorError as error:
+        raise ValueError(f"bad CSS selector {selector!r}: {error}") from None
+    return selector
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"unknown encoding {name!r}") from None
+    return codecs.lookup(name).name
+
+
+def _secret(value: str) -> str:
+    # Without the prefix, anyone who can add a seed could send a worker's keys to their own host.
+    if any(not name.startswith("CRAWLER_") for name in _VARIABLE.findall(value)):
+        raise ValueError("only environment variables named CRAWLER_... may be used")
+    if "\r" in value or "\n" in value:
+        raise ValueError("holds a line break")
+    return value
+
+
+def reveal(value: str) -> str:
+    """`value` with each ${CRAWLER_NAME} read from this process's environment."""
+    try:
+        return _VARIABLE.sub(lambda variable: os.environ[variable[1]], value)
+    except KeyError as missing:
+        raise SeedError(f"environment variable {missing.args[0]} is not set") from None
+
+
+_OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Words = Annotated[list[str], _OneOrMany]
+Regex = Annotated[str, AfterValidator(_regex)]
+Regexes = Annotated[list[Regex], _OneOrMany]
+Css = Annotated[str, AfterValidator(_css)]
+Secret = Annotated[str, AfterValidator(_secret)]
+
+
+def _option(description: str, default: Any = None, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    scope: Literal["path", "host", "domain", "any"] | None = _option(
+        "how far links are followed (default: host for web, path for FTP)"
+    )
+    depth: int | None = _option("most link hops from the seed", ge=0)
+    max_pages: int | None = _option("most fetches for the seed, over all workers", gt=0)
+    delay: float | None = _option("seconds between fetches on a host (web 0.5, FTP 0)", ge=0)
+    per_host: int | None = _option("fetches at once on a host without a delay (4)", gt=0)
+    strategy: Literal["breadth", "depth", "focused"] | None = _option(
+        "which link goes first (default: focused with keywords, else breadth)"
+    )
+    keywords: Words = _option("what a focused crawl looks for", [])
+    robots: bool | None = _option("obey robots.txt and robots tags (on)")
+    sitemaps: bool = _option("follow the sitemaps that robots.txt names (on)", True)
+    traps: bool = _option("park links of URL patterns that add nothing (on)", True)
+    allow_private: bool | None = _option("reach private addresses (on if the seed is on one)")
+    warc: bool = _option("also write WARC files", False)
+
+    allow: Regexes = _option("follow only URLs that match", [])
+    deny: Regexes = _option("never follow URLs that match", [])
+    allow_domains: Words = _option("follow only links into these domains", [])
+    deny_domains: Words = _option("never follow links into these domains", [])
+    deny_extensions: Words | None = _option("never follow these (default: media, executables)")
+    restrict_xpaths: Annotated[list[Annotated[str, AfterValidator(_xpath)]], _OneOrMany] = _option(
+        "follow only links inside these regions", []
+    )
+    restrict_css: Annotated[list[Css], _OneOrMany] = _option("the same, as CSS selectors", [])
+    restrict_text: Regexes = _option("follow only links whose text matches", [])
+    tags: Words | None = _option("elements that hold links (a, area, frames); * for all")
+    attrs: Words | None = _option("attributes that hold links (href); * for all")
+    deny_tags: Words = _option("elements to leave out of tags", [])
+    deny_attrs: Words = _option("attributes to leave out of attrs", [])
+    canonicalize: bool = _option("sort each link's query before it is requested", False)
+    unique: bool = _option("keep a repeated link once in a page's record (on)", True)
+    strip: bool = _option("strip white space around a link (on)", True)
+
+    ftp_user: Secret | None = _option("FTP user (anonymous)")
+    ftp_password: Secret | None = _option("FTP password")
+    ftp_tls: bool = _option("explicit TLS on an ftp:// server", False)
+    ftp_passive: bool | None = _option("passive mode (on)")
+    ftp_encoding: Annotated[str, AfterValidator(_encoding)] | None = _option(
+        "encoding of the server's names, such as gbk or cp1251 (utf-8)"
+    )
+    include: Words = _option("fetch only FTP files whose name matches, such as *.pdf", [])
+    exclude: Words = _option("skip FTP files and directories whose name matches", [])
+    min_size: ByteSize | None = _option("skip smaller FTP files, such as 1KB")
+    max_size: ByteSize | None = _option("skip larger FTP files, such as 50MB")
+    download: bool = _option("fetch FTP files; off records names, sizes and dates (on)", True)
+
+    http_user: Secret | None = _option("user for HTTP Basic")
+    http_pass: Secret | None = _option("password for HTTP Basic")
+    headers: dict[str, Secret] = _option("header for the seed's host", {})
+    cookies: dict[str, Secret] = _option("cookie for the seed's host", {})
+    login_url: str | None = _option("page with the login form")
+    login_fields: dict[str, Secret] = _option("what to type into the login form", {})
+    login_form: Css | None = _option("CSS selector of the login form")
+    logout: Regex = _option(
+        "URL or text of links that would end the session",
+        r"(?i)(?<![a-z])(log|sign)[-_ ]?(out|off)|^(выход|выйти|退出|退出登录|注销|登出)$",
+    )
+    search_terms: Words = _option("what to submit to the search form on the seed's page", [])
+    search_field: str | None = _option("name of the form's text field (its first)")
+    search_form: Css | None = _option("CSS selector of the search form")
+    method: Literal["GET", "POST"] = _option("method of the seed's own request", "GET")
+    form: dict[str, str] = _option("form data that a POST seed sends", {})
+    meta: dict[str, Any] = _option("Scrapy meta for every request, such as proxy", {})
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise SeedError("; ".join(map(_explain, error.errors()))) from None
+
+
+class Seed(Options):
+    url: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_url_apart(cls, given: Any) -> Any:
+        """Move what the URL and `meta` say about logging in to where the options keep it."""
+        if not isinstance(given, dict) or not isinstance(given.get("url"), str):
+            return given
+        values = dict(given)
+        if isinstance(meta := values.get("meta"), dict):
+            values["meta"] = {name: meta[name] for name in meta if name not in _FTP_META}
+            values |= {name: meta[name] for name in _FTP_META if name in meta}
+        if isinstance(method := values.get("method"), str):
+            values["method"] = method.upper()
+        encoding = _encoding(str(values.get("ftp_encoding") or "utf-8"))
+        url, user, password = _read_url(values["url"], encoding)
+        if user:
+            names = _FTP_META[:2] if urls.is_ftp(url) else ("http_user", "http_pass")
+            values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
+        if isinstance(login_url := values.get("login_url"), str):
+            values["login_url"] = urls.resolve(url, login_url)
+            if not (values["login_url"] or "").startswith("http"):
+                raise ValueError("login_url is not a web address")
+        return values | {"url": url}
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.strategy == "focused" and not self.keywords:
+            raise ValueError("strategy 'focused' needs keywords")
+        if bool(self.login_url) != bool(self.login_fields):
+            raise ValueError("login_url and login_fields go together")
+        if (self.search_field or self.search_form) and not self.search_terms:
+            raise ValueError("search_field and search_form need search_terms")
+        if self.form and self.method != "POST":
+            raise ValueError("form needs method POST")
+        return self
+
+    @classmethod
+    def parse(cls, raw: bytes | str, defaults: Mapping[str, Any] | None = None) -> Self:
+        """Read a URL, or a JSON object with `url` and options."""
+        if len(raw) > MAX_SEED_BYTES:
+            raise SeedError(f"longer than {MAX_SEED_BYTES} bytes")
+        text = raw if isinstance(raw, str) else raw.decode("utf-8-sig", "replace")
+        if re.search("[\ufffd\ud800-\udfff]", text):
+            raise SeedError("not UTF-8 text")
+        text = text.strip()
+        try:
+            values = json.loads(text) if text.startswith("{") else {"url": text}
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise SeedError(f"bad JSON: {error}") from None
+        return cls.checked({**(defaults or {}), **values})
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    @cached_property
+    def id(self) -> str:
+        """Stays the same when the seed comes again with other options."""
+        what = json.dumps([self.form, self.search_terms]).encode()
+        key = urls.request_key(self.url, self.method, what, self.ftp_user or "")
+        return urlsafe_b64encode(key).decode()[:10]
+
+    def owns(self, url: str) -> bool:
+        """Whether the seed's passwords, headers and cookies may be sent to `url`."""
+        if urls.is_ftp(url) and not urls.is_ftp(self.url):
+            return urls.hostname(url) == urls.hostname(self.url)
+        scheme, own_scheme = urls.split(url)[0], urls.split(self.url)[0]
+        return urls.site(url) == urls.site(self.url) and scheme in (own_scheme, own_scheme + "s")
+
+
+def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
+    """The normal URL, user and password in what someone typed."""
+    text = text.strip()
+    if not text:
+        raise ValueError("the URL is blank")
+    if len(text) > urls.MAX_LENGTH:
+        raise ValueError(f"the URL is longer than {urls.MAX_LENGTH} characters")
+    if re.search(r"[\x00-\x1f]|\s\w+://", text):
+        raise ValueError("the URL holds a tab, a line break or a second URL")
+    if not _HAS_SCHEME.match(text):
+        # The URL standard would take "123" for an address, and any word for a host.
+        name = re.split(r"[/?#]", text.removeprefix("//"))[0]
+        if not re.search(r"[.:]|^localhost$", name) or re.fullmatch(r"\d*(\.\d*){0,2}", name):
+            raise ValueError("not a URL: write it as https://host/path")
+        text = "https://" + text.removeprefix("//")
+    scheme, _, rest = text.partition(":")
+    if f"{scheme.lower()}://" not in urls.SCHEMES:
+        raise ValueError(f"scheme {scheme!r} is not http, https, ftp or ftps")
+    if urls.is_ftp(scheme.lower()):
+        _, netloc, path = urls.split(text)
+        rest = f"//{netloc}{urls.escape_non_ascii(path, ftp_encoding)}"
+    text = f"{scheme}:{rest}"
+    url = urls.resolve("about:blank", text) if ada_url.check_url(text) else None
+    if url is None or re.search(r"[^\w.:\[\]-]", urls.split(url)[1]):
+        raise ValueError("not a valid URL: check its host and port")
+    if urls.is_ftp(url) and re.search(r"%0[ad]", url, re.I):
+        raise ValueError("an FTP path cannot hold a line break")
+    parsed = ada_url.URL(text)
+    return url, unquote(parsed.username), unquote(parsed.password)
+
+
+def _explain(problem: Any) -> str:
+    name = str(problem["loc"][0]) if problem["loc"] else ""
+    if problem["type"] == "extra_forbidden":
+        nearest = get_close_matches(name, Seed.model_fields, n=1, cutoff=0)[0]
+        return f"unknown option {name!r}; the nearest is {nearest!r}"
+    message = str(problem["msg"]).removeprefix("Value error, ")
+    return f"{name}: {message}" if name else message
+
+
+def describe(raw: bytes | str) -> str:
+    """Enough of a seed to know it by, and none of its secrets."""
+    text = (raw if isinstance(raw, str) else raw.decode(errors="backslashreplace")).strip()
+    if "{" in text:
+        url = re.search(r"""url["']?\s*:\s*["']([^"']*)""", text[:MAX_SEED_BYTES])
+        text = f'{{"url": "{url[1]}", ...}}' if url else "{...}"
+    return re.sub(r"[^/]*@", "***@", urls.redact(text[:1000]))[:200]

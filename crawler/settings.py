@@ -1,0 +1,71 @@
+"""Every default, with its reason. An environment variable of the same name overrides each."""
+
+import os
+from typing import Any
+
+BOT_NAME = "crawler"
+SPIDER_MODULES = ["crawler.spiders.sites"]
+# Scrapy's default resolver knows no IPv6.
+TWISTED_DNS_RESOLVER = "scrapy.resolver.CachingHostnameResolver"
+
+# Settings that Scrapy does not have. They hold for `sites` and under the add-on alike.
+OWN: dict[str, Any] = {
+    # Without it `crawler` commands start their own Redis, and `scrapy crawl` uses localhost:6379.
+    "REDIS_URL": None,
+    "CRAWL_DIR": "crawl-data",
+    # Prefixes every Redis key and names the crawl's records. Default: the spider's name.
+    "CRAWL_NAME": None,
+    # Default: SQLite in CRAWL_DIR.
+    "STORE_URL": None,
+    # The next three are fixed when a crawl is created; later workers adopt them.
+    "BLOOM_CAPACITY": 1_000_000,
+    "BLOOM_ERROR_RATE": 1e-6,
+    "PARTITIONS": 16,
+    # How long a dead worker's URLs wait for another worker.
+    "LEASE_SECONDS": 30,
+    # How long a host may stay busy or down before its queue fails.
+    "HOST_PATIENCE_SECONDS": 600,
+    # A longer Crawl-delay is cut to this.
+    "MAX_CRAWL_DELAY": 30,
+    # Caps on the child process that reads one document.
+    "PARSE_SECONDS": 60,
+    "PARSE_MEMORY_MB": 2048,
+    # A WARC file is closed once it has passed this size.
+    "WARC_MAX_BYTES": 1_000_000_000,
+}
+
+# Scrapy's settings as `sites` wants them. A project's own values win.
+SITES: dict[str, Any] = {
+    # Default: a folder in CRAWL_DIR.
+    "FILES_STORE": None,
+    "USER_AGENT": "crawler/0.1 (Scrapy-based web and FTP crawler)",
+    "ROBOTSTXT_OBEY": True,
+    # Scrapy asks for English, and a multilingual site would answer in it.
+    "DEFAULT_REQUEST_HEADERS": {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"},
+    "DOWNLOAD_DELAY": 0.5,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 4,
+    "CONCURRENT_REQUESTS": 32,
+    # For HTTP, the whole response; for FTP, the longest silence.
+    "DOWNLOAD_TIMEOUT": 60,
+    # An HTTP body is held in memory. FTP files are streamed, and have no limit.
+    "DOWNLOAD_MAXSIZE": 64 * 1024 * 1024,
+    "DOWNLOAD_WARNSIZE": 0,
+    "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "RETRY_TIMES": 2,
+    "REDIRECT_MAX_TIMES": 20,
+    "SCHEDULER_PERSIST": True,
+    "MAX_IDLE_TIME_BEFORE_CLOSE": 0,
+    # Scrapy starts this many tasks for every response.
+    "CONCURRENT_ITEMS": 1,
+    # Responses wait in the scraper until their batch is committed.
+    "SCRAPER_SLOT_MAX_ACTIVE_SIZE": 20_000_000,
+    "WARN_ON_GENERATOR_RETURN_VALUE": False,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "FEED_EXPORT_ENCODING": "utf-8",
+    "LOG_LEVEL": "INFO",
+}
+
+
+def from_environment(defaults: dict[str, Any]) -> dict[str, str]:
+    return {name: os.environ[name] for name in defaults if os.environ.get(name)}

@@ -1,0 +1,36 @@
+"""Text as comparable terms: stems of English and Russian words, and single Han characters."""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+# Han and kana: scripts that put no spaces between words.
+UNSPACED = r"\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]{{1,64}}")
+_CYRILLIC = re.compile("[а-я]")
+_STRESS_AND_SOFT_HYPHENS = re.compile("[\u0301\u00ad]")
+
+_ENGLISH, _RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
+_stemming = threading.Lock()
+
+
+def normalize(text: str) -> str:
+    return _STRESS_AND_SOFT_HYPHENS.sub("", unicodedata.normalize("NFKC", text))
+
+
+@lru_cache(maxsize=100_000)
+def stem(word: str) -> str:
+    word = word.casefold().replace("ё", "е")
+    with _stemming:
+        return str((_RUSSIAN if _CYRILLIC.match(word) else _ENGLISH).stemWord(word))
+
+
+def split(text: str) -> list[str]:
+    return list(map(stem, WORD.findall(normalize(text))))
+
+
+def joined(text: str) -> str:
+    return " ".join(split(text))

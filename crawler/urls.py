@@ -1,0 +1,160 @@
+"""The one place where URLs are made and compared.
+
+Everything else handles *normal* URLs: absolute, ASCII, written as a browser would send them, and
+without fragment, credentials or default port.
+"""
+
+import re
+from functools import cache
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote_to_bytes
+
+import ada_url
+
+if TYPE_CHECKING:
+    from tldextract import TLDExtract
+
+SCHEMES = ("http://", "https://", "ftp://", "ftps://")
+MAX_LENGTH = 4096
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
+_UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
+_NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+
+# These two patterns are part of every stored key: changing them needs a new format version.
+_SESSION_IN_PATH = re.compile(r";(?:jsessionid|phpsessid)=[^/;]*|/\(S\(\w+\)\)(?=/)", re.I)
+_NOISE_PARAMETER = re.compile(
+    r"(?:utm_\w+|gclid|dclid|fbclid|msclkid|yclid|ysclid|igshid|mc_cid|mc_eid|_ga|_openstat|spm"
+    r"|phpsessid|jsessionid|aspsessionid\w*|cfid|cftoken|oscsid|zenid)(?:=|$)"
+    # `sid=7` may be a story and `session=2` a talk, so these must also look like a token.
+    r"|(?:sid|sessid|session|session_?id)=(?!\d+$)[\w-]{16,}$",
+    re.I,
+)
+
+
+def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
+    """The normal URL that `href` leads to, or None if it is broken or cannot be crawled."""
+    if not href.isascii() and encoding != "utf-8":
+        # Browsers send a query in the page's encoding, and a path in UTF-8.
+        path, mark, query = href.partition("?")
+        href = path + mark + escape_non_ascii(query, encoding)
+    try:
+        url = ada_url.join_url(base, href)
+        if url.startswith("ftps:"):
+            url = _normal_ftps(url)
+    except ValueError:
+        return None
+    if not url.startswith(SCHEMES):
+        return None
+    url = url.partition("#")[0]
+    if "@" in url and "@" in split(url)[1]:
+        return _CREDENTIALS.sub("", url, count=1)
+    return url
+
+
+def _normal_ftps(url: str) -> str:
+    # The URL standard does not know ftps, so it borrows the rules of ftp, all but the port.
+    port = ada_url.URL(url).port
+    parsed = ada_url.URL("ftp" + url.removeprefix("ftps"))
+    host = parsed.hostname if port in ("", "990") else f"{parsed.hostname}:{port}"
+    return f"ftps://{host}{parsed.pathname}{parsed.search}"
+
+
+def escape_non_ascii(text: str, encoding: str) -> str:
+    return _NON_ASCII.sub(lambda run: quote(run[0].encode(encoding, "xmlcharrefreplace")), text)
+
+
+def split(url: str) -> tuple[str, str, str]:
+    """Scheme, host with its port, and path with its query."""
+    scheme, _, rest = url.partition("://")
+    netloc, _, path = rest.partition("/")
+    return scheme, netloc, "/" + path
+
+
+def origin(url: str) -> str:
+    return url[: url.find("/", url.find("://") + 3)]
+
+
+def hostname(url: str) -> str:
+    netloc = split(url)[1]
+    return netloc[1 : netloc.index("]")] if netloc[0] == "[" else netloc.partition(":")[0]
+
+
+def is_ftp(url: str) -> bool:
+    return url.startswith("ftp")
+
+
+def host(url: str) -> str:
+    """The unit of politeness. HTTP and HTTPS share one; an FTP server is another."""
+    netloc = split(url)[1].partition("?")[0].rpartition("@")[2]
+    return f"ftp://{netloc}" if is_ftp(url) else netloc
+
+
+def site(url: str) -> str:
+    """The host, taken as one with its `www.` twin."""
+    return split(url)[1].removeprefix("www.")
+
+
+@cache
+def _suffix_list() -> "TLDExtract":
+    from tldextract import TLDExtract
+
+    # The list that ships with the library: a crawler should not fetch anything unasked.
+    return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+
+
+def domain(url: str) -> str:
+    """The registrable domain; for an intranet name, its last two labels."""
+    name = hostname(url)
+    parts = _suffix_list()(name)
+    if parts.ipv4 or ":" in name:
+        return name
+    return parts.top_domain_under_public_suffix or ".".join(name.split(".")[-2:])
+
+
+def ftp_path(url: str) -> bytes:
+    """The bytes that name `url` on its server."""
+    return unquote_to_bytes(split(url)[2].partition("#")[0])
+
+
+def ftp_url(server_url: str, path: bytes) -> str:
+    scheme, netloc, _ = split(server_url)
+    return f"{scheme}://{netloc}{quote(path)}"
+
+
+def file_name(url: str, encoding: str = "utf-8") -> str:
+    path = url if is_ftp(url) else url.partition("?")[0]
+    return unquote_to_bytes(path.rstrip("/").rpartition("/")[2]).decode(encoding, "replace")
+
+
+def identity(url: str) -> str:
+    """What two normal URLs share when they name the same thing."""
+    if is_ftp(url):
+        return ftp_url(url, ftp_path(url))
+    if "%" in url:
+        url = _ESCAPE.sub(_plain_escape, url)
+    path, _, query = url.partition("?")
+    if ";" in path or "(" in path:
+        path = _SESSION_IN_PATH.sub("", path)
+    if query:
+        query = "&".join(p for p in query.split("&") if p and not _NOISE_PARAMETER.match(p))
+    return f"{path}?{query}" if query else path
+
+
+def _plain_escape(escape: re.Match[str]) -> str:
+    character = chr(int(escape[0][1:], 16))
+    return character if _UNRESERVED.match(character) else escape[0].upper()
+
+
+def request_key(url: str, method: str = "GET", body: bytes = b"", ftp_user: str = "") -> bytes:
+    """The key of a request in the Bloom filter and in the store."""
+    head = f"{method} {identity(url)} {'' if ftp_user == 'anonymous' else ftp_user}\n"
+    return blake2b(head.encode() + body, digest_size=16).digest()
+
+
+def redact(text: str) -> str:
+    """`text` without the credentials of the URLs in it."""
+    text = re.sub(r"(?<=://)\S*@", "***@", text)
+    return re.sub(r"(?i)(password=)[^&\s]*", r"\1***", text)
