@@ -1,0 +1,59 @@
+"""The shared Bloom filter, seen from Python. Its layout is in lua/bloom.lua."""
+
+import math
+from typing import NamedTuple
+
+import mmh3
+
+from crawler.frontier.commands import Command, command, script
+from crawler.frontier.crawl import Crawl
+
+
+class BloomSize(NamedTuple):
+    urls: int
+    bytes: int
+    error_rate: float  # The chance that a new URL is taken for a seen one, as things stand.
+
+
+def bloom_hash(key: bytes) -> bytes:
+    return mmh3.mmh3_x64_128_digest(key)
+
+
+class BloomFilter:
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+
+    @property
+    def parameters(self) -> tuple[float, str]:
+        meta = self._crawl.meta
+        return int(meta["bloom_capacity"]) / int(meta["partitions"]), meta["bloom_error_rate"]
+
+    def test_and_add(self, host: str, key: bytes) -> Command:
+        return script("seen", self._crawl.keys.partition(host), *self.parameters, bloom_hash(key))
+
+    def clear(self) -> None:
+        keys = self._crawl.keys
+        self._crawl.delete(keys.pattern + "}:bloom:*")
+        for prefix in keys.partitions:
+            forget = command("DEL", prefix + "layers"), command("HDEL", prefix + "counts", "fill")
+            self._crawl.redis.all(forget)
+
+    def size(self) -> BloomSize:
+        asked = []
+        for prefix in self._crawl.keys.partitions:
+            asked += [command("LRANGE", prefix + "layers", 0, -1)]
+            asked += [command("HGET", prefix + "counts", "fill")]
+        replies = self._crawl.redis.all(asked)
+        total = size = 0
+        weighted_rate = 0.0
+        for layers, last_fill in zip(replies[::2], replies[1::2], strict=True):
+            held, rate = 0, 0.0
+            for number, layer in enumerate(layers, 1):
+                shards, bits, hashes, capacity = map(int, layer.split())
+                fill = int(last_fill) if number == len(layers) else capacity
+                held += fill
+                size += shards * bits // 8
+                rate += (1 - math.exp(-hashes * fill / (shards * bits))) ** hashes
+            total += held
+            weighted_rate += held * rate
+        return BloomSize(total, size, weighted_rate / total if total else 0.0)

@@ -1,0 +1,72 @@
+-- A partition's Bloom filter: layers that are added as it fills, each stricter than the last, so
+-- that their error rates sum to less than the configured one. A key's bits lie in one shard of a
+-- layer. ARGV[1] is the partition's share of the capacity, ARGV[2] the error rate.
+
+-- Just under a size class of Redis's allocator, and too small to block it.
+local SHARD_BITS = 65500 * 8
+
+local layers = {}
+local function load_layer(text)
+  local shards, bits, hashes, capacity = string.match(text, '(%d+) (%d+) (%d+) (%d+)')
+  layers[#layers + 1] = {
+    prefix = P .. 'bloom:' .. #layers .. ':',
+    shards = tonumber(shards), bits = tonumber(bits),
+    hashes = tonumber(hashes), capacity = tonumber(capacity),
+  }
+end
+for _, text in ipairs(redis.call('LRANGE', P .. 'layers', 0, -1)) do load_layer(text) end
+local fill = tonumber(redis.call('HGET', P .. 'counts', 'fill') or 0)
+
+local function add_layer()
+  -- Hosts never spread evenly, so the second layer is small. From the third, the total doubles.
+  local shares = ({1, 0.25, 0.75})[#layers + 1] or 2 ^ (#layers - 2)
+  local capacity = math.max(math.ceil(ARGV[1] * shares), 16)
+  local rate = ARGV[2] * 0.15 * 0.8 ^ #layers
+  local bits = -capacity * math.log(rate) / math.log(2) ^ 2
+  local shards = math.ceil(bits / SHARD_BITS)
+  local hashes = math.floor(-math.log(rate) / math.log(2) + 0.5)
+  local text = string.format('%d %d %d %d', shards, math.ceil(bits / shards), hashes, capacity)
+  redis.call('RPUSH', P .. 'layers', text)
+  load_layer(text)
+  fill = 0
+end
+
+-- Three hashes make the positions: with two, whole sequences would repeat within a shard.
+local function layer_holds(layer, shard, position, step, turn)
+  local key = layer.prefix .. shard % layer.shards
+  for _ = 1, layer.hashes do
+    if redis.call('GETBIT', key, string.format('%d', position % layer.bits)) == 0 then
+      return false
+    end
+    position, step = position + step, step + turn
+  end
+  return true
+end
+
+local function bloom_holds(hash)
+  local shard, position, step, turn = struct.unpack('<I4I4I4I4', hash)
+  for index = #layers, 1, -1 do
+    if layer_holds(layers[index], shard, position, step, turn) then return true end
+  end
+  return false
+end
+
+local function bloom_add(hash)
+  if #layers == 0 or fill >= layers[#layers].capacity then add_layer() end
+  local layer = layers[#layers]
+  local shard, position, step, turn = struct.unpack('<I4I4I4I4', hash)
+  -- Touching the bit past the end makes a new shard full size at once; grown, it would double.
+  local args, count = {'SET', 'u1', layer.bits, '0'}, 4
+  for _ = 1, layer.hashes do
+    args[count + 1], args[count + 2], args[count + 4] = 'SET', 'u1', '1'
+    args[count + 3] = string.format('%d', position % layer.bits)
+    count = count + 4
+    position, step = position + step, step + turn
+  end
+  redis.call('BITFIELD', layer.prefix .. shard % layer.shards, unpack(args, 1, count))
+  fill = fill + 1
+end
+
+local function bloom_save()
+  redis.call('HSET', P .. 'counts', 'fill', fill)
+end

@@ -1,0 +1,105 @@
+#!lua flags=allow-oom
+-- Lease up to `want` entries from the hosts whose time has come, after taking back expired leases
+-- and due retries. `held` says how many slots the worker has on each host; no worker gets more
+-- than its share of them, so that one busy host keeps every worker busy.
+-- Returns now, the milliseconds until there may be more (-1: unknown), and the leases.
+--include clock
+--include hosts
+--include barren
+
+local want, lease_ms, id_prefix = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
+local workers, held = tonumber(ARGV[4]), cjson.decode(ARGV[5])
+-- Bounds the work of one call.
+local BATCH = 100
+local queued = 0
+
+local function due(key)
+  return redis.call('ZRANGE', P .. key, '-inf', now, 'BYSCORE', 'LIMIT', '0', BATCH)
+end
+
+for _, id in ipairs(due('leases')) do
+  local rank, name, entry = read_ticket(end_lease(id))
+  local expiries, rest = string.match(entry, '^.(%d+)(.*)$')
+  push(name, rank, '0' .. expiries + 1 .. rest, true)
+  save_host(load_host(name))
+  queued = queued + 1
+end
+
+for _, member in ipairs(due('retries')) do
+  local rank, name, entry = read_ticket(string.match(member, '^.-\n(.*)$'))
+  push(name, rank, entry)
+  save_host(load_host(name))
+  redis.call('ZREM', P .. 'retries', member)
+end
+
+local any_spent = redis.call('EXISTS', P .. 'spent') == 1
+local any_traps = redis.call('EXISTS', P .. 'patterns') == 1
+local function parking_label(name, entry)
+  if not any_spent and not any_traps then return end
+  local seed, pattern, source = string.match(entry, '^1%d+ (%S*) (%S*) (%S*)')
+  if not seed then return end
+  if any_spent and redis.call('SISMEMBER', P .. 'spent', seed) == 1 then return seed end
+  if any_traps and source ~= '' then
+    -- Links from pages that still add something are followed, whatever they look like.
+    local scores = redis.call('HMGET', P .. 'barren:' .. name, pattern, source)
+    if tonumber(scores[1] or 0) >= TRAP_SCORE and tonumber(scores[2] or 0) >= SUSPECT_SCORE then
+      return pattern
+    end
+  end
+end
+
+local leases, parked, wait = {}, 0, -1
+local function has_share(host)
+  return host.doom or (held[host.name] or 0) < math.ceil(slots_of(host) / workers)
+end
+local function has_slot(host)
+  return has_share(host) and (host.doom or host.active < slots_of(host))
+end
+
+local function lease_from(host)
+  local cookies = redis.call('HVALS', P .. 'cookies:' .. host.name)
+  while #leases < want and parked < BATCH and has_slot(host) do
+    local rank, entry = pop(host.name)
+    if not rank then return end
+    queued = queued - 1
+    local label = parking_label(host.name, entry)
+    if label then
+      park(label, make_ticket(rank, host.name, entry))
+      parked = parked + 1
+    else
+      local id = id_prefix .. #leases
+      redis.call('HSET', P .. 'leased', id, make_ticket(rank, host.name, entry))
+      redis.call('ZADD', P .. 'leases', now + lease_ms, id)
+      if not host.doom then
+        redis.call('HSET', P .. 'slots', id, now)
+        host.active, held[host.name] = host.active + 1, (held[host.name] or 0) + 1
+      end
+      leases[#leases + 1] = {id, host.name, rank, entry, slots_of(host), host.doom or '', cookies}
+    end
+  end
+end
+
+local scan = want
+for _ in pairs(held) do scan = scan + 1 end
+local hosts = redis.call('ZRANGE', P .. 'ready', '0', scan, 'WITHSCORES')
+if #hosts > 2 * scan then wait = 0 end
+for i = 1, #hosts, 2 do
+  local ready_at = tonumber(hosts[i + 1])
+  if ready_at > now then
+    wait = ready_at - now
+    break
+  end
+  local host = load_host(hosts[i])
+  if #leases < want and has_share(host) then
+    -- A host that is due and yet paused was doomed until a moment ago.
+    if host.doom or host.next <= now then lease_from(host) end
+    save_host(host)
+  end
+  if has_slot(host) and redis.call('ZSCORE', P .. 'ready', host.name) then
+    wait = 0
+    break
+  end
+end
+
+count('queued', queued)
+return {now, wait, leases}

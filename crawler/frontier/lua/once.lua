@@ -1,0 +1,9 @@
+#!lua flags=allow-oom
+-- Read a value that one worker finds out for all. If nobody has, the caller ARGV[1] gets ARGV[2] ms
+-- to do so. Returns {'known', value, ms left}, {'mine'} or {'busy'}.
+local value = redis.call('GET', KEYS[1])
+if value then return {'known', value, redis.call('PTTL', KEYS[1])} end
+local turn = KEYS[1] .. ':turn'
+if (redis.call('GET', turn) or ARGV[1]) ~= ARGV[1] then return {'busy'} end
+redis.call('SET', turn, ARGV[1], 'PX', ARGV[2])
+return {'mine'}

@@ -1,0 +1,84 @@
+#!lua flags=allow-oom
+-- Apply a worker's news about its leases: ARGV[3] is a JSON list of {action, lease, ...}.
+-- News about a lease that has ended changes nothing. Returns the leases it could not renew.
+--include clock
+--include hosts
+
+local lease_ms, patience_ms = tonumber(ARGV[1]), tonumber(ARGV[2])
+local FIRST_PAUSE_MS, LONGEST_PAUSE_MS, CAP_MS = 1000, 60000, 60000
+local actions, lost, done = {}, {}, 0
+
+local function strike(host, claimed_at, asked_ms, cause)
+  -- Fetches that were under way together failed for one reason, and count once.
+  if claimed_at >= host.struck then host.strikes = host.strikes + 1 end
+  local pause = asked_ms > 0 and asked_ms
+    or math.min(FIRST_PAUSE_MS * 2 ^ (host.strikes - 1), LONGEST_PAUSE_MS)
+  host.next = math.max(host.next, now + pause)
+  redis.call('HSET', host.key, 'strikes', host.strikes, 'since', host.since, 'struck', now + 1,
+    'cause', cause)
+  if now + asked_ms - host.since > patience_ms then
+    host.doom = cause
+    redis.call('HSET', host.key, 'doom_until', host.next + LONGEST_PAUSE_MS)
+  end
+end
+
+function actions.release(id, name, health, limit, delay, pause, cause)
+  local claimed_at = tonumber(redis.call('HGET', P .. 'slots', id))
+  if not claimed_at then return end
+  redis.call('HDEL', P .. 'slots', id)
+  local host = load_host(name)
+  host.active = host.active - 1
+  if health == 'untouched' then
+    host.next = math.max(host.next, now + pause)
+  else
+    host.limit, host.delay = limit, delay
+    -- The clock is rounded down, so one more millisecond keeps the whole delay.
+    if delay > 0 then host.next = math.max(host.next, now + delay + 1) end
+    if health == 'crowded' then
+      host.cap = math.max(math.min(host.active, (host.cap or limit) - 1), 1)
+      redis.call('HSET', host.key, 'cap', host.cap, 'cap_until', now + CAP_MS)
+    end
+    if health ~= 'well' then
+      strike(host, claimed_at, pause, cause)
+    elseif host.strikes > 0 and claimed_at >= host.struck then
+      forgive(host)
+    end
+  end
+  save_host(host)
+end
+
+function actions.renew(id)
+  if redis.call('ZSCORE', P .. 'leases', id) then
+    redis.call('ZADD', P .. 'leases', now + lease_ms, id)
+  else
+    lost[#lost + 1] = id
+  end
+end
+
+function actions.ack(id)
+  if end_lease(id) then done = done + 1 end
+end
+
+function actions.requeue(id, entry, wait)
+  local ticket = end_lease(id)
+  if not ticket then return end
+  local rank, name = read_ticket(ticket)
+  if wait > 0 then
+    redis.call('ZADD', P .. 'retries', now + wait, id .. '\n' .. make_ticket(rank, name, entry))
+  else
+    push(name, rank, entry, true)
+    save_host(load_host(name))
+  end
+  count('queued', 1)
+end
+
+function actions.overspend(id, seed)
+  local ticket = end_lease(id)
+  if not ticket then return end
+  redis.call('SADD', P .. 'spent', seed)
+  park(seed, ticket)
+end
+
+for _, news in ipairs(cjson.decode(ARGV[3])) do actions[news[1]](unpack(news, 2)) end
+count('done', done)
+return lost

@@ -1,0 +1,83 @@
+"""What the frontier looks like right now, for `status`, `explain` and the live page."""
+
+from typing import Any
+
+from crawler.entries import Entry
+from crawler.frontier.bloom import BloomFilter
+from crawler.frontier.commands import as_dict, command
+from crawler.frontier.crawl import Crawl
+from crawler.frontier.parking import Parking
+from crawler.frontier.seedbook import Seedbook
+
+_BUSIEST = 10
+
+
+def overview(crawl: Crawl) -> dict[str, Any]:
+    pulse, tally, seedbook = crawl.pulse(), crawl.tally(), Seedbook(crawl)
+    refused = as_dict(crawl.redis.one(command("HGETALL", crawl.key("refused"))))
+    parked = Parking(crawl).summary()
+    return {
+        "name": crawl.config.crawl_name,
+        "paused": "paused" in pulse.meta,
+        "drained": crawl.drained(),
+        "workers": sorted(pulse.workers, key=lambda worker: worker["name"]),
+        "rate": round(sum(worker["rate"] for worker in pulse.workers), 1),
+        "seeds_waiting": tally.seeds,
+        "queued": tally.queued,
+        "leased": tally.leased,
+        "done": tally.done,
+        "hosts": _busiest_hosts(crawl),
+        "traps": [{"pattern": p.pattern, "links": p.links} for p in parked if p.pattern],
+        "over_budget": sum(p.links for p in parked if not p.pattern),
+        "refused": {reason: int(links) for reason, links in sorted(refused.items())},
+        "rejected_seeds": seedbook.rejected(),
+        "bloom": BloomFilter(crawl).size()._asdict(),
+        "warning": crawl.eviction_warning(),
+    }
+
+
+def _busiest_hosts(crawl: Crawl) -> list[dict[str, Any]]:
+    tops = crawl.redis.all(
+        [
+            command("ZREVRANGE", prefix + "sizes", 0, _BUSIEST - 1, "WITHSCORES")
+            for prefix in crawl.keys.partitions
+        ]
+    )
+    sizes = {host: int(size) for top in tops for host, size in as_dict(top).items()}
+    hosts = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_BUSIEST]
+    states = crawl.redis.all(
+        [command("HGETALL", f"{crawl.keys.partition(host)}host:{host}") for host in hosts]
+    )
+    now = crawl.now()
+    return [
+        {
+            "host": host,
+            "queued": sizes[host],
+            "active": int(state.get("active", 0)),
+            "wait": round(max(float(state.get("next", 0)) / 1000 - now, 0), 1),
+            "trouble": state.get("cause") if "strikes" in state else None,
+        }
+        for host, state in zip(hosts, map(as_dict, states), strict=True)
+    ]
+
+
+def whereabouts(crawl: Crawl, host: str, url: str) -> str | None:
+    """In words, where in the frontier `url` is."""
+    prefix, redis = crawl.keys.partition(host), crawl.redis
+
+    def is_it(ticket: bytes) -> bool:
+        return Entry.decode(ticket.decode().rpartition("\n")[2]).url == url
+
+    if any(map(is_it, redis.one(command("HVALS", prefix + "leased")))):
+        return "being fetched"
+    if any(map(is_it, redis.one(command("ZRANGE", prefix + "retries", 0, -1)))):
+        return "waiting for another attempt"
+    for rank in redis.one(command("ZRANGE", f"{prefix}ranks:{host}", 0, -1)):
+        if any(map(is_it, redis.items(f"{prefix}queue:{rank.decode()}:{host}"))):
+            return "queued"
+    for parked in Parking(crawl).summary():
+        if any(map(is_it, redis.items(f"{prefix}parked:{parked.label}"))):
+            if parked.pattern:
+                return f"parked: pages like {parked.pattern} add nothing; `retry` releases it"
+            return "parked: its seed has used up max_pages"
+    return None

@@ -1,0 +1,75 @@
+"""Seeds in Redis: those that wait, those that the crawl has, and those that it rejected."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from crawler.errors import CrawlerError
+from crawler.frontier import keys
+from crawler.frontier.commands import Command, command, script
+from crawler.frontier.connection import Restarted
+from crawler.frontier.crawl import Crawl
+from crawler.seeds import Seed, describe
+
+_REJECTIONS_KEPT = 1000
+
+
+class Seedbook:
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+        self._redis = crawl.redis
+        self._taken = keys.taken(crawl.seeds_key)
+
+    def push(self, seeds: Sequence[Seed]) -> None:
+        key = self._crawl.seeds_key
+        kind = self._redis.one(command("TYPE", key))
+        if kind not in (b"none", b"list"):
+            raise CrawlerError(f"{key} is a {kind.decode()}, not a list: add seeds with redis-cli")
+        self._redis.all([command("RPUSH", key, seed.to_json()) for seed in seeds], replicate=True)
+
+    def take(self, most: int) -> list[bytes]:
+        """Seeds, under a lease that `finish` ends."""
+        lease_ms = round(self._crawl.config.lease_seconds * 1000)
+        take = script("take_seeds", self._crawl.seeds_key, self._taken, most, lease_ms)
+        return list(self._redis.one(take))
+
+    def finish(self, raw_seeds: Sequence[bytes], epoch: int) -> None:
+        """If Redis has restarted since `epoch`, the lease is left to run out instead."""
+        with suppress(Restarted):
+            self._redis.attempt([command("ZREM", self._taken, *raw_seeds)], epoch=epoch)
+
+    def discard_waiting(self) -> None:
+        self._redis.all([command("UNLINK", key) for key in (self._crawl.seeds_key, self._taken)])
+
+    def save(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """Returns the seeds that the crawl had before with other options."""
+        calls = [script("save_seed", self._crawl.keys.crawl, s.id, s.to_json()) for s in seeds]
+        replies = self._redis.all(calls, replicate=True)
+        return [seed for seed, changed in zip(seeds, replies, strict=True) if changed]
+
+    def lookup(self, seed_id: str) -> Command:
+        return command("HGET", self._crawl.key("seeds"), seed_id)
+
+    @staticmethod
+    def read(reply: bytes | None) -> Seed | None:
+        return Seed.model_validate_json(reply) if reply else None
+
+    def get(self, seed_ids: Sequence[str]) -> list[Seed | None]:
+        return list(map(self.read, self._redis.all(list(map(self.lookup, seed_ids)))))
+
+    def __iter__(self) -> Iterator[Seed]:
+        cursor = None
+        while cursor != b"0":
+            scan = command("HSCAN", self._crawl.key("seeds"), cursor or 0, "COUNT", 500)
+            cursor, pairs = self._redis.one(scan)
+            yield from map(Seed.model_validate_json, pairs[1::2])
+
+    def reject(self, raw: bytes | str, cause: str) -> list[Command]:
+        key = self._crawl.key("rejected")
+        return [
+            command("LPUSH", key, json.dumps({"seed": describe(raw), "error": cause})),
+            command("LTRIM", key, 0, _REJECTIONS_KEPT - 1),
+        ]
+
+    def rejected(self) -> list[dict[str, str]]:
+        return list(map(json.loads, self._redis.items(self._crawl.key("rejected"))))

@@ -1,0 +1,48 @@
+"""What one worker learns and all need: robots.txt, cookies, logins, and counts of refusals."""
+
+from collections.abc import Mapping
+
+from crawler.frontier.commands import Command, command, script
+from crawler.frontier.crawl import Crawl
+
+_COOKIE_JAR_SECONDS = 30 * 86400
+
+
+class Shared:
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+
+    def robots_key(self, host: str, origin: str) -> str:
+        return f"{self._crawl.keys.partition(host)}robots:{origin}"
+
+    def login_key(self, seed_id: str) -> str:
+        return self._crawl.key(f"login:{seed_id}")
+
+    def ask(self, key: str, asker: str) -> Command:
+        """Read a value, or get the turn to find it out. Asking again renews the turn."""
+        return script("once", key, asker, round(self._crawl.config.lease_seconds * 1000))
+
+    def publish(self, key: str, value: bytes | str, seconds: int) -> Command:
+        return command("SET", key, value, "EX", seconds)
+
+    def end_turn(self, key: str) -> Command:
+        return command("DEL", f"{key}:turn")
+
+    def begin_session(self, seed_id: str) -> Command:
+        return script("session", self.login_key(seed_id), "begin")
+
+    def end_session(self, seed_id: str, turned_away_at: float) -> Command:
+        return script("session", self.login_key(seed_id), "end", round(turned_away_at * 1000))
+
+    def set_cookies(self, host: str, cookies: Mapping[str, str | None]) -> list[Command]:
+        """None deletes a cookie. Every lease on `host` comes with its cookies."""
+        key = f"{self._crawl.keys.partition(host)}cookies:{host}"
+        changes = [
+            command("HDEL", key, name) if cookie is None else command("HSET", key, name, cookie)
+            for name, cookie in cookies.items()
+        ]
+        return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
+
+    def count_refused(self, reasons: Mapping[str, int]) -> list[Command]:
+        key = self._crawl.key("refused")
+        return [command("HINCRBY", key, reason, links) for reason, links in reasons.items()]
