@@ -1,0 +1,198 @@
+"""The text of a file, whatever it is. This runs in the child processes of `parsers`."""
+
+import bz2
+import email
+import email.policy
+import gzip
+import lzma
+import mimetypes
+import re
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from io import BytesIO
+from typing import IO, Any, NamedTuple
+
+import anydoc
+import office_oxide
+import pypdfium2
+from lxml import etree
+
+from crawler.extract.html import Page
+from crawler.extract.kinds import MAX_DOCUMENT_BYTES, OFFICE, kind_of
+from crawler.extract.text import decode
+
+MAX_UNPACKED_BYTES = 512_000_000
+MAX_MEMBERS = 10_000
+MAX_NESTING = 3
+MAX_TEXT_CHARACTERS = 10_000_000
+
+_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    "gz": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+}
+Member = tuple[str, Callable[[], IO[bytes]]]
+
+
+class Text(NamedTuple):
+    content: str | None = None
+    content_type: str | None = None
+    error: str | None = None
+
+
+class Unreadable(Exception):
+    """The message is the record's `error`."""
+
+
+class OverLimit(Unreadable):
+    """Ends a whole archive, where another error only costs one member."""
+
+
+def read(file: IO[bytes], name: str, content_type: str = "") -> Text:
+    reader = _Reader()
+    kind = kind_of(file, name)
+    reader.read(file, kind, name, content_type)
+    content = "\n\n".join(reader.texts).strip() if reader.texts else None
+    by_kind = mimetypes.guess_type(f"x.{kind}")[0] if kind not in ("txt", "ole") else None
+    media_type = by_kind or mimetypes.guess_type(name)[0] or {"txt": "text/plain"}.get(kind or "")
+    return Text(content, media_type, "; ".join(reader.errors[:5]) or None)
+
+
+class _Reader:
+    """Gathers text and errors. Its limits hold over an archive and all that is nested in it."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.errors: list[str] = []
+        self._characters = self._members = self._unpacked = 0
+
+    def read(self, file: IO[bytes], kind: str | None, name: str, content_type: str) -> None:
+        try:
+            self._read_as(kind, file, name, content_type, nesting=0)
+        except Exception as error:
+            self.errors.insert(0, _cause(error))
+
+    def _read(self, file: IO[bytes], name: str, content_type: str, nesting: int) -> None:
+        self._read_as(kind_of(file, name), file, name, content_type, nesting)
+
+    def _read_as(
+        self, kind: str | None, file: IO[bytes], name: str, content_type: str, nesting: int
+    ) -> None:
+        if kind == "zip":
+            self._read_members(_zip_members(file), nesting)
+        elif kind == "tar":
+            self._read_members(_tar_members(file), nesting)
+        elif kind in _DECOMPRESSORS:
+            self._read_compressed(_DECOMPRESSORS[kind](file), name, nesting)
+        elif kind == "eml":
+            self._read_email(file, nesting)
+        elif kind == "txt":
+            self._add(decode(file.read(4 * MAX_TEXT_CHARACTERS + 4), content_type)[1])
+        elif kind:
+            self._add(_document_text(kind, _whole(file), content_type))
+
+    def _add(self, text: str) -> None:
+        self.texts.append(text[: MAX_TEXT_CHARACTERS - self._characters])
+        self._characters += len(text)
+        if self._characters > MAX_TEXT_CHARACTERS:
+            raise OverLimit(f"text cut at the limit of {MAX_TEXT_CHARACTERS} characters")
+
+    def _unpack(self, stream: IO[bytes], nesting: int) -> IO[bytes]:
+        if nesting >= MAX_NESTING:
+            raise Unreadable(f"archives nested deeper than the limit of {MAX_NESTING}")
+        data = stream.read(MAX_UNPACKED_BYTES - self._unpacked + 1)
+        self._unpacked += len(data)
+        if self._unpacked > MAX_UNPACKED_BYTES:
+            raise OverLimit(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
+        return BytesIO(data)
+
+    def _read_compressed(self, stream: IO[bytes], name: str, nesting: int) -> None:
+        is_tar = stream.read(262)[257:] == b"ustar"
+        stream.seek(0)
+        if is_tar:
+            self._read_members(_tar_members(stream), nesting)
+        else:
+            self._read(self._unpack(stream, nesting), name.rpartition(".")[0], "", nesting + 1)
+
+    def _read_members(self, members: Iterable[Member], nesting: int) -> None:
+        for name, open_member in members:
+            self._members += 1
+            if self._members > MAX_MEMBERS:
+                raise OverLimit(f"more members than the limit of {MAX_MEMBERS}")
+            self._add(name)
+            try:
+                self._read(self._unpack(open_member(), nesting), name, "", nesting + 1)
+            except OverLimit:
+                raise
+            except Exception as error:
+                self.errors.append(f"{name}: {_cause(error)}")
+
+    def _read_email(self, file: IO[bytes], nesting: int) -> None:
+        message = email.message_from_bytes(_whole(file), policy=email.policy.default)
+        names = ("From", "To", "Subject", "Date")
+        self._add("\n".join(f"{name}: {message[name]}" for name in names if message[name]))
+        body = message.get_body(("plain", "html"))
+        for part in message.walk():
+            data = part.get_payload(decode=True)
+            if part is body and isinstance(data, bytes):
+                name = f"body.{part.get_content_subtype()}"
+                self._read(BytesIO(data), name, part.get("Content-Type", ""), nesting + 1)
+            elif isinstance(data, bytes) and (attachment := part.get_filename()):
+                self._read_members([(attachment, partial(BytesIO, data))], nesting)
+
+
+def _whole(file: IO[bytes]) -> bytes:
+    if file.seek(0, 2) > MAX_DOCUMENT_BYTES:
+        raise Unreadable(f"larger than the limit of {MAX_DOCUMENT_BYTES} bytes for a document")
+    file.seek(0)
+    return file.read()
+
+
+def _document_text(kind: Any, data: bytes, content_type: str) -> str:
+    if kind == "pdf":
+        pages = (page.get_textpage().get_text_range() for page in pypdfium2.PdfDocument(data))
+        # U+FFFE marks a hyphen at the end of a line.
+        return "\n\n".join(pages).replace("\ufffe", "").replace("\r\n", "\n")
+    if kind in ("html", "htm"):
+        page = Page("http://file/", data, content_type)
+        return f"{page.title}\n{page.all_text()}"
+    if kind == "xml":
+        root = etree.fromstring(data, etree.XMLParser(recover=True, resolve_entities=False))
+        return "\n".join(filter(None, map(str.strip, root.itertext())))
+    if data.startswith(b"\xd0\xcf") and "EncryptedPackage".encode("utf-16-le") in data:
+        raise Unreadable("encrypted: it needs a password")
+    if kind in OFFICE:
+        return office_oxide.Document.from_bytes(data, kind).plain_text()
+    return "" if kind == "ole" else anydoc.to_markdown_bytes(data, kind, ocr="reject")
+
+
+def _zip_members(file: IO[bytes]) -> Iterator[Member]:
+    archive = zipfile.ZipFile(file)
+    members = [info for info in archive.infolist() if not info.is_dir()]
+    if sum(info.file_size for info in members) > MAX_UNPACKED_BYTES:
+        raise OverLimit(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
+    for info in members:
+        yield info.filename, partial(archive.open, info)
+
+
+def _tar_members(file: IO[bytes]) -> Iterator[Member]:
+    with tarfile.open(fileobj=file, mode="r|") as archive:
+        for info in archive:
+            if info.isfile():
+                yield info.name, partial(_tar_member, archive, info)
+
+
+def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
+    return archive.extractfile(info) or BytesIO()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "reading it needs more memory than PARSE_MEMORY_MB"
+    if re.search("password|encrypt", f"{type(error).__name__} {error}", re.I):
+        return "encrypted: it needs a password"
+    return f"damaged: {str(error)[:200] or type(error).__name__}"

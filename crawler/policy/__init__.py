@@ -1,0 +1,1 @@
+"""Decisions about where to go. Pure: no network, no Redis, no store."""

@@ -1,0 +1,107 @@
+"""A seed's rules for links. Each refusal is named after the option behind it."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+from crawler import urls
+from crawler.entries import Entry
+from crawler.policy.scope import in_scope, scope_of
+from crawler.seeds import Seed
+
+_MEDIA_AND_EXECUTABLES = """
+    ai bmp cdr drw dxf eps gif ico jpeg jpg mng pct png ps psp pst svg tif tiff webp avif heic
+    aac aiff au flac m4a mid mp3 ogg opus ra wav wma
+    3gp asf asx avi flv m4v mkv mov mp4 mpeg mpg qt rm rmvb swf webm wmv
+    css js eot otf ttf woff woff2
+    apk bat bin cpl deb dll dmg exe hta img iso jar msi msp rpm sh
+"""
+
+
+class LinkRules:
+    def __init__(self, seed: Seed) -> None:
+        self._seed = seed
+        self._scope = scope_of(seed)
+        self._allow = [re.compile(pattern) for pattern in seed.allow]
+        self._deny = [re.compile(pattern) for pattern in seed.deny]
+        self._logout = re.compile(seed.logout) if seed.login_url or seed.cookies else None
+        extensions = seed.deny_extensions
+        if extensions is None:
+            # An FTP seed asks for a whole tree.
+            extensions = [] if urls.is_ftp(seed.url) else _MEDIA_AND_EXECUTABLES.split()
+        self._extensions = tuple(f".{name.lstrip('.').lower()}" for name in extensions)
+
+    def covers(self, url: str, home: str | None = None) -> bool:
+        """Whether `url` is in the scope of the seed, or of where the seed redirected."""
+        if in_scope(self._scope, self._seed.url, url):
+            return True
+        return home is not None and in_scope(self._scope, home, url)
+
+    def refusal(self, link: Entry, text: str = "") -> str | None:
+        """Why `link` is not followed."""
+        seed, url = self._seed, link.url
+        if len(url) > urls.MAX_LENGTH:
+            return "length"
+        if not self.covers(url, link.extra.get("home")):
+            return "scope"
+        if seed.depth is not None and link.depth > seed.depth:
+            return "depth"
+        if self._logout and any(map(self._logout.search, (urls.split(url)[2], text))):
+            return "logout"
+        return self._extractor_refusal(link) or self._ftp_refusal(link)
+
+    def _extractor_refusal(self, link: Entry) -> str | None:
+        """LinkExtractor's tests, in its order."""
+        seed, url = self._seed, link.url
+        # Directories and sitemaps only lead to what `allow` asks for.
+        is_way = "sitemap" in link.extra or (urls.is_ftp(url) and _may_be_directory(link))
+        if self._allow and not is_way and not _matches_url(self._allow, url):
+            return "allow"
+        if self._deny and _matches_url(self._deny, url):
+            return "deny"
+        if seed.allow_domains and not _from_domains(url, seed.allow_domains):
+            return "allow_domains"
+        if seed.deny_domains and _from_domains(url, seed.deny_domains):
+            return "deny_domains"
+        if not is_way and url.partition("?")[0].lower().endswith(self._extensions):
+            return "deny_extensions"
+        return None
+
+    def _ftp_refusal(self, link: Entry) -> str | None:
+        if not urls.is_ftp(link.url):
+            return None
+        name = urls.file_name(link.url, self._seed.ftp_encoding or "utf-8")
+        if _matches_name(self._seed.exclude, name):
+            return "exclude"
+        if _may_be_directory(link):
+            return None
+        if self._seed.include and not _matches_name(self._seed.include, name):
+            return "include"
+        size = link.extra.get("listed", [None])[0]
+        if size is not None and size < (self._seed.min_size or 0):
+            return "min_size"
+        if size is not None and self._seed.max_size is not None and size > self._seed.max_size:
+            return "max_size"
+        return None
+
+
+def _may_be_directory(link: Entry) -> bool:
+    """A symbolic link does not say what it leads to, but a name with an extension hints at it."""
+    file_type = link.extra.get("file_type")
+    has_extension = re.search(r"\.[A-Za-z]\w{0,4}$", link.url)
+    return file_type == "dir" or (file_type is None and not has_extension)
+
+
+def _matches_url(patterns: list[re.Pattern[str]], url: str) -> bool:
+    # A pattern with Chinese or Russian letters can only be meant for the readable form.
+    return any(p.search(url if p.pattern.isascii() else unquote(url)) for p in patterns)
+
+
+def _from_domains(url: str, domains: Iterable[str]) -> bool:
+    netloc = f".{urls.split(url)[1]}"
+    return any(netloc.endswith(f".{domain.lower()}") for domain in domains)
+
+
+def _matches_name(patterns: Iterable[str], name: str) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
