@@ -1,0 +1,123 @@
+"""Scrapy's FTP handler, taught to list directories, stream files, pool connections and use TLS."""
+
+import asyncio
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from html import escape
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from scrapy import Request
+from scrapy.core.downloader.handlers.ftp import FTPDownloadHandler
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse, Response
+from scrapy.responsetypes import responsetypes
+from scrapy.utils.asyncio import create_looping_call
+from scrapy.utils.httpobj import urlparse_cached
+
+from crawler import urls
+from crawler.errors import FetchError, HostBusy, Transient
+from crawler.ftp.connection import Account
+from crawler.ftp.fetch import Directory, Fetch, File
+from crawler.ftp.pool import IDLE_SECONDS, Pool
+from crawler.ftp.sinks import FileSink, Sink
+
+
+class FTPHandler(FTPDownloadHandler):
+    """`meta["ftp_fetch"]` asks for streaming: it holds arguments of `Fetch`, such as a sink, and
+    the outcome is left in `meta["ftp_result"]`. Without it, responses are as Scrapy's.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._settings = crawler.settings
+        self._threads = ThreadPoolExecutor(
+            self._settings.getint("CONCURRENT_REQUESTS") or 64, "ftp"
+        )
+        self._pool = Pool(self._tls_context)
+        self._sweeper = create_looping_call(self._pool.close_idle)
+
+    async def download_request(self, request: Request) -> Response:
+        meta = request.meta
+        if "ftp_fetch" in meta:
+            meta["ftp_result"] = await self._fetch(request, **meta["ftp_fetch"])
+            return Response(request.url)
+        if local := meta.get("ftp_local_filename"):
+            local = local if isinstance(local, bytes) else str(local).encode()
+        limit = meta.get("download_maxsize", self._settings.getint("DOWNLOAD_MAXSIZE"))
+        sink = FileSink(Path(local.decode())) if local else Sink(limit)
+        try:
+            result = await self._fetch(request, sink=sink)
+        except FetchError as error:
+            # As Scrapy's handler has it: 550 is 404, and any other refusal 503, which is retried.
+            status = 503 if isinstance(error, Transient | HostBusy) else error.status
+            if status is None:
+                raise
+            return Response(request.url, status=status, body=str(error).encode())
+        if isinstance(result, Directory):
+            return _index_page(request, result)
+        body = local or b"".join(sink.chunks)
+        headers = {"local filename": local or b"", "size": sink.size}
+        kind = responsetypes.from_args(url=request.url, body=body)
+        return kind(url=request.url, body=body, headers=headers)
+
+    async def close(self) -> None:
+        if self._sweeper.running:
+            self._sweeper.stop()
+        self._pool.close_idle(0)
+        self._threads.shutdown(wait=False)
+
+    async def _fetch(self, request: Request, **more: Any) -> Directory | File:
+        if not self._sweeper.running:
+            self._sweeper.start(IDLE_SECONDS / 4, now=False)
+        meta, account = request.meta, self._account(request)
+        fetch = Fetch(
+            self._pool,
+            account,
+            address=meta.get("ftp_address", account.host),
+            timeout=meta.get("download_timeout") or self._settings.getfloat("DOWNLOAD_TIMEOUT"),
+            path=urls.ftp_path(request.url),
+            file_type=meta.get("file_type"),
+            **more,
+        )
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(self._threads, fetch.run)
+        except asyncio.CancelledError:
+            fetch.cancel()
+            raise
+        meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
+        return result
+
+    def _account(self, request: Request) -> Account:
+        url, meta = urlparse_cached(request), request.meta
+        tls: Literal["off", "explicit", "implicit"] = "explicit" if meta.get("ftp_tls") else "off"
+        return Account(
+            host=url.hostname or "",
+            port=url.port or (990 if url.scheme == "ftps" else 21),
+            user=meta.get("ftp_user", unquote(url.username or "") or self.default_user),
+            password=meta.get("ftp_password", unquote(url.password or "") or self.default_password),
+            tls="implicit" if url.scheme == "ftps" else tls,
+            passive=bool(meta.get("ftp_passive", self._settings.getbool("FTP_PASSIVE_MODE"))),
+            utf8=meta.get("ftp_encoding", "utf-8") == "utf-8",
+        )
+
+    def _tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        # Scrapy's default is not to verify. Here, only a project that says so goes without.
+        name = "DOWNLOAD_VERIFY_CERTIFICATES"
+        if self._settings.getpriority(name) and not self._settings.getbool(name):
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+
+def _index_page(request: Request, directory: Directory) -> Response:
+    """A listing as a page of links, which any link extractor can follow."""
+    encoding = request.meta.get("ftp_encoding", "utf-8")
+    lines = ["<!doctype html><html><body>"]
+    for entry in directory.entries:
+        path = directory.path + entry.name + b"/" * (entry.kind == "dir")
+        name = escape(entry.name.decode(encoding, "replace"))
+        href = escape(urls.ftp_url(request.url, path))
+        lines.append(f'<a class="{entry.kind}" href="{href}">{name}</a><br>')
+    return HtmlResponse(request.url, body="\n".join(lines), encoding="utf-8")
