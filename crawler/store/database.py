@@ -1,0 +1,166 @@
+"""SQLite and PostgreSQL behind one small interface. SQL is written once, with `?` marks."""
+
+import re
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from crawler import urls
+from crawler.errors import CrawlerError, Outage
+
+Row = dict[str, Any]
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """PostgreSQL takes no NUL, and UTF-8 no lone surrogate: each becomes U+FFFD."""
+    try:
+        if text.isascii() or text.encode():
+            return text.replace("\0", "\ufffd")
+    except UnicodeEncodeError:
+        pass
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+class Database(ABC):
+    """Connects when it is first used, and again after an outage. One thread at a time."""
+
+    dialect: str
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.label = urls.redact(url.removeprefix("sqlite:///"))
+        self._connection: Any = None
+
+    def query(self, sql: str, *values: Any) -> list[Row]:
+        with self._cursor() as cursor:
+            cursor.execute(self._marks(sql), values)
+            names = [column[0] for column in cursor.description or ()]
+            return [dict(zip(names, row, strict=True)) for row in cursor] if names else []
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        if rows := list(rows):
+            with self._cursor() as cursor:
+                cursor.executemany(self._marks(sql), rows)
+
+    @contextmanager
+    def transaction(self, exclusive: str | None = None) -> Iterator[None]:
+        """Transactions that give the same `exclusive` name run one at a time."""
+        self._begin(exclusive)
+        try:
+            yield
+            self.query("COMMIT")
+        except BaseException:
+            self.close()  # Which rolls back, whatever state the connection is in.
+            raise
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(Exception):
+                connection.close()
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        try:
+            if self._connection is None:
+                self._connection = self._connect()
+            yield self._connection.cursor()
+        except Exception as error:
+            if problem := self._diagnose(error):
+                self.close()
+                cause = " ".join(str(error).split())
+                raise problem(f"cannot use the store at {self.label}: {cause}") from None
+            raise
+
+    def _marks(self, sql: str) -> str:
+        return sql
+
+    @abstractmethod
+    def _connect(self) -> Any: ...
+
+    @abstractmethod
+    def _begin(self, exclusive: str | None) -> None: ...
+
+    @abstractmethod
+    def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
+        """Outage if waiting may help, CrawlerError if the set-up is wrong, None for a bad row."""
+
+
+class Sqlite(Database):
+    dialect = "sqlite"
+
+    def _connect(self) -> Any:
+        path = Path(self.url.removeprefix("sqlite:///"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA page_size = 16384")
+        connection.execute("PRAGMA journal_mode = WAL")
+        # A lease is acknowledged on the strength of a commit, so it must outlast a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
+        return connection
+
+    def _begin(self, exclusive: str | None) -> None:
+        self.query("BEGIN IMMEDIATE")
+
+    def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
+        code = getattr(error, "sqlite_errorname", "")
+        if isinstance(error, OSError) or re.search("BUSY|LOCKED|FULL|IOERR|CANTOPEN", code):
+            return Outage
+        return CrawlerError if re.search("NOTADB|CORRUPT|READONLY", code) else None
+
+
+class Postgres(Database):
+    dialect = "postgresql"
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        try:
+            import psycopg
+        except ImportError:
+            raise missing_extra("PostgreSQL", "postgres") from None
+        self._driver = psycopg
+
+    def _connect(self) -> Any:
+        # Keep-alives notice a server that has gone without closing the connection.
+        limits: dict[str, Any] = {"connect_timeout": 10, "keepalives_idle": 30}
+        return self._driver.connect(self.url, autocommit=True, client_encoding="utf8", **limits)
+
+    def _begin(self, exclusive: str | None) -> None:
+        self.query("BEGIN")
+        # A frozen worker must not keep its row locks for good.
+        self.query("SET LOCAL idle_in_transaction_session_timeout = '30s'")
+        if exclusive:
+            self.query("SELECT pg_advisory_xact_lock(hashtext(?))", f"crawler:{exclusive}")
+
+    def _marks(self, sql: str) -> str:
+        return sql.replace("%", "%%").replace("?", "%s")
+
+    def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
+        errors = self._driver.errors
+        if self._connection is None and re.search("authentication|does not exist", str(error)):
+            return CrawlerError
+        if isinstance(error, errors.ProgramLimitExceeded):
+            return None
+        passing = errors.ReadOnlySqlTransaction, errors.IdleInTransactionSessionTimeout
+        if isinstance(error, (self._driver.OperationalError, *passing)):
+            return Outage
+        wrong = self._connection is None or isinstance(error, errors.InsufficientPrivilege)
+        return CrawlerError if wrong else None
+
+
+def missing_extra(what: str, extra: str) -> CrawlerError:
+    return CrawlerError(
+        f"{what} needs the {extra!r} extra. In a checkout of crawler, run: pip install '.[{extra}]'"
+    )
+
+
+def connect(url: str) -> Database:
+    if url.startswith("sqlite:///"):
+        return Sqlite(url)
+    if url.startswith(("postgresql://", "postgres://")):
+        return Postgres(url)
+    raise CrawlerError(f"STORE_URL must start with sqlite:/// or postgresql://: {urls.redact(url)}")

@@ -1,0 +1,93 @@
+"""Records as JSON Lines, CSV, a link graph or a list of broken links, in constant memory."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TextIO
+
+from crawler import urls
+from crawler.store.records import Store
+
+Records = Iterable[dict[str, Any]]
+_CSV_COLUMNS = (
+    *("kind", "url", "status", "fetched_at", "depth", "referrer", "title", "name", "content_type"),
+    *("size", "sha256", "modified", "path", "location", "error", "change", "duplicate_of"),
+    "content",
+)
+# Excel's limit, which it counts in UTF-16 units.
+_CELL_UNITS = 32_767
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def write_jsonl(records: Records, out: TextIO) -> None:
+    for record in records:
+        line = json.dumps(record, ensure_ascii=False)
+        # Legal in JSON, but many readers would end a line there.
+        for separator in "\x85\u2028\u2029":
+            line = line.replace(separator, f"\\u{ord(separator):04x}")
+        out.write(line + "\n")
+
+
+def write_csv(records: Records, out: TextIO) -> None:
+    _write_table(_CSV_COLUMNS, (map(record.get, _CSV_COLUMNS) for record in records), out)
+
+
+def write_links(records: Records, out: TextIO) -> None:
+    rows = (
+        (page["url"], link["url"], link["text"], link["nofollow"], link["internal"])
+        for page, link in _links(records)
+    )
+    _write_table(("source", "target", "text", "nofollow", "internal"), rows, out)
+
+
+def write_broken(store: Store, records: Records, out: TextIO) -> None:
+    rows = (
+        (link["url"], *failure, page["url"], link["text"])
+        for page, link in _links(records)
+        if (failure := _failure(store, link["url"]))
+    )
+    _write_table(("url", "status", "error", "page", "text"), rows, out)
+
+
+def _links(records: Records) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    for record in records:
+        if record["kind"] == "page" and record["change"] != "gone":
+            yield from ((record, link) for link in record["links"])
+
+
+def _failure(store: Store, url: str) -> tuple[int | None, str] | None:
+    """Status and cause if `url`, or where it redirects, could not be fetched."""
+    for _ in range(10):
+        rows = store.db.query(
+            "SELECT kind, status, change, location, error, last_error FROM records "
+            "WHERE crawl = ? AND key = ?",
+            store.crawl,
+            urls.request_key(url),
+        )
+        if not rows:
+            return None
+        row = rows[0]
+        if row["change"] == "gone":
+            return row["status"], row["last_error"]
+        if row["kind"] != "redirect":
+            is_broken = row["kind"] == "failure" and "robots.txt" not in row["error"]
+            return (row["status"], row["error"]) if is_broken else None
+        url = row["location"]
+    return None
+
+
+def _write_table(header: Sequence[str], rows: Iterable[Iterable[Any]], out: TextIO) -> None:
+    # Without a byte order mark, Excel reads the file in the system's code page.
+    out.write("\ufeff")
+    # Where Excel splits on semicolons, an unquoted cell could still hide a formula behind one.
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(header)
+    writer.writerows([_cell(value) for value in row] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r")):
+        value = f"'{value}"
+    return value[:_CELL_UNITS].encode("utf-16-le")[: 2 * _CELL_UNITS].decode("utf-16-le", "ignore")

@@ -1,0 +1,136 @@
+"""File bytes, stored once under their SHA-256. A fetched name never becomes a path."""
+
+import errno
+import os
+import secrets
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from crawler import urls
+from crawler.errors import CrawlerError, Outage
+from crawler.store.database import missing_extra
+
+_CHUNK_BYTES = 1 << 20
+
+
+class Files(ABC):
+    def __init__(self, location: str) -> None:
+        self.location = location.rstrip("/")
+
+    def path(self, sha256: str) -> str:
+        return f"{self.location}/{_name(sha256)}"
+
+    @abstractmethod
+    def has(self, sha256: str) -> bool: ...
+
+    @abstractmethod
+    def put(self, sha256: str, source: Path) -> None:
+        """Keep the bytes of `source`, which stays where it is. They appear whole or not at all."""
+
+    @abstractmethod
+    def read(self, sha256: str) -> Iterator[bytes]: ...
+
+
+def _name(sha256: str) -> str:
+    return f"{sha256[:2]}/{sha256}"
+
+
+@contextmanager
+def writing_to(place: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Outage(f"cannot write to {place}: {error.strerror}") from None
+
+
+class Folder(Files):
+    def has(self, sha256: str) -> bool:
+        return Path(self.path(sha256)).exists()
+
+    def put(self, sha256: str, source: Path) -> None:
+        target = Path(self.path(sha256))
+        with writing_to(self.location):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                _sync(source)
+                os.link(source, target)
+            except FileExistsError:
+                pass
+            except OSError as error:
+                if error.errno == errno.ENOSPC:
+                    raise
+                self._copy(source, target)  # Another file system, or one without links.
+
+    @staticmethod
+    def _copy(source: Path, target: Path) -> None:
+        partial = target.with_name(f".{secrets.token_hex(8)}.part")
+        try:
+            shutil.copyfile(source, partial)
+            _sync(partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read(self, sha256: str) -> Iterator[bytes]:
+        if not self.has(sha256):
+            raise CrawlerError(f"{self.path(sha256)} is missing: check FILES_STORE")
+        with Path(self.path(sha256)).open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb", buffering=0) as file:
+        os.fsync(file.fileno())
+
+
+class Bucket(Files):
+    """Endpoint and keys come from the usual AWS_ variables."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
+        try:
+            from obstore.exceptions import BaseError
+            from obstore.store import S3Store
+        except ImportError:
+            raise missing_extra("S3", "s3") from None
+        self._error = BaseError
+        self._store = S3Store.from_url(
+            self.location, client_options={"allow_http": True}, retry_config={"max_retries": 2}
+        )
+
+    def has(self, sha256: str) -> bool:
+        try:
+            with self._reaching():
+                self._store.head(_name(sha256))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def put(self, sha256: str, source: Path) -> None:
+        with writing_to(self.location), self._reaching():
+            self._store.put(_name(sha256), source, chunk_size=16 << 20, max_concurrency=2)
+
+    def read(self, sha256: str) -> Iterator[bytes]:
+        if not self.has(sha256):
+            raise CrawlerError(f"{self.path(sha256)} is missing: check FILES_STORE")
+        with self._reaching():
+            yield from map(bytes, self._store.get(_name(sha256)).stream(_CHUNK_BYTES))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except self._error as error:
+            raise Outage(f"cannot use {self.location}: {str(error).splitlines()[0]}") from None
+
+
+def open_files(location: str) -> Files:
+    if location.startswith("s3://"):
+        return Bucket(location)
+    if "://" in location.removeprefix("file://"):
+        raise CrawlerError(f"FILES_STORE must be a folder or s3://...: {urls.redact(location)}")
+    return Folder(str(Path(location.removeprefix("file://")).resolve()))

@@ -1,0 +1,123 @@
+"""The search index in each database. Both get the same terms, so both find the same records."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from itertools import pairwise
+from typing import Any
+
+from crawler import terms
+from crawler.store.database import Database, Row
+
+MAX_CHARACTERS = 1_000_000
+# Of more matches than this, the ones that match in the title are ranked and then the first others.
+RANKED_MATCHES = 5000
+# PostgreSQL's limit for a tsvector is 1 MB.
+_MAX_VECTOR_BYTES = 900_000
+_IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
+Phrase = list[str]
+
+
+class Index(ABC):
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def update(self, rows: list[Row]) -> None:
+        self._remove([[row["id"]] for row in rows])
+        self._add(
+            [
+                (row["id"], terms.split(row["title"] or ""), terms.split(text[:MAX_CHARACTERS]))
+                for row in rows
+                if row["kind"] in ("page", "file") and row["change"] != "gone"
+                for text in [row["content"] or ""]
+            ]
+        )
+
+    @abstractmethod
+    def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
+        """The ids of the best records that hold every phrase and satisfy `where`."""
+
+    @abstractmethod
+    def _remove(self, ids: list[list[int]]) -> None: ...
+
+    @abstractmethod
+    def _add(self, documents: list[tuple[int, list[str], list[str]]]) -> None: ...
+
+
+class SqliteIndex(Index):
+    def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
+        query = " ".join(f'"{" ".join(phrase)}"' for phrase in phrases)
+        ranked = (
+            "SELECT * FROM (SELECT records.id, bm25(search, 8, 1) + ? AS score FROM search "
+            f"CROSS JOIN records ON records.id = search.rowid WHERE search MATCH ? AND {where} "
+            f"LIMIT {RANKED_MATCHES}) ORDER BY score, id LIMIT ?"
+        )
+        rows = self._db.query(ranked, -1e6, f"title : ({query})", *values, limit)
+        if len(rows) < limit:
+            rows += self._db.query(ranked, 0, query, *values, limit + len(rows))
+        return list(dict.fromkeys(row["id"] for row in rows))[:limit]
+
+    def _remove(self, ids: list[list[int]]) -> None:
+        self._db.run_many("DELETE FROM search WHERE rowid = ?", ids)
+
+    def _add(self, documents: list[tuple[int, list[str], list[str]]]) -> None:
+        rows = ((number, " ".join(title), " ".join(body)) for number, title, body in documents)
+        self._db.run_many("INSERT INTO search (rowid, title, body) VALUES (?, ?, ?)", rows)
+
+
+class PostgresIndex(Index):
+    """A tsvector has no positions past 16,383, so phrases are checked against the terms' text."""
+
+    def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
+        lexemes = [f"'{lexeme}'" for phrase in phrases for lexeme in _lexemes(phrase)]
+        checked = [f" {' '.join(p)} " for p in phrases if p[1:] and "".join(p) not in _lexemes(p)]
+        ranked = (
+            "SELECT id FROM (SELECT id, vector FROM search JOIN records USING (id) "
+            f"WHERE search.{{}} @@ ?::tsquery {'AND strpos(terms, ?) > 0 ' * len(checked)}"
+            f"AND {where} LIMIT {RANKED_MATCHES}) AS matches "
+            "ORDER BY ts_rank(vector, ?::tsquery, 1) DESC, id LIMIT ?"
+        )
+        given = " & ".join(lexemes), *checked, *values, " | ".join(lexemes)
+        rows = self._db.query(ranked.format("title"), *given, limit)
+        if len(rows) < limit:
+            rows += self._db.query(ranked.format("vector"), *given, limit + len(rows))
+        return list(dict.fromkeys(row["id"] for row in rows))[:limit]
+
+    def _remove(self, ids: list[list[int]]) -> None:
+        self._db.run_many("DELETE FROM search WHERE id = ?", ids)
+
+    def _add(self, documents: list[tuple[int, list[str], list[str]]]) -> None:
+        self._db.run_many(
+            "INSERT INTO search VALUES (?, ?::tsvector, ?::tsvector, ?)",
+            (
+                (
+                    number,
+                    _vector(title, []),
+                    _vector(title, body),
+                    f" {' '.join(title)} | {' '.join(body)} ",
+                )
+                for number, title, body in documents
+            ),
+        )
+
+
+def _lexemes(words: list[str]) -> list[str]:
+    """With pairs of Han characters, the index alone finds a two-character word."""
+    return words + [a + b for a, b in pairwise(words) if _IS_UNSPACED(a) and _IS_UNSPACED(b)]
+
+
+def _vector(title: list[str], body: list[str]) -> str:
+    """Positions only say how often a lexeme occurs, and whether it is in the title."""
+    in_title = set(_lexemes(title))
+    parts, size = [], 0
+    for lexeme, count in Counter(_lexemes(title) + _lexemes(body)).items():
+        size += len(lexeme.encode()) + 16
+        if size > _MAX_VECTOR_BYTES:
+            break
+        positions = ",2,3,4,5,6"[: 2 * (count.bit_length() - 1)]
+        parts.append(f"'{lexeme}':1{'A' if lexeme in in_title else ''}{positions}")
+    return " ".join(parts)
+
+
+def index_of(database: Database) -> Index:
+    return (SqliteIndex if database.dialect == "sqlite" else PostgresIndex)(database)

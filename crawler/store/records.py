@@ -1,0 +1,203 @@
+"""One crawl's records. Fetching is at least once, so writing twice must equal writing once."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from crawler.config import Config
+from crawler.items import DIRECTORY, UNCHANGED
+from crawler.store import database, schema
+from crawler.store.database import Row
+from crawler.store.files import open_files
+from crawler.store.rows import to_record, to_row
+
+_PAGE_ROWS = 100
+_WORTH_KEEPING = ("page", "file", DIRECTORY)
+_HISTORY = ("fetched_at", "status", "changed_at", "changes", "change", "last_error", "stage")
+_WITH_ORIGINAL = """*, (
+    SELECT original.url FROM sketches JOIN records AS original ON original.id = sketches.original
+    WHERE sketches.id = records.id) AS duplicate_of"""
+
+
+def marks(values: Sequence[Any]) -> str:
+    return ", ".join("?" * len(values))
+
+
+class Store:
+    def __init__(self, config: Config) -> None:
+        self.crawl = config.crawl_name
+        self.db = database.connect(config.store_location)
+        self.files = open_files(config.files_location)
+
+    def open(self) -> "Store":
+        schema.migrate(self.db)
+        return self
+
+    def close(self) -> None:
+        self.db.close()
+
+    def write(self, items: Iterable[Mapping[str, Any]]) -> None:
+        """Commit all of `items` or none. Of two fetches of one request, the newer wins."""
+        by_age = sorted(map(to_row, items), key=lambda row: row["fetched_at"])
+        # In the order of their keys, two writers cannot wait for each other.
+        rows = dict(sorted({row["key"]: row for row in by_age}.items()))
+        with self.db.transaction():
+            found = self.db.query(
+                f"SELECT key, kind, digest, first_seen, {', '.join(_HISTORY)} FROM records "
+                f"WHERE crawl = ? AND key IN ({marks(list(rows))})",
+                self.crawl,
+                *rows,
+            )
+            before = {bytes(old["key"]): old for old in found}
+            whole, notes = [], []
+            for key, row in rows.items():
+                old = before.get(key)
+                if old and _keeps_its_text(old, row):
+                    note = _noted(old, row)
+                    notes.append([*map(note.get, _HISTORY), self.crawl, key, row["fetched_at"]])
+                elif row["kind"] != UNCHANGED:
+                    whole.append({"crawl": self.crawl} | row | _history(old, row))
+            self._upsert(whole)
+            self.db.run_many(
+                f"UPDATE records SET {', '.join(f'{name} = ?' for name in _HISTORY)} "
+                "WHERE crawl = ? AND key = ? AND fetched_at <= ?",
+                notes,
+            )
+
+    def _upsert(self, rows: list[Row]) -> None:
+        names = list(rows[0]) if rows else []
+        self.db.run_many(
+            f"INSERT INTO records ({', '.join(names)}) VALUES ({marks(names)}) "
+            "ON CONFLICT (crawl, key) DO UPDATE SET "
+            f"{', '.join(f'{name} = excluded.{name}' for name in names)} "
+            "WHERE records.fetched_at <= excluded.fetched_at",
+            ([row[name] for name in names] for row in rows),
+        )
+
+    def rows(self, columns: str, where: str = "1 = 1", *values: Any) -> Iterator[Row]:
+        """Streams the rows that match, a page at a time, with no transaction left open."""
+        last = 0
+        # The unary plus keeps the planner on the primary key, or it would sort for every page.
+        crawl = "+crawl" if self.db.dialect == "sqlite" else "crawl"
+        while page := self.db.query(
+            f"SELECT {columns} FROM records WHERE {crawl} = ? AND id > ? AND ({where}) "
+            f"ORDER BY id LIMIT {_PAGE_ROWS}",
+            self.crawl,
+            last,
+            *values,
+        ):
+            yield from page
+            last = page[-1]["id"]
+
+    def records(self, kinds: Sequence[str] = (), changed: bool = False) -> Iterator[dict[str, Any]]:
+        where = f"kind IN ({marks(kinds)})" if kinds else f"kind <> '{DIRECTORY}'"
+        since = self.pass_started() if changed else 0
+        rows = self.rows(_WITH_ORIGINAL, f"{where} AND changed_at >= ?", *kinds, since)
+        return map(self._record, rows)
+
+    def find(self, column: str, value: Any) -> dict[str, Any] | None:
+        """The record with this `id` or `key`."""
+        sql = f"SELECT {_WITH_ORIGINAL} FROM records WHERE crawl = ? AND {column} = ?"
+        return next(map(self._record, self.db.query(sql, self.crawl, value)), None)
+
+    def page_linking_to(self, url: str) -> Row | None:
+        """The `entry` of the shallowest such page, and the link's `text`. Reads every page."""
+        position = "instr" if self.db.dialect == "sqlite" else "strpos"
+        for row in self.db.query(
+            "SELECT entry, links FROM records WHERE crawl = ? AND entry IS NOT NULL "
+            f"AND {position}(links, ?) > 0 ORDER BY depth LIMIT 1",
+            self.crawl,
+            f"[{json.dumps(url)},",
+        ):
+            texts = (text for target, text, _ in json.loads(row["links"]) if target == url)
+            return row | {"text": next(texts, "")}
+        return None
+
+    def text_of(self, sha256: str) -> Row | None:
+        """What came of reading these bytes before."""
+        found = self.db.query(
+            "SELECT content, content_type, error FROM records "
+            "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 LIMIT 1",
+            sha256,
+        )
+        return found[0] if found else None
+
+    def counts(self) -> dict[str, int]:
+        sql = "SELECT kind, count(*) AS n FROM records WHERE crawl = ? GROUP BY kind"
+        rows = self.db.query(sql, self.crawl)
+        return {row["kind"]: row["n"] for row in rows if row["kind"] != DIRECTORY}
+
+    def failures_by_cause(self) -> list[Row]:
+        return self.db.query(
+            "SELECT error, count(*) AS urls, min(url) AS example FROM records "
+            "WHERE crawl = ? AND kind = 'failure' GROUP BY error ORDER BY 2 DESC, 1 LIMIT 20",
+            self.crawl,
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return {"records": self.counts(), "failures": self.failures_by_cause()}
+
+    def changes(self) -> dict[str, int]:
+        """What the last pass found new, changed and gone."""
+        rows = self.db.query(
+            "SELECT change, count(*) AS n FROM records "
+            "WHERE crawl = ? AND kind <> ? AND changed_at >= ? GROUP BY change",
+            *(self.crawl, DIRECTORY, self.pass_started()),
+        )
+        return {row["change"]: row["n"] for row in rows}
+
+    def begin_pass(self, now: float) -> None:
+        self.db.query(
+            "INSERT INTO passes VALUES (?, ?) "
+            "ON CONFLICT (crawl) DO UPDATE SET started = excluded.started",
+            self.crawl,
+            now,
+        )
+
+    def pass_started(self) -> float:
+        rows = self.db.query("SELECT started FROM passes WHERE crawl = ?", self.crawl)
+        return float(rows[0]["started"]) if rows else 0.0
+
+    def delete(self) -> None:
+        """Delete the crawl's records. File bytes stay, since other crawls may share them."""
+        ours = "IN (SELECT id FROM records WHERE crawl = ?)"
+        search_id = "rowid" if self.db.dialect == "sqlite" else "id"
+        with self.db.transaction():
+            for table, column in (("search", search_id), ("bands", "id"), ("sketches", "id")):
+                self.db.query(f"DELETE FROM {table} WHERE {column} {ours}", self.crawl)
+            for table in ("records", "passes"):
+                self.db.query(f"DELETE FROM {table} WHERE crawl = ?", self.crawl)
+
+    def _record(self, row: Row) -> dict[str, Any]:
+        return to_record(row, self.files.path(row["sha256"]) if row["has_bytes"] else None)
+
+
+def _keeps_its_text(old: Row, new: Row) -> bool:
+    if new["kind"] == "failure":
+        # A directory has no text to keep, and a cut listing must show.
+        return old["kind"] in ("page", "file") or (_is_gone(new) and old["kind"] == DIRECTORY)
+    return bool(new["kind"] == UNCHANGED)
+
+
+def _is_gone(failure: Row) -> bool:
+    return failure["status"] in (404, 410)
+
+
+def _noted(old: Row, new: Row) -> Row:
+    """The history of a record after a fetch that brought no new text."""
+    note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
+    if _is_gone(new) and old["change"] != "gone":
+        note |= {"status": new["status"], "change": "gone", "changed_at": new["fetched_at"]}
+        note |= {"changes": old["changes"] + 1, "stage": 0}
+    return note
+
+
+def _history(old: Row | None, new: Row) -> Row:
+    now = new["fetched_at"]
+    history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
+    if old and bytes(old["digest"]) == new["digest"] and old["change"] != "gone":
+        history = {name: old[name] for name in (*history, "stage")}
+    elif old and old["kind"] in _WORTH_KEEPING:
+        history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
+        history["change"] = "changed"
+    return {"stage": 0, "last_error": None} | history

@@ -1,0 +1,99 @@
+"""Between an item and its row."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any, cast
+
+from crawler import urls
+from crawler.entries import Extra
+from crawler.items import DIRECTORY, KINDS, Record, iso_time
+from crawler.store.database import Row, storable
+
+_PLAIN = ("status", "depth", "size", "sha256", "content_type", "modified")
+_TEXT = ("referrer", "location", "error", "content")
+_MAPPED = {*_PLAIN, *_TEXT, "kind", "url", "fetched_at", "title", "name", "path", "hrefs", "links"}
+_FIELDS = {
+    "page": ("title", "content", "hrefs", "links", "content_type", "size", "sha256"),
+    "file": ("name", "content", "content_type", "size", "sha256", "modified", "path", "error"),
+    "redirect": ("location",),
+    "failure": ("error",),
+}
+_PASSING = {"attempts", "error", "redirects", "known", "listed"}
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+
+
+def to_row(item: Mapping[str, Any]) -> Row:
+    """An item of a subclass's own kind is kept whole in `extra`, and is known by its content."""
+    kind, url = str(item.get("kind") or "item"), str(item.get("url") or "")
+    is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(urls.SCHEMES))
+    fields = item if is_ours else {}
+    extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
+    row = {name: fields.get(name) for name in (*_PLAIN, *_TEXT)}
+    row |= {
+        "kind": kind if is_ours or kind not in (*KINDS, DIRECTORY) else "item",
+        "url": url,
+        "host": urls.hostname(url) if is_ours else "",
+        "has_bytes": int(bool(fields.get("path"))),
+        "title": fields.get("title", fields.get("name")),
+        "links": _links(fields) if "hrefs" in fields else None,
+        "extra": _to_json(extra) if extra else None,
+        "fetched_at": time.time(),
+        "entry": None,
+        "known": None,
+    }
+    for name, value in row.items():
+        if isinstance(value, str):
+            row[name] = storable(value)
+    # A page's bytes may change with every advert, and its text is what was asked for.
+    what = ("title", "content", "links") if kind == "page" else ("sha256", "location", "extra")
+    what_else = (kind, row["size"], row["modified"]) if not row["sha256"] else (kind,)
+    text = "\0".join(map(str, (*what_else, *(row[name] for name in what))))
+    row["digest"] = blake2b(text.encode(errors="replace"), digest_size=16).digest()
+    row["key"] = urls.request_key(url) if is_ours else row["digest"]
+    if isinstance(item, Record):
+        lasting = {name: value for name, value in item.entry.extra.items() if name not in _PASSING}
+        entry = replace(item.entry, extra=cast(Extra, lasting), fresh=False, expiries=0)
+        row |= {"key": item.entry.key, "fetched_at": item.time, "entry": entry.encode()}
+        row["known"] = json.dumps(item.known) if item.known else None
+    return row
+
+
+def _links(item: Mapping[str, Any]) -> str:
+    links = [(link["url"], link["text"], link["nofollow"]) for link in item.get("links", ())]
+    if [link[0] for link in links] != item["hrefs"]:
+        # A subclass has changed `hrefs`, which has the last word.
+        details = {link[0]: link for link in links}
+        links = [details.get(url, (url, "", False)) for url in item["hrefs"]]
+    return _to_json(links)
+
+
+def link_fields(page_url: str, links: list[Any]) -> dict[str, Any]:
+    """A page's `hrefs` and `links`. A link is internal if it stays on the page's host."""
+    site = urls.site(page_url)
+    starts = tuple(f"{scheme}{www}{site}/" for scheme in urls.SCHEMES for www in ("", "www."))
+    return {
+        "hrefs": [link[0] for link in links],
+        "links": [
+            {"url": url, "text": text, "nofollow": nofollow, "internal": url.startswith(starts)}
+            for url, text, nofollow in links
+        ],
+    }
+
+
+def to_record(row: Row, path: str | None) -> dict[str, Any]:
+    """The record as `export` writes it. `path` is where a file's bytes are."""
+    extra = json.loads(row["extra"] or "{}")
+    record = {"kind": row["kind"], "url": row["url"], "fetched_at": iso_time(row["fetched_at"])}
+    if row["kind"] not in _FIELDS:
+        return record | extra  # type: ignore[no-any-return]
+    values = row | {"name": row["title"], "path": path}
+    if row["kind"] == "page":
+        values |= link_fields(row["url"], json.loads(row["links"] or "[]"))
+    names = ("status", "depth", "referrer", *_FIELDS[row["kind"]], "change", "last_error")
+    record |= {name: values[name] for name in names}
+    if row["kind"] in ("page", "file"):
+        record["duplicate_of"] = row.get("duplicate_of")
+    return {**record, **extra}

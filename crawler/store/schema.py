@@ -1,0 +1,90 @@
+"""The tables. A change to them is a new entry in MIGRATIONS; released entries never change."""
+
+from crawler.errors import CrawlerError
+from crawler.store.database import Database
+
+_TYPES = {
+    "sqlite": {"id": "INTEGER PRIMARY KEY", "bytes": "BLOB"},
+    "postgresql": {"id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA"},
+}
+
+# Each statement is for both databases, or a dict with one for each that needs it.
+MIGRATIONS: list[list[str | dict[str, str]]] = [
+    [
+        # Small columns come first: SQLite reads a row only as far as it must.
+        """CREATE TABLE records (
+            id {id},
+            crawl TEXT NOT NULL,
+            key {bytes} NOT NULL,
+            kind TEXT NOT NULL,
+            host TEXT NOT NULL,
+            status INTEGER,
+            depth INTEGER,
+            size BIGINT,
+            sha256 TEXT,
+            content_type TEXT,
+            modified TEXT,
+            has_bytes INTEGER NOT NULL,
+            fetched_at DOUBLE PRECISION NOT NULL,  -- when it was last asked for
+            first_seen DOUBLE PRECISION NOT NULL,
+            changed_at DOUBLE PRECISION NOT NULL,
+            changes INTEGER NOT NULL,
+            change TEXT NOT NULL,  -- new, changed or gone
+            digest {bytes} NOT NULL,  -- of what must differ for it to count as changed
+            stage INTEGER NOT NULL,  -- 0 stored, 1 checked for duplicates, 2 searchable
+            url TEXT NOT NULL,
+            referrer TEXT,
+            location TEXT,
+            error TEXT,
+            last_error TEXT,  -- of a later fetch that failed, while the text is kept
+            entry TEXT,  -- as it was queued, for `retry` and `recrawl`
+            known TEXT,  -- JSON: validators
+            title TEXT,  -- a file's name
+            extra TEXT,  -- JSON: fields that have no column
+            links TEXT,  -- JSON: [url, text, nofollow] of each
+            content TEXT,
+            UNIQUE (crawl, key)
+        )""",
+        "CREATE INDEX records_by_kind ON records (crawl, kind, id)",
+        "CREATE INDEX records_behind ON records (crawl, stage, id) WHERE stage < 2",
+        "CREATE INDEX records_by_bytes ON records (sha256) WHERE kind = 'file'",
+        # A prefix, because PostgreSQL cannot index a long value.
+        {
+            "sqlite": "CREATE INDEX records_by_ftp_url ON records (crawl, substr(url, 1, 2000)) "
+            "WHERE url LIKE 'ftp%'",
+            "postgresql": "CREATE INDEX records_by_ftp_url ON records "
+            "(crawl, (substr(url, 1, 2000) COLLATE \"C\")) WHERE url LIKE 'ftp%'",
+        },
+        "CREATE TABLE passes (crawl TEXT PRIMARY KEY, started DOUBLE PRECISION NOT NULL)",
+        """CREATE TABLE sketches (
+            id BIGINT PRIMARY KEY, original BIGINT, sketch {bytes} NOT NULL
+        )""",
+        "CREATE INDEX sketches_by_original ON sketches (original) WHERE original IS NOT NULL",
+        "CREATE TABLE bands (band BIGINT, id BIGINT, PRIMARY KEY (band, id))",
+        {
+            "sqlite": "CREATE VIRTUAL TABLE search USING fts5(title, body, tokenize = 'ascii')",
+            "postgresql": "CREATE TABLE search (id BIGINT PRIMARY KEY, "
+            "title TSVECTOR NOT NULL, vector TSVECTOR NOT NULL, terms TEXT NOT NULL)",
+        },
+        {"postgresql": "CREATE INDEX search_by_title ON search USING GIN (title)"},
+        {"postgresql": "CREATE INDEX search_by_vector ON search USING GIN (vector)"},
+    ],
+]
+
+
+def migrate(database: Database) -> None:
+    """Bring the store up to this version's schema, whole or not at all."""
+    with database.transaction(exclusive="schema"):
+        database.query("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
+        version = database.query("SELECT max(version) AS v FROM schema_version")[0]["v"] or 0
+        if version > len(MIGRATIONS):
+            raise CrawlerError(
+                f"the store at {database.label} has schema version {version}, and this version "
+                f"reads up to {len(MIGRATIONS)}: upgrade crawler"
+            )
+        for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+            for statement in statements:
+                sql = statement if isinstance(statement, str) else statement.get(database.dialect)
+                if sql:
+                    database.query(sql.format_map(_TYPES[database.dialect]))
+            database.query("INSERT INTO schema_version VALUES (?)", number)

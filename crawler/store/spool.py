@@ -1,0 +1,69 @@
+"""A worker's folder for files on their way into the store. A dead worker's is swept away."""
+
+import fcntl
+import itertools
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from crawler.store.files import writing_to
+
+_PROBE_BYTES = 1 << 20
+
+
+def hold(path: Path) -> IO[bytes]:
+    """Create `path`, locked for as long as it is open and this process lives."""
+    # Under its own name it is never unlocked, or it could be taken for abandoned.
+    unnamed = path.with_name(f".{secrets.token_hex(8)}")
+    file = unnamed.open("xb", buffering=0)
+    fcntl.flock(file, fcntl.LOCK_EX)
+    unnamed.rename(path)
+    return file
+
+
+def abandoned(folder: Path, pattern: str) -> Iterator[Path]:
+    """The files from `hold` whose holder has died. Each is locked while the caller has it."""
+    for path in folder.glob(pattern):
+        with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if path.exists():
+                yield path
+
+
+class Spool:
+    def __init__(self, root: Path) -> None:
+        self._folder = root.resolve() / secrets.token_hex(8)
+        self._numbers = itertools.count()
+        with writing_to(root):
+            root.mkdir(parents=True, exist_ok=True)
+            for lock in abandoned(root, "*.lock"):
+                _remove(lock)
+            self._lock = hold(self._folder.with_suffix(".lock"))
+            self._folder.mkdir()
+
+    def new_path(self) -> Path:
+        return self._folder / str(next(self._numbers))
+
+    def write(self, path: Path, data: bytes) -> None:
+        with writing_to(self._folder):
+            path.write_bytes(data)
+
+    def probe(self) -> None:
+        """Raises Outage while the disk is full."""
+        path = self.new_path()
+        try:
+            self.write(path, bytes(_PROBE_BYTES))
+        finally:
+            path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        _remove(self._folder.with_suffix(".lock"))
+        self._lock.close()
+
+
+def _remove(lock: Path) -> None:
+    shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+    lock.unlink(missing_ok=True)

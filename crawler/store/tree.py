@@ -1,0 +1,89 @@
+"""Fetched files under their own names and dates."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from hashlib import file_digest, sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from crawler import urls
+from crawler.store.files import Files
+
+_MAX_NAME_BYTES = 240
+
+
+def segments(url: str, name: str = "", encoding: str = "utf-8") -> list[str]:
+    """The host, the directories and the name of a file, readable."""
+    _, netloc, path = urls.split(url)
+    *folders, last = (path if urls.is_ftp(url) else path.partition("?")[0])[1:].split("/")
+    readable = [unquote_to_bytes(part).decode(encoding, "replace") for part in (*folders, last)]
+    return [netloc, *readable[:-1], name or readable[-1]]
+
+
+def write_tree(records: Iterable[dict[str, Any]], files: Files, folder: Path) -> int:
+    """Returns how many files `folder` now holds for `records`. Nothing there is overwritten."""
+    folder.mkdir(parents=True, exist_ok=True)
+    count = 0
+    for record in records:
+        if record["kind"] == "file" and record["path"] and record["change"] != "gone":
+            parts = segments(record["url"], record["name"], record.get("encoding", "utf-8"))
+            _write(record, list(map(_safe, parts)), files, folder)
+            count += 1
+    return count
+
+
+def _safe(name: str) -> str:
+    name = re.sub(r"[/\\\x00-\x1f]", "_", name)
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        start = name.encode()[: _MAX_NAME_BYTES - 50].decode(errors="ignore")
+        return f"{start}~{sha256(name.encode()).hexdigest()[:8]}{Path(name).suffix[:10]}"
+    return name if name.strip(".") else f"_{name}"
+
+
+def _write(record: dict[str, Any], parts: list[str], files: Files, folder: Path) -> None:
+    # Each step is relative to an open directory and follows no link, so none leads out.
+    with ExitStack() as opened:
+        directory = os.open(folder, os.O_DIRECTORY)
+        opened.callback(os.close, directory)
+        for part in parts[:-1]:
+            directory = _enter(part, directory)
+            opened.callback(os.close, directory)
+        name = Path(parts[-1])
+        for candidate in (parts[-1], f"{name.stem}~{record['sha256'][:8]}{name.suffix}"):
+            if _place(candidate, directory, record, files):
+                return
+        raise FileExistsError(f"{folder.joinpath(*parts)} is in the way")
+
+
+def _enter(name: str, directory: int) -> int:
+    with suppress(FileExistsError):
+        os.mkdir(name, dir_fd=directory)
+    try:
+        return os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=directory)
+    except NotADirectoryError:
+        return _enter(f"{name}~", directory)
+
+
+def _place(name: str, directory: int, record: dict[str, Any], files: Files) -> bool:
+    """False if something else has this name."""
+    try:
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=directory)
+    except FileExistsError:
+        flags = os.O_RDONLY | os.O_NOFOLLOW
+        with suppress(OSError), os.fdopen(os.open(name, flags, dir_fd=directory), "rb") as there:
+            return bool(file_digest(there, "sha256").hexdigest() == record["sha256"])
+        return False
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.writelines(files.read(record["sha256"]))
+    except BaseException:
+        os.unlink(name, dir_fd=directory)
+        raise
+    if record["modified"]:
+        seconds = datetime.fromisoformat(record["modified"]).timestamp()
+        os.utime(name, (seconds, seconds), dir_fd=directory)
+    return True
