@@ -1,0 +1,1 @@
+"""Downloader middlewares of the `sites` spider, in the order that a request meets them."""

@@ -1,0 +1,164 @@
+"""Scrapy's scheduler interface, on the shared frontier."""
+
+import logging
+from collections import Counter, deque
+from typing import Any, Self
+
+from scrapy import Request, Spider
+from scrapy.core.scheduler import BaseScheduler
+from scrapy.crawler import Crawler
+from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.misc import build_from_crawler, load_object
+from scrapy_redis.spiders import RedisMixin
+from twisted.internet.defer import Deferred
+
+from crawler import urls
+from crawler.dupefilters import BloomDupeFilter
+from crawler.entries import Entry
+from crawler.frontier.queues import Admission, Mode, Pace
+from crawler.recent import Recent
+from crawler.worker import packing, redis_spiders
+from crawler.worker.visit import Visit
+from crawler.worker.worker import Worker
+
+logger = logging.getLogger(__name__)
+# Marks a request that has been through the queue, and its retries and redirects.
+_QUEUED = "from_frontier"
+
+
+class Scheduler(BaseScheduler):
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._worker = Worker.of(crawler)
+        self._seen: Recent[bytes, bool] = Recent(100_000)
+        self._worker.caches.append(self._seen.clear)
+        self._starts: Counter[bytes] = Counter()
+        self._local: deque[Request] = deque()
+        self._local_seen: set[bytes] = set()
+        self._reported: set[str] = set()
+        self._slots = crawler.settings.getdict("DOWNLOAD_SLOTS")
+        # The Bloom filter is part of admitting. A project's own filter is asked in its place.
+        chosen = load_object(crawler.settings["DUPEFILTER_CLASS"])
+        self._own_filter = (
+            None if chosen is BloomDupeFilter else build_from_crawler(chosen, crawler)
+        )
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def open(self, spider: Spider) -> Deferred[None]:
+        self._spider: Any = spider
+        return deferred_from_coro(self._open())
+
+    async def _open(self) -> None:
+        await self._worker.open()
+        if self._own_filter:
+            self._own_filter.open()
+        if isinstance(self._spider, RedisMixin):
+            redis_spiders.note_busy(self._spider)
+            redis_spiders.adopt(self._spider, self._worker)
+
+    def close(self, reason: str) -> Deferred[None]:
+        if self._own_filter:
+            self._own_filter.close(reason)
+        if self._local:
+            logger.warning("Lost %d requests that could not be serialised", len(self._local))
+        return deferred_from_coro(self._worker.close(reason))
+
+    def has_pending_requests(self) -> bool:
+        return bool(self._local) or not self._worker.drained
+
+    def enqueue_request(self, request: Request) -> bool:
+        # An exception from here would hang the engine.
+        try:
+            return self._enqueue(request)
+        except Exception:
+            logger.exception("Could not queue %s", request)
+            return False
+
+    def next_request(self) -> Request | None:
+        if isinstance(self._spider, RedisMixin) and self.has_pending_requests():
+            redis_spiders.note_busy(self._spider)
+        while visit := self._worker.pump.next_visit():
+            try:
+                request = self._request_for(visit)
+            except Exception as error:
+                logger.error("Cannot rebuild the request for %s: %s", visit.lease.entry.url, error)
+                # Another worker may have the code that this one lacks.
+                visit.spend_attempt(self._worker.config.retry_times)
+                self._worker.pump.finish(visit)
+                continue
+            self._worker.running[request] = visit
+            self._crawler.stats.inc_value("scheduler/dequeued")
+            return request
+        return self._local.popleft() if self._local else None
+
+    def _request_for(self, visit: Visit) -> Request:
+        entry = visit.lease.entry
+        if "request" not in entry.extra:
+            request: Request = self._spider.request_for(visit)
+            return request
+        request = packing.unpack(entry.extra["request"], self._spider)
+        request.meta[_QUEUED] = True
+        visit.pace = self._pace(request)
+        return request
+
+    def _enqueue(self, request: Request) -> bool:
+        key: bytes | None
+        mode: Mode = "new"
+        key = fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
+        if (
+            request.dont_filter
+            and request.meta.get("is_start_request")
+            and _QUEUED not in request.meta
+        ):
+            # Every worker yields the same start requests.
+            self._starts[key] += 1
+            key += f"start {self._starts[key]} {self._worker.crawl.meta.get('round')}".encode()
+        elif request.dont_filter or self._own_filter:
+            key, mode = None, "again"
+            if not request.dont_filter and self._own_filter.request_seen(request):  # type: ignore[union-attr]
+                return self._filtered()
+        elif self._seen.get(key):
+            return self._filtered()
+
+        try:
+            entry = Entry(request.url, extra={"request": packing.pack(request, self._spider)})
+        except (ValueError, RecursionError) as error:
+            return self._keep_local(request, fingerprint, str(error))
+        if key:
+            self._seen[key] = True
+        host = urls.host(request.url)
+        self._worker.pump.admit(
+            Admission(host, key, entry, -request.priority, self._pace(request), mode)
+        )
+        self._crawler.stats.inc_value("scheduler/enqueued")
+        return True
+
+    def _filtered(self) -> bool:
+        self._crawler.stats.inc_value("dupefilter/filtered")
+        return False
+
+    def _keep_local(self, request: Request, fingerprint: bytes, why: str) -> bool:
+        if not request.dont_filter and fingerprint in self._local_seen:
+            return self._filtered()
+        self._local_seen.add(fingerprint)
+        if why not in self._reported and len(self._reported) < 100:
+            self._reported.add(why)
+            logger.warning(
+                "Cannot serialise %s: %s. It and its like run on this worker only, and a crash "
+                "loses them.",
+                *(request, why),
+            )
+        self._crawler.stats.inc_value("scheduler/unserializable")
+        self._local.append(request)
+        return True
+
+    def _pace(self, request: Request) -> Pace:
+        settings = self._crawler.settings
+        own = self._slots and self._slots.get(self._crawler.engine.downloader.get_slot_key(request))
+        return Pace(
+            (own or {}).get("delay", settings.getfloat("DOWNLOAD_DELAY")),
+            (own or {}).get("concurrency", self._worker.config.concurrent_requests_per_domain),
+        )

@@ -1,0 +1,1 @@
+"""The `sites` spider and its parts."""

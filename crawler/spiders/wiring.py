@@ -1,0 +1,52 @@
+"""Which components `sites` runs with, in this project or in another."""
+
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+
+from crawler import settings as defaults
+from crawler.addon import Addon
+
+_STOCK = "scrapy.downloadermiddlewares"
+# These change Scrapy's base tables, so a project's own tables still have the last word.
+_TABLES: dict[str, dict[str, int | str | None]] = {
+    # No page may lead the crawler to its own disk.
+    "DOWNLOAD_HANDLERS_BASE": {"file": None, "data": None, "s3": None},
+    "DOWNLOADER_MIDDLEWARES_BASE": {
+        "crawler.middlewares.seed.SeedMiddleware": 50,
+        "crawler.middlewares.robots.RobotsMiddleware": 100,
+        "crawler.middlewares.cookies.CookiesMiddleware": 700,
+        "crawler.middlewares.login.LoginMiddleware": 710,
+        "crawler.middlewares.addresses.AddressMiddleware": 760,
+        f"{_STOCK}.offsite.OffsiteMiddleware": None,
+        f"{_STOCK}.robotstxt.RobotsTxtMiddleware": None,
+        f"{_STOCK}.httpauth.HttpAuthMiddleware": None,
+        f"{_STOCK}.redirect.MetaRefreshMiddleware": None,
+        f"{_STOCK}.redirect.RedirectMiddleware": None,
+        f"{_STOCK}.retry.RetryMiddleware": None,
+        f"{_STOCK}.cookies.CookiesMiddleware": None,
+        f"{_STOCK}.stats.DownloaderStats": None,
+    },
+    # Links go to the frontier directly, so there are no requests for these to work on.
+    "SPIDER_MIDDLEWARES_BASE": {
+        "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,
+        "scrapy.spidermiddlewares.referer.RefererMiddleware": None,
+        "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware": None,
+        "scrapy.spidermiddlewares.depth.DepthMiddleware": None,
+        "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
+    },
+    "ITEM_PIPELINES_BASE": {
+        "crawler.pipelines.WarcPipeline": 10,
+        "crawler.pipelines.FilePipeline": 20,
+        "crawler.pipelines.StorePipeline": 900,
+    },
+}
+
+
+def wire(settings: BaseSettings) -> None:
+    settings.setdict(defaults.SITES, "addon")
+    settings.set("REQUEST_FINGERPRINTER_CLASS", "crawler.dupefilters.Fingerprinter", "addon")
+    # The environment is above a project's settings, and below a spider's and the command line.
+    environment = defaults.from_environment(defaults.OWN | defaults.SITES)
+    settings.setdict(environment, SETTINGS_PRIORITIES["project"] + 1)
+    Addon().update_settings(settings)
+    for name, table in _TABLES.items():
+        settings.set(name, {**settings[name], **table}, "addon")

@@ -1,0 +1,1 @@
+"""What makes a Scrapy process one worker of a crawl, whichever spider it runs."""

@@ -1,0 +1,89 @@
+"""Everything that leans on Scrapy's internals. pyproject.toml caps Scrapy's version for this."""
+
+import asyncio
+from collections.abc import Container
+from typing import TYPE_CHECKING, Any
+
+from scrapy import Request, Spider, signals
+from scrapy.core import downloader
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.utils.defer import deferred_from_coro
+from twisted.internet.defer import Deferred
+
+from crawler.errors import FetchError, Postponed
+from crawler.worker import health
+from crawler.worker.visit import Visit
+
+if TYPE_CHECKING:
+    from crawler.worker.worker import Worker
+
+
+def in_progress(crawler: Crawler) -> Container[Request]:
+    """No signal says that a request is finished. It is once its last item has left this set."""
+    slot = crawler.engine._slot
+    return slot.inprogress if slot else ()
+
+
+def wake(crawler: Crawler) -> None:
+    """By itself, the engine asks an empty scheduler again only every five seconds."""
+    if (slot := crawler.engine._slot) and not slot.closing:
+        slot.nextcall.schedule()
+
+
+def is_stopping(crawler: Crawler) -> bool:
+    slot = crawler.engine._slot
+    return not crawler.crawling or slot is None or slot.closing is not None
+
+
+class Downloader(downloader.Downloader):
+    """Sends a leased request at once, since the frontier has paced it, and then frees its host."""
+
+    worker: "Worker | None" = None
+
+    def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Any]:
+        if not self.worker or not (visit := self.worker.running.get(request)):
+            return super().fetch(request)
+        self.active.add(request)
+        return deferred_from_coro(self._fetch_leased(request, visit, self.worker))
+
+    async def _fetch_leased(
+        self, request: Request, visit: Visit, worker: "Worker"
+    ) -> Response | Request:
+        visit.download = asyncio.current_task()
+        try:
+            if visit.doom:
+                raise FetchError(visit.doom)
+            return await self.middleware.download_async(self._enqueue_request, request)
+        except asyncio.CancelledError:
+            raise Postponed("the worker is stopping") from None
+        finally:
+            visit.download = None
+            self.active.remove(request)
+            worker.pump.release(visit)
+
+    async def _enqueue_request(self, request: Request) -> Response:
+        visit = self.worker and self.worker.visit_of(request)
+        if not visit:
+            return await super()._enqueue_request(request)
+        try:
+            # AutoThrottle works on Scrapy's own slots, and may slow a worker further.
+            if self.settings.getbool("AUTOTHROTTLE_ENABLED"):
+                response = await super()._enqueue_request(request)
+            else:
+                response = await self._download_now(request)
+        except Exception as error:
+            health.note_error(visit, error)
+            raise
+        health.note_response(visit, response)
+        return response
+
+    async def _download_now(self, request: Request) -> Response:
+        about = {"request": request, "spider": self.crawler.spider}
+        self.signals.send_catch_log(signals.request_reached_downloader, **about)
+        try:
+            response = await self.handlers.download_request_async(request)
+            self.signals.send_catch_log(signals.response_downloaded, response=response, **about)
+            return response
+        finally:
+            self.signals.send_catch_log(signals.request_left_downloader, **about)

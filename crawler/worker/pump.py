@@ -1,0 +1,273 @@
+"""The loop that trades with the frontier: links and news out, leases in, in one round trip.
+
+Invariant: a lease is acknowledged only in a round trip after the one in which Redis took everything
+that was in the outbox when the lease's request finished.
+"""
+
+import asyncio
+import itertools
+import math
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any, Protocol
+
+from crawler.errors import CrawlerError
+from crawler.frontier.commands import Command
+from crawler.frontier.connection import Restarted
+from crawler.frontier.crawl import Crawl
+from crawler.frontier.queues import Admission, Lease, News, Pace, Queues
+from crawler.worker.claims import POLL_SECONDS, Claims
+from crawler.worker.outbox import Outbox
+from crawler.worker.troubles import RETRY_SECONDS, Troubles
+from crawler.worker.visit import Visit
+
+# Bounds what waits for the store, and what a crash makes others fetch again.
+_MOST_HELD = 512
+# New links wait this long for a download's end, with which they can share a round trip.
+_LINGER_SECONDS = 0.01
+
+
+class Client(Protocol):
+    """What the pump needs of its worker."""
+
+    name: str
+    peers: int
+    troubles: Troubles
+    redis_thread: Executor
+
+    def may_claim(self) -> bool: ...
+    def finished_visits(self) -> list[Visit]: ...
+    def forget(self) -> None: ...
+    def wake(self) -> None: ...
+
+
+class Pump:
+    def __init__(self, crawl: Crawl, client: Client) -> None:
+        self._crawl, self._client = crawl, client
+        self._queues = Queues(crawl)
+        self._outbox = Outbox(self._queues)
+        self._claims = Claims(crawl.keys.partitions)
+        self._concurrency = crawl.config.concurrent_requests or _MOST_HELD
+        self._tokens = (f"{client.name}.{number}." for number in itertools.count())
+        self.epoch = crawl.redis.epoch
+        self.done = self.admissions = 0
+
+        self.held: dict[str, Visit] = {}
+        self.ready: deque[Visit] = deque()
+        self.on_hosts: set[Visit] = set()  # Those whose download has not ended.
+        self._released: list[Visit] = []
+        self._finished: list[Visit] = []  # Waiting for the outbox to land.
+        self._ending: list[Visit] = []
+        self._landings: list[asyncio.Future[None]] = []
+
+        self._renew_at = 0.0
+        self._in_flight = 0  # Letters.
+        self._alarm: asyncio.TimerHandle | None = None
+        self._awake = asyncio.Event()
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.held or self._outbox or self._in_flight)
+
+    def admit(self, admission: Admission) -> None:
+        self._outbox.admit(admission)
+        self.admissions += 1
+        self._hurry(_LINGER_SECONDS if self.on_hosts else 0)
+
+    def tell(self, *commands: Command) -> None:
+        for command in commands:
+            self._outbox.post(command)
+
+    async def ask(self, command: Command) -> Any:
+        reply = asyncio.get_running_loop().create_future()
+        self._outbox.post(command, reply)
+        self._hurry(0)
+        return await reply
+
+    async def landed(self) -> None:
+        """Return once Redis has taken all that is in the outbox now."""
+        self._landings.append(landing := asyncio.get_running_loop().create_future())
+        self._hurry(0)
+        await landing
+
+    def release(self, visit: Visit) -> None:
+        if visit in self.on_hosts:
+            self.on_hosts.remove(visit)
+            self._released.append(visit)
+            self._hurry(0)
+
+    def give_back(self, visit: Visit) -> None:
+        visit.postpone()
+        self.finish(visit)
+
+    def finish(self, visit: Visit) -> None:
+        self.release(visit)
+        self._finished.append(visit)
+
+    def next_visit(self) -> Visit | None:
+        while self.ready:
+            if time.monotonic() > self.ready[0].deadline:
+                # The process was frozen, and another worker may have the host's slot by now.
+                self.give_back(self.ready.popleft())
+            elif self.ready[0].is_suspect and len(self.held) > 1:
+                break
+            else:
+                return self.ready.popleft()
+        return None
+
+    def dismiss_askers(self) -> None:
+        self._outbox.dismiss_askers()
+
+    def start_over(self) -> None:
+        """What Redis confirmed may be gone, so nothing begun before now may be acknowledged."""
+        self.epoch = self._crawl.redis.epoch
+        self._claims = Claims(self._crawl.keys.partitions)
+        for visit in self.held.values():
+            visit.stale = True
+        self._client.forget()
+
+    async def run(self) -> None:
+        while True:
+            self._awake.clear()
+            try:
+                await self._trade()
+            except CrawlerError as error:
+                self._client.troubles.report(self, error)
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            self._client.troubles.clear(self)
+            soonest = self._claims.next_time() if self._want() > 0 else math.inf
+            self._hurry(min(soonest - time.monotonic(), POLL_SECONDS))
+            if self._ending or self._finished:
+                self._hurry(POLL_SECONDS if self.on_hosts else _LINGER_SECONDS)
+            await self._awake.wait()
+
+    def _hurry(self, seconds: float) -> None:
+        """Have the next round trip start within `seconds`."""
+        loop = asyncio.get_running_loop()
+        if seconds <= 0:
+            self._awake.set()
+        elif self._alarm is None or self._alarm.when() > loop.time() + seconds:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = loop.call_later(seconds, self._awake.set)
+
+    def _want(self) -> int:
+        if not self._client.may_claim() or any(v.is_suspect for v in self.on_hosts):
+            return 0
+        if len(self.held) == 1 and next(iter(self.held.values())).is_suspect:
+            return 0
+        most = max(_MOST_HELD, 2 * self._concurrency)
+        return min(self._concurrency - len(self.on_hosts), most - len(self.held))
+
+    async def _trade(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+        for visit in self._client.finished_visits():
+            self.finish(visit)
+        while self.ready and not self._client.may_claim():
+            self.give_back(self.ready.popleft())
+
+        # Lists grow while the round trip is under way, so each is cut only by what was sent.
+        released, ending, finished = self._released[:], self._ending[:], self._finished[:]
+        landings, letters, now = self._landings[:], self._outbox.take(), time.monotonic()
+        renewed = list(self.held.values()) if now >= self._renew_at else []
+        news = _by_partition(
+            (released, Visit.release), (renewed, lambda v: v.lease.renew()), (ending, Visit.end)
+        )
+        for visit in released + [visit for visit in ending if visit.outcome != "ack"]:
+            self._claims.touch(visit.lease.partition)
+        for command, _ in letters:
+            if Queues.is_admit(command):
+                self._claims.touch(command.key)
+        wanted = self._claims.plan(self._want(), now)
+
+        commands = [command for command, _ in letters]
+        commands += [self._queues.settle(partition, rows) for partition, rows in news.items()]
+        commands += self._claim_commands(wanted)
+        self._in_flight = len(letters)
+        try:
+            replies = await self._send(commands, replicate=bool(letters))
+        except BaseException:
+            self._outbox.put_back(letters)
+            raise
+        finally:
+            self._in_flight = 0
+        refusal = self._outbox.deliver(letters, replies)
+        for reply in replies[len(letters) :]:
+            if isinstance(reply, CrawlerError):
+                raise reply
+
+        del self._released[: len(released)], self._ending[: len(ending)]
+        for visit in ending:
+            del self.held[visit.lease.id]
+            self.done += visit.outcome == "ack"
+        if renewed:
+            lost = itertools.chain(*replies[len(letters) : len(letters) + len(news)])
+            self._note_renewal(renewed, {name.decode() for name in lost}, now)
+        for partition, reply in zip(wanted, replies[len(letters) + len(news) :], strict=True):
+            leases, wait = Queues.read_claim(partition, reply)
+            self._claims.learn(partition, wait, time.monotonic())
+            for lease in leases:
+                self._accept(lease, now)
+        if self.ready:
+            self._client.wake()
+        if refusal:
+            raise refusal
+        self._ending += finished
+        del self._finished[: len(finished)], self._landings[: len(landings)]
+        for landing in landings:
+            if not landing.done():
+                landing.set_result(None)
+
+    def _claim_commands(self, wanted: dict[str, int]) -> list[Command]:
+        slots: dict[str, Counter[str]] = defaultdict(Counter)
+        for visit in self.on_hosts:
+            slots[visit.lease.partition][visit.lease.host] += 1
+        peers = self._client.peers
+        return [
+            self._queues.claim(partition, want, next(self._tokens), slots.get(partition, {}), peers)
+            for partition, want in wanted.items()
+        ]
+
+    async def _send(self, commands: list[Command], replicate: bool) -> list[Any]:
+        if not commands and not self._client.troubles.first:
+            return []
+        attempt = partial(self._crawl.redis.attempt, commands, replicate, self.epoch)
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self._client.redis_thread, attempt)
+        except Restarted:
+            await loop.run_in_executor(self._client.redis_thread, self._crawl.open)
+            self.start_over()
+            raise
+
+    def _note_renewal(self, renewed: list[Visit], lost: set[str], sent_at: float) -> None:
+        seconds = self._crawl.config.lease_seconds
+        self._renew_at = sent_at + seconds / 4
+        for visit in renewed:
+            visit.deadline = 0 if visit.lease.id in lost else sent_at + seconds
+
+    def _accept(self, lease: Lease, asked_at: float) -> None:
+        deadline = asked_at + self._crawl.config.lease_seconds
+        visit = self.held[lease.id] = Visit(lease, deadline, Pace(0, lease.slots))
+        self.on_hosts.add(visit)
+        # A suspect runs alone, so that if it kills this worker no other URL is blamed.
+        if self.ready and self.ready[0].is_suspect:
+            self.give_back(visit)
+            return
+        while visit.is_suspect and self.ready:
+            self.give_back(self.ready.pop())
+        self.ready.append(visit)
+
+
+def _by_partition(*kinds: tuple[list[Visit], Callable[[Visit], News]]) -> dict[str, list[News]]:
+    news = defaultdict(list)
+    for visits, make in kinds:
+        for visit in visits:
+            news[visit.lease.partition].append(make(visit))
+    return news

@@ -1,0 +1,73 @@
+"""A leased entry on its way through a worker."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from crawler.frontier.queues import Health, Lease, News, Pace
+
+if TYPE_CHECKING:
+    from crawler.policy.cookies import Jar
+    from crawler.policy.robots import Robots
+    from crawler.spiders.plan import Plan
+
+# A URL whose lease has expired this often may be what kills its workers.
+_SUSPECT_EXPIRIES = 2
+_FATAL_EXPIRIES = 4
+_LONGEST_BACKOFF_SECONDS = 8
+
+
+@dataclass(eq=False, slots=True)
+class Visit:
+    lease: Lease
+    deadline: float  # On this machine's monotonic clock; never after the lease's real end.
+    pace: Pace
+
+    # What its host is told when the download ends.
+    health: Health = "untouched"
+    pause: float = 0
+    cause: str = ""
+    download: asyncio.Task[object] | None = None
+
+    # What happens to the entry when the visit ends.
+    outcome: Literal["ack", "requeue", "overspend"] = "ack"
+    wait: float = 0
+    stale: bool = False  # Redis may have lost the links that it admitted.
+
+    # Filled in by the middlewares of `sites`.
+    plan: "Plan | None" = None
+    robots: "Robots | None" = None
+    jar: "Jar | None" = None
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.lease.entry.expiries >= _SUSPECT_EXPIRIES and not self.doom
+
+    @property
+    def doom(self) -> str:
+        """Why it fails without a fetch, if it does."""
+        entry = self.lease.entry
+        if entry.expiries >= _FATAL_EXPIRIES:
+            return f"a worker died or hung on it {entry.expiries} times"
+        if self.lease.doom:
+            return f"gave up on its host: {self.lease.doom}"
+        return entry.extra.get("error", "")
+
+    def postpone(self, wait: float = 0) -> None:
+        self.outcome, self.wait = "requeue", wait
+
+    def spend_attempt(self, retries: int) -> bool:
+        """Queue it again, after a back-off. False if it has had all its retries."""
+        extra = self.lease.entry.extra
+        attempts = extra["attempts"] = extra.get("attempts", 0) + 1
+        if attempts <= retries:
+            self.postpone(min(2 ** (attempts - 1), _LONGEST_BACKOFF_SECONDS))
+        return attempts <= retries
+
+    def release(self) -> News:
+        return self.lease.release(self.health, self.pace, self.pause, self.cause)
+
+    def end(self) -> News:
+        if self.stale or self.outcome == "requeue":
+            return self.lease.requeue(self.wait)
+        return self.lease.ack() if self.outcome == "ack" else self.lease.overspend()
