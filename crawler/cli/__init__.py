@@ -1,0 +1,88 @@
+"""The `crawler` command. Only the command that is asked for is imported, so help is quick."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pkgutil import resolve_name
+
+from crawler.errors import CrawlerError
+
+# Each command is a function in a module here, beside NAME_arguments if it takes any of its own.
+_COMMANDS = {
+    "demo": ("demo", "crawl a sample site and FTP tree, served on this machine"),
+    "run": ("run", "crawl until nothing is left; run again to resume"),
+    "seed": ("seeding", "add seeds for running workers"),
+    "status": ("status", "show workers, queue, failures and more"),
+    "search": ("results", "search the text of pages and files"),
+    "export": ("results", "write records, links or files"),
+    "explain": ("explain", "say what happened to a URL, or which rule refuses it"),
+    "recrawl": ("revisits", "visit a finished crawl again, and note what has changed"),
+    "retry": ("revisits", "queue failures and parked links again"),
+    "pause": ("control", "stop all workers from starting fetches"),
+    "resume": ("control", "let them go on"),
+    "reset": ("control", "delete the crawl's queue, filter and records"),
+    "ui": ("ui", "serve a live page"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="crawler", description="A web and FTP crawler.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (module_name, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in argv[:1]:
+            module = resolve_name(f"{__name__}.{module_name}")
+            _common_arguments(command)
+            getattr(module, f"{name}_arguments", lambda _: None)(command)
+            command.set_defaults(action=getattr(module, name))
+            return _run(command, argv[1:])
+    parser.parse_args(argv or ["--help"])
+    return 2
+
+
+def _common_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("which crawl")
+    group.add_argument("--dir", help="its folder (CRAWL_DIR; ./crawl-data)")
+    group.add_argument("--redis", metavar="URL", help="its Redis (REDIS_URL; one in the folder)")
+    group.add_argument("--store", metavar="URL", help="its database (STORE_URL; one in the folder)")
+    group.add_argument("--name", help="its name (CRAWL_NAME; sites)")
+    group.add_argument(
+        "-s",
+        dest="settings",
+        action="append",
+        default=[],
+        metavar="SETTING=VALUE",
+        help="a setting",
+    )
+
+
+def _run(parser: argparse.ArgumentParser, argv: Sequence[str]) -> int:
+    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    if unknown:
+        parser.error(_unknown(parser, unknown[0]))
+    # Both stop a command the same way, so that what it has started is stopped too.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        return int(arguments.action(arguments) or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (CrawlerError, OSError) as error:
+        print(f"crawler: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _unknown(parser: argparse.ArgumentParser, word: str) -> str:
+    from difflib import get_close_matches
+
+    if not word.startswith("-"):
+        return f"unexpected argument {word!r}"
+    flag = word.partition("=")[0]
+    nearest = get_close_matches(flag, parser._option_string_actions, n=1, cutoff=0)[0]
+    return f"unknown option {flag}; the nearest is {nearest}"

@@ -1,0 +1,100 @@
+"""`crawler explain URL`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from crawler import urls
+from crawler.cli.context import open_both
+from crawler.cli.terminal import plain
+from crawler.entries import Entry
+from crawler.frontier.commands import command
+from crawler.frontier.crawl import Crawl
+from crawler.frontier.overview import whereabouts
+from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.shared import Shared
+from crawler.policy.robots import Robots
+from crawler.policy.scope import scope_of
+from crawler.seeds import Seed
+from crawler.spiders.plan import Plan
+from crawler.store.records import Store
+
+_SEEDS_SHOWN = 10
+
+
+def explain_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("url")
+
+
+def explain(arguments: Namespace) -> None:
+    url = Seed.parse(arguments.url).url
+    with open_both(arguments) as (crawl, store):
+        print(url)
+        for line in _story(url, crawl, store):
+            print(f"  {plain(line)}")
+
+
+def _story(url: str, crawl: Crawl, store: Store) -> Iterator[str]:
+    seeds = list(Seedbook(crawl))
+    users = {""} | {seed.ftp_user or "" for seed in seeds if seed.owns(url)}
+    spellings = {url, url.rstrip("/") + "/"} if urls.is_ftp(url) else {url}
+    keys = [urls.request_key(each, ftp_user=user) for each in spellings for user in users]
+    record = next(filter(None, (store.find("key", key) for key in keys)), None)
+    place = whereabouts(crawl, urls.host(url), url)
+    if record:
+        yield from _about(record)
+    if place:
+        yield f"It is {place}."
+    if not record and not place:
+        yield "It has not been fetched or queued."
+        yield from _why_not(url, seeds, crawl, store)
+
+
+def _about(record: dict[str, Any]) -> Iterator[str]:
+    yield f"Stored as a {record['kind']} at {record['fetched_at']}, status {record.get('status')}."
+    if record.get("referrer"):
+        yield f"Found at depth {record['depth']} on {record['referrer']}"
+    notes = {
+        "location": "It redirects to",
+        "error": "Error:",
+        "last_error": "The latest fetch failed:",
+        "duplicate_of": "Its text repeats",
+    }
+    yield from (f"{words} {record[name]}" for name, words in notes.items() if record.get(name))
+
+
+def _why_not(url: str, seeds: list[Seed], crawl: Crawl, store: Store) -> Iterator[str]:
+    """Judged as a link of the shallowest page that holds it, or else as one of each seed."""
+    if source := store.page_linking_to(url):
+        link, text = Entry.decode(source["entry"]).child(url), source["text"]
+        yield f"{link.referrer} links to it."
+        trials = [(seed, link) for seed in seeds if seed.id == link.seed]
+    else:
+        yield "No stored page links to it."
+        text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
+    robots_key = Shared(crawl).robots_key(urls.host(url), urls.origin(url))
+    robots = Robots(crawl.redis.one(command("GET", robots_key)) or b"", crawl.config.robots_agent)
+    verdicts = []
+    for seed, link in trials:
+        plan = Plan(seed, crawl.config)
+        reason = plan.rules.refusal(link, text)
+        if not reason and plan.obeys_robots and not robots.allows(url):
+            reason = "robots"
+        verdicts.append(
+            (reason == "scope", f"Seed {seed.url}: {_verdict(seed, reason, bool(source))}")
+        )
+    yield from [verdict for _, verdict in sorted(verdicts)][:_SEEDS_SHOWN]
+
+
+def _verdict(seed: Seed, reason: str | None, is_linked: bool) -> str:
+    if reason == "robots":
+        return "refused by robots.txt"
+    if reason:
+        value = scope_of(seed) if reason == "scope" else getattr(seed, reason, None)
+        return f"refused by {reason}" + (f" = {value!r}" if value is not None else "")
+    if is_linked:
+        return (
+            "no rule refuses the URL, so the link was left out by the page's nofollow, "
+            "a restrict_, tags or attrs option, or a subclass"
+        )
+    return "no rule refuses it"

@@ -1,0 +1,78 @@
+"""`crawler status`."""
+
+import json
+import socket
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+
+from crawler.cli.context import load_config, open_both, open_crawl
+from crawler.cli.terminal import counted, plain
+from crawler.errors import CrawlerError
+from crawler.frontier.overview import overview
+
+
+def status_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--check", action="store_true", help="only fail unless a worker on this machine is well"
+    )
+
+
+def _check(arguments: Namespace) -> None:
+    with open_crawl(load_config(arguments)) as crawl:
+        here = [w for w in crawl.pulse().workers if w["machine"] == socket.gethostname()]
+    if all(worker["problem"] for worker in here):
+        raise CrawlerError(here[0]["problem"] if here else "no worker runs on this machine")
+
+
+def status(arguments: Namespace) -> None:
+    if arguments.check:
+        _check(arguments)
+        return
+    with open_both(arguments) as (crawl, store):
+        now = overview(crawl) | store.summary()
+    if arguments.json:
+        print(json.dumps(now, ensure_ascii=False))
+        return
+    state = "running" if now["workers"] else "no worker is running"
+    state = "paused" if now["paused"] else "drained" if now["drained"] else state
+    bloom = now["bloom"]
+    print(f"Crawl {now['name']}: {state}")
+    print(
+        f"Queue    {now['queued']:,} queued, {now['leased']:,} leased, {now['done']:,} done, "
+        f"{now['seeds_waiting']:,} seeds waiting, {now['over_budget']:,} past max_pages"
+    )
+    print(f"Rate     {now['rate']:,} a second")
+    print(f"Records  {counted(now['records']) or 'none'}")
+    print(
+        f"Filter   {bloom['urls']:,} URLs in {bloom['bytes'] / 1e6:,.1f} MB; "
+        f"expected false positives: {bloom['error_rate']:.1e} of new URLs"
+    )
+    _section(
+        "Workers",
+        (
+            f"{w['name']} on {w['machine']}, pid {w['pid']}: {w['active']} active, "
+            f"{w['rate']} a second{_note(w['problem'])}"
+            for w in now["workers"]
+        ),
+    )
+    _section(
+        "Busiest hosts",
+        (f"{h['queued']:>8,}  {h['host']}{_note(h['trouble'])}" for h in now["hosts"]),
+    )
+    _section(
+        "Failures", (f"{f['urls']:>8,}  {f['error']} ({f['example']})" for f in now["failures"])
+    )
+    _section("Parked traps", (f"{t['links']:>8,}  {t['pattern']}" for t in now["traps"]))
+    _section("Refused links", (f"{n:>8,}  {reason}" for reason, n in now["refused"].items()))
+    _section("Rejected seeds", (f"{r['seed']!r}: {r['error']}" for r in now["rejected_seeds"][:20]))
+    _section("Warning", filter(None, [now["warning"]]))
+
+
+def _note(problem: str | None) -> str:
+    return f"; {problem}" if problem else ""
+
+
+def _section(title: str, lines: Iterable[str]) -> None:
+    if body := "".join(f"\n  {plain(line)}" for line in lines):
+        print(f"\n{title}{body}")

@@ -1,0 +1,75 @@
+"""Worker processes for `run`: started, replaced if they die, and stopped."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+
+from crawler.errors import CrawlerError
+
+_STOP_SECONDS = 20
+# More deaths than a URL that kills its workers can cause, with no other work done in between.
+_MOST_DEATHS_IN_A_ROW = 5
+
+
+class Supervisor:
+    def __init__(self, count: int, settings: Mapping[str, str], log: Path) -> None:
+        self._count, self._settings, self._log = count, settings, log
+        self._workers: list[subprocess.Popen[bytes]] = []
+        self._deaths = self._done = 0
+
+    def __enter__(self) -> "Supervisor":
+        self._workers = [self._start() for _ in range(self._count)]
+        return self
+
+    def check(self, done: int) -> None:
+        if done != self._done:
+            self._deaths, self._done = 0, done
+        for number, worker in enumerate(self._workers):
+            # One that ends well has met a CLOSESPIDER_ setting, and is not replaced.
+            if worker.poll():
+                self._deaths += 1
+                if self._deaths >= _MOST_DEATHS_IN_A_ROW * self._count:
+                    last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+                    raise CrawlerError(f"the workers keep failing; {self._log} ends: {last}")
+                self._workers[number] = self._start()
+
+    @property
+    def all_ended(self) -> bool:
+        return all(worker.poll() == 0 for worker in self._workers)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        try:
+            for worker in self._workers:
+                worker.terminate()
+            for worker in self._workers:
+                worker.wait(deadline - time.monotonic())
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            pass  # Their leases run out, so nothing is lost.
+        finally:
+            for worker in self._workers:
+                worker.kill()
+                worker.wait()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        with self._log.open("ab") as log:
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "crawler.cli.worker"],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"SCRAPY_SETTINGS_MODULE": "crawler.settings"},
+                start_new_session=True,
+            )
+        # Not on the command line, where other users could read passwords.
+        assert worker.stdin
+        worker.stdin.write(json.dumps(self._settings).encode() + b"\n")
+        worker.stdin.flush()
+        return worker

@@ -1,0 +1,14 @@
+"""Crawled text on a terminal stays text."""
+
+import re
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(value: object) -> str:
+    return _CONTROL.sub(" ", str(value))
+
+
+def counted(counts: dict[str, int], plural: str = "s") -> str:
+    """As in "3 pages, 1 file"."""
+    return ", ".join(f"{n:,} {plain(name)}{plural * (n != 1)}" for name, n in counts.items())

@@ -1,0 +1,1 @@
+"""The live page: a small server, its JSON routes, and static files with no build step."""

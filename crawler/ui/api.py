@@ -1,0 +1,137 @@
+"""What the page can ask and do. Any thread may call it."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any, Self
+
+from crawler.errors import CrawlerError
+from crawler.frontier.crawl import Crawl
+from crawler.frontier.overview import overview
+from crawler.frontier.seedbook import Seedbook
+from crawler.seeds import Seed
+from crawler.store import catchup
+from crawler.store.browse import list_directory
+from crawler.store.database import storable
+from crawler.store.records import Store
+from crawler.store.search import search
+
+logger = logging.getLogger(__name__)
+_HISTORY_SECONDS = 600
+_TEXT_SHOWN = 100_000
+_LINKS_SHOWN = 300
+Query = Mapping[str, str]
+
+
+class NotFound(CrawlerError):
+    pass
+
+
+class Api:
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+        self._history: deque[tuple[float, float, int]] = deque(maxlen=_HISTORY_SECONDS)
+        self._stop, self._searched = threading.Event(), threading.Event()
+        self._summary: tuple[float, dict[str, Any]] = 0, {}
+        self._threads = [threading.Thread(target=job) for job in (self._sample, self._index)]
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop.set()
+        self._searched.set()
+        for thread in self._threads:
+            thread.join()
+
+    def status(self, query: Query) -> dict[str, Any]:
+        valid_until, summary = self._summary
+        if (started := time.monotonic()) > valid_until:
+            with self._store() as store:
+                summary = store.summary()
+            # Counting a large store is slow, and must not take more than a twentieth of its time.
+            self._summary = started + 20 * (time.monotonic() - started), summary
+        return overview(self._crawl.open()) | summary | {"history": list(self._history)}
+
+    def search(self, query: Query) -> dict[str, Any]:
+        self._searched.set()
+        words, host, kind, type_ = (query.get(name, "") for name in ("q", "host", "kind", "type"))
+        with self._store() as store:
+            behind = catchup.backlog(store, catchup.SEARCHABLE)
+            hits = search(store, words, host, kind, type_, limit=30)
+        return {"hits": hits, "indexing": behind > 0}
+
+    def record(self, query: Query) -> dict[str, Any]:
+        record = self._find(query)
+        record.pop("hrefs", None)
+        for name, most in (("content", _TEXT_SHOWN), ("links", _LINKS_SHOWN)):
+            if record.get(name):
+                record[name] = record[name][:most]
+        return record
+
+    def tree(self, query: Query) -> dict[str, Any]:
+        url, after = (storable(query.get(name, "")) for name in ("url", "after"))
+        with self._store() as store:
+            return list_directory(store, url, after)
+
+    def download(self, query: Query) -> tuple[dict[str, Any], Iterator[bytes]]:
+        if not (record := self._find(query)).get("path"):
+            raise NotFound("this record has no bytes")
+        with self._store() as store:
+            return record, store.files.read(record["sha256"])
+
+    def seed(self, fields: Query) -> dict[str, Any]:
+        options = {
+            name: fields[name] for name in ("scope", "depth", "max_pages") if fields.get(name)
+        }
+        seed = Seed.checked({"url": fields.get("url", ""), **options})
+        Seedbook(self._crawl).push([seed])
+        return {"url": seed.url}
+
+    def pause(self, fields: Query) -> dict[str, Any]:
+        return {"changed": self._crawl.switch("paused", True)}
+
+    def resume(self, fields: Query) -> dict[str, Any]:
+        return {"changed": self._crawl.switch("paused", False)}
+
+    def _store(self) -> closing[Store]:
+        return closing(Store(self._crawl.config))
+
+    def _find(self, query: Query) -> dict[str, Any]:
+        number = query.get("id", "")
+        with self._store() as store:
+            record = (
+                store.find("id", int(number))
+                if number.isdecimal() and number[:18] == number
+                else None
+            )
+        if not record:
+            raise NotFound("there is no such record")
+        return record
+
+    def _sample(self) -> None:
+        while True:
+            try:
+                rate = sum(worker["rate"] for worker in self._crawl.pulse().workers)
+                self._history.append((time.time(), rate, self._crawl.tally().queued))
+            except CrawlerError:
+                pass  # The page shows the outage itself.
+            if self._stop.wait(1):
+                return
+
+    def _index(self) -> None:
+        """Only after a search, so that an open page costs the crawl nothing."""
+        while self._searched.wait() and not self._stop.is_set():
+            self._searched.clear()
+            try:
+                with self._store() as store:
+                    for _ in catchup.catch_up(store, catchup.SEARCHABLE):
+                        if self._stop.is_set():
+                            return
+            except CrawlerError as error:
+                logger.warning("Cannot index: %s", error)

@@ -1,0 +1,155 @@
+"""HTTP for the live page. No other site can read it or drive it."""
+
+import json
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from hashlib import sha256
+from hmac import compare_digest
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from ipaddress import ip_address
+from itertools import chain
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlsplit
+
+from crawler.errors import CrawlerError, Outage
+from crawler.ui.api import Api, NotFound
+from crawler.ui.metrics import metrics
+
+_MAX_BODY_BYTES = 16_384
+_STATIC = {
+    "/": ("index.html", "text/html"),
+    "/style.css": ("style.css", "text/css"),
+    **{f"/{n}.js": (f"{n}.js", "text/javascript") for n in ("app", "dom", "live", "results")},
+}
+_READS = {f"/api/{name}": name for name in ("status", "search", "record", "tree")}
+_ACTIONS = {f"/api/{name}": name for name in ("seed", "pause", "resume")}
+_SAFETY = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Denied(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, host: str, port: int, api: Api, token: str | None) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), Handler)
+        self.api, self.token = api, token
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Server
+    timeout = 30
+
+    def do_GET(self) -> None:
+        self._answer(self._get)
+
+    def do_POST(self) -> None:
+        self._answer(self._post)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def _answer(self, route: Callable[[str], None]) -> None:
+        with suppress(ConnectionError):
+            try:
+                self._check_site()
+                route(self.path.partition("?")[0])
+            except Denied as denial:
+                self._send_json({"error": str(denial)}, denial.status)
+            except (CrawlerError, ValueError) as error:
+                status = {NotFound: 404, Outage: 503}.get(type(error), 400)  # type: ignore[arg-type]
+                self._send_json({"error": str(error)}, status)
+
+    def _check_site(self) -> None:
+        host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
+        # Another site can point its own name at 127.0.0.1. With a token, that gains it nothing.
+        if not self.server.token and not is_loopback(urlsplit(f"//{host}").hostname or ""):
+            raise Denied(403, "without a token, the page answers only as localhost")
+        if origin is not None and urlsplit(origin).netloc != host:
+            raise Denied(403, "requests from other sites are refused")
+
+    def _check_token(self) -> None:
+        token, given = self.server.token, self.headers.get("Authorization", "")
+        if token and not compare_digest(given.encode("latin-1"), f"Bearer {token}".encode()):
+            raise Denied(401, "the token is missing or wrong")
+
+    def _ticket(self, record_id: str) -> str:
+        """A link cannot carry a header, so it carries this, which opens one file only."""
+        return sha256(f"{record_id} {self.server.token}".encode()).hexdigest()
+
+    def _get(self, path: str) -> None:
+        query, api = dict(parse_qsl(self.path.partition("?")[2])), self.server.api
+        if path in _STATIC:
+            name, kind = _STATIC[path]
+            return self._send([(files(__package__) / "static" / name).read_bytes()], kind)
+        ticket = self._ticket(query.get("id", ""))
+        if path != "/download" or not compare_digest(
+            query.get("ticket", "").encode(), ticket.encode()
+        ):
+            self._check_token()
+        if path == "/download":
+            return self._send_file(*api.download(query))
+        if path == "/metrics":
+            return self._send([metrics(api.status(query)).encode()], "text/plain; version=0.0.4")
+        if path not in _READS:
+            raise Denied(404, "there is no such page")
+        answer = getattr(api, _READS[path])(query)
+        return self._send_json(answer | {"ticket": ticket} if path == "/api/record" else answer)
+
+    def _post(self, path: str) -> None:
+        self._check_token()
+        if path not in _ACTIONS:
+            raise Denied(404, "there is no such action")
+        # A form on another site cannot send this type.
+        if self.headers.get_content_type() != "application/json":
+            raise Denied(415, "send application/json")
+        if not 0 <= (length := int(self.headers.get("Content-Length", 0))) <= _MAX_BODY_BYTES:
+            raise Denied(413, f"send at most {_MAX_BODY_BYTES} bytes")
+        if not isinstance(fields := json.loads(self.rfile.read(length) or b"{}"), dict):
+            raise Denied(400, "send a JSON object")
+        self._send_json(getattr(self.server.api, _ACTIONS[path])(fields))
+
+    def _send_json(self, answer: Any, status: int = 200) -> None:
+        self._send([json.dumps(answer).encode()], "application/json", status)
+
+    def _send_file(self, record: dict[str, Any], chunks: Iterable[bytes]) -> None:
+        rest = iter(chunks)
+        first = next(rest, b"")  # If the bytes are missing, that is known before the headers go.
+        headers = {
+            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(record['name'], safe='')}",
+            "Content-Length": str(record["size"]),
+            "Content-Security-Policy": "sandbox",
+        }
+        self._send(chain([first], rest), "application/octet-stream", headers=headers)
+
+    def _send(
+        self,
+        chunks: Iterable[bytes],
+        kind: str,
+        status: int = 200,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        self.send_response(status)
+        content_type = f"{kind}; charset=utf-8" if kind.startswith("text/") else kind
+        for name, value in (_SAFETY | {"Content-Type": content_type} | (headers or {})).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.writelines(chunks)
