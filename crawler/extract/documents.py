@@ -18,10 +18,10 @@ import anydoc
 import office_oxide
 import pypdfium2
 from lxml import etree
+from w3lib.encoding import html_to_unicode
 
 from crawler.extract.html import Page
 from crawler.extract.kinds import MAX_DOCUMENT_BYTES, OFFICE, kind_of
-from crawler.extract.text import decode
 
 MAX_UNPACKED_BYTES = 512_000_000
 MAX_MEMBERS = 10_000
@@ -89,7 +89,7 @@ class _Reader:
         elif kind == "eml":
             self._read_email(file, nesting)
         elif kind == "txt":
-            self._add(decode(file.read(4 * MAX_TEXT_CHARACTERS + 4), content_type)[1])
+            self._add(html_to_unicode(content_type, file.read(4 * MAX_TEXT_CHARACTERS + 4))[1])
         elif kind:
             self._add(_document_text(kind, _whole(file), content_type))
 

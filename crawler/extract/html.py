@@ -5,9 +5,9 @@ from typing import Any
 
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
+from w3lib.encoding import html_to_unicode
 
 from crawler import urls
-from crawler.extract.text import decode
 from crawler.items import Link
 
 # Parsing holds up the worker, so anything larger is a file, read in a child process.
@@ -33,7 +33,7 @@ def is_html(media_type: str, body: bytes) -> bool:
 class Page:
     def __init__(self, url: str, body: bytes, content_type: str = "") -> None:
         self.url = url
-        self.encoding, self.source = decode(body, content_type)
+        self.encoding, self.source = html_to_unicode(content_type, body, url=url)
         self._tree: Any = HTMLTree.parse(self.source)
         self.title = " ".join((self._tree.title or "").split())
         # Each search walks the whole tree, and most pages can be ruled out by their source.

@@ -1,0 +1,141 @@
+"""Three workers crawl a site and an FTP tree while something breaks.
+
+FAULT_PAGES=2000 runs the full form. FAULT_SEED picks the moment and the victim.
+"""
+
+import os
+import random
+import signal
+from hashlib import sha256
+
+import pytest
+
+from tests.support import servers
+from tests.support.crawls import Driver
+from tests.support.ftp import ftp_server, write_tree
+from tests.support.processes import wait_for
+from tests.support.site import prose, tree_of_pages
+
+PAGES = int(os.environ.get("FAULT_PAGES", 500))
+FILES = {f"d{n % 7}/e{n % 3}/{n}.txt": prose(n).encode() for n in range(PAGES // 5)}
+DURABLE = "--appendonly", "yes", "--save", ""
+
+
+@pytest.fixture
+def dice(request):
+    return random.Random(f"{os.environ.get('FAULT_SEED', 0)} {request.node.name}")
+
+
+@pytest.fixture
+def survives(tmp_path, stack, serve, ftp_root, dice):
+    def survives(redis_url, fault, **settings):
+        crawl = stack.enter_context(Driver(tmp_path, redis_url))
+        crawl.settings |= {"LEASE_SECONDS": 4, **settings}
+        site = serve(tree_of_pages(PAGES), latency=0.02)
+        ftp = stack.enter_context(ftp_server("pyftpdlib", write_tree(ftp_root, FILES)))
+        crawl.add_workers(3)
+        crawl.push(f"{site.url}/0", {"url": ftp, "delay": 0.01})
+        crawl.wait_until_done(dice.randrange(PAGES // 20, PAGES // 5))
+        ended = fault(crawl, dice.choice(crawl.workers))
+        crawl.wait_until_drained()
+
+        pages, files = crawl.records("page"), crawl.records("file")
+        assert sorted(page["url"] for page in pages) == sorted(
+            f"{site.url}/{n}" for n in range(PAGES)
+        )
+        assert sorted(f["sha256"] for f in files) == sorted(
+            sha256(d).hexdigest() for d in FILES.values()
+        )
+        assert crawl.records("failure") == []
+        print(f"fetched again: {len(site.fetched) - PAGES} of {PAGES}")
+        others = [worker for worker in crawl.workers if worker is not ended]
+        pulse = servers.succeeds(crawl.frontier.pulse, Exception)
+        well = {worker.pid for worker in others}
+        wait_for(
+            lambda: (now := pulse()) and {w["pid"] for w in now.workers if not w["problem"]} >= well
+        )
+        for worker in others:
+            worker.terminate()
+        assert [worker.wait(60) for worker in others] == [0] * len(others)
+        assert all("Traceback" not in worker.log for worker in others), others[0].log[-3000:]
+        return crawl
+
+    return survives
+
+
+def complaint(crawl, words):
+    wait_for(lambda: any(words in worker.log for worker in crawl.workers), f"{words!r} in a log")
+
+
+def test_kill_9(survives, redis_server):
+    survives(redis_server.url, lambda crawl, victim: victim.kill() or victim)
+
+
+def test_sigterm(survives, redis_server):
+    def fault(crawl, victim):
+        victim.terminate()
+        assert victim.wait(60) == 0
+        return victim
+
+    survives(redis_server.url, fault)
+
+
+def test_sigstop_past_the_lease(survives, redis_server, postgres):
+    def fault(crawl, victim):
+        victim.send_signal(signal.SIGSTOP)
+        wait_for(
+            lambda: victim.pid not in [worker["pid"] for worker in crawl.frontier.pulse().workers]
+        )
+        victim.send_signal(signal.SIGCONT)
+
+    survives(redis_server.url, fault, STORE_URL=postgres.new_database())
+
+
+def test_workers_joining(survives, redis_server):
+    survives(redis_server.url, lambda crawl, _: crawl.add_workers(2) and None)
+
+
+@pytest.mark.parametrize("loses_writes", [False, True])
+def test_redis_killed_and_restarted(survives, tmp_path, stack, loses_writes):
+    redis = stack.enter_context(servers.Redis(tmp_path, *DURABLE))
+
+    def fault(crawl, _):
+        [log] = redis.folder.glob("appendonlydir/*.incr.aof")
+        synced = log.stat().st_size
+        crawl.wait_until_done(crawl.frontier.tally().done + 30)
+        redis.kill()
+        if loses_writes:  # As a power cut would.
+            os.truncate(log, synced)
+        complaint(crawl, "is away")
+        redis.start()
+
+    survives(redis.url, fault)
+
+
+def test_redis_out_of_memory(survives, tmp_path, stack):
+    redis = stack.enter_context(servers.Redis(tmp_path, *DURABLE))
+
+    def fault(crawl, _):
+        redis.client.config_set("maxmemory", 1)
+        complaint(crawl, "out of memory")
+        assert "out of memory" in crawl.command("status")
+        redis.client.config_set("maxmemory", 0)
+
+    survives(redis.url, fault)
+
+
+def test_sentinel_failover(survives, tmp_path, stack):
+    url, primary, replica = stack.enter_context(servers.redis_sentinel(tmp_path))
+    survives(url, lambda crawl, _: primary.kill())
+    assert replica.client.info()["role"] == "master"
+
+
+def test_postgres_restarted(survives, redis_server, stack):
+    postgres = stack.enter_context(servers.Postgres())
+
+    def fault(crawl, _):
+        postgres.stop()
+        complaint(crawl, "cannot use the store")
+        postgres.start()
+
+    survives(redis_server.url, fault, STORE_URL=postgres.new_database())

@@ -1,0 +1,82 @@
+import os
+import ssl
+from contextlib import ExitStack
+
+import pytest
+import trustme
+from hypothesis import HealthCheck, settings
+
+from tests.support import servers
+from tests.support.crawls import Driver
+from tests.support.site import Site
+
+settings.register_profile(
+    "steady", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("steady")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"NO_SKIPS is set: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with servers.Redis(tmp_path_factory.mktemp("redis"), "--save", "") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_environment(tmp_path_factory):
+    with servers.s3(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def crawl(tmp_path, redis_server):
+    with Driver(tmp_path, redis_server.url) as driver:
+        yield driver
+
+
+@pytest.fixture
+def serve(stack):
+    return lambda *args, **options: stack.enter_context(Site(*args, **options))
+
+
+@pytest.fixture
+def ftp_root(stack):
+    root = stack.enter_context(servers.public_folder()) / "root"
+    root.mkdir()
+    return root
+
+
+class Certificates:
+    def __init__(self, folder):
+        authority = trustme.CA()
+        self.authority, self.server = folder / "ca.pem", folder / "server.pem"
+        authority.cert_pem.write_to_path(self.authority)
+        issued = authority.issue_cert("127.0.0.1", "localhost", key_type=trustme.KeyType.RSA)
+        issued.private_key_and_cert_chain_pem.write_to_path(self.server)
+        self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        issued.configure_cert(self.context)
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("tls"))

@@ -1,0 +1,151 @@
+import gzip
+import io
+import json
+import tarfile
+import zipfile
+from email.message import EmailMessage
+
+import office_oxide
+import pytest
+
+from crawler.extract import documents
+from crawler.extract.parsers import Parsers
+from tests.support.processes import ROOT
+
+SHARED = ROOT.parent / "shared/documents"
+RUSSIAN = "Весенний паводок на реке прошёл спокойно, и вода уже спала."
+CHINESE = "长江今年夏天的水位比去年高，沿岸的城市都做好了准备。"
+
+
+def read(data, name="file"):
+    return documents.read(io.BytesIO(data), name)
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def tarred(members, compression):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=f"w:{compression}") as archive:
+        for name, data in members.items():
+            (info := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["by name", "by content alone"])
+def test_every_sample_document_gives_its_phrase_or_its_error(crawl, serve, named):
+    if not SHARED.exists():
+        pytest.skip(f"{SHARED} is absent")
+    expected = json.loads((SHARED / "expected.json").read_text())
+    paths = {name: f"/{name if named else number}" for number, name in enumerate(expected)}
+    site = serve({path: (SHARED / name).read_bytes() for name, path in paths.items()})
+    records = crawl.run(*(site.url + path for path in paths.values()))
+    for name, phrase in expected.items():
+        record = records[paths[name]]
+        assert phrase in (record["content"] or "") if phrase else "encrypted" in record["error"], (
+            name
+        )
+        assert record["path"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [(RUSSIAN, name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1251", "koi8-r", "cp866")]
+    + [
+        (CHINESE, "gbk"),
+        (CHINESE, "utf-8"),
+        ("長江今年夏天的水位比去年高，沿岸城市都做好了準備。", "big5"),
+    ],
+)
+def test_plain_text_in_its_usual_encodings(text, encoding):
+    assert read(text.encode(encoding), "a.txt") == (text, "text/plain", None)
+
+
+def test_markup_and_mail():
+    assert (
+        read(f'<?xml version="1.0" encoding="gbk"?><a><b>{CHINESE}</b></a>'.encode("gbk")).content
+        == CHINESE
+    )
+    assert read(b"<html><script>no()</script><p>yes").content == "yes"
+    mail = EmailMessage()
+    mail["Subject"] = "Отчёт"
+    mail.set_content(RUSSIAN, charset="koi8-r")
+    mail.add_attachment(zipped({"a.txt": CHINESE}), "application", "zip", filename="a.zip")
+    assert all(text in read(bytes(mail)).content for text in ("Отчёт", RUSSIAN, CHINESE))
+
+
+def test_epub_odt_xlsx_and_pptx(tmp_path):
+    package = """<package xmlns="http://www.idpf.org/2007/opf"><metadata/><manifest>
+        <item id="c" href="c.xhtml" media-type="application/xhtml+xml"/></manifest>
+        <spine><itemref idref="c"/></spine></package>"""
+    container = '<container><rootfiles><rootfile full-path="p.opf"/></rootfiles></container>'
+    epub = {
+        "mimetype": "application/epub+zip",
+        "META-INF/container.xml": container,
+        "p.opf": package,
+    }
+    assert (
+        read(zipped(epub | {"c.xhtml": f"<html><body><p>{CHINESE}</p></body></html>"})).content
+        == CHINESE
+    )
+    spaces = " ".join(
+        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "text")
+    )
+    body = f"<office:body><office:text><text:p>{RUSSIAN}</text:p></office:text></office:body>"
+    odt = {"mimetype": "application/vnd.oasis.opendocument.text"}
+    odt["content.xml"] = f"<office:document-content {spaces}>{body}</office:document-content>"
+    assert read(zipped(odt)).content == RUSSIAN
+    for kind in ("xlsx", "pptx"):
+        office_oxide.create_from_markdown(f"# Title\n\n{CHINESE}", kind, tmp_path / f"a.{kind}")
+        assert CHINESE in read((tmp_path / f"a.{kind}").read_bytes()).content
+
+
+@pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
+def test_a_damaged_member_costs_only_itself(compression):
+    members = {
+        "bad.pdf": b"%PDF-1.4 torn",
+        "in.zip": zipped({"a.txt.gz": gzip.compress(b"deep words")}),
+    }
+    content, _, error = read(tarred(members, compression))
+    assert "deep words" in content
+    assert error.startswith("bad.pdf: damaged")
+
+
+def test_limits_are_named(monkeypatch):
+    nested = b"core"
+    for _ in range(5):
+        nested = zipped({"n.zip": nested})
+    assert "nested deeper" in read(nested).error
+    monkeypatch.setattr(documents, "MAX_MEMBERS", 3)
+    assert "more members" in read(zipped({str(n): "x" for n in range(5)})).error
+    monkeypatch.setattr(documents, "MAX_UNPACKED_BYTES", 1000)
+    for bomb in (
+        zipped({"a": bytes(5000)}),
+        gzip.compress(bytes(5000)),
+        tarred({"a": bytes(5000)}, "gz"),
+    ):
+        assert "unpacks to more" in read(bomb).error
+
+
+def test_unknown_bytes_have_no_text_and_no_error():
+    assert read(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "a.png") == (None, "image/png", None)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "memory_mb", "setting"),
+    [(0.05, 2048, "PARSE_SECONDS"), (60, 200, "PARSE_MEMORY_MB")],
+)
+def test_a_parser_past_its_caps_costs_one_file(tmp_path, seconds, memory_mb, setting):
+    (bomb := tmp_path / "bomb").write_bytes(gzip.compress(bytes(10_000_000)) * 40)
+    (empty := tmp_path / "empty").write_bytes(b"")
+    parsers = Parsers(seconds, memory_mb)
+    try:
+        assert setting in parsers.read(bomb, "bomb.gz", "")["error"]
+        parsers._seconds = 60
+        assert parsers.read(empty, "empty.txt", "")["error"] is None
+    finally:
+        parsers.close()

@@ -1,0 +1,108 @@
+from contextlib import closing
+
+import pytest
+
+from crawler.errors import CrawlerError
+from crawler.store import catchup, schema
+from crawler.store.browse import list_directory
+from crawler.store.records import Store
+from tests.store.conftest import record
+from tests.support.site import prose
+
+
+def test_the_newer_fetch_wins_whatever_order_they_arrive_in(store):
+    store.write([record("/", "new", time=2), record("/", "old", time=1)])
+    store.write([record("/", "old", time=1)])
+    store.write([record("/", kind="failure", status=404, error="late", time=1.5)])
+    assert [(r["content"], r["change"]) for r in store.records()] == [("new", "new")]
+
+
+def test_any_text_can_be_stored(store):
+    text = "nul \0 surrogate \ud800 quote ' percent %s mark ? 😀"
+    store.write([record("/", text, title=text, own=text, hrefs=["http://a.test/"])])
+    list(catchup.catch_up(store, catchup.SEARCHABLE))
+    [stored] = store.records()
+    kept = text.replace("\0", "\ufffd").replace("\ud800", "\ufffd")
+    assert stored["content"] == stored["title"] == kept
+    assert stored["own"] == text.replace("\ud800", "\ufffd")
+
+
+def test_history_through_change_error_and_loss(store):
+    def after(item):
+        store.begin_pass(item.time)
+        store.write([item])
+        [now] = store.records()
+        return (
+            now["content"],
+            now["change"],
+            now["last_error"],
+            len(list(store.records(changed=True))),
+        )
+
+    assert after(record("/", "a", time=1)) == ("a", "new", None, 1)
+    assert after(record("/", "a", time=2)) == ("a", "new", None, 0)
+    assert after(record("/", "b", time=3)) == ("b", "changed", None, 1)
+    assert after(record("/", kind="failure", status=500, error="oops", time=4)) == (
+        "b",
+        "changed",
+        "oops",
+        0,
+    )
+    assert after(record("/", kind="unchanged", status=304, time=5)) == ("b", "changed", None, 0)
+    assert after(record("/", kind="failure", status=404, error="404", time=6)) == (
+        "b",
+        "gone",
+        "404",
+        1,
+    )
+    assert after(record("/", "b", time=7)) == ("b", "changed", None, 1)
+
+
+def test_exact_and_near_duplicates_are_marked(store):
+    text = prose(1, 300)
+    texts = {
+        "/a": text,
+        "/copy": text,
+        "/near": f"{text} printed on Monday",
+        "/other": prose(2, 300),
+    }
+    for path, content in (
+        texts | {"/short": "河", "/short-copy": "河", "/short-other": "江"}
+    ).items():
+        store.write([record(path, content)])
+
+    def originals():
+        list(catchup.catch_up(store, catchup.MARKED))
+        return {r["url"][13:]: r["duplicate_of"][13:] for r in store.records() if r["duplicate_of"]}
+
+    assert originals() == {"/copy": "/a", "/near": "/a", "/short-copy": "/short"}
+    store.write([record("/a", prose(3), time=2)])
+    assert originals() == {"/near": "/copy", "/short-copy": "/short"}
+
+
+def test_crawls_share_a_store_without_touching_each_other(store, config):
+    with closing(Store(config.model_copy(update={"crawl_name": "other"})).open()) as other:
+        for each in (store, other):
+            each.write([record("/", "same"), {"price": 3}, {"price": 3}])
+        store.delete()
+        assert (store.counts(), other.counts()) == ({}, {"page": 1, "item": 1})
+
+
+def test_a_migration_keeps_the_records_and_a_newer_store_is_refused(store, monkeypatch):
+    store.write([record("/", "kept")])
+    with monkeypatch.context() as later:
+        later.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ["CREATE TABLE more (n INTEGER)"]])
+        assert [r["content"] for r in store.open().records()] == ["kept"]
+        assert store.db.query("SELECT * FROM more") == []
+    with pytest.raises(CrawlerError, match=r"schema version 2.*upgrade crawler"):
+        store.open()
+
+
+def test_an_ftp_tree_is_browsed_a_directory_at_a_time(store):
+    paths = "a/1", "a/deep/2", "a-b", "%E6%B2%B3/3"
+    store.write([record(f"ftp://h/{path}", kind="file", name=path[-3:]) for path in paths])
+
+    def names(url):
+        return [entry["name"] for entry in list_directory(store, url)["entries"]]
+
+    assert (names(""), names("ftp://h/")) == (["ftp://h/"], ["河", "a-b", "a"])

@@ -1,0 +1,81 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawler.store import catchup
+from crawler.store.search import search
+from tests.store.conftest import record
+from tests.support.site import prose
+
+
+@pytest.fixture
+def find(store):
+    store.write(
+        [
+            record("/zh", "长江是亚洲最长的河流。我们使用Redis集群。", title="地理"),
+            record("/zh2", "江长流河", title="乱序"),
+            record("/ru", "Мы плыли по широким рекам мимо зелёных ёлок."),
+            record("/en", "The crawlers were running over the brown river."),
+            record("/title", "Nothing more.", title="River"),
+            record("/late", f"{prose(0, 30_000)} the river brown and ＷＩＤＥ"),
+            record("ftp://b.test/r.pdf", "A river report", "file", name="годовой отчёт.pdf"),
+        ]
+    )
+
+    def find(query, **filters):
+        list(catchup.catch_up(store, catchup.SEARCHABLE))
+        return [hit["url"].rpartition("/")[2] for hit in search(store, query, **filters)]
+
+    return find
+
+
+def test_words_are_found_in_three_languages(find):
+    expected = {
+        "亚": ["zh"],
+        "长江": ["zh"],
+        "最长的河流": ["zh"],
+        "redis集群": ["zh"],
+        "широкая река": ["ru"],
+        "елка": ["ru"],
+        "отчёты": ["r.pdf"],
+        "crawler runs": ["en"],
+        '"brown river"': ["en"],
+        "«river brown»": ["late"],
+        "wide": ["late"],
+        "river missing": [],
+    }
+    assert {query: find(query) for query in expected} == expected
+
+
+def test_titles_rank_first_and_filters_narrow(find):
+    assert find("river")[0] == "title"
+    for only in ({"host": "b.test"}, {"kind": "file"}, {"type_": "PDF"}):
+        assert find("river", **only) == ["r.pdf"]
+
+
+def test_the_index_follows_changes(find, store):
+    assert find("crawlers") == ["en"]
+    store.write(
+        [record("/en", "Spiders now", time=2), record("/ru", kind="failure", status=404, time=2)]
+    )
+    assert catchup.backlog(store, catchup.SEARCHABLE) == 4
+    assert (find("crawlers"), find("spider"), find("река")) == ([], ["en"], [])
+
+
+@pytest.mark.parametrize(
+    ("query", "marked"), [("река", "рекам"), ("亚洲", "亚洲"), ('"river brown"', "river brown")]
+)
+def test_snippets_mark_the_match(find, store, query, marked):
+    find(query)
+    [hit] = search(store, query)
+    assert [hit["snippet"][start:end] for start, end in hit["highlights"]] == [marked]
+
+
+def test_no_query_is_a_syntax_error(find):
+    parts = st.sampled_from([*"\"'*():&|!-^%\\\0\ud800 ", "AND", "NEAR", "title:", "river", "河"])
+
+    @given(st.text() | st.lists(parts).map("".join))
+    def any_query(query):
+        assert len(find(query, host=query, type_=query)) + len(find(query)) <= 14
+
+    any_query()

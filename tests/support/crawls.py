@@ -1,0 +1,118 @@
+"""A crawl, driven as a user drives it: by commands, worker processes and Redis."""
+
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from urllib.parse import urlsplit
+
+from crawler import settings as defaults
+from crawler.config import Config
+from crawler.errors import Outage
+from crawler.frontier.commands import command
+from crawler.frontier.crawl import Crawl
+from crawler.store.records import Store
+from tests.support.processes import ROOT, Process, wait_for
+from tests.support.servers import succeeds
+
+
+def clean_environment():
+    """Without the developer's own settings or proxies, and with deprecation warnings shown."""
+    ours = defaults.OWN | defaults.SITES
+    kept = {k: v for k, v in os.environ.items() if k not in ours and "proxy" not in k.lower()}
+    return kept | {"PYTHONWARNINGS": "default"}
+
+
+def assert_clean(log):
+    complaint = re.search(r"Traceback|/crawler/[\w/]+\.py:\d+: \w*Deprecation", log)
+    assert not complaint, log[complaint.start() :][:2500]
+
+
+class Driver(ExitStack):
+    def __init__(self, folder, redis_url):
+        super().__init__()
+        self.folder, self.workers = folder, []
+        self.settings = {
+            "REDIS_URL": redis_url,
+            "CRAWL_DIR": str(folder / "crawl-data"),
+            "CRAWL_NAME": f"test-{secrets.token_hex(4)}",
+            "DOWNLOAD_DELAY": "0",
+        }
+        self._frontier = None
+
+    @property
+    def environment(self):
+        return clean_environment() | {k: str(v) for k, v in self.settings.items() if v is not None}
+
+    @property
+    def frontier(self):
+        if self._frontier is None:
+            self._frontier = Crawl(Config.load(self.settings)).open()
+            self.callback(self._frontier.redis.close)
+        return self._frontier
+
+    def command(self, *args, status=0, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "crawler", *map(str, args)],
+            **{"env": self.environment, "cwd": self.folder, "input": ""} | options,
+            capture_output=True,
+            text=True,
+            timeout=170,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout + done.stderr if status else done.stdout
+
+    def start(self, *args, cwd=None, module="crawler", **options):
+        log = self.folder / f"process-{secrets.token_hex(4)}.log"
+        command = [sys.executable, "-m", module, *args]
+        process = Process(command, log, env=self.environment, cwd=cwd or self.folder, **options)
+        return self.enter_context(process)
+
+    def run(self, *args):
+        """`crawler run` to its end. Returns the records by path."""
+        self.command("run", *args)
+        log = self.folder / self.settings["CRAWL_DIR"] / "workers.log"
+        assert_clean(log.read_text())
+        return self.by_path()
+
+    def add_workers(self, count=1, *args):
+        """`scrapy crawl sites`. Returns once they have joined."""
+        new = [self.start("crawl", "sites", *args, module="scrapy", cwd=ROOT) for _ in range(count)]
+        for worker in new:
+            wait_for(lambda w=worker: "has joined" in w.log or w.poll() is not None)
+            assert worker.poll() is None, worker.log
+        self.workers += new
+        return new
+
+    def push(self, *seeds):
+        raw = [json.dumps(seed) if isinstance(seed, dict) else seed for seed in seeds]
+        self.frontier.redis.one(command("LPUSH", self.frontier.seeds_key, *raw))
+
+    def wait_until_done(self, count):
+        wait_for(succeeds(lambda: self.frontier.tally().done >= count, Outage), f"{count} done")
+
+    def wait_until_drained(self, seconds=150):
+        wait_for(succeeds(self.frontier.drained, Outage), "the crawl to drain", seconds)
+        return self.by_path()
+
+    def status(self):
+        return json.loads(self.command("status", "--json"))
+
+    def export(self, *args):
+        return [json.loads(line) for line in self.command("export", *args).splitlines()]
+
+    def records(self, *kinds):
+        with closing(Store(Config.load(self.settings)).open()) as store:
+            return list(store.records(kinds))
+
+    def by_path(self):
+        return {_target(record["url"]): record for record in self.records()}
+
+
+def _target(url):
+    parts = urlsplit(url)
+    return parts.path + f"?{parts.query}" * bool(parts.query)

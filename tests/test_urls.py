@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawler import urls
+from crawler.entries import Entry
+
+
+def key(url):
+    return urls.request_key(urls.resolve(url, url))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("http://host:80/p", "http://HOST/p#top"),
+        ("ftps://host:990/a/../b", "ftps://host/b"),
+        ("http://h/%7e%d0%b0", "http://h/~а"),
+        ("http://h/p?a=1&utm_medium=x&PHPSESSID=9", "http://h/p?a=1"),
+        ("http://h/p?sid=0123456789abcdef0123", "http://h/p"),
+        ("ftp://user:secret@h/[x]", "ftp://h/%5Bx%5D"),
+    ],
+)
+def test_equal_urls_share_a_key(one, other):
+    assert key(one) == key(other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("http://h/a%2Fb", "http://h/a/b"),
+        ("http://h/p?sid=7", "http://h/p?sid=8"),
+        ("ftps://h:21/", "ftps://h/"),
+        ("http://h/p", "https://h/p"),
+    ],
+)
+def test_other_urls_do_not(one, other):
+    assert key(one) != key(other)
+
+
+def test_stored_keys_never_change():
+    assert urls.request_key("http://example.org/a?b=c").hex() == "dca93bba90ad0a3bd3d403803cc24a0d"
+
+
+@pytest.mark.parametrize(
+    "href", ["mailto:a@b", "javascript:x()", "file:///etc/passwd", "http://[x"]
+)
+def test_what_cannot_be_crawled_does_not_resolve(href):
+    assert urls.resolve("http://h/", href) is None
+
+
+@given(st.binary(min_size=1).filter(lambda name: b"/" not in name and name not in (b".", b"..")))
+def test_any_ftp_name_survives_as_a_url(name):
+    url = urls.ftp_url("ftp://h:2121/", b"/dir/" + name)
+    assert urls.resolve(url, url) == urls.identity(url) == url
+    assert urls.ftp_path(url) == b"/dir/" + name
+
+
+@given(st.text(), st.sampled_from([None, "http://h/a b", "http://h.other/", "http://h/"]))
+def test_an_entry_survives_as_one_line(body, referrer):
+    entry = Entry("http://h/x", "seed", 3, referrer, {"body": body}, "p", "s", False, 12)
+    assert Entry.decode(entry.encode()) == entry
+    assert "\n" not in entry.encode()
