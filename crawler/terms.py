@@ -11,6 +11,8 @@ import Stemmer
 UNSPACED = r"\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]{{1,64}}")
 _CYRILLIC = re.compile("[а-я]")
+# As in "паводок" and "паводка".
+_FLEETING_VOWEL = re.compile("(?<=.[^аеиоуыэюя])[ое](?=[кц]$)")
 _STRESS_AND_SOFT_HYPHENS = re.compile("[\u0301\u00ad]")
 
 _ENGLISH, _RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
@@ -25,7 +27,13 @@ def normalize(text: str) -> str:
 def stem(word: str) -> str:
     word = word.casefold().replace("ё", "е")
     with _stemming:
-        return str((_RUSSIAN if _CYRILLIC.match(word) else _ENGLISH).stemWord(word))
+        if not _CYRILLIC.match(word):
+            return str(_ENGLISH.stemWord(word))
+        # Snowball makes "вулканов" into "вулкан", but "вулкан" into "вулка". Repeated, they meet.
+        word = _RUSSIAN.stemWord(word)
+        while len(shorter := _RUSSIAN.stemWord(word)) > 2 and shorter != word:
+            word = shorter
+    return _FLEETING_VOWEL.sub("", word)
 
 
 def split(text: str) -> list[str]:

@@ -122,25 +122,10 @@ class Fetch:
         except ftplib.error_perm as reply:
             raise Refused(reply) from None
         real = (connection.pwd().rstrip("/") + "/").encode("latin-1")
-        sink = Sink()
-
-        def collect(chunk: bytes) -> None:
-            sink.write(chunk)
-            if sink.size > MAX_LISTING_BYTES:
-                raise FetchError(f"a listing may hold at most {MAX_LISTING_BYTES} bytes")
-
-        # No command names the directory, because servers would expand wildcards in it.
-        for command in ["MLSD"] * connection.has_mlsd + ["LIST -a", "LIST"]:
-            try:
-                reply_text = connection.transfer(command, collect)
-            except (Refused, ftplib.error_temp) as refusal:
-                # A server that takes `-a` for a name says 450 or 550, or lists nothing.
-                if command == "LIST" or not (isinstance(refusal, Refused) or "450" in str(refusal)):
-                    raise
-                continue
-            if sink.size or command != "LIST -a":
-                break
-        entries, unparsed = listing.parse(b"".join(sink.chunks), command == "MLSD")
+        if b"\xff\xff" not in self.path:
+            real = real.replace(b"\xff\xff", b"\xff")  # vsftpd doubles it in its replies.
+        data, reply_text = _read_listing(connection)
+        entries, unparsed = listing.parse(data, connection.has_mlsd)
         problem = None
         if _INCOMPLETE.search(reply_text):
             problem = f"incomplete listing: {' '.join(reply_text.split())}"
@@ -188,6 +173,28 @@ class Fetch:
         connection.transfer(f"RETR {name}", sink.write)
         if not sink.size:
             sink.write(b"")
+
+
+def _read_listing(connection: Connection) -> tuple[bytes, str]:
+    """No command names the directory, because servers would expand wildcards in it."""
+    data = bytearray()
+
+    def collect(chunk: bytes) -> None:
+        data.extend(chunk)
+        if len(data) > MAX_LISTING_BYTES:
+            raise FetchError(f"a listing may hold at most {MAX_LISTING_BYTES} bytes")
+
+    try:
+        reply = connection.transfer("MLSD" if connection.has_mlsd else "LIST -a", collect)
+        if data or connection.has_mlsd:
+            return bytes(data), reply
+    except (Refused, ftplib.error_temp) as refusal:
+        # A server that takes `-a` for a name says 450 or 5xx, or lists nothing.
+        if not re.search(r"^FTP 50" if connection.has_mlsd else r"^FTP 5|^450", str(refusal)):
+            raise
+    connection.has_mlsd = False
+    reply = connection.transfer("LIST", collect)
+    return bytes(data), reply
 
 
 def _size(connection: Connection, name: str) -> int | None:

@@ -4,7 +4,7 @@ import re
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,9 @@ class Database(ABC):
         try:
             if self._connection is None:
                 self._connection = self._connect()
-            yield self._connection.cursor()
+            # Left open by an error, a cursor would keep SQLite's lock even after `close`.
+            with closing(self._connection.cursor()) as cursor:
+                yield cursor
         except Exception as error:
             if problem := self._diagnose(error):
                 self.close()

@@ -157,13 +157,18 @@ def s3(folder):
     ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
     command = [program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
     command += ["-s3", "-master.volumeSizeLimitMB=64", "-master.telemetry=false"]
-    command += ["-s3.port.iceberg=0", "-volume.minFreeSpace=0"]
+    command += ["-s3.port.iceberg=0", "-volume.minFreeSpace=0", "-volume.max=50"]
     for name, port in ports.items():
         command += [f"-{name}.port={port}", f"-{name}.port.grpc={free_port()}"]
     with Process(command, folder / "log", ports["s3"], cwd=folder):
         endpoint = f"http://127.0.0.1:{ports['s3']}"
         for path in ("crawl", "crawl/ready"):
-            put = urllib.request.Request(f"{endpoint}/{path}", b"x" * ("/" in path), method="PUT")
+            put = urllib.request.Request(
+                f"{endpoint}/{path}",
+                b"x" * ("/" in path),
+                {"Content-Type": "text/plain"},
+                method="PUT",
+            )
             wait_for(succeeds(lambda put=put: urllib.request.urlopen(put), OSError), "S3")
         yield {"AWS_ENDPOINT_URL": endpoint, "AWS_SKIP_SIGNATURE": "true"}
 
