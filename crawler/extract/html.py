@@ -21,6 +21,9 @@ _STARTS_AS_HTML = re.compile(
 )
 _DOCUMENT_SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"\x1f\x8b")
 _REFRESH = re.compile(r"""\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(['"]?)(.+?)\1\s*$""", re.I)
+# Highlighted code has a span around every token. They change no text, and can be most of a tree.
+_COLOURED = re.compile(r'<span class="(?:\w\w?|pre)">([^<]*)</span>')
+_RARE_TAG = re.compile(r"<([aAbBfFiI](?i:rea|ase|rame|frame))\b")
 _SPACE = " \t\n\f\r"
 
 
@@ -34,10 +37,11 @@ class Page:
     def __init__(self, url: str, body: bytes, content_type: str = "") -> None:
         self.url = url
         self.encoding, self.source = html_to_unicode(content_type, body, url=url)
-        self._tree: Any = HTMLTree.parse(self.source)
+        markup = "".join(_COLOURED.split(self.source)) if "<pre" in self.source else self.source
+        self._tree: Any = HTMLTree.parse(markup)
         self.title = " ".join((self._tree.title or "").split())
         # Each search walks the whole tree, and most pages can be ruled out by their source.
-        rare = {name.lower() for name in re.findall(r"<(base|area|i?frame)\b", self.source, re.I)}
+        rare = {name.lower() for name in _RARE_TAG.findall(markup)}
         self._rare = {name: self._elements(name) for name in rare}
         head = self._tree.head
         self._metas = head.get_elements_by_tag_name("meta")[:] if head else []

@@ -75,7 +75,7 @@ class FTPHandler(FTPDownloadHandler):
         fetch = Fetch(
             self._pool,
             account,
-            address=meta.get("ftp_address", account.host),
+            address=(meta.get("checked_addresses") or [account.host])[0],
             timeout=meta.get("download_timeout") or self._settings.getfloat("DOWNLOAD_TIMEOUT"),
             path=urls.ftp_path(request.url),
             file_type=meta.get("file_type"),

@@ -35,9 +35,9 @@ class AddressMiddleware(VisitMiddleware):
             may_reach(address, "private" in entry.extra, allowed) for address in addresses
         ):
             raise FetchError("its address is private (allow_private)")
-        elif addresses:
-            # HTTP connects through the same cached answer. FTP would ask again, and may be lied to.
-            request.meta["ftp_address"] = min(addresses, key=lambda address: ":" in address)
+        # The handlers connect to these, since a second DNS answer might differ. Scrapy's own
+        # handler reads the same cached answer.
+        request.meta["checked_addresses"] = sorted(addresses, key=lambda address: ":" in address)
 
 
 async def _resolve(name: str) -> list[str]:

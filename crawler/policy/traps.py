@@ -14,7 +14,8 @@ from crawler import urls
 from crawler.recent import Recent
 
 _MARKS = 12
-_LINES_READ = 8
+# Reading stops at this many new lines of prose, or this many new lines in all.
+_PROSE_LINES_READ, _LINES_READ = 2, 8
 # A line this long is prose, and new as a whole. A shorter one is new only if a word of it is.
 _PROSE_WORDS = 6
 _NEW_NUMBERS_NEEDED = 6
@@ -80,7 +81,7 @@ class Novelty:
 
     def _text_features(self, host: str, text: str, own_words: set[str]) -> set[str]:
         features: set[str] = set()
-        lines_read = 0
+        lines_read = prose_read = 0
         for line in text.split("\n"):
             digest = hash((host, line.encode(errors="replace").translate(None, b"0123456789")))
             if self._lines.get(digest):
@@ -88,11 +89,13 @@ class Novelty:
             self._lines[digest] = True
             words = [
                 word
-                for word in _WORD.findall(_CHINESE_DATE.sub("", line[:400].lower()))
+                for word in _WORD.findall(_CHINESE_DATE.sub("", line[:300].lower()))
                 if word.isalpha() and word not in own_words and not _DATE_WORD.fullmatch(word)
             ]
-            features.update([" ".join(words)] if len(words) >= _PROSE_WORDS else words)
-            if words and (lines_read := lines_read + 1) == _LINES_READ:
+            is_prose = len(words) >= _PROSE_WORDS
+            features.update([" ".join(words)] if is_prose else words)
+            lines_read, prose_read = lines_read + bool(words), prose_read + is_prose
+            if lines_read == _LINES_READ or prose_read == _PROSE_LINES_READ:
                 break
         return features
 

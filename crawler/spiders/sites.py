@@ -1,5 +1,6 @@
 """The worker that `scrapy crawl sites` runs."""
 
+import gc
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
 from typing import Any
@@ -66,6 +67,9 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
     def _opened(self) -> None:
         self._worker = worker = Worker.of(self.crawler)
         worker.cuts_downloads = True
+        # By default, collections walk the imported modules and the caches many times a second.
+        gc.freeze()
+        gc.set_threshold(20_000)
         self._store = self.crawler.get_item_pipeline(StorePipeline)
         self._files = self.crawler.get_item_pipeline(FilePipeline)
         self._follower = Follower(worker, self.filter_link)

@@ -8,8 +8,11 @@ from crawler.addon import Addon
 _STOCK = "scrapy.downloadermiddlewares"
 # These change Scrapy's base tables, so a project's own tables still have the last word.
 _TABLES: dict[str, dict[str, int | str | None]] = {
-    # No page may lead the crawler to its own disk.
-    "DOWNLOAD_HANDLERS_BASE": {"file": None, "data": None, "s3": None},
+    "DOWNLOAD_HANDLERS_BASE": {
+        **dict.fromkeys(("http", "https"), "crawler.handlers.http.HTTPHandler"),
+        # No page may lead the crawler to its own disk.
+        **dict.fromkeys(("file", "data", "s3")),
+    },
     "DOWNLOADER_MIDDLEWARES_BASE": {
         "crawler.middlewares.seed.SeedMiddleware": 50,
         "crawler.middlewares.robots.RobotsMiddleware": 100,

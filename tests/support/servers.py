@@ -160,17 +160,15 @@ def s3(folder):
     command += ["-s3.port.iceberg=0", "-volume.minFreeSpace=0", "-volume.max=50"]
     for name, port in ports.items():
         command += [f"-{name}.port={port}", f"-{name}.port.grpc={free_port()}"]
-    with Process(command, folder / "log", ports["s3"], cwd=folder):
+    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
+    with Process(command, folder / "log", ports["s3"], cwd=folder, env=os.environ | keys):
         endpoint = f"http://127.0.0.1:{ports['s3']}"
-        for path in ("crawl", "crawl/ready"):
-            put = urllib.request.Request(
-                f"{endpoint}/{path}",
-                b"x" * ("/" in path),
-                {"Content-Type": "text/plain"},
-                method="PUT",
-            )
-            wait_for(succeeds(lambda put=put: urllib.request.urlopen(put), OSError), "S3")
-        yield {"AWS_ENDPOINT_URL": endpoint, "AWS_SKIP_SIGNATURE": "true"}
+        # A folder of the filer is a bucket.
+        put = urllib.request.Request(
+            f"http://127.0.0.1:{ports['filer']}/buckets/crawl/ready", b"x", method="PUT"
+        )
+        wait_for(succeeds(lambda: urllib.request.urlopen(put), OSError), "S3")
+        yield keys | {"AWS_ENDPOINT_URL": endpoint}
 
 
 @contextmanager
