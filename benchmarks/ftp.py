@@ -56,5 +56,6 @@ if __name__ == "__main__":
         )
         own, scrapys, lftps = map(median, rates)
     print(
-        f"crawler {own:.0f} files a second; Scrapy's handler {scrapys:.0f} ({own / scrapys:.1f} times); lftp {lftps:.0f}"
+        f"crawler {own:.0f} files a second; Scrapy's handler {scrapys:.0f} "
+        f"({own / scrapys:.1f} times); lftp {lftps:.0f}"
     )

@@ -63,7 +63,8 @@ def seen(hosts, marks):
             count = mark
             size = (used(redis) - before) / count
             print(
-                f"Seen URL, {count:,} on {hosts:,} hosts: {size:.2f} B; {taken_for_seen} false positives",
+                f"Seen URL, {count:,} on {hosts:,} hosts: {size:.2f} B; "
+                f"{taken_for_seen} false positives",
                 flush=True,
             )
 

@@ -17,7 +17,8 @@ LINKS = 20
 
 def url_of(number, port, hosts):
     host = number % hosts
-    return f"http://127.{1 + host // 62_500}.{host // 250 % 250}.{1 + host % 250}:{port}/articles/{number}"
+    address = f"127.{1 + host // 62_500}.{host // 250 % 250}.{1 + host % 250}"
+    return f"http://{address}:{port}/articles/{number}"
 
 
 @contextmanager
@@ -49,7 +50,8 @@ async def serve(port, pages, hosts, latency):
 
         def data_received(self, request):
             status, body = answer(request.split()[1].decode())
-            head = f"HTTP/1.1 {status}\r\nContent-Type: text/html; charset=utf-8\r\nContent-Length: {len(body)}"
+            head = f"HTTP/1.1 {status}\r\nContent-Type: text/html; charset=utf-8\r\n"
+            head += f"Content-Length: {len(body)}"
             loop.call_later(latency, self.transport.write, f"{head}\r\n\r\n{body}".encode())
 
     # Every address, but of the loopback device only.

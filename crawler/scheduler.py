@@ -1,7 +1,7 @@
 """Scrapy's scheduler interface, on the shared frontier."""
 
 import logging
-from collections import Counter, deque
+from collections import deque
 from typing import Any, Self
 
 from scrapy import Request, Spider
@@ -26,22 +26,28 @@ logger = logging.getLogger(__name__)
 _QUEUED = "from_frontier"
 
 
+def _own_filter(crawler: Crawler) -> Any:
+    """The Bloom filter is part of admitting. A project's own filter is asked in its place."""
+    chosen = load_object(crawler.settings["DUPEFILTER_CLASS"])
+    if chosen is BloomDupeFilter:
+        return None
+    if hasattr(chosen, "from_spider"):  # scrapy-redis's way, which names a shared key.
+        return chosen.from_spider(crawler.spider)
+    return build_from_crawler(chosen, crawler)
+
+
 class Scheduler(BaseScheduler):
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._worker = Worker.of(crawler)
         self._seen: Recent[bytes, bool] = Recent(100_000)
         self._worker.caches.append(self._seen.clear)
-        self._starts: Counter[bytes] = Counter()
+        self._starts: Recent[bytes, int] = Recent(100_000)
         self._local: deque[Request] = deque()
         self._local_seen: set[bytes] = set()
         self._reported: set[str] = set()
         self._slots = crawler.settings.getdict("DOWNLOAD_SLOTS")
-        # The Bloom filter is part of admitting. A project's own filter is asked in its place.
-        chosen = load_object(crawler.settings["DUPEFILTER_CLASS"])
-        self._own_filter = (
-            None if chosen is BloomDupeFilter else build_from_crawler(chosen, crawler)
-        )
+        self._own_filter = _own_filter(crawler)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -60,7 +66,8 @@ class Scheduler(BaseScheduler):
             redis_spiders.adopt(self._spider, self._worker)
 
     def close(self, reason: str) -> Deferred[None]:
-        if self._own_filter:
+        # scrapy-redis's filters delete their shared key on closing.
+        if self._own_filter and not hasattr(self._own_filter, "from_spider"):
             self._own_filter.close(reason)
         if self._local:
             logger.warning("Lost %d requests that could not be serialised", len(self._local))
@@ -114,11 +121,11 @@ class Scheduler(BaseScheduler):
             and _QUEUED not in request.meta
         ):
             # Every worker yields the same start requests.
-            self._starts[key] += 1
-            key += f"start {self._starts[key]} {self._worker.crawl.meta.get('round')}".encode()
+            self._starts[key] = repeat = (self._starts.get(key) or 0) + 1
+            key += f"start {repeat} {self._worker.crawl.meta.get('round')}".encode()
         elif request.dont_filter or self._own_filter:
             key, mode = None, "again"
-            if not request.dont_filter and self._own_filter.request_seen(request):  # type: ignore[union-attr]
+            if not request.dont_filter and self._own_filter.request_seen(request):
                 return self._filtered()
         elif self._seen.get(key):
             return self._filtered()

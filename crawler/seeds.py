@@ -39,7 +39,7 @@ class SeedError(CrawlerError):
 def _regex(pattern: str) -> str:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"bad regular expression {pattern!r}: {error}") from None
     return pattern
 
@@ -109,8 +109,10 @@ class Options(BaseModel):
     )
     depth: int | None = _option("most link hops from the seed", ge=0)
     max_pages: int | None = _option("most fetches for the seed, over all workers", gt=0)
-    delay: float | None = _option("seconds between fetches on a host (web 0.5, FTP 0)", ge=0)
-    per_host: int | None = _option("fetches at once on a host without a delay (4)", gt=0)
+    delay: float | None = _option(
+        "seconds between fetches on a host (web 0.5, FTP 0)", ge=0, le=86_400
+    )
+    per_host: int | None = _option("fetches at once on a host without a delay (4)", gt=0, le=10_000)
     strategy: Literal["breadth", "depth", "focused"] | None = _option(
         "which link goes first (default: focused with keywords, else breadth)"
     )
@@ -161,7 +163,8 @@ class Options(BaseModel):
     login_form: Css | None = _option("CSS selector of the login form")
     logout: Regex = _option(
         "URL or text of links that would end the session",
-        r"(?i)(?<![a-z])(log|sign)[-_ ]?(out|off)|^(выход|выйти|退出|退出登录|注销|登出)$",
+        r"(?:(?<![a-z])(?i:log|sign)|Log|Sign)[-_ ]?(?i:out|off)"
+        r"|(?i:^(выход|выйти)( ?[\[(].*| из .*)?$)|^(安全)?(退出(登录|系统)?|注销|登出)$",
     )
     search_terms: Words = _option("what to submit to the search form on the seed's page", [])
     search_field: str | None = _option("name of the form's text field (its first)")
@@ -185,7 +188,7 @@ class Seed(Options):
     @classmethod
     def _take_url_apart(cls, given: Any) -> Any:
         """Move what the URL and `meta` say about logging in to where the options keep it."""
-        if not isinstance(given, dict) or not isinstance(given.get("url"), str):
+        if not isinstance(given, dict) or "url" not in given:
             return given
         values = dict(given)
         if isinstance(meta := values.get("meta"), dict):
@@ -194,7 +197,7 @@ class Seed(Options):
         if isinstance(method := values.get("method"), str):
             values["method"] = method.upper()
         encoding = _encoding(str(values.get("ftp_encoding") or "utf-8"))
-        url, user, password = _read_url(values["url"], encoding)
+        url, user, password = _read_url(str(values["url"]), encoding)
         if user:
             names = _FTP_META[:2] if urls.is_ftp(url) else ("http_user", "http_pass")
             values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
@@ -214,6 +217,10 @@ class Seed(Options):
             raise ValueError("search_field and search_form need search_terms")
         if self.form and self.method != "POST":
             raise ValueError("form needs method POST")
+        try:
+            self.model_dump_json()
+        except ValueError:
+            raise ValueError("an option is nested too deeply, or is not Unicode text") from None
         return self
 
     @classmethod
@@ -267,6 +274,8 @@ def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
     scheme, _, rest = text.partition(":")
     if f"{scheme.lower()}://" not in urls.SCHEMES:
         raise ValueError(f"scheme {scheme!r} is not http, https, ftp or ftps")
+    if re.match(r"//(?!localhost:)[\w-]+:[^/@]*[/?#][^@]*@[\w-]", rest):
+        raise ValueError("a password must have / ? # written as %2F %3F %23")
     if urls.is_ftp(scheme.lower()):
         _, netloc, path = urls.split(text)
         rest = f"//{netloc}{urls.escape_non_ascii(path, ftp_encoding)}"

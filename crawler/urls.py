@@ -29,7 +29,7 @@ _NOISE_PARAMETER = re.compile(
     r"(?:utm_\w+|gclid|dclid|fbclid|msclkid|yclid|ysclid|igshid|mc_cid|mc_eid|_ga|_openstat|spm"
     r"|phpsessid|jsessionid|aspsessionid\w*|cfid|cftoken|oscsid|zenid)(?:=|$)"
     # `sid=7` may be a story and `session=2` a talk, so these must also look like a token.
-    r"|(?:sid|sessid|session|session_?id)=(?!\d+$)[\w-]{16,}$",
+    r"|(?:sid|sessid|session|session_?id)=(?!\d+$)[a-z0-9]{20,}$",
     re.I,
 )
 
@@ -80,6 +80,11 @@ def origin(url: str) -> str:
 def hostname(url: str) -> str:
     netloc = split(url)[1]
     return netloc[1 : netloc.index("]")] if netloc[0] == "[" else netloc.partition(":")[0]
+
+
+def ascii_host(typed: str) -> str:
+    """A host name as it stands in a normal URL."""
+    return ada_url.idna.encode(typed).decode() if not typed.isascii() else typed.lower()
 
 
 def is_ftp(url: str) -> bool:

@@ -18,7 +18,7 @@ from crawler.frontier.seedbook import Seedbook
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
 from crawler.spiders.plan import Plan
-from crawler.store.records import Store
+from crawler.store.records import PASSED_A_CAP, Store
 
 # In the crawl's meta, while a pass is unfinished: "queuing" or "fetching".
 _IN_PASS = "in_pass"
@@ -34,7 +34,8 @@ def retry(arguments: Namespace) -> None:
     with open_both(arguments) as (crawl, store):
         crawl.delete(crawl.keys.pattern + "}:login:*")
         crawl.advance("revision")
-        rows = store.rows("id, url, error, entry", "kind = 'failure' AND entry IS NOT NULL")
+        failed = f"(kind = 'failure' OR {PASSED_A_CAP}) AND entry IS NOT NULL"
+        rows = store.rows("id, url, error, entry", failed)
         chosen = (row for row in rows if arguments.match in f"{row['url']} {row['error']}")
         failures = _queue(crawl, (Entry.decode(row["entry"]) for row in chosen))
         parking = Parking(crawl)
@@ -62,7 +63,8 @@ def recrawl(arguments: Namespace) -> int:
             print(f"Visiting {counted({'URL': count})} again.")
         elif not stage:
             raise CrawlerError("the crawl is not finished: `crawler run` finishes it")
-        if not (exit_status := work(arguments, crawl, store)):
+        exit_status = work(arguments, crawl, store)
+        if crawl.drained():
             crawl.switch(_IN_PASS, False)
         changes = dict.fromkeys(("new", "changed", "gone"), 0) | store.changes()
         print(f"This pass: {counted(changes, plural='')}. `crawler export --changed` lists them.")

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from crawler import urls
 from crawler.cli import seeding
-from crawler.cli.context import given_settings, open_both
+from crawler.cli.context import given_settings, load_config, open_both
 from crawler.cli.progress import Progress
 from crawler.cli.supervisor import Supervisor
 from crawler.cli.terminal import counted, plain
@@ -74,7 +74,7 @@ def work(arguments: Namespace, crawl: Crawl, store: Store) -> int:
     if not crawl.drained():
         with Supervisor(arguments.workers, settings, log) as supervisor:
             try:
-                _watch(crawl, supervisor, progress)
+                _watch(crawl, supervisor, progress, load_config(arguments).redis_url)
                 progress.clear()
             except KeyboardInterrupt:
                 interrupted = True
@@ -83,7 +83,10 @@ def work(arguments: Namespace, crawl: Crawl, store: Store) -> int:
     return 130 if interrupted else 0
 
 
-def _watch(crawl: Crawl, supervisor: Supervisor, progress: Progress) -> None:
+def _watch(
+    crawl: Crawl, supervisor: Supervisor, progress: Progress, redis_given: str | None
+) -> None:
+    """A Redis that was given may come back. Nothing would restart the embedded one."""
     said: set[str] = set()
     while not supervisor.all_ended:
         time.sleep(_LOOK_SECONDS)
@@ -100,6 +103,8 @@ def _watch(crawl: Crawl, supervisor: Supervisor, progress: Progress) -> None:
                 f"{rate:,.1f} a second"
             )
         except Outage as error:
+            if crawl.config.redis_url != redis_given:
+                raise CrawlerError(f"{error}. Nothing is lost: run again to resume.") from None
             problems = {str(error)}
         for problem in problems - said:
             progress.say(f"Waiting: {plain(problem)}")

@@ -22,6 +22,7 @@ from w3lib.encoding import html_to_unicode
 
 from crawler.extract.html import Page
 from crawler.extract.kinds import MAX_DOCUMENT_BYTES, OFFICE, kind_of
+from crawler.extract.xml import mended
 
 MAX_UNPACKED_BYTES = 512_000_000
 MAX_MEMBERS = 10_000
@@ -89,7 +90,8 @@ class _Reader:
         elif kind == "eml":
             self._read_email(file, nesting)
         elif kind == "txt":
-            self._add(html_to_unicode(content_type, file.read(4 * MAX_TEXT_CHARACTERS + 4))[1])
+            text = html_to_unicode(content_type, file.read(4 * MAX_TEXT_CHARACTERS + 4))[1]
+            self._add(text.rstrip("\0"))
         elif kind:
             self._add(_document_text(kind, _whole(file), content_type))
 
@@ -133,14 +135,17 @@ class _Reader:
         message = email.message_from_bytes(_whole(file), policy=email.policy.default)
         names = ("From", "To", "Subject", "Date")
         self._add("\n".join(f"{name}: {message[name]}" for name in names if message[name]))
-        body = message.get_body(("plain", "html"))
+        # Of the same text in several forms, one is enough.
+        choices = (part for part in message.walk() if part.get_content_subtype() == "alternative")
+        repeats = {id(form) for choice in choices for form in list(choice.iter_parts())[1:]}
         for part in message.walk():
-            data = part.get_payload(decode=True)
-            if part is body and isinstance(data, bytes):
+            if not isinstance(data := part.get_payload(decode=True), bytes):
+                continue
+            if attachment := part.get_filename():
+                self._read_members([(attachment, partial(BytesIO, data))], nesting)
+            elif part.get_content_maintype() == "text" and id(part) not in repeats:
                 name = f"body.{part.get_content_subtype()}"
                 self._read(BytesIO(data), name, part.get("Content-Type", ""), nesting + 1)
-            elif isinstance(data, bytes) and (attachment := part.get_filename()):
-                self._read_members([(attachment, partial(BytesIO, data))], nesting)
 
 
 def _whole(file: IO[bytes]) -> bytes:
@@ -159,7 +164,7 @@ def _document_text(kind: Any, data: bytes, content_type: str) -> str:
         page = Page("http://file/", data, content_type)
         return f"{page.title}\n{page.all_text()}"
     if kind == "xml":
-        root = etree.fromstring(data, etree.XMLParser(recover=True, resolve_entities=False))
+        root = etree.fromstring(mended(data), etree.XMLParser(recover=True, resolve_entities=False))
         return "\n".join(filter(None, map(str.strip, root.itertext())))
     if data.startswith(b"\xd0\xcf") and "EncryptedPackage".encode("utf-16-le") in data:
         raise Unreadable("encrypted: it needs a password")
@@ -173,8 +178,12 @@ def _zip_members(file: IO[bytes]) -> Iterator[Member]:
     members = [info for info in archive.infolist() if not info.is_dir()]
     if sum(info.file_size for info in members) > MAX_UNPACKED_BYTES:
         raise OverLimit(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
+    # Unless it is marked as UTF-8, a name is in the code page of the machine that packed it.
+    legacy = [info for info in members if not info.flag_bits & 0x800]
+    raw = "\n".join(info.filename.replace("\n", " ") for info in legacy).encode("cp437", "replace")
+    names = dict(zip(legacy, html_to_unicode(None, raw)[1].split("\n"), strict=False))
     for info in members:
-        yield info.filename, partial(archive.open, info)
+        yield names.get(info, info.filename), partial(archive.open, info)
 
 
 def _tar_members(file: IO[bytes]) -> Iterator[Member]:

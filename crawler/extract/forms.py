@@ -47,6 +47,8 @@ def search_form(page: Page, selector: str | None, field: str | None) -> tuple[Se
 
 
 def submit(page: Page, form: Selector, values: Mapping[str, str]) -> Submission:
+    if not form.attrib.get("action", "").strip():
+        form.root.set("action", page.url)  # And not its <base>.
     try:
         request = form2request(form, dict(values), enctype=FORM_TYPE)
     except (ValueError, NotImplementedError) as error:

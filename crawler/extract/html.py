@@ -19,17 +19,21 @@ _STARTS_AS_HTML = re.compile(
     rb"<(?:!doctype html|html|head|body)",
     re.I | re.S,
 )
-_DOCUMENT_SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"\x1f\x8b")
+# Scripts send downloads as text/html, often after a stray line break.
+_STARTS_AS_FILE = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:%PDF-|PK\x03\x04|\xd0\xcf\x11\xe0|\{\\rtf|\x1f\x8b|Rar!|7z\xbc\xaf"
+    rb"|\x89PNG|\xff\xd8\xff|GIF8|AT&TFORM)"
+)
 _REFRESH = re.compile(r"""\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(['"]?)(.+?)\1\s*$""", re.I)
 # Highlighted code has a span around every token. They change no text, and can be most of a tree.
 _COLOURED = re.compile(r'<span class="(?:\w\w?|pre)">([^<]*)</span>')
-_RARE_TAG = re.compile(r"<([aAbBfFiI](?i:rea|ase|rame|frame))\b")
+_RARE_TAG = re.compile(r"<([aAbBfFiImM](?i:rea|ase|rame|frame|eta))\b")
 _SPACE = " \t\n\f\r"
 
 
 def is_html(media_type: str, body: bytes) -> bool:
     if media_type in _HTML_TYPES:
-        return not body.startswith(_DOCUMENT_SIGNATURES)
+        return not _STARTS_AS_FILE.match(body, 0, 1024)
     return media_type in _VAGUE_TYPES and bool(_STARTS_AS_HTML.match(body, 0, 4096))
 
 
@@ -41,10 +45,12 @@ class Page:
         self._tree: Any = HTMLTree.parse(markup)
         self.title = " ".join((self._tree.title or "").split())
         # Each search walks the whole tree, and most pages can be ruled out by their source.
-        rare = {name.lower() for name in _RARE_TAG.findall(markup)}
-        self._rare = {name: self._elements(name) for name in rare}
+        rare = [name.lower() for name in _RARE_TAG.findall(markup)]
+        self._rare = {name: self._elements(name) for name in set(rare) - {"meta"}}
         head = self._tree.head
         self._metas = head.get_elements_by_tag_name("meta")[:] if head else []
+        if len(self._metas) < rare.count("meta"):
+            self._metas = self._elements("meta")
         hrefs = [base.getattr("href") for base in self._rare.get("base", ())]
         href = next((href for href in hrefs if href is not None), "")
         self.base = urls.resolve(url, href, self.encoding) or url
@@ -73,10 +79,8 @@ class Page:
         for frame in self._rare.get("frame", []) + self._rare.get("iframe", []):
             if source := frame.getattr("src"):
                 found.append((source, None))
-        for meta in self._metas:
-            is_refresh = (meta.getattr("http-equiv") or "").lower() == "refresh"
-            if is_refresh and (refresh := _REFRESH.match(meta.getattr("content") or "")):
-                found.append((refresh[2], None))
+        if target := self.refresh_target():
+            found.append((target, None))
         if not unique:
             return [link for href, element in found if (link := self._link(href, element))]
 
@@ -90,6 +94,13 @@ class Page:
             if link := self._link(href, element):
                 links.setdefault(link.url, link)
         return list(links.values())
+
+    def refresh_target(self) -> str | None:
+        for meta in self._metas:
+            is_refresh = (meta.getattr("http-equiv") or "").lower() == "refresh"
+            if is_refresh and (refresh := _REFRESH.match(meta.getattr("content") or "")):
+                return urls.resolve(self.base, refresh[2], self.encoding)
+        return None
 
     def robots_tags(self, agent: str) -> list[str]:
         return [

@@ -43,7 +43,7 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
         return kind
     if is_html("", head):
         return "html"
-    if head and not chardet.detect(head)["encoding"]:
+    if head and not chardet.detect(head.rstrip(b"\0") or head)["encoding"]:
         # Binary. If its name promises a document, that document's parser says what is wrong.
         return extension if extension in ("pdf", "zip", *OFFICE, *_OPEN_FORMATS) else None
     if extension in ("html", "htm", "eml"):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from crawler import urls
+from crawler.extract.xml import mended
 
 # The limit of the sitemap protocol.
 MAX_BYTES = 50 * 1024 * 1024
@@ -33,7 +34,7 @@ def read_sitemap(url: str, body: bytes) -> Sitemap:
     if len(body) > MAX_BYTES:
         raise ValueError(f"a sitemap may hold at most {MAX_BYTES} bytes")
     if root:
-        found = _xml_locations(body.lstrip())
+        found = _xml_locations(mended(body))
     else:
         lines = map(str.strip, body.decode("utf-8-sig", "replace").splitlines())
         found = [line for line in lines if line.startswith(urls.SCHEMES)]

@@ -6,6 +6,7 @@ frontier must know when the server behind one has changed, and may have lost its
 
 import itertools
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ from crawler.frontier.commands import Command, script_sources
 
 Address = tuple[str, int]
 _REPLICA_WAIT_MS = 1000
+_RECOUNT_SECONDS = 1
 _WRONG_NODE = (
     exceptions.AskError,
     exceptions.ClusterDownError,
@@ -46,13 +48,12 @@ class Node:
         self.info: dict[str, str] = {}
         self.refresh()
 
-    def refresh(self) -> None:
-        lines = self.call("INFO").decode().splitlines()
-        self.info = dict(line.split(":", 1) for line in lines if ":" in line)
-
-    @property
-    def replicas(self) -> int:
-        return sum("state=online" in value for value in self.info.values())
+    def refresh(self, *sections: str) -> None:
+        lines = self.call("INFO", *sections).decode().splitlines()
+        found = dict(line.split(":", 1) for line in lines if ":" in line)
+        self.info |= found
+        self.replicas = sum("state=online" in value for value in found.values())
+        self._counted_at = time.monotonic()
 
     def call(self, *args: Any) -> Any:
         self.connection.send_command(*args)
@@ -74,9 +75,11 @@ class Node:
 
     def replicate(self) -> None:
         """Return once every replica holds what this connection has written."""
+        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
+            self.refresh("replication")
         copies = self.call("WAIT", self.replicas, _REPLICA_WAIT_MS) if self.replicas else 0
         if copies < self.replicas:
-            self.refresh()  # One that has left is no longer waited for.
+            self.refresh("replication")  # One that has left is no longer waited for.
             if copies < self.replicas:
                 raise Outage("a Redis replica is behind")
 
@@ -96,15 +99,20 @@ class Connection:
         return self.all([command])[0]
 
     def all(self, commands: Sequence[Command], replicate: bool = False) -> list[Any]:
-        replies = self.attempt(commands, replicate)
+        replies = self.attempt(commands)
         for reply in replies:
             if isinstance(reply, CrawlerError):
                 raise reply
+        if replicate:
+            self.replicate()
         return replies
 
-    def attempt(
-        self, commands: Sequence[Command], replicate: bool = False, epoch: int | None = None
-    ) -> list[Any]:
+    def replicate(self) -> None:
+        with self._connected():
+            for node in self._nodes:
+                node.replicate()
+
+    def attempt(self, commands: Sequence[Command], epoch: int | None = None) -> list[Any]:
         """One round trip. A command that Redis refuses has its error in place of a reply."""
         with self._connected():
             if epoch is not None and epoch != self.epoch:
@@ -119,9 +127,6 @@ class Connection:
             for node, indexes in by_node.items():
                 for index in indexes:
                     replies[index] = node.read()
-            if replicate:
-                for node in by_node:
-                    node.replicate()
             return replies
 
     def scan(self, pattern: str) -> Iterator[list[str]]:

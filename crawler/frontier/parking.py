@@ -21,8 +21,8 @@ class Parking:
         partition = self._crawl.keys.partition(host)
         return script("judge", partition, host, label, pattern, marks, needed)
 
-    def spend(self, seed: str, key: bytes, budget: int) -> Command:
-        return script("spend", self._crawl.key(f"budget:{seed}"), key[:8], budget)
+    def spend(self, seed: str, key: bytes) -> Command:
+        return script("spend", self._crawl.keys.crawl, seed, key[:8])
 
     def summary(self) -> list[Parked]:
         prefixes = self._crawl.keys.partitions

@@ -66,7 +66,7 @@ class Lease:
 
     def requeue(self, wait: float = 0) -> News:
         self.entry.fresh = False
-        return "requeue", self.id, self.entry.encode(), _ms(wait)
+        return "requeue", self.id, self.entry.encode(), _ms(wait), str(self.rank)
 
     def overspend(self) -> News:
         """The seed has used up `max_pages`: park this entry, and its like from now on."""

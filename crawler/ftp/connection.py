@@ -12,7 +12,9 @@ from typing import Literal
 
 from crawler.errors import FetchError, TooManyConnections, Transient
 
-_CROWDED = re.compile(r"too many|maximum|limit|connections|users|try (again )?later", re.I)
+_CROWDED = re.compile(r"too many|maximum|limit|connections|sessions?\b|more than|try again", re.I)
+_WRONG_LOGIN = re.compile(r"incorrect|invalid|authentication failed|attempts", re.I)
+_FORBIDDEN = re.compile(r"permission|denied|in use|being used", re.I)
 _CHUNK_BYTES = 256 * 1024
 
 
@@ -20,7 +22,8 @@ class Refused(FetchError):
     """The server said no, for good. The connection is still in step."""
 
     def __init__(self, reply: object) -> None:
-        super().__init__(f"FTP {reply}", 404 if str(reply).startswith("550") else 503)
+        status = 403 if _FORBIDDEN.search(str(reply)) else 404
+        super().__init__(f"FTP {reply}", status if str(reply).startswith("550") else 503)
 
 
 class LoginRefused(FetchError):
@@ -47,7 +50,8 @@ class Connection(ftplib.FTP_TLS):
         self.has_mlsd = False
         self._data: socket.socket | None = None
 
-    def open(self, address: str) -> None:
+    def open(self, address: str, has_worked: bool) -> None:
+        """If the account `has_worked`, a 530 in any language is taken for a connection limit."""
         account = self.account
         # `host` is what the certificate must name; `address` is what the caller has checked.
         self.host = account.host
@@ -67,7 +71,8 @@ class Connection(ftplib.FTP_TLS):
             self.login(user, password, secure=False)
         except (ftplib.error_perm, ftplib.error_temp) as reply:
             text = str(reply).replace(account.password or "\0", "***")
-            if text.startswith("421") or (text.startswith("530") and _CROWDED.search(text)):
+            is_limit = (has_worked or _CROWDED.search(text)) and not _WRONG_LOGIN.search(text)
+            if text.startswith("421") or (text.startswith("530") and is_limit):
                 raise TooManyConnections(f"FTP {text}") from None
             if text.startswith("4"):
                 raise Transient(f"FTP {text}") from None

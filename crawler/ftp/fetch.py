@@ -5,7 +5,7 @@ import re
 import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from crawler.errors import FetchError, TooManyConnections, Transient
 from crawler.ftp import listing
@@ -28,7 +28,7 @@ class Directory(NamedTuple):
 class File(NamedTuple):
     size: int | None
     modified: str | None
-    unchanged: bool = False
+    outcome: Literal["downloaded", "described", "unchanged"] = "described"
 
 
 @dataclass
@@ -43,6 +43,7 @@ class Fetch:
     listed: File = File(None, None)  # noqa: RUF009
     listed_exactly: bool = False
     known: File | None = None  # Not downloaded if it is still like this.
+    max_size: int | None = None  # A larger file is only described.
     wants_lineage: bool = False
     _connection: Connection | None = field(default=None, init=False)
     _cancelled: bool = field(default=False, init=False)
@@ -147,8 +148,8 @@ class Fetch:
         if size is None or self.known:
             size = _size(connection, name)
         if self.known and modified and (size, modified) == self.known[:2]:
-            return File(size, modified, unchanged=True)
-        if self.sink is None:
+            return File(size, modified, "unchanged")
+        if self.sink is None or (self.max_size is not None and (size or 0) > self.max_size):
             if size is None:
                 raise Refused("550 the server gives no size for it")
             return File(size, modified)
@@ -160,7 +161,7 @@ class Fetch:
             if self.sink.size != now:
                 raise Transient(f"got {self.sink.size} of {size if now is None else now} bytes")
             modified = listing.timestamp(connection.ask(f"MDTM {name}") or "") or modified
-        return File(self.sink.size, modified)
+        return File(self.sink.size, modified, "downloaded")
 
     @staticmethod
     def _download(connection: Connection, name: str, sink: Sink, modified: str | None) -> None:

@@ -47,8 +47,12 @@ def parse(data: bytes, mlsd: bool) -> Listing:
         except ValueError:
             listing.unparsed.append(line)
             continue
-        if entry and entry.name not in (b".", b"..") and b"/" not in entry.name:
-            listing.entries.append(entry)
+        if not entry or (name := entry.name.removesuffix(b"/")) in (b"", b".", b".."):
+            continue
+        if b"/" in name:
+            listing.unparsed.append(line)  # It could name anything on the server.
+        else:
+            listing.entries.append(entry._replace(name=name))
     return listing
 
 

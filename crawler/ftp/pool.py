@@ -18,6 +18,7 @@ class Pool:
         self._tls_context = cache(tls_context)  # Loading the certificates takes a while.
         self._lock = threading.Lock()
         self._idle: dict[Account, list[tuple[float, Connection]]] = {}
+        self._working: Recent[Account, bool] = Recent(1000)
         self._refusals: Recent[Account, tuple[float, str]] = Recent(1000)
 
     def take(self, account: Account, timeout: float) -> Connection:
@@ -33,7 +34,8 @@ class Pool:
         if time.monotonic() < until:
             raise LoginRefused(cause, 401)
         try:
-            connection.open(address)
+            connection.open(address, bool(self._working.get(connection.account)))
+            self._working[connection.account] = True
         except LoginRefused as refusal:
             self._refusals[connection.account] = time.monotonic() + _REFUSAL_SECONDS, str(refusal)
             raise

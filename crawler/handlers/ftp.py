@@ -54,6 +54,7 @@ class FTPHandler(FTPDownloadHandler):
             status = 503 if isinstance(error, Transient | HostBusy) else error.status
             if status is None:
                 raise
+            status = 404 if status == 403 else status
             return Response(request.url, status=status, body=str(error).encode())
         if isinstance(result, Directory):
             return _index_page(request, result)

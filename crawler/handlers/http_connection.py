@@ -30,7 +30,7 @@ class HttpConnection(asyncio.Protocol):
     def __init__(self) -> None:
         self.reusable = False
         self._pending: asyncio.Future[Answer] | None = None
-        self._parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        self._parser = httptools.HttpResponseParser(self)
         # Dangerous for a proxy, which must agree with the next one. A crawler reads as browsers do.
         self._parser.set_dangerous_leniencies(
             lenient_headers=True,

@@ -1,1 +1,1 @@
-"""Downloader middlewares of the `sites` spider, in the order that a request meets them."""
+"""Scrapy middlewares: those of `sites`, and in `projects` those of the add-on."""

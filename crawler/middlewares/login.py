@@ -1,5 +1,7 @@
 """Form login: once for all workers, and again when the site has ended the session."""
 
+import re
+
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
@@ -15,6 +17,7 @@ from crawler.worker.health import describe_status
 from crawler.worker.visit import Visit
 
 _REDIRECTS = 10
+_RETURN = re.compile(r"=(/|%2f|http)|next|return|redirect|back|login|expired|timeout", re.I)
 # A refused password is not tried again for this long, unless the seed changes or `retry` runs.
 _REFUSAL_SECONDS = 3600
 
@@ -95,8 +98,9 @@ def _page(response: Response) -> Page:
 
 
 def _is_login_url(url: str, seed: Seed) -> bool:
-    """The login page, perhaps with more parameters, such as where to go next."""
-    return f"{url.replace('?', '&')}&".startswith(f"{str(seed.login_url).replace('?', '&')}&")
+    """The login page, perhaps with a parameter that says where to go next."""
+    login, here = (f"{address}&".replace("?", "&") for address in (seed.login_url, url))
+    return here == login or (here.startswith(login) and bool(_RETURN.search(here, len(login))))
 
 
 def _turns_away(response: Response, seed: Seed) -> bool:

@@ -48,9 +48,9 @@ class SeedMiddleware(VisitMiddleware):
         return plan
 
     async def _spend_budget(self, visit: Visit, plan: Plan) -> None:
-        entry, budget = visit.lease.entry, plan.seed.max_pages
-        if budget and "known" not in entry.extra:
-            spend = Parking(self.worker.crawl).spend(entry.seed, entry.key, budget)
+        entry = visit.lease.entry
+        if plan.seed.max_pages and "known" not in entry.extra:
+            spend = Parking(self.worker.crawl).spend(entry.seed, entry.key)
             if not await self.worker.pump.ask(spend):
                 visit.outcome = "overspend"
                 raise Postponed("max_pages is used up")
@@ -70,6 +70,7 @@ def _sign_ftp(request: Request, seed: Seed) -> None:
         options["ftp_tls"] = seed.ftp_tls
         options["ftp_user"] = seed.ftp_user and reveal(seed.ftp_user)
         options["ftp_password"] = seed.ftp_password and reveal(seed.ftp_password)
+    request.meta["ftp_fetch"]["max_size"] = seed.max_size  # A listing gives none for a link.
     if not seed.download:
         request.meta["ftp_fetch"]["sink"] = None
     request.meta.update({name: value for name, value in options.items() if value is not None})

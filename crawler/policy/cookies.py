@@ -13,10 +13,10 @@ class Jar(CookieJar):
         strict = DefaultCookiePolicy.DomainStrictNonDomain
         super().__init__(DefaultCookiePolicy(strict_ns_domain=strict))
         for text in saved:
-            self.set_cookie(Cookie(**json.loads(text), rest={}))
+            self.set_cookie(load_cookie(text))
 
     def saved(self) -> dict[str, str]:
-        return dict(map(_save, self))
+        return dict(map(save_cookie, self))
 
     def changes_since(self, before: dict[str, str]) -> dict[str, str | None]:
         """None stands for a cookie that has been deleted."""
@@ -28,7 +28,7 @@ class Jar(CookieJar):
         name = urls.hostname(url)
         is_other_port = name == urls.hostname(own_url)
         return dict(
-            _save(cookie)
+            save_cookie(cookie)
             for cookie in self
             if is_other_port
             or (
@@ -40,6 +40,10 @@ class Jar(CookieJar):
         )
 
 
-def _save(cookie: Cookie) -> tuple[str, str]:
+def load_cookie(text: str | bytes) -> Cookie:
+    return Cookie(**json.loads(text), rest={})
+
+
+def save_cookie(cookie: Cookie) -> tuple[str, str]:
     fields = {name: value for name, value in vars(cookie).items() if name != "_rest"}
     return f"{cookie.domain} {cookie.path} {cookie.name}", json.dumps(fields)

@@ -56,9 +56,9 @@ class LinkRules:
         seed, url = self._seed, link.url
         # Directories and sitemaps only lead to what `allow` asks for.
         is_way = "sitemap" in link.extra or (urls.is_ftp(url) and _may_be_directory(link))
-        if self._allow and not is_way and not _matches_url(self._allow, url):
+        if self._allow and not is_way and not self._matches(self._allow, url):
             return "allow"
-        if self._deny and _matches_url(self._deny, url):
+        if self._deny and self._matches(self._deny, url):
             return "deny"
         if seed.allow_domains and not _from_domains(url, seed.allow_domains):
             return "allow_domains"
@@ -67,6 +67,13 @@ class LinkRules:
         if not is_way and url.partition("?")[0].lower().endswith(self._extensions):
             return "deny_extensions"
         return None
+
+    def _matches(self, patterns: list[re.Pattern[str]], url: str) -> bool:
+        # A pattern with Chinese or Russian letters can only be meant for the readable form.
+        encoding = self._seed.ftp_encoding or "utf-8"
+        return any(
+            p.search(url if p.pattern.isascii() else unquote(url, encoding)) for p in patterns
+        )
 
     def _ftp_refusal(self, link: Entry) -> str | None:
         if not urls.is_ftp(link.url):
@@ -93,14 +100,9 @@ def _may_be_directory(link: Entry) -> bool:
     return file_type == "dir" or (file_type is None and not has_extension)
 
 
-def _matches_url(patterns: list[re.Pattern[str]], url: str) -> bool:
-    # A pattern with Chinese or Russian letters can only be meant for the readable form.
-    return any(p.search(url if p.pattern.isascii() else unquote(url)) for p in patterns)
-
-
 def _from_domains(url: str, domains: Iterable[str]) -> bool:
     netloc = f".{urls.split(url)[1]}"
-    return any(netloc.endswith(f".{domain.lower()}") for domain in domains)
+    return any(netloc.endswith(f".{urls.ascii_host(domain)}") for domain in domains)
 
 
 def _matches_name(patterns: Iterable[str], name: str) -> bool:

@@ -5,12 +5,13 @@ URL. So those are left out, and what remains is boiled down to a few 4-byte mark
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 from zlib import crc32
 
 from crawler import urls
+from crawler.items import Link
 from crawler.recent import Recent
 
 _MARKS = 12
@@ -58,12 +59,17 @@ class Novelty:
         self._lines: Recent[int, bool] = Recent(50_000)
 
     def evidence(
-        self, url: str, text: str, new_links: Iterable[str], link_patterns: Iterable[str]
+        self, url: str, text: str, new_links: Sequence[Link], link_patterns: Iterable[str]
     ) -> Evidence:
         own = unquote_plus(url).lower()
-        features = self._text_features(urls.host(url), text, set(_WORD.findall(own)))
+        host, own_words = urls.host(url), set(_WORD.findall(own))
+        features = self._text_features(host, text, own_words)
+        if not features:
+            # A list of headlines is all links, and those are not part of a page's main text.
+            labels = "\n".join(link.text for link in new_links[:200])
+            features, text = self._text_features(host, labels, own_words), f"{labels}\n{text}"
         # Every document is an addition, and so is a new kind of link.
-        features.update(filter(_DOCUMENT.search, new_links))
+        features.update(link.url for link in new_links if _DOCUMENT.search(link.url))
         has_news = bool(features)
         features.update(link_patterns)
         if has_news:

@@ -53,12 +53,12 @@ class FtpReader:
         result: Directory | File = response.meta["ftp_result"]
         if isinstance(result, Directory):
             return self._read_directory(visit, result)
-        if result.unchanged:
+        if result.outcome == "unchanged":
             return make_record(visit, UNCHANGED, 304)
-        encoding, sink = plan_of(visit).seed.ftp_encoding, response.meta["ftp_fetch"]["sink"]
-        name = urls.file_name(response.url, encoding or "utf-8")
+        sink = response.meta["ftp_fetch"]["sink"] if result.outcome == "downloaded" else None
+        name = urls.file_name(response.url, plan_of(visit).seed.ftp_encoding or "utf-8")
         record = make_record(
-            *(visit, "file", 200, response),
+            *(visit, "file", 200, sink and response),
             name=name,
             content=None,
             content_type=None if sink else mimetypes.guess_type(name)[0],
@@ -68,7 +68,8 @@ class FtpReader:
             path=None,
             error=None,
         )
-        record.known = {"size": result.size or 0, "modified": result.modified}
+        if sink:  # Without its bytes, a recrawl with `download` on must not call it unchanged.
+            record.known = {"size": result.size or 0, "modified": result.modified}
         return record
 
     def _read_directory(self, visit: Visit, directory: Directory) -> Record:

@@ -50,7 +50,7 @@ class Follower:
                 if plan.seed.traps and urls.host(entry.url) == host:
                     patterns.add(own := traps.pattern(entry.url))
                     entry.pattern, entry.source = traps.label(own), label
-                new_links.append(entry.url)
+                new_links.append(link)
                 self._queue(
                     visit, entry, plan.ranking.rank(entry.url, link.text, entry.depth, relevance)
                 )

@@ -1,5 +1,6 @@
 """The record of a visit."""
 
+import re
 from typing import Any
 
 from scrapy.http import Response
@@ -8,6 +9,8 @@ from crawler import urls
 from crawler.items import Record, iso_time
 from crawler.spiders.plan import Plan
 from crawler.worker.visit import Visit
+
+_SECRET_FIELD = re.compile(r"((?:pass|pwd|secret|token|key(?!word))[^=&]*=)[^&]*", re.I)
 
 
 def make_record(
@@ -24,7 +27,7 @@ def make_record(
         **fields,
     )
     if "body" in entry.extra:
-        record["form"] = entry.extra["body"]
+        record["form"] = _SECRET_FIELD.sub(r"\1***", entry.extra["body"])
     if visit.plan and visit.plan.seed.ftp_encoding and urls.is_ftp(entry.url):
         record["encoding"] = visit.plan.seed.ftp_encoding
     record.entry, record.time = entry, time

@@ -148,8 +148,7 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
         self, visit: Visit, error: FetchError, response: Response | None = None
     ) -> Record | None:
         if isinstance(error, HostBusy):
-            # Others go first, in case the trouble is with this one URL.
-            visit.postpone(visit.pause + 1.5)
+            visit.postpone(visit.pause or 0.5)
             return None
         retries = self._worker.config.retry_times
         retries = _RETRIES_AFTER_LOGOUT if isinstance(error, LoggedOut) else retries

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from email.message import EmailMessage
 from email.utils import parsedate_to_datetime
 from hashlib import sha256
 from typing import Any
@@ -15,6 +14,7 @@ from crawler.entries import Entry, Known
 from crawler.errors import FetchError, HostBusy, Transient
 from crawler.extract import forms
 from crawler.extract.html import MAX_PAGE_BYTES, Page, is_html
+from crawler.extract.names import download_name
 from crawler.extract.selected import SelectedLinks
 from crawler.extract.sitemaps import read_sitemap
 from crawler.items import UNCHANGED, Link, Record, iso_time
@@ -72,7 +72,8 @@ class WebReader:
         body, content_type = response.body, _header(response, b"Content-Type")
         media_type = content_type.partition(";")[0].strip().lower()
         may_list_urls = entry.depth == 0 or "sitemap" in entry.extra
-        if is_html(media_type, body) and len(body) <= MAX_PAGE_BYTES:
+        is_download = _header(response, b"Content-Disposition").lower().startswith("attachment")
+        if is_html(media_type, body) and len(body) <= MAX_PAGE_BYTES and not is_download:
             page = Page(entry.url, body, content_type)
             kind_name, fields = "page", self._read_page(visit, response, page)
             # Sitemaps and feeds are often served as HTML.
@@ -98,10 +99,17 @@ class WebReader:
         elif "nofollow" in asked:
             self._follower.refuse("nofollow", len(links))
         else:
+            self._follow_a_seed_that_has_moved(visit, page)
             wanted = self._select(visit, page, links)
             self._follower.follow_page(visit, wanted, f"{page.title}\n{text}")
         content = None if "noindex" in asked else text
         return {"title": page.title, "content": content, **link_fields(page.url, links)}
+
+    def _follow_a_seed_that_has_moved(self, visit: Visit, page: Page) -> None:
+        entry = visit.lease.entry
+        target = entry.depth == 0 and page.refresh_target()
+        if target and not plan_of(visit).rules.covers(target, entry.extra.get("home")):
+            self._follower.redirect(visit, target)
 
     def _select(self, visit: Visit, page: Page, links: list[Link]) -> list[Link]:
         seed = plan_of(visit).seed
@@ -165,11 +173,7 @@ def _validators(response: Response) -> Known:
 
 
 def _file_fields(response: Response) -> dict[str, Any]:
-    name = None
-    if disposition := _header(response, b"Content-Disposition"):
-        message = EmailMessage()
-        message["Content-Disposition"] = disposition
-        name = message.get_filename()
+    name = download_name(response.headers.get(b"Content-Disposition") or b"", response.url)
     try:
         modified = iso_time(parsedate_to_datetime(_header(response, b"Last-Modified")).timestamp())
     except (ValueError, OverflowError):

@@ -3,17 +3,16 @@
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from crawler import settings as defaults
-from crawler.addon import Addon
+from crawler.addon import change_base, use_frontier
 
 _STOCK = "scrapy.downloadermiddlewares"
-# These change Scrapy's base tables, so a project's own tables still have the last word.
 _TABLES: dict[str, dict[str, int | str | None]] = {
-    "DOWNLOAD_HANDLERS_BASE": {
+    "DOWNLOAD_HANDLERS": {
         **dict.fromkeys(("http", "https"), "crawler.handlers.http.HTTPHandler"),
         # No page may lead the crawler to its own disk.
         **dict.fromkeys(("file", "data", "s3")),
     },
-    "DOWNLOADER_MIDDLEWARES_BASE": {
+    "DOWNLOADER_MIDDLEWARES": {
         "crawler.middlewares.seed.SeedMiddleware": 50,
         "crawler.middlewares.robots.RobotsMiddleware": 100,
         "crawler.middlewares.cookies.CookiesMiddleware": 700,
@@ -29,14 +28,14 @@ _TABLES: dict[str, dict[str, int | str | None]] = {
         f"{_STOCK}.stats.DownloaderStats": None,
     },
     # Links go to the frontier directly, so there are no requests for these to work on.
-    "SPIDER_MIDDLEWARES_BASE": {
+    "SPIDER_MIDDLEWARES": {
         "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,
         "scrapy.spidermiddlewares.referer.RefererMiddleware": None,
         "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware": None,
         "scrapy.spidermiddlewares.depth.DepthMiddleware": None,
         "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
     },
-    "ITEM_PIPELINES_BASE": {
+    "ITEM_PIPELINES": {
         "crawler.pipelines.WarcPipeline": 10,
         "crawler.pipelines.FilePipeline": 20,
         "crawler.pipelines.StorePipeline": 900,
@@ -50,6 +49,6 @@ def wire(settings: BaseSettings) -> None:
     # The environment is above a project's settings, and below a spider's and the command line.
     environment = defaults.from_environment(defaults.OWN | defaults.SITES)
     settings.setdict(environment, SETTINGS_PRIORITIES["project"] + 1)
-    Addon().update_settings(settings)
+    use_frontier(settings)
     for name, table in _TABLES.items():
-        settings.set(name, {**settings[name], **table}, "addon")
+        change_base(settings, name, table)

@@ -11,6 +11,8 @@ from crawler.store.database import Row
 from crawler.store.files import open_files
 from crawler.store.rows import to_record, to_row
 
+# Such a file may be read after all, once the cap is raised.
+PASSED_A_CAP = "kind = 'file' AND coalesce(error, '') LIKE '%PARSE_%'"
 _PAGE_ROWS = 100
 _WORTH_KEEPING = ("page", "file", DIRECTORY)
 _HISTORY = ("fetched_at", "status", "changed_at", "changes", "change", "last_error", "stage")
@@ -117,7 +119,8 @@ class Store:
         """What came of reading these bytes before."""
         found = self.db.query(
             "SELECT content, content_type, error FROM records "
-            "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 LIMIT 1",
+            "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 "
+            f"AND NOT ({PASSED_A_CAP}) LIMIT 1",
             sha256,
         )
         return found[0] if found else None
@@ -173,6 +176,8 @@ class Store:
 
 
 def _keeps_its_text(old: Row, new: Row) -> bool:
+    if new["kind"] == "redirect" and new["status"] in (302, 303, 307):
+        return old["kind"] in ("page", "file")  # Such as to a maintenance notice.
     if new["kind"] == "failure":
         # A directory has no text to keep, and a cut listing must show.
         return old["kind"] in ("page", "file") or (_is_gone(new) and old["kind"] == DIRECTORY)
@@ -186,6 +191,8 @@ def _is_gone(failure: Row) -> bool:
 def _noted(old: Row, new: Row) -> Row:
     """The history of a record after a fetch that brought no new text."""
     note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
+    if new["location"]:
+        note["last_error"] = f"redirects for now to {new['location']}"
     if _is_gone(new) and old["change"] != "gone":
         note |= {"status": new["status"], "change": "gone", "changed_at": new["fetched_at"]}
         note |= {"changes": old["changes"] + 1, "stage": 0}

@@ -48,7 +48,11 @@ def to_row(item: Mapping[str, Any]) -> Row:
         if isinstance(value, str):
             row[name] = storable(value)
     # A page's bytes may change with every advert, and its text is what was asked for.
-    what = ("title", "content", "links") if kind == "page" else ("sha256", "location", "extra")
+    what = (
+        ("title", "content", "links")
+        if kind == "page"
+        else ("sha256", "location", "extra", "error")
+    )
     what_else = (kind, row["size"], row["modified"]) if not row["sha256"] else (kind,)
     text = "\0".join(map(str, (*what_else, *(row[name] for name in what))))
     row["digest"] = blake2b(text.encode(errors="replace"), digest_size=16).digest()

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from crawler import terms
+from crawler import terms, urls
 from crawler.errors import CrawlerError
 from crawler.store.database import storable
 from crawler.store.index import MAX_CHARACTERS, Phrase, index_of
@@ -50,7 +50,7 @@ def _filters(crawl: str, host: str, kind: str, type_: str) -> tuple[str, list[An
     tests, values = ["crawl = ?"], [crawl]
     if host:
         name = host.lower().rpartition("://")[2].partition("/")[0]
-        name = re.sub(r":\d+$", "", name)
+        name = urls.ascii_host(re.sub(r":\d+$", "", name))
         tests += ["(host = ? OR host LIKE ?)"]
         values += [name, f"%.{name}"]
     if kind:

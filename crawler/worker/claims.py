@@ -5,6 +5,7 @@ from collections import deque
 
 # How often a partition is looked at when nothing is known to be due in it.
 POLL_SECONDS = 0.25
+_LEASES_PER_CALL = 8
 
 
 class Claims:
@@ -21,7 +22,8 @@ class Claims:
         """Leases to ask of each partition. Asking for none shows when it will have some."""
         if want <= 0:
             return {}
-        due = [partition for partition in self._turn if self._due[partition] <= now][:want]
+        due = [partition for partition in self._turn if self._due[partition] <= now]
+        del due[math.ceil(want / _LEASES_PER_CALL) :]
         for partition in due:
             self._turn.remove(partition)
             self._turn.append(partition)

@@ -18,6 +18,8 @@ from crawler.worker.visit import Visit
 if TYPE_CHECKING:
     from crawler.worker.worker import Worker
 
+_MOST_SUBSTITUTES = 10
+
 
 def in_progress(crawler: Crawler) -> Container[Request]:
     """No signal says that a request is finished. It is once its last item has left this set."""
@@ -54,13 +56,27 @@ class Downloader(downloader.Downloader):
         try:
             if visit.doom:
                 raise FetchError(visit.doom)
-            return await self.middleware.download_async(self._enqueue_request, request)
+            result = await self.middleware.download_async(self._enqueue_request, request)
+            if isinstance(result, Request) and visit.lease.entry.seed:
+                return await self._fetch_substitutes(result, visit)
+            return result
         except asyncio.CancelledError:
             raise Postponed("the worker is stopping") from None
         finally:
             visit.download = None
             self.active.remove(request)
             worker.pump.release(visit)
+
+    async def _fetch_substitutes(self, request: Request, visit: Visit) -> Response:
+        """A project's middleware wants another try. In the queue, it would lose its seed."""
+        for _ in range(_MOST_SUBSTITUTES):
+            await asyncio.sleep(max(visit.pace.delay, visit.pause))
+            request.meta["aside"] = visit
+            result = await self.middleware.download_async(self._enqueue_request, request)
+            if isinstance(result, Response):
+                return result
+            request = result
+        raise FetchError("a downloader middleware keeps asking for another request")
 
     async def _enqueue_request(self, request: Request) -> Response:
         visit = self.worker and self.worker.visit_of(request)

@@ -46,7 +46,11 @@ def _seconds_until(date: str) -> float:
 
 def note_response(visit: Visit, response: Response) -> None:
     visit.health = "well"
-    if response.status >= 400 and not urls.is_ftp(response.url):
+    if (
+        response.status >= 400
+        and response.status not in (404, 410)
+        and not urls.is_ftp(response.url)
+    ):
         visit.pause = retry_after(response)
         if visit.pause or response.status in (429, 503):
             visit.health, visit.cause = "ill", describe_status(response.status)

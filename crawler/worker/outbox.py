@@ -25,10 +25,12 @@ class Outbox:
     def post(self, command: Command, reply: asyncio.Future[Any] | None = None) -> None:
         self._letters.append((command, reply))
 
-    def take(self) -> list[Letter]:
-        # Admissions go last: whoever claims them must find the cookies that were set before.
-        letters = self._letters + [(call, None) for call in self._queues.admit(self._admissions)]
-        self._letters, self._admissions = [], []
+    def take(self, with_admissions: bool) -> list[Letter]:
+        letters, self._letters = self._letters, []
+        if with_admissions:
+            # They go last: whoever claims them must find the cookies that were set before.
+            letters += [(call, None) for call in self._queues.admit(self._admissions)]
+            self._admissions = []
         return letters
 
     def put_back(self, letters: list[Letter]) -> None:

@@ -6,6 +6,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from scrapy import Item, Request, Spider
@@ -38,6 +39,8 @@ def _pack(value: Any, where: str) -> Any:
     kind = type(value)
     if value is None or kind in (str, int, float, bool):
         return value
+    if isinstance(value, str) and not isinstance(value, Enum):
+        return str(value)  # Such as lxml's own strings, which CrawlSpider puts into meta.
     if kind is list:
         return [_pack(element, where) for element in value]
     if kind in (tuple, set, frozenset):

@@ -28,6 +28,7 @@ from crawler.worker.visit import Visit
 _MOST_HELD = 512
 # New links wait this long for a download's end, with which they can share a round trip.
 _LINGER_SECONDS = 0.01
+_GATHER_SECONDS = 0.1
 
 
 class Client(Protocol):
@@ -63,7 +64,8 @@ class Pump:
         self._ending: list[Visit] = []
         self._landings: list[asyncio.Future[None]] = []
 
-        self._renew_at = 0.0
+        self._renew_at = self._flush_at = 0.0
+        self._is_hungry = True
         self._in_flight = 0  # Letters.
         self._alarm: asyncio.TimerHandle | None = None
         self._awake = asyncio.Event()
@@ -75,7 +77,10 @@ class Pump:
     def admit(self, admission: Admission) -> None:
         self._outbox.admit(admission)
         self.admissions += 1
-        self._hurry(_LINGER_SECONDS if self.on_hosts else 0)
+        self._hurry(self._link_patience() if self.on_hosts else 0)
+
+    def _link_patience(self) -> float:
+        return _LINGER_SECONDS if self._is_hungry else _GATHER_SECONDS
 
     def tell(self, *commands: Command) -> None:
         for command in commands:
@@ -141,6 +146,8 @@ class Pump:
             self._client.troubles.clear(self)
             soonest = self._claims.next_time() if self._want() > 0 else math.inf
             self._hurry(min(soonest - time.monotonic(), POLL_SECONDS))
+            if self._outbox:
+                self._hurry(self._link_patience())
             if self._ending or self._finished:
                 self._hurry(POLL_SECONDS if self.on_hosts else _LINGER_SECONDS)
             await self._awake.wait()
@@ -173,8 +180,13 @@ class Pump:
             self.give_back(self.ready.popleft())
 
         # Lists grow while the round trip is under way, so each is cut only by what was sent.
-        released, ending, finished = self._released[:], self._ending[:], self._finished[:]
-        landings, letters, now = self._landings[:], self._outbox.take(), time.monotonic()
+        released, ending, now = self._released[:], self._ending[:], time.monotonic()
+        # With work enough, links gather for a while: a script call costs more than a link.
+        whole = self._is_hungry or not self.on_hosts or self._landings or now >= self._flush_at
+        if whole:
+            self._flush_at = now + _GATHER_SECONDS
+        finished, landings = (self._finished[:], self._landings[:]) if whole else ([], [])
+        letters = self._outbox.take(with_admissions=bool(whole))
         renewed = list(self.held.values()) if now >= self._renew_at else []
         news = _by_partition(
             (released, Visit.release), (renewed, lambda v: v.lease.renew()), (ending, Visit.end)
@@ -191,13 +203,13 @@ class Pump:
         commands += self._claim_commands(wanted)
         self._in_flight = len(letters)
         try:
-            replies = await self._send(commands, replicate=bool(letters))
+            replies, lag = await self._send(commands)
         except BaseException:
             self._outbox.put_back(letters)
             raise
         finally:
             self._in_flight = 0
-        refusal = self._outbox.deliver(letters, replies)
+        refusal = self._outbox.deliver(letters, replies) or lag
         for reply in replies[len(letters) :]:
             if isinstance(reply, CrawlerError):
                 raise reply
@@ -214,6 +226,7 @@ class Pump:
             self._claims.learn(partition, wait, time.monotonic())
             for lease in leases:
                 self._accept(lease, now)
+        self._is_hungry = self._want() > 0 and self._claims.next_time() > time.monotonic()
         if self.ready:
             self._client.wake()
         if refusal:
@@ -234,15 +247,24 @@ class Pump:
             for partition, want in wanted.items()
         ]
 
-    async def _send(self, commands: list[Command], replicate: bool) -> list[Any]:
-        if not commands and not self._client.troubles.first:
-            return []
-        attempt = partial(self._crawl.redis.attempt, commands, replicate, self.epoch)
-        loop = asyncio.get_running_loop()
+    async def _send(self, commands: list[Command]) -> tuple[list[Any], CrawlerError | None]:
+        """The replies, and why the replicas may lack what was written."""
+        redis, confirm = self._crawl.redis, bool(self._finished or self._landings)
+
+        def send() -> tuple[list[Any], CrawlerError | None]:
+            replies = redis.attempt(commands, self.epoch)
+            try:
+                if confirm:
+                    redis.replicate()
+            except CrawlerError as error:
+                return replies, error
+            return replies, None
+
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._client.redis_thread)
         try:
-            return await loop.run_in_executor(self._client.redis_thread, attempt)
+            return await in_thread(send)
         except Restarted:
-            await loop.run_in_executor(self._client.redis_thread, self._crawl.open)
+            await in_thread(self._crawl.open)
             self.start_over()
             raise
 

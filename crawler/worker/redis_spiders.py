@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from scrapy import Request
+from scrapy import Request, signals
 
 from crawler.worker import intake
 from crawler.worker.worker import Worker
@@ -27,7 +27,12 @@ def adopt(spider: Any, worker: Worker) -> None:
 
     spider.fetch_data = lambda key, most: []
     spider.count_size = lambda key: 0
-    worker.keep_running(intake.take_seeds(worker, getattr(spider, "plant_seeds", plant)))
+
+    def begin() -> None:
+        worker.keep_running(intake.take_seeds(worker, getattr(spider, "plant_seeds", plant)))
+
+    # Not before: `make_request_from_data` may need what is set up when the spider opens.
+    spider.crawler.signals.connect(begin, signals.engine_started, weak=False)
 
 
 def note_busy(spider: Any) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # A URL whose lease has expired this often may be what kills its workers.
 _SUSPECT_EXPIRIES = 2
 _FATAL_EXPIRIES = 4
+_LAST = 1_000_000
 _LONGEST_BACKOFF_SECONDS = 8
 
 
@@ -55,6 +56,9 @@ class Visit:
 
     def postpone(self, wait: float = 0) -> None:
         self.outcome, self.wait = "requeue", wait
+        if self.health == "ill":
+            # The trouble may be with this one URL, so the host is judged by its others first.
+            self.lease.rank = _LAST
 
     def spend_attempt(self, retries: int) -> bool:
         """Queue it again, after a back-off. False if it has had all its retries."""

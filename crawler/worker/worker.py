@@ -174,5 +174,5 @@ class Worker:
     def _crashed(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and not self.is_stopping():
             logger.critical("The worker has failed", exc_info=task.exception())
-            closing = self._crawler.engine.close_spider_async(reason="worker_error")
-            self._closing = asyncio.ensure_future(closing)
+            # Half a worker would hold leases for good. A dead one's run out, and it is restarted.
+            os._exit(1)

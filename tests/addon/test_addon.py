@@ -50,7 +50,8 @@ def test_a_spider_runs_unchanged_on_three_workers_and_survives_a_kill(project, s
     assert {item["url"] for item in items(project)} == {f"{site.url}/{n}" for n in range(200)}
     assert all(item.get("tag") == "tagged" for item in items(project)) == name.endswith("rules")
     assert site.fetched.count("/0") <= 3  # As a start request, as a link, and after the kill.
-    assert_clean(others[0].log + others[1].log)
+    assert_clean(logs := others[0].log + others[1].log)
+    assert "Cannot serialise" not in logs
 
 
 def test_every_part_of_a_request_survives_the_queue(project, serve):
@@ -98,6 +99,20 @@ def test_scrapy_redis_seeds_settings_and_pipeline(project, serve, redis_server, 
         {"method": "POST", "body": "q=x", "n": 1}
     ]
     assert worker.log.count("Rejected the seed") == 2
+
+
+def test_a_session_is_shared_by_a_projects_workers(project, serve):
+    tree = tree_of_pages(60)
+    site = serve(
+        lambda hit: tree(hit) or Reply(page("/0"), headers={"Set-Cookie": "s=7"}), latency=0.03
+    )
+    project.settings["START"] = f"{site.url}/login"
+    project.frontier.switch("paused", True)
+    workers = [project.spider("plain") for _ in range(2)]
+    wait_for(lambda: len(project.frontier.pulse().workers) == 2)
+    project.frontier.switch("paused", False)
+    assert [worker.wait() for worker in workers] == [0, 0]
+    assert [hit.headers["Cookie"] for hit in site.hits] == [None] + ["s=7"] * 60
 
 
 def test_persist_and_flush_on_start(project, serve):

@@ -77,7 +77,7 @@ def test_a_bad_line_in_a_seed_list_costs_only_itself(crawl, serve):
     ("toml", "cause"),
     [
         (
-            '[[seeds]]\nurl = "http://localhost/"\n[[seeds]]\nurl = "http://localhost/b"\nalow = "x"',
+            '[[seeds]]\nurl = "localhost"\n[[seeds]]\nurl = "localhost/b"\nalow = "x"',
             "seed 2: unknown option 'alow'; the nearest is 'allow'",
         ),
         ('[defaults]\ndeny = ["("]', "deny: bad regular expression"),

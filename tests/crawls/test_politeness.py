@@ -47,6 +47,13 @@ def test_retry_after_pauses_the_host_for_everyone_and_spends_no_attempt(crawl, s
     assert min(gaps(site)[2:5]) >= 0.99
 
 
+def test_a_few_urls_that_are_always_refused_do_not_fail_their_host(crawl, serve):
+    tree = tree_of_pages(40)
+    site = serve(lambda hit: Reply("", 429) if hit.path in ("/1", "/2") else tree(hit))
+    records = crawl.run(f"{site.url}/0", "--per-host", 1, "-s", "HOST_PATIENCE_SECONDS=4")
+    assert {path for path in records if records[path]["kind"] == "failure"} == {"/1", "/2"}
+
+
 def test_nothing_is_fetched_while_robots_txt_answers_503(crawl, serve):
     answers = iter([Reply("", 503)] * 2)
     site = serve({"/": page(), "/robots.txt": lambda hit: next(answers, None)})

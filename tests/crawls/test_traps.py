@@ -96,6 +96,16 @@ def test_every_item_of_a_catalogue_is_fetched(crawl, serve, items, describe):
     assert sum(path.startswith("/item") for path in records) == items
 
 
+def test_a_long_list_of_headlines_is_not_a_trap(crawl, serve):
+    def headlines(hit):
+        number = int(hit.query["page"])
+        links = [(f"/show?id={number}-{n}", prose((number, n), 4)) for n in range(3)]
+        return page(*links, *[f"/list?page={number + 1}"] * (number < 100), text="News")
+
+    site = serve({"/list": headlines, "/show": lambda hit: page(text=f"Item {hit.query['id']}")})
+    assert len(crawl.run(f"{site.url}/list?page=1")) == 400
+
+
 def test_a_long_chain_of_real_pages_is_followed_to_its_end(crawl, serve):
     words = prose("a small vocabulary", 40).split()
 

@@ -27,7 +27,8 @@ def put(files, tmp_path, data):
 
 @pytest.mark.parametrize("size", [0, 10, 20_000_000])
 def test_bytes_come_back_whole(files, tmp_path, size):
-    assert not files.has(sha256(data := b"x" * size).hexdigest())
+    data = b"x" * size
+    assert not files.has(sha256(data).hexdigest())
     digest = put(files, tmp_path, data)
     assert put(files, tmp_path, data) == digest
     assert files.has(digest)

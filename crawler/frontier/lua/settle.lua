@@ -9,6 +9,8 @@ local FIRST_PAUSE_MS, LONGEST_PAUSE_MS, CAP_MS = 1000, 60000, 60000
 local actions, lost, done = {}, {}, 0
 
 local function strike(host, claimed_at, asked_ms, cause)
+  -- Time in which no worker asked, as while the crawl was stopped, is not held against the host.
+  if claimed_at - host.next > LONGEST_PAUSE_MS then host.since = now end
   -- Fetches that were under way together failed for one reason, and count once.
   if claimed_at >= host.struck then host.strikes = host.strikes + 1 end
   local pause = asked_ms > 0 and asked_ms
@@ -59,10 +61,10 @@ function actions.ack(id)
   if end_lease(id) then done = done + 1 end
 end
 
-function actions.requeue(id, entry, wait)
+function actions.requeue(id, entry, wait, rank)
   local ticket = end_lease(id)
   if not ticket then return end
-  local rank, name = read_ticket(ticket)
+  local _, name = read_ticket(ticket)
   if wait > 0 then
     redis.call('ZADD', P .. 'retries', now + wait, id .. '\n' .. make_ticket(rank, name, entry))
   else

@@ -1,5 +1,9 @@
 #!lua
--- Count the request ARGV[1] against a budget of ARGV[2], once however often it is retried.
--- Returns 1 if it may be fetched.
-if redis.call('SCARD', KEYS[1]) < tonumber(ARGV[2]) then redis.call('SADD', KEYS[1], ARGV[1]) end
-return redis.call('SISMEMBER', KEYS[1], ARGV[1])
+-- Count the request ARGV[2] against the max_pages of the seed ARGV[1], once however often it is
+-- retried. Returns 1 if it may be fetched.
+local P, id, request = KEYS[1], ARGV[1], ARGV[2]
+-- Read here, because a worker's copy of the seed may be from before the budget was raised.
+local most = cjson.decode(redis.call('HGET', P .. 'seeds', id) or '{}').max_pages or math.huge
+local budget = P .. 'budget:' .. id
+if redis.call('SCARD', budget) < most then redis.call('SADD', budget, request) end
+return redis.call('SISMEMBER', budget, request)
