@@ -23,7 +23,7 @@ def ours(url):
         return len(crawl.records("file")) / seconds
 
 
-def stock(url):
+def stock(url, *flags):
     with measure.scratch() as folder:
         (folder / "urls").write_text("\n".join(f"{url}/{name}" for name in FILES))
         command = [
@@ -33,10 +33,17 @@ def stock(url):
             "runspider",
             measure.PEERS / "stock_ftp.py",
             "-aurls=urls",
+            *flags,
         ]
-        count, rate = subprocess.check_output(command, cwd=folder).split()
+        count, rate = subprocess.check_output(
+            command, cwd=folder, stderr=subprocess.DEVNULL
+        ).split()
         assert int(count) == len(FILES)
         return float(rate)
+
+
+def our_handler(url):
+    return stock(url, '-sDOWNLOAD_HANDLERS={"ftp": "crawler.handlers.ftp.FTPHandler"}')
 
 
 def lftp(url):

@@ -12,7 +12,7 @@ from crawler.frontier.commands import Command, script
 from crawler.frontier.crawl import Crawl
 
 # Keeps one call of a script to a few milliseconds.
-_ADMIT_BATCH = 100
+_ADMIT_BATCH = 50
 
 # `new` passes the filter. `again` is queued even if seen. `revive` is too, and it also
 # gives a host whose queue failed another chance.

@@ -1,6 +1,7 @@
 """The worker that `scrapy crawl sites` runs."""
 
 import gc
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
 from typing import Any
@@ -70,6 +71,8 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
         # By default, collections walk the imported modules and the caches many times a second.
         gc.freeze()
         gc.set_threshold(20_000)
+        # Scrapy builds two debug records for every page, only for its handler to drop them.
+        logging.getLogger("scrapy").setLevel(self.settings["LOG_LEVEL"])
         self._store = self.crawler.get_item_pipeline(StorePipeline)
         self._files = self.crawler.get_item_pipeline(FilePipeline)
         self._follower = Follower(worker, self.filter_link)

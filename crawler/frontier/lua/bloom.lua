@@ -5,6 +5,7 @@
 -- Just under a size class of Redis's allocator, and too small to block it.
 local SHARD_BITS = 65500 * 8
 
+local format = string.format
 local layers = {}
 local function load_layer(text)
   local shards, bits, hashes, capacity = string.match(text, '(%d+) (%d+) (%d+) (%d+)')
@@ -25,7 +26,7 @@ local function add_layer()
   local bits = -capacity * math.log(rate) / math.log(2) ^ 2
   local shards = math.ceil(bits / SHARD_BITS)
   local hashes = math.floor(-math.log(rate) / math.log(2) + 0.5)
-  local text = string.format('%d %d %d %d', shards, math.ceil(bits / shards), hashes, capacity)
+  local text = format('%d %d %d %d', shards, math.ceil(bits / shards), hashes, capacity)
   redis.call('RPUSH', P .. 'layers', text)
   load_layer(text)
   fill = 0
@@ -33,9 +34,9 @@ end
 
 -- Three hashes make the positions: with two, whole sequences would repeat within a shard.
 local function layer_holds(layer, shard, position, step, turn)
-  local key = layer.prefix .. shard % layer.shards
+  local key = format('%s%d', layer.prefix, shard % layer.shards)
   for _ = 1, layer.hashes do
-    if redis.call('GETBIT', key, string.format('%d', position % layer.bits)) == 0 then
+    if redis.call('GETBIT', key, format('%d', position % layer.bits)) == 0 then
       return false
     end
     position, step = position + step, step + turn
@@ -55,15 +56,20 @@ local function bloom_add(hash)
   if #layers == 0 or fill >= layers[#layers].capacity then add_layer() end
   local layer = layers[#layers]
   local shard, position, step, turn = struct.unpack('<I4I4I4I4', hash)
-  -- Touching the bit past the end makes a new shard full size at once; grown, it would double.
-  local args, count = {'SET', 'u1', layer.bits, '0'}, 4
-  for _ = 1, layer.hashes do
-    args[count + 1], args[count + 2], args[count + 4] = 'SET', 'u1', '1'
-    args[count + 3] = string.format('%d', position % layer.bits)
-    count = count + 4
+  if not layer.writes then
+    -- Touching the bit past the end makes a new shard full size at once; grown, it would double.
+    local all = {'SET', 'u1', tostring(layer.bits), '0'}
+    for i = 5, 4 * layer.hashes + 1, 4 do
+      all[i], all[i + 1], all[i + 2], all[i + 3] = 'SET', 'u1', '', '1'
+    end
+    layer.writes = all
+  end
+  local writes, bits = layer.writes, layer.bits
+  for i = 7, #writes, 4 do
+    writes[i] = format('%d', position % bits)
     position, step = position + step, step + turn
   end
-  redis.call('BITFIELD', layer.prefix .. shard % layer.shards, unpack(args, 1, count))
+  redis.call('BITFIELD', format('%s%d', layer.prefix, shard % layer.shards), unpack(writes))
   fill = fill + 1
 end
 
