@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,7 +44,7 @@ class _Pipeline:
 
 def _streamed_to(response: Response) -> Path | None:
     sink = response.meta.get("ftp_fetch", {}).get("sink")
-    return sink.path if sink else None
+    return sink.path if sink and sink.is_on_disk else None
 
 
 class WarcPipeline(_Pipeline):
@@ -70,8 +71,10 @@ class WarcPipeline(_Pipeline):
                 for value in values
             ]
             self._warc.write_response(url, date, response.status, headers, response.body)
-        elif path := _streamed_to(response):
-            self._warc.write_resource(url, date, path)
+        else:
+            path = _streamed_to(response)
+            with path.open("rb") if path else BytesIO(response.body) as payload:
+                self._warc.write_resource(url, date, payload, record["size"])
 
 
 class FilePipeline(_Pipeline):

@@ -11,6 +11,7 @@ from crawler.extract.html import is_html
 
 MAX_DOCUMENT_BYTES = 256_000_000
 _HEAD_BYTES = 8192
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _SIGNATURES = {
     rb"\s*%PDF-": "pdf",
     rb"\{\\rtf": "rtf",
@@ -43,7 +44,7 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
         return kind
     if is_html("", head):
         return "html"
-    if head and not chardet.detect(head.rstrip(b"\0") or head)["encoding"]:
+    if _CONTROL_BYTE.search(head) and not chardet.detect(head.rstrip(b"\0") or head)["encoding"]:
         # Binary. If its name promises a document, that document's parser says what is wrong.
         return extension if extension in ("pdf", "zip", *OFFICE, *_OPEN_FORMATS) else None
     if extension in ("html", "htm", "eml"):

@@ -1,29 +1,36 @@
-"""One logged-in control connection. Text is Latin-1 here, so that it stands for raw bytes."""
+"""One logged-in control connection. Text is Latin-1 here, so that it stands for raw bytes.
 
-import ftplib
+On the event loop, since ftplib's threads spent most of their time handing over the GIL.
+"""
+
+import asyncio
 import re
-import select
 import socket
 import ssl
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 from crawler.errors import FetchError, TooManyConnections, Transient
 
+T = TypeVar("T")
+Write = Callable[[bytes], Awaitable[None]]
 _CROWDED = re.compile(r"too many|maximum|limit|connections|sessions?\b|more than|try again", re.I)
 _WRONG_LOGIN = re.compile(r"incorrect|invalid|authentication failed|attempts", re.I)
 _FORBIDDEN = re.compile(r"permission|denied|in use|being used", re.I)
+_PASSIVE_PORT = re.compile(r"(?:\d+, ?){4}(\d+), ?(\d+)|\|\|\|(\d+)\|")
 _CHUNK_BYTES = 256 * 1024
+_MAX_REPLY_LINES = 1000
 
 
 class Refused(FetchError):
     """The server said no, for good. The connection is still in step."""
 
-    def __init__(self, reply: object) -> None:
-        status = 403 if _FORBIDDEN.search(str(reply)) else 404
-        super().__init__(f"FTP {reply}", status if str(reply).startswith("550") else 503)
+    def __init__(self, reply: str) -> None:
+        status = 403 if _FORBIDDEN.search(reply) else 404
+        super().__init__(f"FTP {reply}", status if reply.startswith("550") else 503)
 
 
 class LoginRefused(FetchError):
@@ -43,90 +50,161 @@ class Account:
     utf8: bool = True
 
 
-class Connection(ftplib.FTP_TLS):
-    def __init__(self, account: Account, context: ssl.SSLContext, timeout: float) -> None:
-        super().__init__(context=context, timeout=timeout, encoding="latin-1")
-        self.account = account
-        self.has_mlsd = False
-        self._data: socket.socket | None = None
+class _Resuming:
+    """Stands in for a TLS context, since asyncio has no way to name a session to reuse."""
 
-    def open(self, address: str, has_worked: bool) -> None:
+    def __init__(self, control: ssl.SSLObject) -> None:
+        self.wrap_bio = partial(control.context.wrap_bio, session=control.session)
+
+
+class Connection:
+    def __init__(self, account: Account, timeout: float) -> None:
+        self.account, self._timeout = account, timeout
+        self.has_mlsd = False
+        self._writer: asyncio.StreamWriter | None = None
+
+    async def open(self, address: str, context: ssl.SSLContext | None, has_worked: bool) -> None:
         """If the account `has_worked`, a 530 in any language is taken for a connection limit."""
         account = self.account
-        # `host` is what the certificate must name; `address` is what the caller has checked.
-        self.host = account.host
-        self.sock = socket.create_connection((address, account.port), self.timeout)
-        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.af = self.sock.family
-        if account.tls == "implicit":
-            self.sock = self.context.wrap_socket(self.sock, server_hostname=self.host)
-        self.file = self.sock.makefile("r", encoding=self.encoding)
+        tls: Any = {"ssl": context, "server_hostname": account.host}
+        connecting = asyncio.open_connection(
+            address, account.port, **tls if account.tls == "implicit" else {}
+        )
+        self._reader, self._writer = await self._in_time(connecting)
+        self._family = self._writer.get_extra_info("socket").family
         try:
-            self.getresp()
-            if account.tls == "explicit":
-                self.auth()
+            await self._reply()
+            if context and account.tls == "explicit":
+                await self.command("AUTH TLS")
+                await self._in_time(self._writer.start_tls(context, server_hostname=account.host))
             user, password = (
                 t.encode().decode("latin-1") for t in (account.user, account.password)
             )
-            self.login(user, password, secure=False)
-        except (ftplib.error_perm, ftplib.error_temp) as reply:
-            text = str(reply).replace(account.password or "\0", "***")
+            if (await self.command(f"USER {user}")).startswith("3"):
+                await self.command(f"PASS {password}")
+        except Refused as refusal:
+            text = str(refusal).removeprefix("FTP ").replace(account.password or "\0", "***")
             is_limit = (has_worked or _CROWDED.search(text)) and not _WRONG_LOGIN.search(text)
-            if text.startswith("421") or (text.startswith("530") and is_limit):
+            if text.startswith("530") and is_limit:
                 raise TooManyConnections(f"FTP {text}") from None
-            if text.startswith("4"):
-                raise Transient(f"FTP {text}") from None
             raise LoginRefused(f"FTP login refused: {text}", 401) from None
-        if account.tls != "off":
-            self.prot_p()
-        self.set_pasv(account.passive)
-        features = (self.ask("FEAT") or "").upper()
-        self.has_mlsd = "MLST" in features
-        if self.has_mlsd and "UNIQUE;" in features:
-            self.ask("OPTS MLST type;size;modify;unique;")
-        if account.utf8 and "UTF8" in features:
-            self.ask("OPTS UTF8 ON")
-        self.voidcmd("TYPE I")
+        await self._negotiate()
 
+    async def _negotiate(self) -> None:
+        if self.account.tls != "off":
+            await self.command("PBSZ 0")
+            await self.command("PROT P")
+        features = (await self.ask("FEAT") or "").upper()
+        self.has_mlsd = "MLST" in features
+        if self.has_mlsd and "UNIQUE" in features:
+            await self.ask("OPTS MLST type;size;modify;unique;")
+        if self.account.utf8 and "UTF8" in features:
+            await self.ask("OPTS UTF8 ON")
+        await self.command("TYPE I")
+
+    @property
     def is_stale(self) -> bool:
         """Whether the server has spoken or hung up while the connection was idle."""
-        if self.sock is None:
-            return False
-        poller = select.poll()
-        poller.register(self.sock, select.POLLIN)
-        return bool(poller.poll(0))
+        unread = vars(self._reader)["_buffer"]
+        return bool(unread or self._reader.at_eof() or self._reader.exception())
 
-    def ask(self, command: str) -> str | None:
+    def close(self) -> None:
+        if self._writer:
+            self._writer.transport.abort()
+
+    async def command(self, line: str) -> str:
+        """The reply, if it is a positive one."""
+        if re.search(r"[\r\n\0]", line):
+            raise FetchError("an FTP path, user or password cannot hold a line break or NUL")
+        assert self._writer
+        self._writer.write(f"{line}\r\n".encode("latin-1"))
+        return await self._reply()
+
+    async def ask(self, line: str) -> str | None:
         """The reply without its code, or None if the server refuses."""
         try:
-            return self.sendcmd(command)[4:]
-        except ftplib.error_perm:
+            return (await self.command(line))[4:]
+        except Refused:
             return None
 
-    def transfer(self, command: str, write: Callable[[bytes], object], offset: int = 0) -> str:
-        """Pass what `command` sends to `write`. Returns the reply that confirms the end."""
+    async def transfer(self, line: str, write: Write, offset: int = 0) -> str:
+        """Pass what the command `line` sends to `write`. Returns the reply that ends it."""
+        with socket.socket(self._family) as endpoint:
+            endpoint.setblocking(False)
+            await (self._connect if self.account.passive else self._listen)(endpoint)
+            if offset:
+                await self.command(f"REST {offset}")
+            reply = await self.command(line)
+            if reply.startswith("2"):  # Some servers confirm the command before they begin.
+                reply = await self._reply()
+            if not reply.startswith("1"):
+                raise Transient(f"FTP {reply}")
+            with endpoint if self.account.passive else await self._accept(endpoint) as data:
+                await self._receive(data, write)
         try:
-            # FTP_TLS would not reuse the TLS session, which vsftpd requires.
-            self._data, _ = ftplib.FTP.ntransfercmd(self, command, offset or None)
-        except ftplib.error_perm as reply:
-            raise Refused(reply) from None
-        try:
-            if isinstance(self.sock, ssl.SSLSocket):
-                self._data = self.context.wrap_socket(
-                    self._data, server_hostname=self.host, session=self.sock.session
-                )
-            while chunk := self._data.recv(_CHUNK_BYTES):
-                write(chunk)
-            if isinstance(self._data, ssl.SSLSocket):
-                with suppress(OSError):  # Some servers wait for this goodbye, others hang up.
-                    self._data.unwrap()
-        finally:
-            self._data.close()
-        return self.voidresp()
+            return await self._reply()
+        except Refused as refusal:
+            raise Transient(str(refusal)) from None
 
-    def cancel(self) -> None:
-        """Make the thread that is using this connection fail at once."""
-        for open_socket in (self._data, self.sock):
-            with suppress(OSError):
-                if open_socket:
-                    socket.socket.shutdown(open_socket, socket.SHUT_RDWR)
+    def _address(self, end: str) -> str:
+        assert self._writer
+        return str(self._writer.get_extra_info(end)[0])
+
+    async def _connect(self, data: socket.socket) -> None:
+        reply = await self.command("PASV" if self._family == socket.AF_INET else "EPSV")
+        if not (found := _PASSIVE_PORT.search(reply)):
+            raise Transient(f"FTP {reply}")
+        port = int(found[3] or int(found[1]) * 256 + int(found[2])) & 0xFFFF
+        # The advertised address is often a private one, and could be anyone's.
+        await self._in_time(
+            asyncio.get_running_loop().sock_connect(data, (self._address("peername"), port))
+        )
+
+    async def _listen(self, listener: socket.socket) -> None:
+        listener.bind((address := self._address("sockname"), 0))
+        listener.listen(1)
+        port = listener.getsockname()[1]
+        if self._family == socket.AF_INET:
+            await self.command(f"PORT {address.replace('.', ',')},{port // 256},{port % 256}")
+        else:
+            await self.command(f"EPRT |2|{address}|{port}|")
+
+    async def _accept(self, listener: socket.socket) -> socket.socket:
+        return (await self._in_time(asyncio.get_running_loop().sock_accept(listener)))[0]
+
+    async def _receive(self, data: socket.socket, write: Write) -> None:
+        assert self._writer
+        if control := self._writer.get_extra_info("ssl_object"):
+            # vsftpd takes no data connection that does not reuse the control connection's session.
+            tls: Any = {"ssl": _Resuming(control), "server_hostname": self.account.host}
+            reader, writer = await self._in_time(asyncio.open_connection(sock=data.dup(), **tls))
+            with closing(writer):
+                await self._drain(reader.read, write)
+        else:
+            await self._drain(partial(asyncio.get_running_loop().sock_recv, data), write)
+
+    async def _drain(self, read: Callable[[int], Awaitable[bytes]], write: Write) -> None:
+        while chunk := await self._in_time(read(_CHUNK_BYTES)):
+            await write(chunk)
+
+    async def _reply(self) -> str:
+        lines = [await self._line()]
+        while lines[0][3:4] == "-" and (lines[-1][:4].rstrip() != lines[0][:3]):
+            lines.append(await self._line())
+            if len(lines) > _MAX_REPLY_LINES:
+                raise Transient("an FTP reply has no end")
+        reply = "\n".join(lines)
+        if reply.startswith(("1", "2", "3")):
+            return reply
+        if reply.startswith("5"):
+            raise Refused(reply)
+        raise (TooManyConnections if reply.startswith("421") else Transient)(f"FTP {reply[:300]}")
+
+    async def _line(self) -> str:
+        if not (line := await self._in_time(self._reader.readline())):
+            raise ConnectionError("the FTP server closed the connection")
+        return line.decode("latin-1").rstrip("\r\n")
+
+    async def _in_time(self, step: Awaitable[T]) -> T:
+        async with asyncio.timeout(self._timeout):
+            return await step

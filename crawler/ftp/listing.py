@@ -63,7 +63,10 @@ def facts(text: str) -> dict[str, str]:
 
 def timestamp(text: str) -> str | None:
     """The time in a `modify` fact or in the reply to MDTM."""
-    return _iso(text[:14], "%Y%m%d%H%M%S")
+    try:
+        return datetime.fromisoformat(f"{text[:8]}T{text[8:14]}").isoformat() + "Z"
+    except ValueError:
+        return None
 
 
 def _iso(text: str, layout: str) -> str | None:

@@ -1,8 +1,6 @@
 """Scrapy's FTP handler, taught to list directories, stream files, pool connections and use TLS."""
 
-import asyncio
 import ssl
-from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from pathlib import Path
 from typing import Any, Literal
@@ -26,15 +24,13 @@ from crawler.ftp.sinks import FileSink, Sink
 
 class FTPHandler(FTPDownloadHandler):
     """`meta["ftp_fetch"]` asks for streaming: it holds arguments of `Fetch`, such as a sink, and
-    the outcome is left in `meta["ftp_result"]`. Without it, responses are as Scrapy's.
+    the outcome is left in `meta["ftp_result"]`. A small file stays in the body.
+    Without it, responses are as Scrapy's.
     """
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._settings = crawler.settings
-        self._threads = ThreadPoolExecutor(
-            self._settings.getint("CONCURRENT_REQUESTS") or 64, "ftp"
-        )
         self._pool = Pool(self._tls_context)
         self._sweeper = create_looping_call(self._pool.close_idle)
 
@@ -42,11 +38,14 @@ class FTPHandler(FTPDownloadHandler):
         meta = request.meta
         if "ftp_fetch" in meta:
             meta["ftp_result"] = await self._fetch(request, **meta["ftp_fetch"])
-            return Response(request.url)
+            sink = meta["ftp_fetch"]["sink"]
+            if sink and sink.is_on_disk:
+                await sink.flush()
+            return Response(request.url, body=bytes(sink.buffer) if sink else b"")
         if local := meta.get("ftp_local_filename"):
             local = local if isinstance(local, bytes) else str(local).encode()
         limit = meta.get("download_maxsize", self._settings.getint("DOWNLOAD_MAXSIZE"))
-        sink = FileSink(Path(local.decode())) if local else Sink(limit)
+        sink = FileSink(Path(local.decode())) if local else Sink(limit, "DOWNLOAD_MAXSIZE")
         try:
             result = await self._fetch(request, sink=sink)
         except FetchError as error:
@@ -58,7 +57,9 @@ class FTPHandler(FTPDownloadHandler):
             return Response(request.url, status=status, body=str(error).encode())
         if isinstance(result, Directory):
             return _index_page(request, result)
-        body = local or b"".join(sink.chunks)
+        if isinstance(sink, FileSink):
+            await sink.flush()
+        body = local or bytes(sink.buffer)
         headers = {"local filename": local or b"", "size": sink.size}
         kind = responsetypes.from_args(url=request.url, body=body)
         return kind(url=request.url, body=body, headers=headers)
@@ -67,26 +68,15 @@ class FTPHandler(FTPDownloadHandler):
         if self._sweeper.running:
             self._sweeper.stop()
         self._pool.close_idle(0)
-        self._threads.shutdown(wait=False)
 
     async def _fetch(self, request: Request, **more: Any) -> Directory | File:
         if not self._sweeper.running:
             self._sweeper.start(IDLE_SECONDS / 4, now=False)
         meta, account = request.meta, self._account(request)
-        fetch = Fetch(
-            self._pool,
-            account,
-            address=(meta.get("checked_addresses") or [account.host])[0],
-            timeout=meta.get("download_timeout") or self._settings.getfloat("DOWNLOAD_TIMEOUT"),
-            path=urls.ftp_path(request.url),
-            file_type=meta.get("file_type"),
-            **more,
-        )
-        try:
-            result = await asyncio.get_running_loop().run_in_executor(self._threads, fetch.run)
-        except asyncio.CancelledError:
-            fetch.cancel()
-            raise
+        fetch = Fetch(urls.ftp_path(request.url), meta.get("file_type"), **more)
+        address = (meta.get("checked_addresses") or [account.host])[0]
+        timeout = meta.get("download_timeout") or self._settings.getfloat("DOWNLOAD_TIMEOUT")
+        result = await fetch.run(self._pool, account, address, timeout)
         meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
         return result
 

@@ -36,10 +36,9 @@ class Warc:
         http = StatusAndHeaders(f"{status} {phrase}", kept, protocol="HTTP/1.1")
         self._write(url, "response", date, BytesIO(body), len(body), http_headers=http)
 
-    def write_resource(self, url: str, date: str, path: Path) -> None:
+    def write_resource(self, url: str, date: str, payload: IO[bytes], size: int) -> None:
         kind = "application/octet-stream"
-        with path.open("rb") as file:
-            self._write(url, "resource", date, file, path.stat().st_size, warc_content_type=kind)
+        self._write(url, "resource", date, payload, size, warc_content_type=kind)
 
     def close(self) -> None:
         if self._file:

@@ -1,6 +1,7 @@
 """What a download shows of its host, and its failure in words."""
 
 import re
+import socket
 import time
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -16,6 +17,7 @@ from crawler.worker.visit import Visit
 _UNREACHABLE: dict[type[Exception], str] = {
     exceptions.CannotResolveHostError: "host name not found",
     exceptions.DownloadConnectionRefusedError: "connection refused",
+    socket.gaierror: "host name not found",
     ConnectionRefusedError: "connection refused",
     exceptions.DownloadTimeoutError: "timed out (DOWNLOAD_TIMEOUT)",
     TimeoutError: "timed out (DOWNLOAD_TIMEOUT)",
