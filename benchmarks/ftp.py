@@ -58,11 +58,13 @@ if __name__ == "__main__":
         servers.public_folder() as folder,
         ftp_server("vsftpd", write_tree(folder / "root", FILES)) as url,
     ):
-        rates = zip(
-            *([c(url) for c in (ours, stock, lftp)] for _ in range(measure.rounds())), strict=True
-        )
-        own, scrapys, lftps = map(median, rates)
-    print(
-        f"crawler {own:.0f} files a second; Scrapy's handler {scrapys:.0f} "
-        f"({own / scrapys:.1f} times); lftp {lftps:.0f}"
-    )
+        contenders = {
+            "Scrapy's handler": stock,
+            "our handler": our_handler,
+            "whole crawl": ours,
+            "lftp mirror": lftp,
+        }
+        turns = [[fetch(url) for fetch in contenders.values()] for _ in range(measure.rounds())]
+    rates = list(map(median, zip(*turns, strict=True)))
+    for name, rate in zip(contenders, rates, strict=True):
+        print(f"{name:17} {rate:5.0f} files a second  {rate / rates[0]:.1f} times")

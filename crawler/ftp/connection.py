@@ -61,6 +61,7 @@ class Connection:
     def __init__(self, account: Account, timeout: float) -> None:
         self.account, self._timeout = account, timeout
         self.has_mlsd = False
+        self.announced_size: int | None = None  # What the server said as the last transfer began.
         self._writer: asyncio.StreamWriter | None = None
 
     async def open(self, address: str, context: ssl.SSLContext | None, has_worked: bool) -> None:
@@ -139,6 +140,8 @@ class Connection:
                 reply = await self._reply()
             if not reply.startswith("1"):
                 raise Transient(f"FTP {reply}")
+            announced = re.search(r"\((\d+) bytes\)\.?$", reply)
+            self.announced_size = int(announced[1]) if announced and not offset else None
             with endpoint if self.account.passive else await self._accept(endpoint) as data:
                 await self._receive(data, write)
         try:

@@ -36,7 +36,7 @@ class Fetch:
     file_type: str | None  # None: try it as a file, then as a directory.
     sink: Sink | None  # None: only ask for size and date.
     listed: File | None = None
-    listed_exactly: bool = False
+    wants_date: bool = False
     known: File | None = None  # Not downloaded if it is still like this.
     max_size: int | None = None  # A larger file is only described.
     wants_lineage: bool = False
@@ -103,9 +103,9 @@ class Fetch:
 
     async def _file(self, connection: Connection, name: str) -> File:
         size, modified, _ = self.listed or File(None, None)
-        if not self.listed_exactly or self.known or (self.sink and self.sink.size):
+        if self.wants_date or self.known or (self.sink and self.sink.size):
             modified = await _date(connection, name) or modified
-        if size is None or self.known:
+        if self.known or (size is None and (self.sink is None or self.max_size is not None)):
             size = await _size(connection, name)
         if self.known and modified and (size, modified) == self.known[:2]:
             return File(size, modified, "unchanged")
@@ -115,11 +115,12 @@ class Fetch:
             return File(size, modified)
 
         await _download(connection, name, self.sink, modified)
-        # It may have changed since it was listed, so the server is asked again.
-        if size is not None and self.sink.size != size:
+        if self.sink.size != (connection.announced_size if size is None else size):
+            # It may have changed since it was listed, so the server is asked again.
             now = await _size(connection, name)
-            if self.sink.size != now:
-                raise Transient(f"got {self.sink.size} of {size if now is None else now} bytes")
+            known = (n for n in (now, size, connection.announced_size) if n is not None)
+            if self.sink.size != (expected := next(known, self.sink.size)):
+                raise Transient(f"got {self.sink.size} of {expected} bytes")
             modified = await _date(connection, name) or modified
         return File(self.sink.size, modified, "downloaded")
 

@@ -32,7 +32,7 @@ class FtpReader:
         fetch = {
             "sink": part or FileSink(self._spool.new_path()),
             "listed": File(size, modified),
-            "listed_exactly": exact,
+            "wants_date": not exact,
             "known": File(known["size"], known["modified"]) if known else None,
             "wants_lineage": "parents" not in entry.extra,
         }
