@@ -4,12 +4,10 @@ from benchmarks import measure, web
 
 # Name, pages on the web, pages to fetch, hosts. Only a twentieth of a finite web's pages has links.
 CRAWLS = [
-    ("20,000 pages", 20_000, 0, 1000),
-    ("200,000 pages", 200_000, 0, 1000),
-    ("100,000 queued", 10**9, 5300, 1000),
-    ("1,000,000 queued", 10**9, 53_000, 1000),
     ("10,000 hosts", 20_000, 0, 10_000),
     ("100,000 hosts", 200_000, 0, 100_000),
+    ("100,000 queued", 10**9, 5300, 1000),
+    ("1,000,000 queued", 10**9, 53_000, 1000),
 ]
 
 if __name__ == "__main__":
