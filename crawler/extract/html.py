@@ -37,11 +37,17 @@ def is_html(media_type: str, body: bytes) -> bool:
     return media_type in _VAGUE_TYPES and bool(_STARTS_AS_HTML.match(body, 0, 4096))
 
 
+def _without_colours(markup: str) -> str:
+    for _ in range(2):  # They are often nested once.
+        markup = "".join(_COLOURED.split(markup))
+    return markup
+
+
 class Page:
     def __init__(self, url: str, body: bytes, content_type: str = "") -> None:
         self.url = url
         self.encoding, self.source = html_to_unicode(content_type, body, url=url)
-        markup = "".join(_COLOURED.split(self.source)) if "<pre" in self.source else self.source
+        markup = _without_colours(self.source)
         self._tree: Any = HTMLTree.parse(markup)
         self.title = " ".join((self._tree.title or "").split())
         # Each search walks the whole tree, and most pages can be ruled out by their source.

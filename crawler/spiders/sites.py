@@ -20,7 +20,8 @@ from crawler.frontier.parking import Parking
 from crawler.frontier.seedbook import Seedbook
 from crawler.items import KINDS, Link, Record
 from crawler.middlewares.base import OWN_HANDLING
-from crawler.pipelines import FilePipeline, StorePipeline
+from crawler.pipelines.files import FilePipeline
+from crawler.pipelines.store import StorePipeline
 from crawler.seeds import Seed, SeedError
 from crawler.spiders import web, wiring
 from crawler.spiders.ftp import FtpReader

@@ -36,9 +36,9 @@ _TABLES: dict[str, dict[str, int | str | None]] = {
         "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
     },
     "ITEM_PIPELINES": {
-        "crawler.pipelines.WarcPipeline": 10,
-        "crawler.pipelines.FilePipeline": 20,
-        "crawler.pipelines.StorePipeline": 900,
+        "crawler.pipelines.warc.WarcPipeline": 10,
+        "crawler.pipelines.files.FilePipeline": 20,
+        "crawler.pipelines.store.StorePipeline": 900,
     },
 }
 

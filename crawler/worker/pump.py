@@ -9,7 +9,6 @@ import itertools
 import math
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any, Protocol
@@ -18,9 +17,10 @@ from crawler.errors import CrawlerError
 from crawler.frontier.commands import Command
 from crawler.frontier.connection import Restarted
 from crawler.frontier.crawl import Crawl
-from crawler.frontier.queues import Admission, Lease, News, Pace, Queues
+from crawler.frontier.queues import Admission, Lease, Pace, Queues
 from crawler.worker.claims import POLL_SECONDS, Claims
 from crawler.worker.outbox import Outbox
+from crawler.worker.trip import Trip
 from crawler.worker.troubles import RETRY_SECONDS, Troubles
 from crawler.worker.visit import Visit
 
@@ -179,63 +179,69 @@ class Pump:
         while self.ready and not self._client.may_claim():
             self.give_back(self.ready.popleft())
 
-        # Lists grow while the round trip is under way, so each is cut only by what was sent.
-        released, ending, now = self._released[:], self._ending[:], time.monotonic()
-        # With work enough, links gather for a while: a script call costs more than a link.
-        whole = self._is_hungry or not self.on_hosts or self._landings or now >= self._flush_at
-        if whole:
-            self._flush_at = now + _GATHER_SECONDS
-        finished, landings = (self._finished[:], self._landings[:]) if whole else ([], [])
-        letters = self._outbox.take(with_admissions=bool(whole))
-        renewed = list(self.held.values()) if now >= self._renew_at else []
-        news = _by_partition(
-            (released, Visit.release), (renewed, lambda v: v.lease.renew()), (ending, Visit.end)
-        )
-        for visit in released + [visit for visit in ending if visit.outcome != "ack"]:
-            self._claims.touch(visit.lease.partition)
-        for command, _ in letters:
-            if Queues.is_admit(command):
-                self._claims.touch(command.key)
-        wanted = self._claims.plan(self._want(), now)
-
-        commands = [command for command, _ in letters]
-        commands += [self._queues.settle(partition, rows) for partition, rows in news.items()]
-        commands += self._claim_commands(wanted)
-        self._in_flight = len(letters)
+        trip = self._pack()
+        commands = [command for command, _ in trip.letters]
+        commands += [
+            self._queues.settle(partition, news) for partition, news in trip.news().items()
+        ]
+        commands += self._claim_commands(trip.wanted)
+        self._in_flight = len(trip.letters)
         try:
             replies, lag = await self._send(commands)
         except BaseException:
-            self._outbox.put_back(letters)
+            self._outbox.put_back(trip.letters)
             raise
         finally:
             self._in_flight = 0
-        refusal = self._outbox.deliver(letters, replies) or lag
-        for reply in replies[len(letters) :]:
+        refusal = self._outbox.deliver(trip.letters, replies) or lag
+        self._unpack(trip, replies[len(trip.letters) :])
+        if refusal:
+            raise refusal
+        self._ending += trip.finished
+        del self._finished[: len(trip.finished)], self._landings[: len(trip.landings)]
+        for landing in trip.landings:
+            if not landing.done():
+                landing.set_result(None)
+
+    def _pack(self) -> Trip:
+        now = time.monotonic()
+        trip = Trip(now, released=self._released[:], ending=self._ending[:])
+        # With work enough, links gather for a while: a script call costs more than a link.
+        whole = bool(
+            self._is_hungry or not self.on_hosts or self._landings or now >= self._flush_at
+        )
+        trip.letters = self._outbox.take(with_admissions=whole)
+        if whole:
+            self._flush_at = now + _GATHER_SECONDS
+            trip.finished, trip.landings = self._finished[:], self._landings[:]
+        if now >= self._renew_at:
+            trip.renewed = list(self.held.values())
+        for partition in trip.stirred_partitions():
+            self._claims.touch(partition)
+        trip.wanted = self._claims.plan(self._want(), now)
+        return trip
+
+    def _unpack(self, trip: Trip, replies: list[Any]) -> None:
+        """`replies` are those to the news, and then those to the claims."""
+        for reply in replies:
             if isinstance(reply, CrawlerError):
                 raise reply
-
-        del self._released[: len(released)], self._ending[: len(ending)]
-        for visit in ending:
+        del self._released[: len(trip.released)], self._ending[: len(trip.ending)]
+        for visit in trip.ending:
             del self.held[visit.lease.id]
             self.done += visit.outcome == "ack"
-        if renewed:
-            lost = itertools.chain(*replies[len(letters) : len(letters) + len(news)])
-            self._note_renewal(renewed, {name.decode() for name in lost}, now)
-        for partition, reply in zip(wanted, replies[len(letters) + len(news) :], strict=True):
+        first_claim = len(replies) - len(trip.wanted)
+        if trip.renewed:
+            lost = {name.decode() for reply in replies[:first_claim] for name in reply}
+            self._note_renewal(trip.renewed, lost, trip.left_at)
+        for partition, reply in zip(trip.wanted, replies[first_claim:], strict=True):
             leases, wait = Queues.read_claim(partition, reply)
             self._claims.learn(partition, wait, time.monotonic())
             for lease in leases:
-                self._accept(lease, now)
+                self._accept(lease, trip.left_at)
         self._is_hungry = self._want() > 0 and self._claims.next_time() > time.monotonic()
         if self.ready:
             self._client.wake()
-        if refusal:
-            raise refusal
-        self._ending += finished
-        del self._finished[: len(finished)], self._landings[: len(landings)]
-        for landing in landings:
-            if not landing.done():
-                landing.set_result(None)
 
     def _claim_commands(self, wanted: dict[str, int]) -> list[Command]:
         slots: dict[str, Counter[str]] = defaultdict(Counter)
@@ -285,11 +291,3 @@ class Pump:
         while visit.is_suspect and self.ready:
             self.give_back(self.ready.pop())
         self.ready.append(visit)
-
-
-def _by_partition(*kinds: tuple[list[Visit], Callable[[Visit], News]]) -> dict[str, list[News]]:
-    news = defaultdict(list)
-    for visits, make in kinds:
-        for visit in visits:
-            news[visit.lease.partition].append(make(visit))
-    return news

@@ -65,6 +65,14 @@ def test_plain_text_in_its_usual_encodings(text, encoding):
     assert read(text.encode(encoding), "a.txt") == (text, "text/plain", None)
 
 
+def test_equal_bytes_are_stored_once_and_read_once(crawl, serve):
+    site = serve(dict.fromkeys(["/a.xml", "/b.txt"], b"<a>words</a>"))
+    crawl.run(f"{site.url}/a.xml")
+    # Read again under its own name, the second would keep its tags.
+    assert crawl.run(f"{site.url}/b.txt")["/b.txt"]["content"] == "words"
+    assert len(list(crawl.folder.glob("crawl-data/files/*/*"))) == 1
+
+
 def test_markup_and_mail():
     assert (
         read(f'<?xml version="1.0" encoding="gbk"?><a><b>{CHINESE}</b></a>'.encode("gbk")).content
