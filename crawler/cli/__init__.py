@@ -1,6 +1,7 @@
 """The `crawler` command. Only the command that is asked for is imported, so help is quick."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -63,6 +64,8 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str]) -> int:
     arguments, unknown = parser.parse_known_intermixed_args(argv)
     if unknown:
         parser.error(_unknown(parser, unknown[0]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Crawled text does not keep to a locale.
     # Both stop a command the same way, so that what it has started is stopped too.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
