@@ -22,6 +22,7 @@ def url(number, hosts=1000):
 
 
 def used(redis):
+    redis.client.slowlog_reset()  # It keeps the arguments of slow commands.
     info = redis.client.info("memory")
     return info["used_memory"] - info["mem_clients_normal"] - info["mem_aof_buffer"]
 
