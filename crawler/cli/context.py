@@ -1,5 +1,6 @@
 """From a command's flags to its crawl."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -49,7 +50,10 @@ def open_store(config: Config, create: bool = False) -> Iterator[Store]:
     with closing(Store(config)) as store:
         if not create and store.db.dialect == "sqlite" and not Path(store.db.label).exists():
             raise _no_crawl(config, "--store")
-        yield store.open()
+        store.open()
+        if not create and (hint := store.why_empty()):
+            print(f"crawler: {hint}", file=sys.stderr)
+        yield store
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def demo(arguments: Namespace) -> int:
     if not sample.exists():
         _write_sample(sample)
     with _serve(sample) as urls:
-        print(f"Serving {' and '.join(urls)}", flush=True)
+        print(f"Serving {' and '.join(urls)}, with one link broken on purpose", flush=True)
         seeds = [Seed.parse(url, {"delay": 0.1}) for url in urls]
         return run.crawl_seeds(arguments, seeding.Given(seeds, []))
 

@@ -1,5 +1,6 @@
 """`crawler run`: workers, progress, and a summary."""
 
+import os
 import shlex
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -88,6 +89,7 @@ def _watch(
 ) -> None:
     """A Redis that was given may come back. Nothing would restart the embedded one."""
     said: set[str] = set()
+    done_before = crawl.tally().done
     while not supervisor.all_ended:
         time.sleep(_LOOK_SECONDS)
         try:
@@ -99,7 +101,7 @@ def _watch(
             supervisor.check(tally.done)
             rate = sum(worker["rate"] for worker in workers)
             progress.show(
-                f"{tally.done:,} done, {tally.queued:,} queued, {tally.leased:,} in progress, "
+                f"{tally.done - done_before:,} done, {tally.queued:,} queued, {tally.leased:,} in progress, "
                 f"{rate:,.1f} a second"
             )
         except Outage as error:
@@ -127,4 +129,5 @@ def _sum_up(arguments: Namespace, crawl: Crawl, store: Store, seconds: float) ->
     flags = {name: vars(arguments)[name] for name in ("dir", "store", "name")}
     where = "".join(f" --{n} {shlex.quote(urls.redact(v))}" for n, v in flags.items() if v)
     print(f"Records: {store.db.label}\nFiles:   {store.files.location}")
-    print(f"Next:    crawler search WORD{where}\n         crawler export{where} -o records.jsonl")
+    me = os.environ.get("CRAWLER_COMMAND", "crawler")
+    print(f"Next:    {me} search WORD{where}\n         {me} export{where} -o records.jsonl")

@@ -31,6 +31,7 @@ def status(arguments: Namespace) -> None:
         return
     with open_both(arguments) as (crawl, store):
         now = overview(crawl) | store.summary()
+        no_records = store.why_empty()
     if arguments.json:
         print(json.dumps(now, ensure_ascii=False))
         return
@@ -43,7 +44,7 @@ def status(arguments: Namespace) -> None:
         f"{now['seeds_waiting']:,} seeds waiting, {now['over_budget']:,} past max_pages"
     )
     print(f"Rate     {now['rate']:,} a second")
-    print(f"Records  {counted(now['records']) or 'none'}")
+    print(f"Records  {no_records or counted(now['records'])}")
     print(
         f"Filter   {bloom['urls']:,} URLs in {bloom['bytes'] / 1e6:,.1f} MB; "
         f"expected false positives: {bloom['error_rate']:.1e} of new URLs"

@@ -130,6 +130,14 @@ class Store:
         rows = self.db.query(sql, self.crawl)
         return {row["kind"]: row["n"] for row in rows if row["kind"] != DIRECTORY}
 
+    def why_empty(self) -> str | None:
+        """An empty result may come of looking in the wrong place."""
+        if self.db.query("SELECT 1 FROM records WHERE crawl = ? LIMIT 1", self.crawl):
+            return None
+        others = [row["crawl"] for row in self.db.query("SELECT DISTINCT crawl FROM records")]
+        hint = f"for --name, it has {', '.join(others)}" if others else "see --dir and --store"
+        return f"{self.db.label} has no records of crawl {self.crawl!r}; {hint}"
+
     def failures_by_cause(self) -> list[Row]:
         return self.db.query(
             "SELECT error, count(*) AS urls, min(url) AS example FROM records "
