@@ -101,8 +101,8 @@ def _watch(
             supervisor.check(tally.done)
             rate = sum(worker["rate"] for worker in workers)
             progress.show(
-                f"{tally.done - done_before:,} done, {tally.queued:,} queued, {tally.leased:,} in progress, "
-                f"{rate:,.1f} a second"
+                f"{tally.done - done_before:,} done, {tally.queued:,} queued, "
+                f"{tally.leased:,} in progress, {rate:,.1f} a second"
             )
         except Outage as error:
             if crawl.config.redis_url != redis_given:
