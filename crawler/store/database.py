@@ -98,7 +98,9 @@ class Sqlite(Database):
     def _connect(self) -> Any:
         path = Path(self.url.removeprefix("sqlite:///"))
         path.parent.mkdir(parents=True, exist_ok=True)
-        connection = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            path, timeout=30, isolation_level=None, check_same_thread=False
+        )
         connection.execute("PRAGMA page_size = 16384")
         connection.execute("PRAGMA journal_mode = WAL")
         # A lease is acknowledged on the strength of a commit, so it must outlast a power cut.
