@@ -17,9 +17,9 @@ settings.load_profile("steady")
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("NO_SKIPS"):
+    if report.skipped and os.environ.get("NO_SKIPS") and not item.get_closest_marker("outside"):
         report.outcome, report.longrepr = "failed", f"NO_SKIPS is set: {report.longrepr[2]}"
     return report
 

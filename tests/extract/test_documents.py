@@ -36,6 +36,7 @@ def tarred(members, compression):
     return buffer.getvalue()
 
 
+@pytest.mark.outside
 @pytest.mark.parametrize("named", [True, False], ids=["by name", "by content alone"])
 def test_every_sample_document_gives_its_phrase_or_its_error(crawl, serve, named):
     if not SHARED.exists():
