@@ -10,7 +10,7 @@ from benchmarks import measure
 from crawler import urls
 from crawler.entries import Entry
 from crawler.policy import traps
-from tests.support.frontier import Frontier
+from tests.support.frontier import Scripts
 
 QUEUED = 200_000
 
@@ -37,7 +37,7 @@ def queued():
     entries = (
         Entry(url(n), "seed-id-10", 3, url(n + 1000), {}, label, label) for n in range(QUEUED)
     )
-    with measure.fresh_redis() as redis, Frontier(redis.url) as frontier:
+    with measure.fresh_redis() as redis, Scripts(redis.url) as frontier:
         before = used(redis)
         for batch in batches(entries):
             frontier.admit(*batch)
@@ -52,7 +52,7 @@ def queued():
 
 
 def seen(hosts, marks):
-    with measure.fresh_redis() as redis, Frontier(redis.url) as frontier:
+    with measure.fresh_redis() as redis, Scripts(redis.url) as frontier:
         redis.client.config_set("appendonly", "no")
         before, count, taken_for_seen = used(redis), 0, 0
         for mark in marks:

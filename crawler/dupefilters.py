@@ -12,7 +12,7 @@ from scrapy.utils.job import job_dir
 from crawler import urls
 from crawler.config import Config
 from crawler.frontier.bloom import BloomFilter
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class BloomDupeFilter(_Filter):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._crawl = Crawl(self._config).open()
+        self._crawl = Frontier(self._config).open()
         self._bloom = BloomFilter(self._crawl)
 
     @classmethod

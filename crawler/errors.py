@@ -1,5 +1,7 @@
 """What can go wrong, sorted by what happens next."""
 
+from enum import Enum
+
 
 class CrawlerError(Exception):
     """Bad input or set-up. The message is written for the user."""
@@ -35,3 +37,12 @@ class TooManyConnections(HostBusy):
 
 class Postponed(Exception):
     """Not now, through no fault of the URL or its host: it goes back to the head of its queue."""
+
+
+class HostEffect(Enum):
+    """What a fetch tells the frontier about its host."""
+
+    NONE = "none"  # Nothing was sent.
+    ANSWERED = "answered"  # Any back-off ends.
+    BACK_OFF = "back_off"  # It pauses, for longer each time.
+    FEWER_SLOTS = "fewer_slots"  # It pauses, and gets fewer connections for a minute.

@@ -9,7 +9,7 @@ from pathlib import Path
 from crawler.cli.embedded import embedded_redis
 from crawler.config import Config
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.store.records import Store
 
 
@@ -31,7 +31,7 @@ def load_config(arguments: Namespace) -> Config:
 
 
 @contextmanager
-def open_crawl(config: Config, create: bool = False) -> Iterator[Crawl]:
+def open_crawl(config: Config, create: bool = False) -> Iterator[Frontier]:
     """On the Redis that is named, or else on the one in the crawl's folder."""
     with ExitStack() as stack:
         if not (config.redis_url or config.redis_host or config.redis_port):
@@ -40,7 +40,7 @@ def open_crawl(config: Config, create: bool = False) -> Iterator[Crawl]:
                 raise _no_crawl(config, "--redis")
             url = stack.enter_context(embedded_redis(folder))
             config = config.model_copy(update={"redis_url": url})
-        crawl = Crawl(config)
+        crawl = Frontier(config)
         stack.callback(crawl.redis.close)
         yield crawl.open()
 
@@ -57,7 +57,7 @@ def open_store(config: Config, create: bool = False) -> Iterator[Store]:
 
 
 @contextmanager
-def open_both(arguments: Namespace, create: bool = False) -> Iterator[tuple[Crawl, Store]]:
+def open_both(arguments: Namespace, create: bool = False) -> Iterator[tuple[Frontier, Store]]:
     config = load_config(arguments)
     with open_crawl(config, create) as crawl, open_store(config, create=True) as store:
         yield crawl, store

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from crawler.cli.context import load_config, open_both, open_crawl
 from crawler.errors import CrawlerError
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 
 # Workers learn of a pause with their next heartbeat.
 _NOTICE_SECONDS = 1
@@ -42,7 +42,7 @@ def reset(arguments: Namespace) -> None:
             time.sleep(_NOTICE_SECONDS)
             if not crawl.tally().leased:
                 break
-        Seedbook(crawl).discard_waiting()
+        SeedRegistry(crawl).discard_waiting()
         store.delete()
         crawl.delete()
         print(f"Deleted {what}. The bytes of files stay in {store.files.location}.")

@@ -9,9 +9,9 @@ from crawler.cli.context import open_both
 from crawler.cli.terminal import plain
 from crawler.entries import Entry
 from crawler.frontier.commands import command
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import whereabouts
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import Shared
 from crawler.policy.robots import Robots
 from crawler.policy.scope import scope_of
@@ -34,8 +34,8 @@ def explain(arguments: Namespace) -> None:
             print(f"  {plain(line)}")
 
 
-def _story(url: str, crawl: Crawl, store: Store) -> Iterator[str]:
-    seeds = list(Seedbook(crawl))
+def _story(url: str, crawl: Frontier, store: Store) -> Iterator[str]:
+    seeds = list(SeedRegistry(crawl))
     users = {""} | {seed.ftp_user or "" for seed in seeds if seed.owns(url)}
     spellings = {url.rstrip("/"), url.rstrip("/") + "/"} if urls.is_ftp(url) else {url}
     keys = [urls.request_key(each, ftp_user=user) for each in spellings for user in users]
@@ -64,7 +64,7 @@ def _about(record: dict[str, Any]) -> Iterator[str]:
     yield from (f"{words} {record[name]}" for name, words in notes.items() if record.get(name))
 
 
-def _why_not(url: str, seeds: list[Seed], crawl: Crawl, store: Store) -> Iterator[str]:
+def _why_not(url: str, seeds: list[Seed], crawl: Frontier, store: Store) -> Iterator[str]:
     """Judged as a link of the shallowest page that holds it, or else as one of each seed."""
     if source := store.page_linking_to(url):
         link, text = Entry.decode(source["entry"]).child(url), source["text"]

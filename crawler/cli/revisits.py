@@ -11,10 +11,10 @@ from crawler.cli.run import work, worker_arguments
 from crawler.cli.terminal import counted
 from crawler.entries import Entry
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Queues
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
 from crawler.spiders.plan import Plan
@@ -84,10 +84,10 @@ def _to_revisit(store: Store, due_only: bool) -> Iterator[Entry]:
             yield entry
 
 
-def _queue(crawl: Crawl, entries: Iterable[Entry]) -> int:
+def _queue(crawl: Frontier, entries: Iterable[Entry]) -> int:
     @lru_cache(maxsize=2000)
     def plan_of(seed_id: str) -> Plan:
-        [seed] = Seedbook(crawl).get([seed_id])
+        [seed] = SeedRegistry(crawl).get([seed_id])
         if not seed:
             raise CrawlerError("Redis lacks the seeds of these records: give them to `crawler run`")
         return Plan(seed, crawl.config)

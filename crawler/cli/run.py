@@ -12,9 +12,9 @@ from crawler.cli.progress import Progress
 from crawler.cli.supervisor import Supervisor
 from crawler.cli.terminal import counted, plain
 from crawler.errors import CrawlerError, Outage
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 from crawler.items import KINDS
 from crawler.seeds import Seed
 from crawler.store.records import Store
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
 
 def crawl_seeds(arguments: Namespace, given: seeding.Given) -> int:
     with open_both(arguments, create=bool(given.seeds)) as (crawl, store):
-        had = Seedbook(crawl).get([seed.id for seed in given.seeds])
+        had = SeedRegistry(crawl).get([seed.id for seed in given.seeds])
         news = [new for new, old in zip(given.seeds, had, strict=True) if _is_news(new, old)]
         seeding.push(crawl, given._replace(seeds=news))
         if not (tally := crawl.tally()).seeds and not tally.admitted:
@@ -62,7 +62,7 @@ def _is_news(seed: Seed, known: Seed | None) -> bool:
     return any(getattr(seed, name) != getattr(known, name) for name in seed.model_fields_set)
 
 
-def work(arguments: Namespace, crawl: Crawl, store: Store) -> int:
+def work(arguments: Namespace, crawl: Frontier, store: Store) -> int:
     """Run workers until the crawl is drained, and sum up. Returns the exit status."""
     settings = given_settings(arguments)
     if crawl.config.redis_url:
@@ -85,7 +85,7 @@ def work(arguments: Namespace, crawl: Crawl, store: Store) -> int:
 
 
 def _watch(
-    crawl: Crawl, supervisor: Supervisor, progress: Progress, redis_given: str | None
+    crawl: Frontier, supervisor: Supervisor, progress: Progress, redis_given: str | None
 ) -> None:
     """A Redis that was given may come back. Nothing would restart the embedded one."""
     said: set[str] = set()
@@ -113,7 +113,7 @@ def _watch(
         said = problems
 
 
-def _sum_up(arguments: Namespace, crawl: Crawl, store: Store, seconds: float) -> None:
+def _sum_up(arguments: Namespace, crawl: Frontier, store: Store, seconds: float) -> None:
     counts, tally = store.counts(), crawl.tally()
     stored = counted({kind: counts.get(kind, 0) for kind in KINDS})
     print(f"{'Finished' if tally.empty else 'Stopped'} after {seconds:.1f} s: {stored}.")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from crawler import seedfiles
 from crawler.cli.context import load_config, open_crawl
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Crawl
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.crawl import Frontier
+from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds import Options, Seed, SeedError, describe
 
 _DEFAULT_FILE = Path("crawl.toml")
@@ -87,13 +87,13 @@ def read_seeds(arguments: Namespace) -> Given:
     return Given(list({seed.id: seed for seed in given.seeds}.values()), given.rejected)
 
 
-def push(crawl: Crawl, given: Given) -> None:
-    seedbook = Seedbook(crawl)
-    recorded = {rejection["error"] for rejection in seedbook.rejected()}
+def push(crawl: Frontier, given: Given) -> None:
+    registry = SeedRegistry(crawl)
+    recorded = {rejection["error"] for rejection in registry.rejected()}
     for line, cause in given.rejected:
         if cause not in recorded:
-            crawl.redis.all(seedbook.reject(line, cause))
-    seedbook.push(given.seeds)
+            crawl.redis.all(registry.reject(line, cause))
+    registry.push(given.seeds)
 
 
 def seed(arguments: Namespace) -> int:

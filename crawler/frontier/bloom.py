@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mmh3
 
 from crawler.frontier.commands import Command, command, script
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 
 
 class BloomSize(NamedTuple):
@@ -20,30 +20,34 @@ def bloom_hash(key: bytes) -> bytes:
 
 
 class BloomFilter:
-    def __init__(self, crawl: Crawl) -> None:
-        self._crawl = crawl
+    """Never calls a seen URL new. Calls a new one seen at most at the crawl's error rate."""
+
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
 
     @property
     def parameters(self) -> tuple[float, str]:
-        meta = self._crawl.meta
+        meta = self._frontier.meta
         return int(meta["bloom_capacity"]) / int(meta["partitions"]), meta["bloom_error_rate"]
 
     def test_and_add(self, host: str, key: bytes) -> Command:
-        return script("seen", self._crawl.keys.partition(host), *self.parameters, bloom_hash(key))
+        return script(
+            "seen", self._frontier.keys.partition(host), *self.parameters, bloom_hash(key)
+        )
 
     def clear(self) -> None:
-        keys = self._crawl.keys
-        self._crawl.delete(keys.pattern + "}:bloom:*")
+        keys = self._frontier.keys
+        self._frontier.delete(keys.pattern + "}:bloom:*")
         for prefix in keys.partitions:
             forget = command("DEL", prefix + "layers"), command("HDEL", prefix + "counts", "fill")
-            self._crawl.redis.all(forget)
+            self._frontier.redis.all(forget)
 
     def size(self) -> BloomSize:
         asked = []
-        for prefix in self._crawl.keys.partitions:
+        for prefix in self._frontier.keys.partitions:
             asked += [command("LRANGE", prefix + "layers", 0, -1)]
             asked += [command("HGET", prefix + "counts", "fill")]
-        replies = self._crawl.redis.all(asked)
+        replies = self._frontier.redis.all(asked)
         total = size = 0
         weighted_rate = 0.0
         for layers, last_fill in zip(replies[::2], replies[1::2], strict=True):

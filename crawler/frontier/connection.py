@@ -44,6 +44,8 @@ class Restarted(Outage):
 
 
 class Node:
+    """The connection to one primary."""
+
     def __init__(self, connection: Any) -> None:
         self.connection = connection
         self.info: dict[str, str] = {}
@@ -87,6 +89,8 @@ class Node:
 
 
 class Connection:
+    """Sends commands to the nodes that own them, and never resends. Any thread may use it."""
+
     def __init__(self, config: Config) -> None:
         self.label = urls.redact(config.redis_url or config.redis_host or "localhost")
         self.epoch = 0  # Goes up whenever the servers are no longer the ones that we knew.

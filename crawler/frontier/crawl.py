@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from crawler.config import Config
-from crawler.errors import CrawlerError
+from crawler.errors import CrawlerError, Outage
 from crawler.frontier import keys
 from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.connection import Connection
 
 # Covers the keys, the entries' text, the Bloom layout and `urls.request_key`.
-FORMAT = 1
+FORMAT = 2
 _SILENCE_MS = 5000
 _LOCK_MS = 60_000
 
@@ -36,15 +36,18 @@ class Pulse(NamedTuple):
     workers: list[dict[str, Any]]
 
 
-class Crawl:
+class Frontier:
+    """One crawl's state in Redis. Every method blocks, and raises Outage while Redis is away."""
+
     def __init__(self, config: Config, seeds_key: str | None = None) -> None:
         self.config = config
         self.redis = Connection(config)
         self.seeds_key = seeds_key or config.seeds_key
         self.keys = keys.Keys(config.crawl_name)
         self.meta: dict[str, str] = {}
+        self._lock_owner: str | None = None
 
-    def open(self) -> "Crawl":
+    def open(self) -> "Frontier":
         """Create the crawl, or adopt the parameters of the one that is there."""
         wanted = {
             "format": FORMAT,
@@ -115,17 +118,26 @@ class Crawl:
     def delete(self, pattern: str | None = None) -> None:
         """Delete the keys that match, by default all but the seeds that wait."""
         for found in self.redis.scan(pattern or self.keys.pattern):
-            doomed = [key for key in found if key != self.key("lock")]
+            if self._lock_owner and not self._hold_lock(self._lock_owner, _LOCK_MS):
+                raise Outage("another worker has joined while the crawl was being deleted")
             # The meta goes last: until then, workers find the crawl as it was, paused or not.
-            self.redis.all([command("UNLINK", key) for key in doomed if key != self.key("meta")])
+            kept = self.key("lock"), self.key("meta")
+            self.redis.all([command("UNLINK", key) for key in found if key not in kept])
         if pattern is None:
             self.redis.one(command("UNLINK", self.key("meta")))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        while not self.redis.one(command("SET", self.key("lock"), 1, "NX", "PX", _LOCK_MS)):
+        """Keeps other workers from joining or leaving. A dead owner's lock runs out."""
+        owner = secrets.token_hex(8)
+        while not self._hold_lock(owner, _LOCK_MS):
             time.sleep(0.05)
+        self._lock_owner = owner
         try:
             yield
         finally:
-            self.redis.one(command("DEL", self.key("lock")))
+            self._lock_owner = None
+            self._hold_lock(owner, 0)
+
+    def _hold_lock(self, owner: str, milliseconds: int) -> bool:
+        return bool(self.redis.one(script("lock", self.key("lock"), owner, milliseconds)))

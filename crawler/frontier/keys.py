@@ -8,11 +8,12 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     meta            hash    format, id, partitions, Bloom parameters, paused, ...
     workers         hash    worker -> JSON heartbeat
     seeds           hash    seed id -> JSON
+    changed         set     JSON of changed seeds whose parked links are not yet released
     rejected        list    JSON of the latest bad seeds
     refused         hash    reason -> links refused
     budget:SEED     set     keys of the requests that count against max_pages
     login:SEED      string  when the seed logged in, or why it could not
-    lock            string  held while a worker joins or leaves
+    lock            string  its owner, while a worker joins or leaves
 
 Under `NAME:{N}:`, one slot for each partition N:
 
@@ -21,7 +22,9 @@ Under `NAME:{N}:`, one slot for each partition N:
     bloom:L:S       string  shard S of layer L
     ready           zset    host -> when it may be fetched; only hosts with work and a free slot
     sizes           zset    host -> entries in its queue
-    host:HOST       hash    its pace and health (see hosts.lua)
+    host:HOST       hash    its pace and back-off (see hosts.lua)
+    work:HOST       hash    seed id -> its entries that are queued, leased or wait for a retry
+    paces:HOST      zset    seed id -> its pace, for the seeds in work:HOST
     ranks:HOST      zset    the ranks that have entries; the lowest goes first
     queue:RANK:HOST list    entries
     retries         zset    ticket -> when it returns to its queue
@@ -43,6 +46,8 @@ from zlib import crc32
 
 
 class Keys:
+    """The prefixes of a crawl's keys."""
+
     def __init__(self, name: str, partitions: int = 1) -> None:
         self.crawl = f"{name}:{{crawl}}:"
         self.partitions = [f"{name}:{{{number}}}:" for number in range(partitions)]

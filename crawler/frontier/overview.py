@@ -5,50 +5,50 @@ from typing import Any
 from crawler.entries import Entry
 from crawler.frontier.bloom import BloomFilter
 from crawler.frontier.commands import as_dict, command
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 
 _BUSIEST = 10
 
 
-def overview(crawl: Crawl) -> dict[str, Any]:
-    pulse, tally, seedbook = crawl.pulse(), crawl.tally(), Seedbook(crawl)
-    refused = as_dict(crawl.redis.one(command("HGETALL", crawl.key("refused"))))
-    parked = Parking(crawl).summary()
+def overview(frontier: Frontier) -> dict[str, Any]:
+    pulse, tally, registry = frontier.pulse(), frontier.tally(), SeedRegistry(frontier)
+    refused = as_dict(frontier.redis.one(command("HGETALL", frontier.key("refused"))))
+    parked = Parking(frontier).summary()
     return {
-        "name": crawl.config.crawl_name,
+        "name": frontier.config.crawl_name,
         "paused": "paused" in pulse.meta,
-        "drained": crawl.drained(),
+        "drained": frontier.drained(),
         "workers": sorted(pulse.workers, key=lambda worker: worker["name"]),
         "rate": round(sum(worker["rate"] for worker in pulse.workers), 1),
         "seeds_waiting": tally.seeds,
         "queued": tally.queued,
         "leased": tally.leased,
         "done": tally.done,
-        "hosts": _busiest_hosts(crawl),
+        "hosts": _busiest_hosts(frontier),
         "traps": [{"pattern": p.pattern, "links": p.links} for p in parked if p.pattern],
         "over_budget": sum(p.links for p in parked if not p.pattern),
         "refused": {reason: int(links) for reason, links in sorted(refused.items())},
-        "rejected_seeds": seedbook.rejected(),
-        "bloom": BloomFilter(crawl).size()._asdict(),
-        "warning": crawl.eviction_warning(),
+        "rejected_seeds": registry.rejected(),
+        "bloom": BloomFilter(frontier).size()._asdict(),
+        "warning": frontier.eviction_warning(),
     }
 
 
-def _busiest_hosts(crawl: Crawl) -> list[dict[str, Any]]:
-    tops = crawl.redis.all(
+def _busiest_hosts(frontier: Frontier) -> list[dict[str, Any]]:
+    tops = frontier.redis.all(
         [
             command("ZREVRANGE", prefix + "sizes", 0, _BUSIEST - 1, "WITHSCORES")
-            for prefix in crawl.keys.partitions
+            for prefix in frontier.keys.partitions
         ]
     )
     sizes = {host: int(size) for top in tops for host, size in as_dict(top).items()}
     hosts = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_BUSIEST]
-    states = crawl.redis.all(
-        [command("HGETALL", f"{crawl.keys.partition(host)}host:{host}") for host in hosts]
+    states = frontier.redis.all(
+        [command("HGETALL", f"{frontier.keys.partition(host)}host:{host}") for host in hosts]
     )
-    now = crawl.now()
+    now = frontier.now()
     return [
         {
             "host": host,
@@ -61,9 +61,9 @@ def _busiest_hosts(crawl: Crawl) -> list[dict[str, Any]]:
     ]
 
 
-def whereabouts(crawl: Crawl, host: str, url: str) -> str | None:
+def whereabouts(frontier: Frontier, host: str, url: str) -> str | None:
     """In words, where in the frontier `url` is."""
-    prefix, redis = crawl.keys.partition(host), crawl.redis
+    prefix, redis = frontier.keys.partition(host), frontier.redis
 
     def is_it(ticket: bytes) -> bool:
         return Entry.decode(ticket.decode().rpartition("\n")[2]).url == url
@@ -75,7 +75,7 @@ def whereabouts(crawl: Crawl, host: str, url: str) -> str | None:
     for rank in redis.one(command("ZRANGE", f"{prefix}ranks:{host}", 0, -1)):
         if any(map(is_it, redis.items(f"{prefix}queue:{rank.decode()}:{host}"))):
             return "queued"
-    for parked in Parking(crawl).summary():
+    for parked in Parking(frontier).summary():
         if any(map(is_it, redis.items(f"{prefix}parked:{parked.label}"))):
             if parked.pattern:
                 return f"parked: pages like {parked.pattern} add nothing; `retry` releases it"

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from crawler.frontier.commands import Command, as_dict, command, script
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 
 
 class Parked(NamedTuple):
@@ -14,20 +14,22 @@ class Parked(NamedTuple):
 
 
 class Parking:
-    def __init__(self, crawl: Crawl) -> None:
-        self._crawl = crawl
+    """Decides what is parked, lists it, and returns it to the host queues."""
+
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
 
     def judge(self, host: str, label: str, pattern: str, marks: bytes, needed: int) -> Command:
-        partition = self._crawl.keys.partition(host)
+        partition = self._frontier.keys.partition(host)
         return script("judge", partition, host, label, pattern, marks, needed)
 
     def spend(self, seed: str, key: bytes) -> Command:
-        return script("spend", self._crawl.keys.crawl, seed, key[:8])
+        return script("spend", self._frontier.keys.crawl, seed, key[:8])
 
     def summary(self) -> list[Parked]:
-        prefixes = self._crawl.keys.partitions
+        prefixes = self._frontier.keys.partitions
         asked = [command("HGETALL", p + name) for p in prefixes for name in ("parked", "patterns")]
-        replies = list(map(as_dict, self._crawl.redis.all(asked)))
+        replies = list(map(as_dict, self._frontier.redis.all(asked)))
         patterns = {label: text for reply in replies[1::2] for label, text in reply.items()}
         counts: Counter[str] = Counter()
         for reply in replies[::2]:
@@ -35,8 +37,8 @@ class Parking:
         return [Parked(label, patterns.get(label), n) for label, n in counts.most_common()]
 
     def release(self, label: str) -> int:
-        calls = [script("unpark", prefix, label) for prefix in self._crawl.keys.partitions]
+        calls = [script("unpark", prefix, label) for prefix in self._frontier.keys.partitions]
         total = 0
-        while moved := sum(self._crawl.redis.all(calls)):
+        while moved := sum(self._frontier.redis.all(calls)):
             total += moved
         return total

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from crawler.entries import Entry
+from crawler.errors import HostEffect
 from crawler.frontier.bloom import BloomFilter, bloom_hash
 from crawler.frontier.commands import Command, script
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 
 # Keeps one call short even just after Redis has forked, when each link costs some 18 page faults.
 _ADMIT_BATCH = 16
@@ -17,13 +18,13 @@ _ADMIT_BATCH = 16
 # `new` passes the filter. `again` is queued even if seen. `revive` is too, and it also
 # gives a host whose queue failed another chance.
 Mode = Literal["new", "again", "revive"]
-# What a fetch showed of its host.
-Health = Literal["untouched", "well", "ill", "crowded"]
 # An action of lua/settle.lua, with its arguments.
-News = tuple[Any, ...]
+LeaseUpdate = tuple[Any, ...]
 
 
 class Pace(NamedTuple):
+    """How fast a host may be fetched, by all workers together."""
+
     delay: float
     per_host: int
 
@@ -33,6 +34,8 @@ class Pace(NamedTuple):
 
 
 class Admission(NamedTuple):
+    """An entry on its way into its host's queue."""
+
     host: str
     key: bytes | None  # None leaves the filter out of it.
     entry: Entry
@@ -43,44 +46,48 @@ class Admission(NamedTuple):
 
 @dataclass(slots=True)
 class Lease:
+    """An entry that one worker has claimed. Unless that worker ends or renews it, it returns
+    to its queue. The methods only build updates, which `Queues.settle` sends.
+    """
+
     id: str
     partition: str
     host: str
     rank: int
     entry: Entry
     claimed_at: float  # Seconds on Redis's clock, which all workers share.
-    slots: int  # How many the host had when this took one.
-    doom: str  # Why the host's queue fails. Such a lease holds no slot.
+    host_pace: Pace  # As it was when this took its slot.
+    given_up: str  # Why the host's queue fails, if it does. Such a lease holds no slot.
     cookies: list[bytes]
 
     def release(
-        self, health: Health, pace: Pace, pause: float = 0, cause: str = "", line: int = 1
-    ) -> News:
-        """The download has ended, so the host's slot is free. A slot may get `line` leases."""
-        timing = _ms(pace.delay), line, _ms(pause)
-        return "release", self.id, self.host, health, pace.slots, *timing, cause
+        self, effect: HostEffect, pace: Pace, pause: float = 0, cause: str = "", batch: int = 1
+    ) -> LeaseUpdate:
+        """The download has ended, so the host's slot is free. A slot may get `batch` leases."""
+        timing = pace.slots, _ms(pace.delay), batch, _ms(pause)
+        return "release", self.id, self.host, self.entry.seed, effect.value, *timing, cause
 
-    def hand_over(self, heir: "Lease") -> News:
-        """The download has ended, and the next in its line has the slot."""
-        return "hand_over", self.id, heir.id
+    def hand_over(self, successor: "Lease") -> LeaseUpdate:
+        """The download has ended, and the next lease of its batch has the slot."""
+        return "hand_over", self.id, successor.id
 
-    def renew(self) -> News:
+    def renew(self) -> LeaseUpdate:
         return "renew", self.id
 
-    def ack(self) -> News:
+    def ack(self) -> LeaseUpdate:
         return "ack", self.id
 
-    def requeue(self, wait: float = 0) -> News:
+    def requeue(self, wait: float = 0) -> LeaseUpdate:
         self.entry.fresh = False
         return "requeue", self.id, self.entry.encode(), _ms(wait), str(self.rank)
 
-    def overspend(self) -> News:
+    def park(self) -> LeaseUpdate:
         """The seed has used up `max_pages`: park this entry, and its like from now on."""
-        return "overspend", self.id, self.entry.seed
+        return "park", self.id, self.entry.seed
 
 
 class Claimed(NamedTuple):
-    lines: list[list[Lease]]  # Each has one slot, which its leases use in turn.
+    batches: list[list[Lease]]  # Each has one slot, which its leases use in turn.
     wait: float | None  # Until the partition may have more; None if it knows of nothing.
 
 
@@ -89,17 +96,19 @@ def _ms(seconds: float) -> int:
 
 
 class Queues:
-    def __init__(self, crawl: Crawl) -> None:
-        self._crawl = crawl
-        self._bloom = BloomFilter(crawl)
-        self._lease_ms = _ms(crawl.config.lease_seconds)
+    """Builds the commands that admit, claim and settle. Each is atomic within its partition."""
+
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
+        self._bloom = BloomFilter(frontier)
+        self._lease_ms = _ms(frontier.config.lease_seconds)
 
     def admit(self, admissions: Iterable[Admission]) -> list[Command]:
         by_partition: dict[str, list[Any]] = defaultdict(list)
         for host, key, entry, rank, pace, mode in admissions:
             digest = bloom_hash(key) if key else b""
             row = digest, host, rank, entry.encode(), pace.slots, _ms(pace.delay), mode
-            by_partition[self._crawl.keys.partition(host)] += row
+            by_partition[self._frontier.keys.partition(host)] += row
         size = _ADMIT_BATCH * 7
         return [
             script("admit", partition, *self._bloom.parameters, *args[start : start + size])
@@ -120,7 +129,7 @@ class Queues:
     @staticmethod
     def read_claim(partition: str, reply: list[Any]) -> Claimed:
         now, wait, rows = reply
-        lines = [
+        batches = [
             [
                 Lease(
                     name.decode(),
@@ -129,16 +138,16 @@ class Queues:
                     int(rank),
                     Entry.decode(entry.decode()),
                     now / 1000,
-                    slots,
-                    doom.decode(),
+                    Pace(delay / 1000, slots),
+                    given_up.decode(),
                     cookies,
                 )
-                for name, rank, entry in line
+                for name, rank, entry in batch
             ]
-            for host, slots, doom, cookies, line in rows
+            for host, slots, delay, given_up, cookies, batch in rows
         ]
-        return Claimed(lines, None if wait < 0 else wait / 1000)
+        return Claimed(batches, None if wait < 0 else wait / 1000)
 
-    def settle(self, partition: str, news: list[News]) -> Command:
-        patience = _ms(self._crawl.config.host_patience_seconds)
-        return script("settle", partition, self._lease_ms, patience, json.dumps(news))
+    def settle(self, partition: str, updates: list[LeaseUpdate]) -> Command:
+        patience = _ms(self._frontier.config.host_patience_seconds)
+        return script("settle", partition, self._lease_ms, patience, json.dumps(updates))

@@ -3,24 +3,26 @@
 from collections.abc import Mapping
 
 from crawler.frontier.commands import Command, command, script
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 
 _COOKIE_JAR_SECONDS = 30 * 86400
 
 
 class Shared:
-    def __init__(self, crawl: Crawl) -> None:
-        self._crawl = crawl
+    """Builds the commands that read and write these values. It sends none itself."""
+
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
 
     def robots_key(self, host: str, origin: str) -> str:
-        return f"{self._crawl.keys.partition(host)}robots:{origin}"
+        return f"{self._frontier.keys.partition(host)}robots:{origin}"
 
     def login_key(self, seed_id: str) -> str:
-        return self._crawl.key(f"login:{seed_id}")
+        return self._frontier.key(f"login:{seed_id}")
 
     def ask(self, key: str, asker: str) -> Command:
         """Read a value, or get the turn to find it out. Asking again renews the turn."""
-        return script("once", key, asker, round(self._crawl.config.lease_seconds * 1000))
+        return script("once", key, asker, round(self._frontier.config.lease_seconds * 1000))
 
     def publish(self, key: str, value: bytes | str, seconds: int) -> Command:
         return command("SET", key, value, "EX", seconds)
@@ -36,7 +38,7 @@ class Shared:
 
     def set_cookies(self, host: str, cookies: Mapping[str, str | None]) -> list[Command]:
         """None deletes a cookie. Every lease on `host` comes with its cookies."""
-        key = f"{self._crawl.keys.partition(host)}cookies:{host}"
+        key = f"{self._frontier.keys.partition(host)}cookies:{host}"
         changes = [
             command("HDEL", key, name) if cookie is None else command("HSET", key, name, cookie)
             for name, cookie in cookies.items()
@@ -44,5 +46,5 @@ class Shared:
         return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
 
     def count_refused(self, reasons: Mapping[str, int]) -> list[Command]:
-        key = self._crawl.key("refused")
+        key = self._frontier.key("refused")
         return [command("HINCRBY", key, reason, links) for reason, links in reasons.items()]

@@ -33,7 +33,7 @@ class RobotsMiddleware(VisitMiddleware):
         rules = visit.robots = known[0]
         delay = max(visit.pace.delay, min(rules.delay, config.max_crawl_delay))
         visit.pace = visit.pace._replace(delay=delay)
-        if delay and (visit.health != "untouched" or visit.lease.slots > 1):
+        if delay and (visit.health != "untouched" or visit.lease.host_pace.slots > 1):
             # robots.txt has used this turn, or the host was claimed before its delay was known.
             visit.health = "well"
             raise Postponed("the delay applies")

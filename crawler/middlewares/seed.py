@@ -7,7 +7,7 @@ from w3lib.http import basic_auth_header
 from crawler import urls
 from crawler.errors import FetchError, Postponed
 from crawler.frontier.parking import Parking
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 from crawler.middlewares.base import VisitMiddleware
 from crawler.recent import Recent
 from crawler.seeds import Seed, SeedError, reveal
@@ -41,8 +41,8 @@ class SeedMiddleware(VisitMiddleware):
             raise FetchError(str(error)) from None
 
     async def _load(self, seed_id: str) -> Plan:
-        reply = await self.worker.pump.ask(Seedbook(self.worker.crawl).lookup(seed_id))
-        if not (seed := Seedbook.read(reply)):
+        reply = await self.worker.pump.ask(SeedRegistry(self.worker.crawl).lookup(seed_id))
+        if not (seed := SeedRegistry.read(reply)):
             raise FetchError("its seed is no longer in Redis")
         plan = self._plans[seed_id] = Plan(seed, self.worker.config)
         return plan

@@ -17,8 +17,7 @@ from twisted.python.failure import Failure
 from crawler import urls
 from crawler.config import Config
 from crawler.errors import FetchError, HostBusy, LoggedOut, Outage, Postponed, Transient
-from crawler.frontier.parking import Parking
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 from crawler.items import KINDS, Link, Record
 from crawler.middlewares.base import OWN_HANDLING
 from crawler.pipelines.files import FilePipeline
@@ -84,10 +83,10 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
 
     async def start(self) -> AsyncIterator[Request]:
         """A subclass's `start_urls` are seeds, unless the crawl has them already."""
-        seedbook, seeds = Seedbook(self._worker.crawl), list(map(Seed.parse, self.start_urls))
-        known = await self._worker.in_redis(partial(seedbook.get, [seed.id for seed in seeds]))
+        registry, seeds = SeedRegistry(self._worker.crawl), list(map(Seed.parse, self.start_urls))
+        known = await self._worker.in_redis(partial(registry.get, [seed.id for seed in seeds]))
         if new := [seed for seed, had in zip(seeds, known, strict=True) if not had]:
-            await self._worker.in_redis(partial(seedbook.push, new))
+            await self._worker.in_redis(partial(registry.push, new))
         return
         yield
 
@@ -98,10 +97,8 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
                 seeds.append(Seed.parse(raw))
             except SeedError as error:
                 intake.reject(worker, raw, str(error))
-        for seed in await worker.in_redis(partial(Seedbook(worker.crawl).save, seeds)):
-            # Its options have changed, and max_pages may be among them.
+        if await worker.in_redis(partial(SeedRegistry(worker.crawl).save, seeds)):
             worker.forget()
-            await worker.in_redis(partial(Parking(worker.crawl).release, seed.id))
         for seed in seeds:
             worker.pump.admit(Plan(seed, worker.config).start())
 

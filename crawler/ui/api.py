@@ -9,9 +9,9 @@ from contextlib import closing
 from typing import Any, Self
 
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import overview
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds import Seed
 from crawler.store import catchup
 from crawler.store.browse import list_directory
@@ -31,7 +31,7 @@ class NotFound(CrawlerError):
 
 
 class Api:
-    def __init__(self, crawl: Crawl) -> None:
+    def __init__(self, crawl: Frontier) -> None:
         self._crawl = crawl
         self._history: deque[tuple[float, float, int]] = deque(maxlen=_HISTORY_SECONDS)
         self._stop, self._searched = threading.Event(), threading.Event()
@@ -90,7 +90,7 @@ class Api:
             name: fields[name] for name in ("scope", "depth", "max_pages") if fields.get(name)
         }
         seed = Seed.checked({"url": fields.get("url", ""), **options})
-        Seedbook(self._crawl).push([seed])
+        SeedRegistry(self._crawl).push([seed])
         return {"url": seed.url}
 
     def pause(self, fields: Query) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Holdings:
         return slots
 
     def accept(self, line: list[Lease], deadline: float) -> None:
-        visits = [Visit(lease, deadline, Pace(0, lease.slots)) for lease in line]
+        visits = [Visit(lease, deadline, Pace(0, lease.host_pace.slots)) for lease in line]
         self.all |= {visit.lease.id: visit for visit in visits}
         visits[0].lead(visits[1:])
         self._make_ready(visits[0])

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from crawler import urls
-from crawler.frontier.seedbook import Seedbook
+from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds import describe
 from crawler.worker.worker import Worker
 
@@ -16,16 +16,16 @@ _POLL_SECONDS = 0.25
 
 
 async def take_seeds(worker: Worker, plant: Callable[[list[bytes]], Awaitable[None]]) -> None:
-    seedbook = Seedbook(worker.crawl)
+    registry = SeedRegistry(worker.crawl)
     while True:
         seeds = []
         if not worker.troubles.first and not worker.is_stopping():
             epoch = worker.pump.epoch
-            seeds = await worker.in_redis(partial(seedbook.take, _BATCH))
+            seeds = await worker.in_redis(partial(registry.take, _BATCH))
         if seeds:
             await plant(seeds)
             await worker.pump.landed()
-            await worker.in_redis(partial(seedbook.finish, seeds, epoch))
+            await worker.in_redis(partial(registry.finish, seeds, epoch))
         if len(seeds) < _BATCH:
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -33,4 +33,4 @@ async def take_seeds(worker: Worker, plant: Callable[[list[bytes]], Awaitable[No
 def reject(worker: Worker, raw: bytes, cause: str) -> None:
     cause = urls.redact(cause)
     logger.warning("Rejected the seed %r: %s", describe(raw), cause)
-    worker.pump.tell(*Seedbook(worker.crawl).reject(raw, cause))
+    worker.pump.tell(*SeedRegistry(worker.crawl).reject(raw, cause))

@@ -1,11 +1,11 @@
 """Joining and leaving a crawl. Its state is flushed only when no other worker can be using it."""
 
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 
 _FINISHED = "finished"
 
 
-def join(crawl: Crawl, name: str, state: dict[str, object], persist: bool, flush: bool) -> None:
+def join(crawl: Frontier, name: str, state: dict[str, object], persist: bool, flush: bool) -> None:
     with crawl.open().locked():
         alone = not crawl.pulse().workers
         if alone and (crawl.switch(_FINISHED, False) and crawl.drained()):
@@ -17,7 +17,7 @@ def join(crawl: Crawl, name: str, state: dict[str, object], persist: bool, flush
         crawl.open().pulse(name, state)
 
 
-def leave(crawl: Crawl, name: str, finished: bool, persist: bool) -> None:
+def leave(crawl: Frontier, name: str, finished: bool, persist: bool) -> None:
     with crawl.locked():
         crawl.leave(name)
         if finished and crawl.drained():

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from crawler.errors import CrawlerError
 from crawler.frontier.commands import Command
 from crawler.frontier.connection import Restarted
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.queues import Admission, Queues
 from crawler.worker.claims import POLL_SECONDS, Claims
 from crawler.worker.holdings import LINGER_SECONDS, Holdings
@@ -43,7 +43,7 @@ class Client(Protocol):
 
 
 class Pump:
-    def __init__(self, crawl: Crawl, client: Client) -> None:
+    def __init__(self, crawl: Frontier, client: Client) -> None:
         self._crawl, self._client = crawl, client
         self._queues = Queues(crawl)
         self._outbox = Outbox(self._queues)

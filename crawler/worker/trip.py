@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from crawler.frontier.queues import News, Queues
+from crawler.frontier.queues import LeaseUpdate, Queues
 from crawler.worker.outbox import Letter
 from crawler.worker.visit import Visit
 
@@ -22,7 +22,7 @@ class Trip:
     finished: list[Visit] = field(default_factory=list)
     landings: list[asyncio.Future[None]] = field(default_factory=list)
 
-    def news(self) -> dict[str, list[News]]:
+    def news(self) -> dict[str, list[LeaseUpdate]]:
         by_partition = defaultdict(list)
         for visit in self.released:
             by_partition[visit.lease.partition].append(visit.release())

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from crawler import urls
-from crawler.frontier.queues import Health, Lease, News, Pace
+from crawler.errors import HostEffect
+from crawler.frontier.queues import Lease, LeaseUpdate, Pace
 
 if TYPE_CHECKING:
     from crawler.policy.cookies import Jar
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 # A URL whose lease has expired this often may be what kills its workers.
 _SUSPECT_EXPIRIES = 2
 _FATAL_EXPIRIES = 4
+Health = Literal["untouched", "well", "ill", "crowded"]
+_EFFECTS = dict(zip(("untouched", "well", "ill", "crowded"), HostEffect, strict=True))
 _LAST = 1_000_000
 _LONGEST_BACKOFF_SECONDS = 8
 # A small file on a near FTP server comes faster than a claim, so a slot takes several in a line.
@@ -60,8 +63,8 @@ class Visit:
         entry = self.lease.entry
         if entry.expiries >= _FATAL_EXPIRIES:
             return f"a worker died or hung on it {entry.expiries} times"
-        if self.lease.doom:
-            return f"gave up on its host: {self.lease.doom}"
+        if self.lease.given_up:
+            return f"gave up on its host: {self.lease.given_up}"
         return entry.extra.get("error", "")
 
     def postpone(self, wait: float = 0) -> None:
@@ -98,12 +101,14 @@ class Visit:
             self.heir.line, self.heir.line_ends_at, self.line = rest, self.line_ends_at, []
         return self.heir
 
-    def release(self) -> News:
+    def release(self) -> LeaseUpdate:
         if self.heir:
             return self.lease.hand_over(self.heir.lease)
-        return self.lease.release(self.health, self.pace, self.pause, self.cause, self.next_line)
+        return self.lease.release(
+            _EFFECTS[self.health], self.pace, self.pause, self.cause, self.next_line
+        )
 
-    def end(self) -> News:
+    def end(self) -> LeaseUpdate:
         if self.stale or self.outcome == "requeue":
             return self.lease.requeue(self.wait)
-        return self.lease.ack() if self.outcome == "ack" else self.lease.overspend()
+        return self.lease.ack() if self.outcome == "ack" else self.lease.park()

@@ -17,7 +17,7 @@ from scrapy.crawler import Crawler
 
 from crawler.config import Config
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.worker import engine, membership
 from crawler.worker.pump import Pump
 from crawler.worker.troubles import Troubles
@@ -37,7 +37,7 @@ class Worker:
         assert crawler.spider
         self._crawler = crawler
         self.config = Config.load(crawler.settings, crawler.spider.name)
-        self.crawl = Crawl(self.config, getattr(crawler.spider, "redis_key", None))
+        self.crawl = Frontier(self.config, getattr(crawler.spider, "redis_key", None))
         self.name = secrets.token_hex(4)
         self.troubles = Troubles(self.is_stopping)
         self.redis_thread: Executor = ThreadPoolExecutor(1, "redis")

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.frontier import Frontier
+from tests.support.frontier import Scripts
 
 
 @pytest.fixture
 def frontier(redis_server, stack):
-    return lambda **settings: stack.enter_context(Frontier(redis_server.url, **settings))
+    return lambda **settings: stack.enter_context(Scripts(redis_server.url, **settings))

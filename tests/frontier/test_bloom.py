@@ -6,7 +6,7 @@ import pytest
 from crawler import urls
 from crawler.errors import CrawlerError
 from crawler.frontier.commands import command
-from tests.support.frontier import Frontier
+from tests.support.frontier import Scripts
 
 
 def links(start, count, hosts):
@@ -32,12 +32,14 @@ def test_the_error_rate_holds_at_ten_times_the_capacity(frontier, hosts):
 def test_a_full_filter_takes_at_most_five_bytes_a_url(frontier, hosts):
     full = frontier(BLOOM_CAPACITY=100_000)
     assert full.admit(*links(0, 100_000, hosts)) >= 99_999
-    shards = [key for page in full.redis.scan(full.crawl.keys.pattern + "bloom:*") for key in page]
+    shards = [
+        key for page in full.redis.scan(full.frontier.keys.pattern + "bloom:*") for key in page
+    ]
     assert sum(full.redis.all([command("STRLEN", key) for key in shards])) <= 5 * 100_000
 
 
 def race(url, name):
-    racer = Frontier(url, CRAWL_NAME=name)
+    racer = Scripts(url, CRAWL_NAME=name)
     batch = links(0, 10_000, 50)
     return sum(racer.admit(*batch[start : start + 50]) for start in range(0, len(batch), 50))
 
@@ -45,8 +47,8 @@ def race(url, name):
 def test_four_processes_admit_each_url_once(frontier, redis_server):
     shared = frontier(BLOOM_CAPACITY=1000)
     with ProcessPoolExecutor(4, get_context("spawn")) as pool:
-        admitted = pool.map(race, [redis_server.url] * 4, [shared.crawl.config.crawl_name] * 4)
-        assert sum(admitted) == shared.crawl.tally().queued == 10_000
+        admitted = pool.map(race, [redis_server.url] * 4, [shared.frontier.config.crawl_name] * 4)
+        assert sum(admitted) == shared.frontier.tally().queued == 10_000
 
 
 def test_request_seen_and_admit_use_one_filter(frontier):
@@ -58,9 +60,9 @@ def test_request_seen_and_admit_use_one_filter(frontier):
 
 def test_later_workers_adopt_the_parameters_and_refuse_a_newer_format(frontier):
     first = frontier(PARTITIONS=4, BLOOM_CAPACITY=500)
-    name = first.crawl.config.crawl_name
+    name = first.frontier.config.crawl_name
     later = frontier(CRAWL_NAME=name)
-    assert (len(later.crawl.keys.partitions), later.bloom.parameters[0]) == (4, 125)
-    first.crawl.advance("format")
+    assert (len(later.frontier.keys.partitions), later.bloom.parameters[0]) == (4, 125)
+    first.frontier.advance("format")
     with pytest.raises(CrawlerError, match="upgrade crawler"):
         frontier(CRAWL_NAME=name)

@@ -15,10 +15,11 @@ from hypothesis.stateful import (
 
 from crawler import urls
 from crawler.entries import Entry
+from crawler.errors import HostEffect
 from crawler.frontier.commands import as_dict, command
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Pace
-from tests.support.frontier import Frontier
+from tests.support.frontier import Scripts
 
 PACES = {"one.test": Pace(0, 1), "three.test": Pace(0, 3), "slow.test": Pace(3600, 4)}
 
@@ -28,7 +29,7 @@ class Model(RuleBasedStateMachine):
 
     def __init__(self, url):
         super().__init__()
-        self.real = Frontier(url, PARTITIONS=2, BLOOM_CAPACITY=16, LEASE_SECONDS=3600)
+        self.real = Scripts(url, PARTITIONS=2, BLOOM_CAPACITY=16, LEASE_SECONDS=3600)
         self.ranks, self.queued, self.done = {}, set(), set()
         self.live, self.on_host, self.resting, self.expiries = {}, set(), set(), Counter()
 
@@ -66,14 +67,14 @@ class Model(RuleBasedStateMachine):
             self.resting |= {lease.host} if PACES[lease.host].delay else set()
 
     def end(self, lease, into):
-        """News of a lease that has ended already must change nothing."""
+        """An update to a lease that has ended already must change nothing."""
         if lease.id in self.live:
             self.leave_host(lease)
             into.add(self.live.pop(lease.id).entry.url)
 
     @rule(lease=leases)
     def release(self, lease):
-        self.real.settle(lease, lease.release("well", PACES[lease.host]))
+        self.real.settle(lease, lease.release(HostEffect.ANSWERED, PACES[lease.host]))
         self.leave_host(lease)
 
     @rule(lease=leases)
@@ -92,8 +93,8 @@ class Model(RuleBasedStateMachine):
 
     @rule(lease=leases)
     def park_and_release(self, lease):
-        self.real.settle(lease, lease.overspend())
-        assert Parking(self.real.crawl).release("seed") == (lease.id in self.live)
+        self.real.settle(lease, lease.park())
+        assert Parking(self.real.frontier).release("seed") == (lease.id in self.live)
         self.end(lease, self.queued)
 
     @rule(lease=leases)
@@ -105,7 +106,7 @@ class Model(RuleBasedStateMachine):
 
     @rule()
     def let_the_delay_pass(self):
-        prefix = self.real.crawl.keys.partition("slow.test")
+        prefix = self.real.frontier.keys.partition("slow.test")
         if self.resting:
             self.real.redis.one(command("HSET", prefix + "host:slow.test", "next", 0))
             self.real.redis.one(command("ZADD", prefix + "ready", "XX", 0, "slow.test"))
@@ -113,21 +114,32 @@ class Model(RuleBasedStateMachine):
 
     @invariant()
     def every_seen_url_is_in_exactly_one_place(self):
-        tally = self.real.crawl.tally()
+        tally = self.real.frontier.tally()
         assert (tally.queued, tally.leased, tally.done) == (
             len(self.queued),
             len(self.live),
             len(self.done),
         )
         assert tally.queued + tally.leased + tally.done == len(self.ranks)
-        assert self.real.crawl.drained() == (len(self.done) == len(self.ranks))
+        assert self.real.frontier.drained() == (len(self.done) == len(self.ranks))
 
     @invariant()
     def slots_are_counted_exactly(self):
         for host in PACES:
-            key = f"{self.real.crawl.keys.partition(host)}host:{host}"
+            key = f"{self.real.frontier.keys.partition(host)}host:{host}"
             active = int(as_dict(self.real.redis.one(command("HGETALL", key))).get("active", 0))
             assert active == sum(self.live[name].host == host for name in self.on_host)
+
+    @invariant()
+    def a_seeds_work_is_counted_exactly(self):
+        for host in PACES:
+            prefix = self.real.frontier.keys.partition(host)
+            work = sum(urls.host(url) == host for url in self.ranks.keys() - self.done)
+            assert (
+                int(self.real.redis.one(command("HGET", f"{prefix}work:{host}", "seed")) or 0)
+                == work
+            )
+            assert work or not self.real.redis.one(command("EXISTS", f"{prefix}paces:{host}"))
 
     def teardown(self):
         self.real.__exit__()

@@ -13,7 +13,7 @@ from crawler import settings as defaults
 from crawler.config import Config
 from crawler.errors import Outage
 from crawler.frontier.commands import command
-from crawler.frontier.crawl import Crawl
+from crawler.frontier.crawl import Frontier
 from crawler.store.records import Store
 from tests.support.processes import ROOT, Process, wait_for
 from tests.support.servers import succeeds
@@ -50,7 +50,7 @@ class Driver(ExitStack):
     @property
     def frontier(self):
         if self._frontier is None:
-            self._frontier = Crawl(Config.load(self.settings)).open()
+            self._frontier = Frontier(Config.load(self.settings)).open()
             self.callback(self._frontier.redis.close)
         return self._frontier
 

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from crawler.entries import Entry
-from crawler.frontier.queues import Lease
+from crawler.frontier.queues import Lease, Pace
 from crawler.worker.holdings import Holdings
 
 
@@ -15,7 +15,9 @@ def held():
     held = Holdings(32, may_claim=lambda: True, hurry=lambda seconds: None)
     for line in ("abc", "xyz"):
         entries = {name: Entry(f"ftp://h/{name}", "seed") for name in line}
-        leases = [Lease(name, "p", "ftp://h", 0, entries[name], 0, 2, "", []) for name in line]
+        leases = [
+            Lease(name, "p", "ftp://h", 0, entries[name], 0, Pace(0, 2), "", []) for name in line
+        ]
         held.accept(leases, math.inf)
     return held
 

@@ -12,12 +12,14 @@ for i = 3, #ARGV, 7 do
   local hash, name, rank, entry, limit, delay, mode = unpack(ARGV, i, i + 6)
   local seen = hash ~= '' and bloom_holds(hash)
   if not seen or mode ~= 'new' then
-    if push(name, rank, entry) or mode == 'revive' then
+    local new_seed = add_work(name, entry)
+    if new_seed then note_pace(name, new_seed, limit, delay) end
+    if push(name, rank, entry) or new_seed or mode == 'revive' then
       local host = load_host(name)
       -- From then on, each fetch sets the pace. A stricter one need not wait for that.
       if redis.call('EXISTS', host.key) == 0 then host.limit = tonumber(limit) end
       host.limit, host.delay = math.min(host.limit, limit), math.max(host.delay, delay)
-      if mode == 'revive' and host.doom then forgive(host) end
+      if mode == 'revive' and host.given_up then forgive(host) end
       save_host(host)
     end
     if hash ~= '' and not seen then bloom_add(hash) end

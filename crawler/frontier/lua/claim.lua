@@ -10,11 +10,11 @@
 local want, lease_ms, id_prefix = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
 local workers, held = tonumber(ARGV[4]), cjson.decode(ARGV[5])
 -- Bounds the work of one call.
-local BATCH = 100
+local MOST = 100
 local queued = 0
 
 local function due(key)
-  return redis.call('ZRANGE', P .. key, '-inf', now, 'BYSCORE', 'LIMIT', '0', BATCH)
+  return redis.call('ZRANGE', P .. key, '-inf', now, 'BYSCORE', 'LIMIT', '0', MOST)
 end
 
 for _, id in ipairs(due('leases')) do
@@ -48,17 +48,17 @@ local function parking_label(name, entry)
   end
 end
 
-local lines, parked, wait = {}, 0, -1
+local batches, parked, wait = {}, 0, -1
 local function has_share(host)
-  return host.doom or (held[host.name] or 0) < math.ceil(slots_of(host) / workers)
+  return host.given_up or (held[host.name] or 0) < math.ceil(slots_of(host) / workers)
 end
 local function has_slot(host)
-  return has_share(host) and (host.doom or host.active < slots_of(host))
+  return has_share(host) and (host.given_up or host.active < slots_of(host))
 end
 
 local leased = 0
 local function lease_next(host)
-  while parked < BATCH do
+  while parked < MOST do
     local rank, entry = pop(host.name)
     if not rank then return end
     queued = queued - 1
@@ -75,32 +75,33 @@ local function lease_next(host)
   end
 end
 
--- The first lease of a line takes a slot, and each of the others gets it from the one before.
-local function lease_line(host)
+-- The first lease of a batch takes a slot, and each of the others gets it from the one before.
+local function lease_batch(host)
   local most = 1
-  if host.line > 1 and host.delay == 0 and host.strikes == 0 then
+  if host.batch > 1 and host.delay == 0 and host.strikes == 0 then
     local size = redis.call('ZSCORE', P .. 'sizes', host.name) or 0
-    most = math.min(host.line, size / slots_of(host), BATCH - leased)
+    most = math.min(host.batch, size / slots_of(host), MOST - leased)
   end
-  local line = {lease_next(host)}
-  while line[1] and #line + 1 <= most do
+  local batch = {lease_next(host)}
+  while batch[1] and #batch + 1 <= most do
     local behind = lease_next(host)
     if not behind then break end
-    line[#line + 1] = behind
+    batch[#batch + 1] = behind
   end
-  return line
+  return batch
 end
 
 local function lease_from(host)
   local cookies = redis.call('HVALS', P .. 'cookies:' .. host.name)
-  while #lines < want and has_slot(host) do
-    local line = lease_line(host)
-    if not line[1] then return end
-    if not host.doom then
-      redis.call('HSET', P .. 'slots', line[1][1], now)
+  while #batches < want and has_slot(host) do
+    local batch = lease_batch(host)
+    if not batch[1] then return end
+    if not host.given_up then
+      redis.call('HSET', P .. 'slots', batch[1][1], now)
       host.active, held[host.name] = host.active + 1, (held[host.name] or 0) + 1
     end
-    lines[#lines + 1] = {host.name, slots_of(host), host.doom or '', cookies, line}
+    batches[#batches + 1] =
+      {host.name, slots_of(host), host.delay, host.given_up or '', cookies, batch}
   end
 end
 
@@ -115,9 +116,9 @@ for i = 1, #hosts, 2 do
     break
   end
   local host = load_host(hosts[i])
-  if #lines < want and has_share(host) then
-    -- A host that is due and yet paused was doomed until a moment ago.
-    if host.doom or host.next <= now then lease_from(host) end
+  if #batches < want and has_share(host) then
+    -- A host that is due and yet paused was given up until a moment ago.
+    if host.given_up or host.next <= now then lease_from(host) end
     save_host(host)
   end
   if has_slot(host) and redis.call('ZSCORE', P .. 'ready', host.name) then
@@ -127,4 +128,4 @@ for i = 1, #hosts, 2 do
 end
 
 count('queued', queued)
-return {now, wait, lines}
+return {now, wait, batches}

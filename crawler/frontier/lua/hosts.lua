@@ -1,9 +1,13 @@
 -- Host queues. Invariant: a host is in `ready` exactly when it has entries and a free slot, and
 -- its score there is never before its `next`.
 --
--- A host's hash holds its pace (limit, delay, line), its state (active, next), its trouble (strikes,
--- since, struck, cause), a lower limit that it imposed (cap, cap_until), and until when its queue
--- fails because the trouble has lasted too long (doom_until).
+-- The fields of a host's hash:
+--   limit, delay, line    its pace: slots, milliseconds between fetches, and the size of a batch
+--   active, next          slots in use, and the earliest time of its next fetch
+--   strikes, since        its back-off: failures in a row, and the time of the first
+--   struck, cause         the time and the words of the last failure
+--   cap, cap_until        a lower limit that the host itself has imposed
+--   doom_until            until when its queue fails, because the back-off has lasted too long
 
 local FORGET_IDLE_HOST_MS = 600000
 
@@ -12,11 +16,11 @@ local function load_host(name)
     'strikes', 'since', 'struck', 'cap', 'cap_until', 'cause', 'doom_until', 'line')
   return {
     name = name, key = P .. 'host:' .. name,
-    limit = tonumber(v[1] or 1), delay = tonumber(v[2] or 0), line = tonumber(v[12] or 0),
+    limit = tonumber(v[1] or 1), delay = tonumber(v[2] or 0), batch = tonumber(v[12] or 0),
     active = tonumber(v[3] or 0), next = tonumber(v[4] or 0),
     strikes = tonumber(v[5] or 0), since = tonumber(v[6] or now), struck = tonumber(v[7] or 0),
     cap = tonumber(v[9] or 0) > now and tonumber(v[8]),
-    doom = tonumber(v[11] or 0) > now and v[10],
+    given_up = tonumber(v[11] or 0) > now and v[10],
   }
 end
 
@@ -26,11 +30,11 @@ local function slots_of(host)
 end
 
 local function save_host(host)
-  redis.call('HSET', host.key, 'limit', host.limit, 'delay', host.delay, 'line', host.line,
+  redis.call('HSET', host.key, 'limit', host.limit, 'delay', host.delay, 'line', host.batch,
     'active', host.active, 'next', host.next)
   local has_entries = redis.call('ZSCORE', P .. 'sizes', host.name)
-  if has_entries and (host.doom or host.active < slots_of(host)) then
-    redis.call('ZADD', P .. 'ready', host.doom and now or math.max(host.next, now), host.name)
+  if has_entries and (host.given_up or host.active < slots_of(host)) then
+    redis.call('ZADD', P .. 'ready', host.given_up and now or math.max(host.next, now), host.name)
   else
     redis.call('ZREM', P .. 'ready', host.name)
   end
@@ -43,7 +47,7 @@ end
 
 local function forgive(host)
   redis.call('HDEL', host.key, 'strikes', 'since', 'struck', 'cause', 'doom_until')
-  host.strikes, host.doom = 0, false
+  host.strikes, host.given_up = 0, false
 end
 
 -- Returns true if the host's queue was empty. The caller counts the entry as queued.
@@ -69,11 +73,44 @@ end
 local function make_ticket(rank, name, entry) return rank .. '\n' .. name .. '\n' .. entry end
 local function read_ticket(ticket) return string.match(ticket, '^(.-)\n(.-)\n(.*)$') end
 
+-- A host keeps the strictest pace of the seeds that have work there: entries that are queued,
+-- leased or waiting for a retry. A pace's score is its delay, or without one, minus its limit.
+
+-- Returns the entry's seed if that had no work on the host.
+local function add_work(name, entry)
+  local seed = string.match(entry, '^%S+ (%S+)')
+  return seed and redis.call('HINCRBY', P .. 'work:' .. name, seed, '1') == 1 and seed
+end
+
+local function remove_work(name, entry)
+  local seed = string.match(entry, '^%S+ (%S+)')
+  if seed and redis.call('HINCRBY', P .. 'work:' .. name, seed, '-1') <= 0 then
+    redis.call('HDEL', P .. 'work:' .. name, seed)
+    redis.call('ZREM', P .. 'paces:' .. name, seed)
+  end
+end
+
+local function note_pace(name, seed, limit, delay)
+  if redis.call('HEXISTS', P .. 'work:' .. name, seed) == 1 then
+    redis.call('ZADD', P .. 'paces:' .. name, tonumber(delay) > 0 and delay or -limit, seed)
+  end
+end
+
+-- The limit and delay that hold for the host, given those of the seed that has just fetched.
+local function strictest_pace(name, limit, delay)
+  local score = tonumber(redis.call('ZRANGE', P .. 'paces:' .. name, '-1', '-1', 'WITHSCORES')[2])
+  if not score then return limit, delay end
+  if score > 0 then return 1, math.max(score, delay) end
+  return math.min(-score, limit), delay
+end
+
 local function count(field, by)
   if by ~= 0 then redis.call('HINCRBY', P .. 'counts', field, by) end
 end
 
 local function park(label, ticket)
+  local _, name, entry = read_ticket(ticket)
+  remove_work(name, entry)
   redis.call('RPUSH', P .. 'parked:' .. label, ticket)
   redis.call('HINCRBY', P .. 'parked', label, 1)
 end

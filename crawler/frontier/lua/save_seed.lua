@@ -1,9 +1,12 @@
 #!lua
--- Keep the seed ARGV[2] under the id ARGV[1]. Returns 1 if that changed an earlier seed's options.
+-- Keep the seed ARGV[2] under the id ARGV[1]. Returns 1 if it changes an earlier seed's options.
+-- It goes on returning 1 until the caller has acted on the change, so a crash cannot hide it.
 local P, id, seed = KEYS[1], ARGV[1], ARGV[2]
 local before = redis.call('HGET', P .. 'seeds', id)
 redis.call('HSET', P .. 'seeds', id, seed)
-if not before or before == seed then return 0 end
-redis.call('HINCRBY', P .. 'meta', 'revision', 1)
-redis.call('DEL', P .. 'login:' .. id)
-return 1
+if before and before ~= seed then
+  redis.call('SADD', P .. 'changed', seed)
+  redis.call('HINCRBY', P .. 'meta', 'revision', 1)
+  redis.call('DEL', P .. 'login:' .. id)
+end
+return redis.call('SISMEMBER', P .. 'changed', seed)

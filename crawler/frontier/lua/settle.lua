@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
--- Apply a worker's news about its leases: ARGV[3] is a JSON list of {action, lease, ...}.
--- News about a lease that has ended changes nothing. Returns the leases it could not renew.
+-- Apply a worker's updates to its leases: ARGV[3] is a JSON list of {action, lease, ...}.
+-- An update to a lease that has ended changes nothing. Returns the leases it could not renew.
 --include clock
 --include hosts
 
@@ -19,28 +19,30 @@ local function strike(host, claimed_at, asked_ms, cause)
   redis.call('HSET', host.key, 'strikes', host.strikes, 'since', host.since, 'struck', now + 1,
     'cause', cause)
   if now + asked_ms - host.since > patience_ms then
-    host.doom = cause
+    host.given_up = cause
     redis.call('HSET', host.key, 'doom_until', host.next + LONGEST_PAUSE_MS)
   end
 end
 
-function actions.release(id, name, health, limit, delay, line, pause, cause)
+function actions.release(id, name, seed, effect, limit, delay, batch, pause, cause)
   local claimed_at = tonumber(redis.call('HGET', P .. 'slots', id))
   if not claimed_at then return end
   redis.call('HDEL', P .. 'slots', id)
   local host = load_host(name)
   host.active = host.active - 1
-  if health == 'untouched' then
+  if effect == 'none' then
     host.next = math.max(host.next, now + pause)
   else
-    host.limit, host.delay, host.line = limit, delay, line
+    note_pace(name, seed, limit, delay)
+    limit, delay = strictest_pace(name, limit, delay)
+    host.limit, host.delay, host.batch = limit, delay, batch
     -- The clock is rounded down, so one more millisecond keeps the whole delay.
     if delay > 0 then host.next = math.max(host.next, now + delay + 1) end
-    if health == 'crowded' then
+    if effect == 'fewer_slots' then
       host.cap = math.max(math.min(host.active, (host.cap or limit) - 1), 1)
       redis.call('HSET', host.key, 'cap', host.cap, 'cap_until', now + CAP_MS)
     end
-    if health ~= 'well' then
+    if effect ~= 'answered' then
       strike(host, claimed_at, pause, cause)
     elseif host.strikes > 0 and claimed_at >= host.struck then
       forgive(host)
@@ -49,11 +51,11 @@ function actions.release(id, name, health, limit, delay, line, pause, cause)
   save_host(host)
 end
 
-function actions.hand_over(id, heir)
+function actions.hand_over(id, successor)
   local claimed_at = redis.call('HGET', P .. 'slots', id)
-  if claimed_at and redis.call('HEXISTS', P .. 'leased', heir) == 1 then
+  if claimed_at and redis.call('HEXISTS', P .. 'leased', successor) == 1 then
     redis.call('HDEL', P .. 'slots', id)
-    redis.call('HSET', P .. 'slots', heir, claimed_at)
+    redis.call('HSET', P .. 'slots', successor, claimed_at)
   end
 end
 
@@ -66,7 +68,11 @@ function actions.renew(id)
 end
 
 function actions.ack(id)
-  if end_lease(id) then done = done + 1 end
+  local ticket = end_lease(id)
+  if not ticket then return end
+  local _, name, entry = read_ticket(ticket)
+  remove_work(name, entry)
+  done = done + 1
 end
 
 function actions.requeue(id, entry, wait, rank)
@@ -82,13 +88,13 @@ function actions.requeue(id, entry, wait, rank)
   count('queued', 1)
 end
 
-function actions.overspend(id, seed)
+function actions.park(id, seed)
   local ticket = end_lease(id)
   if not ticket then return end
   redis.call('SADD', P .. 'spent', seed)
   park(seed, ticket)
 end
 
-for _, news in ipairs(cjson.decode(ARGV[3])) do actions[news[1]](unpack(news, 2)) end
+for _, update in ipairs(cjson.decode(ARGV[3])) do actions[update[1]](unpack(update, 2)) end
 count('done', done)
 return lost

@@ -9,6 +9,7 @@ redis.call('SREM', P .. 'spent', label)
 local tickets = redis.call('LPOP', P .. 'parked:' .. label, 100) or {}
 for _, ticket in ipairs(tickets) do
   local rank, name, entry = read_ticket(ticket)
+  add_work(name, entry)
   if push(name, rank, (string.gsub(entry, '^(%S+ %S*) %S* %S*', '%1  ', 1))) then
     save_host(load_host(name))
   end
