@@ -10,7 +10,6 @@ _ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 _COMPONENTS = {
     "SCHEDULER": "crawler.scheduler.Scheduler",
     "DUPEFILTER_CLASS": "crawler.dupefilters.BloomDupeFilter",
-    "DOWNLOADER": "crawler.worker.downloader.Downloader",
 }
 # What a scrapy-redis project names in its settings only because it had to.
 _SUPERSEDED = ("scrapy_redis.scheduler.Scheduler", "scrapy_redis.dupefilter.RFPDupeFilter")
@@ -18,16 +17,18 @@ _STOCK_COOKIES = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
 
 
 class Addon:
+    """Replaces only what a project has left at Scrapy's or scrapy-redis's own values."""
+
     def update_settings(self, settings: BaseSettings) -> None:
         use_frontier(settings)
         if settings["SCHEDULER"] != _COMPONENTS["SCHEDULER"]:
             return
-        pacing = {"crawler.middlewares.projects.StartPacingMiddleware": 10}
+        pacing = {"crawler.middlewares.start.StartPacingMiddleware": 10}
         change_base(settings, "SPIDER_MIDDLEWARES", pacing)
         # Unless the project has moved or replaced it.
         is_untouched = _STOCK_COOKIES not in settings["DOWNLOADER_MIDDLEWARES"]
         if is_untouched and (order := settings["DOWNLOADER_MIDDLEWARES_BASE"][_STOCK_COOKIES]):
-            shared = "crawler.middlewares.projects.SharedCookiesMiddleware"
+            shared = "crawler.middlewares.cookies.SharedCookiesMiddleware"
             change_base(settings, "DOWNLOADER_MIDDLEWARES", {_STOCK_COOKIES: None, shared: order})
 
 

@@ -19,6 +19,8 @@ def _as_dict(value: Any) -> Any:
 
 
 class Config(BaseModel):
+    """Each field is the setting of the same name. settings.py has the defaults and reasons."""
+
     model_config = ConfigDict(alias_generator=str.upper, frozen=True, defer_build=True)
 
     redis_url: str | None
@@ -49,6 +51,7 @@ class Config(BaseModel):
     concurrent_requests_per_domain: Annotated[int, Field(gt=0)]
     retry_times: Annotated[int, Field(ge=0)]
     redirect_max_times: Annotated[int, Field(ge=0)]
+    scraper_slot_max_active_size: Annotated[int, Field(ge=0)]
 
     @classmethod
     def load(cls, settings: Mapping[Any, Any], name: str = "sites") -> Self:

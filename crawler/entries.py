@@ -24,7 +24,7 @@ class Extra(TypedDict, total=False):
     """What few entries need."""
 
     attempts: int
-    error: str  # It is out of attempts: the next claim only records this.
+    error: str  # Only from format 1. It is out of attempts: its next claim only records this.
     private: int  # Its seed is on a private address. Links inherit this.
     home: str  # Where its seed redirected to, out of scope. Links inherit this.
     redirects: list[str]  # The keys of the redirects that led here.
@@ -34,9 +34,10 @@ class Extra(TypedDict, total=False):
     known: Known
     ftp_user: str  # Part of its key.
     file_type: str
-    listed: list[Any]  # Size, date and whether the date is exact, from an FTP listing.
+    listed: list[Any]  # Size, date and whether the date is exact, from a listing.
     parents: list[str]  # MLSD `unique` facts of this directory and those above it.
     request: dict[str, Any]  # A whole Scrapy request, in place of a seed's link.
+    key: str  # In hex, for such a request if its method or body is part of its key.
 
 
 @dataclass(slots=True)
@@ -82,8 +83,15 @@ class Entry:
 
     @property
     def key(self) -> bytes:
+        """What the Bloom filter and the store know it by."""
+        if "key" in self.extra:
+            return bytes.fromhex(self.extra["key"])
         method, body = self.extra.get("method", "GET"), self.extra.get("body", "")
         return urls.request_key(self.url, method, body.encode(), self.extra.get("ftp_user", ""))
+
+    @property
+    def attempts(self) -> int:
+        return self.extra.get("attempts", 0)
 
     @property
     def is_seed(self) -> bool:

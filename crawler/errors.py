@@ -1,6 +1,7 @@
-"""What can go wrong, sorted by what happens next."""
+"""What can go wrong, and what happens next. `Fault` is the one table that decides it."""
 
-from enum import Enum
+from enum import Enum, auto, unique
+from typing import Any
 
 
 class CrawlerError(Exception):
@@ -11,32 +12,20 @@ class Outage(CrawlerError):
     """Redis, the store or the disk is away or full. Waiting helps, and costs a URL no attempt."""
 
 
-class FetchError(Exception):
-    """A fetch failed for good. The message becomes the `failure` record's `error`."""
-
-    def __init__(self, cause: str, status: int | None = None) -> None:
-        super().__init__(cause)
-        self.status = status
-
-
-class Transient(FetchError):
-    """A fetch failed, and another attempt may not."""
-
-
-class LoggedOut(Transient):
-    """The session has ended. That is seldom the URL's fault, so it gets more attempts."""
-
-
-class HostBusy(FetchError):
-    """The host asks everyone to wait. The URL spends no attempt."""
-
-
-class TooManyConnections(HostBusy):
-    """The host takes fewer connections than the crawl has open."""
-
-
 class Postponed(Exception):
     """Not now, through no fault of the URL or its host: it goes back to the head of its queue."""
+
+
+class OverBudget(Postponed):
+    """The URL's seed has used up `max_pages`, so the URL is parked."""
+
+
+class UrlEffect(Enum):
+    """What a fault means for its URL."""
+
+    FAIL = auto()  # It becomes a `failure` record now.
+    RETRY = auto()  # It spends an attempt, and fails after the last.
+    WAIT = auto()  # It spends none, and fails only when its host is given up.
 
 
 class HostEffect(Enum):
@@ -46,3 +35,100 @@ class HostEffect(Enum):
     ANSWERED = "answered"  # Any back-off ends.
     BACK_OFF = "back_off"  # It pauses, for longer each time.
     FEWER_SLOTS = "fewer_slots"  # It pauses, and gets fewer connections for a minute.
+
+
+FAIL, RETRY, WAIT = UrlEffect
+NONE, ANSWERED, BACK_OFF, FEWER_SLOTS = HostEffect
+# The code of an error that a subclass wrote, or that an older version stored and no row matches.
+OTHER = "other"
+_RETRIES_AFTER_LOGOUT = 8
+
+
+@unique
+class Fault(Enum):
+    """Every way in which a URL can go wrong: its `error_code`, its effects, and its words.
+
+    The codes are public (docs/results.md). In the words, {} stands for a FetchError's detail.
+    """
+
+    # fmt: off
+    # On the way to the server.
+    BAD_HOST_NAME   = "dns",             FAIL,  NONE,        "not a valid host name: a part of it is empty or too long"
+    DNS             = "dns",             RETRY, BACK_OFF,    "host name not found"
+    REFUSED         = "refused",         RETRY, BACK_OFF,    "connection refused"
+    TIMEOUT         = "timeout",         RETRY, BACK_OFF,    "timed out (DOWNLOAD_TIMEOUT)"
+    UNREACHABLE     = "connection",      RETRY, BACK_OFF,    "cannot connect: {}"
+    CONNECTION_LOST = "connection",      RETRY, BACK_OFF,    "connection lost"
+    TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS, or none that is still safe"
+    CERTIFICATE     = "tls",             FAIL,  ANSWERED,    "TLS certificate refused: {} (DOWNLOAD_VERIFY_CERTIFICATES)"
+    HOST_DOWN       = "host_down",       FAIL,  NONE,        "gave up on its host: {}"
+    # What the server said.
+    HTTP_REFUSAL    = "http_status",     FAIL,  ANSWERED,    "HTTP {}"
+    HTTP_ERROR      = "http_status",     RETRY, ANSWERED,    "HTTP {}"
+    HTTP_OVERLOAD   = "http_status",     RETRY, BACK_OFF,    "HTTP {}"
+    HTTP_BUSY       = "http_status",     WAIT,  BACK_OFF,    "HTTP {}"
+    FTP_REFUSAL     = "ftp_status",      FAIL,  ANSWERED,    "FTP {}"
+    FTP_ERROR       = "ftp_status",      RETRY, ANSWERED,    "FTP {}"
+    FTP_FULL        = "ftp_status",      WAIT,  FEWER_SLOTS, "FTP {}"
+    NOT_FOUND       = "not_found",       FAIL,  ANSWERED,    "the server has no such file or directory"
+    # What the server sent.
+    BAD_RESPONSE    = "bad_response",    RETRY, ANSWERED,    "the server's answer cannot be read: {}"
+    NOT_HTTP        = "bad_response",    RETRY, BACK_OFF,    "the server's answer is not HTTP: {}"
+    CUT_BODY        = "incomplete",      RETRY, ANSWERED,    "the connection closed before the whole body came"
+    CUT_FILE        = "incomplete",      RETRY, ANSWERED,    "got {} bytes"
+    CUT_LISTING     = "incomplete",      FAIL,  ANSWERED,    "incomplete listing: {}"
+    TOO_LARGE       = "too_large",       FAIL,  ANSWERED,    "the body is larger than {}"
+    REDIRECTS       = "redirects",       FAIL,  ANSWERED,    "{}"
+    BAD_SITEMAP     = "bad_sitemap",     FAIL,  ANSWERED,    "{}"
+    BAD_FORM        = "form",            FAIL,  ANSWERED,    "{}"
+    # Logging in.
+    LOGIN_REFUSED   = "login",           FAIL,  NONE,        "{}"
+    LOGIN_PAGE_DOWN = "login",           RETRY, NONE,        "the login page answers HTTP {}"
+    LOGGED_OUT      = "login",           RETRY, ANSWERED,    "the site asks for a login, even after one"
+    # The crawl's own rules.
+    ROBOTS          = "robots",          FAIL,  NONE,        "robots.txt disallows it"
+    ROBOTS_DOWN     = "robots",          WAIT,  BACK_OFF,    "robots.txt answers {}"
+    PRIVATE_ADDRESS = "private_address", FAIL,  NONE,        "its address is private (allow_private)"
+    BAD_REQUEST     = "bad_request",     FAIL,  NONE,        "{}"
+    BAD_SEED        = "bad_seed",        FAIL,  NONE,        "{}"
+    IGNORED         = "ignored",         FAIL,  NONE,        "a downloader middleware dropped it: {}"
+    # Bugs, here or in a project's code.
+    CRASH           = "crash",           FAIL,  NONE,        "a worker died or hung on it {} times"
+    INTERNAL        = "internal",        RETRY, NONE,        "unexpected error: {}"
+    # Reading a file. Its record is still a `file`, with its bytes.
+    ENCRYPTED       = "encrypted",       FAIL,  NONE,        "encrypted: it needs a password"
+    DAMAGED         = "damaged",         FAIL,  NONE,        "damaged: {}"
+    OVER_LIMIT      = "too_large",       FAIL,  NONE,        "{}"
+    PARSE_LIMIT     = "parse_limit",     FAIL,  NONE,        "{}"
+    # fmt: on
+
+    def __init__(self, code: str, url: UrlEffect, host: HostEffect, words: str) -> None:
+        self.code, self.url, self.host, self.words = code, url, host, words
+
+
+class FetchError(Exception):
+    """A fault, as one URL met it. The message becomes the record's `error`."""
+
+    def __init__(
+        self, fault: Fault, detail: object = "", status: int | None = None, retry_after: float = 0
+    ) -> None:
+        super().__init__(fault.words.format(detail).removesuffix(": "))
+        self.fault, self.detail, self.status = fault, str(detail), status
+        self.retry_after = retry_after  # Seconds for which the server asks to be left alone.
+        self.may_retry = True  # A project can rule retries out, as by RETRY_HTTP_CODES.
+        self.response: Any = None  # Scrapy's, if the fault lies in one.
+        self.original: BaseException | None = None  # The library's own exception, for an errback.
+
+    def is_final(self, attempts: int, retry_times: int) -> bool:
+        """Whether a URL that has already spent so many attempts now fails for good."""
+        if self.fault.url is not RETRY:
+            return self.fault.url is FAIL
+        # Sessions end by the clock, which is seldom the URL's fault.
+        retries = _RETRIES_AFTER_LOGOUT if self.fault is Fault.LOGGED_OUT else retry_times
+        return not self.may_retry or attempts >= retries
+
+    @classmethod
+    def unexpected(cls, error: BaseException) -> "FetchError":
+        wrapped = cls(Fault.INTERNAL, f"{type(error).__name__}: {str(error)[:200]}")
+        wrapped.original = error
+        return wrapped

@@ -10,12 +10,15 @@ if TYPE_CHECKING:
     from scrapy.http import Response
 
 KINDS = ("page", "file", "redirect", "failure")
-# For the store alone: a recrawl starts from directories, and reports a 304 as `unchanged`.
-DIRECTORY = "directory"
-UNCHANGED = "unchanged"
+# These kinds are for the store alone, and are never exported.
+DIRECTORY = "directory"  # A recrawl starts from these.
+UNCHANGED = "unchanged"  # Only updates the time of the record that is there.
+UNSTORED = "unstored"  # The URL is done, and a hook, callback or pipeline kept no record of it.
 
 
 class Link(NamedTuple):
+    """A link on a page, with its normal URL."""
+
     url: str
     text: str = ""
     nofollow: bool = False
@@ -24,13 +27,15 @@ class Link(NamedTuple):
 class Record(dict[str, Any]):
     """The fields are the item. The attributes are for the pipelines, and are never exported."""
 
-    __slots__ = ("entry", "known", "response", "time", "warc")
+    __slots__ = ("entry", "known", "receipt", "response", "spooled", "time", "warc")
 
     time: float
     entry: Entry
     known: Known
     warc: bool
     response: "Response | None"
+    spooled: str | None  # Where a large file's bytes are. Otherwise they are the response's body.
+    receipt: object  # Set once the record is committed.
 
 
 @lru_cache(64)  # Leases that are claimed together share their time.

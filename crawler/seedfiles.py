@@ -41,6 +41,8 @@ def read_toml(path: Path, overrides: Mapping[str, Any]) -> tuple[dict[str, Any],
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise CrawlerError(f"{path}: {error}") from None
+    except (ValueError, RecursionError):
+        raise CrawlerError(f"{path}: a number is too long, or a value nested too deeply") from None
     defaults, listed = document.pop("defaults", {}), document.pop("seeds", [])
     if document:
         unknown = next(iter(document))

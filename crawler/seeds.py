@@ -25,6 +25,7 @@ from pydantic import (
 
 from crawler import urls
 from crawler.errors import CrawlerError
+from crawler.schemes import SCHEMES, scheme_of
 
 MAX_SEED_BYTES = 65_536
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -100,6 +101,8 @@ def _option(description: str, default: Any = None, **limits: Any) -> Any:
 
 
 class Options(BaseModel):
+    """Every seed option. Flags, help and crawl.toml are made from this list."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
@@ -182,6 +185,8 @@ class Options(BaseModel):
 
 
 class Seed(Options):
+    """A normal URL to start from, with options that have been checked."""
+
     url: str
 
     @model_validator(mode="before")
@@ -199,7 +204,7 @@ class Seed(Options):
         encoding = _encoding(str(values.get("ftp_encoding") or "utf-8"))
         url, user, password = _read_url(str(values["url"]), encoding)
         if user:
-            names = _FTP_META[:2] if urls.is_ftp(url) else ("http_user", "http_pass")
+            names = scheme_of(url).login_options
             values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
         if isinstance(login_url := values.get("login_url"), str):
             values["login_url"] = urls.resolve(url, login_url)
@@ -236,6 +241,8 @@ class Seed(Options):
             values = json.loads(text) if text.startswith("{") else {"url": text}
         except (json.JSONDecodeError, RecursionError) as error:
             raise SeedError(f"bad JSON: {error}") from None
+        except ValueError:
+            raise SeedError("a number in it has thousands of digits") from None
         return cls.checked({**(defaults or {}), **values})
 
     def to_json(self) -> str:
@@ -250,7 +257,7 @@ class Seed(Options):
 
     def owns(self, url: str) -> bool:
         """Whether the seed's passwords, headers and cookies may be sent to `url`."""
-        if urls.is_ftp(url) and not urls.is_ftp(self.url):
+        if scheme_of(url).is_tree and not scheme_of(self.url).is_tree:
             return urls.hostname(url) == urls.hostname(self.url)
         scheme, own_scheme = urls.split(url)[0], urls.split(self.url)[0]
         return urls.site(url) == urls.site(self.url) and scheme in (own_scheme, own_scheme + "s")
@@ -272,18 +279,19 @@ def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
             raise ValueError("not a URL: write it as https://host/path")
         text = "https://" + text.removeprefix("//")
     scheme, _, rest = text.partition(":")
-    if f"{scheme.lower()}://" not in urls.SCHEMES:
-        raise ValueError(f"scheme {scheme!r} is not http, https, ftp or ftps")
+    if not (traits := SCHEMES.get(scheme.lower())):
+        *others, last = SCHEMES
+        raise ValueError(f"scheme {scheme!r} is not {', '.join(others)} or {last}")
     if re.match(r"//(?!localhost:)[\w-]+:[^/@]*[/?#][^@]*@[\w-]", rest):
         raise ValueError("a password must have / ? # written as %2F %3F %23")
-    if urls.is_ftp(scheme.lower()):
+    if traits.is_tree:
         _, netloc, path = urls.split(text)
         rest = f"//{netloc}{urls.escape_non_ascii(path, ftp_encoding)}"
     text = f"{scheme}:{rest}"
     url = urls.resolve("about:blank", text) if ada_url.check_url(text) else None
     if url is None or re.search(r"[^\w.:\[\]-]", urls.split(url)[1]):
         raise ValueError("not a valid URL: check its host and port")
-    if urls.is_ftp(url) and re.search(r"%0[ad]", url, re.I):
+    if traits.is_tree and re.search(r"%0[ad]", url, re.I):
         raise ValueError("an FTP path cannot hold a line break")
     parsed = ada_url.URL(text)
     return url, unquote(parsed.username), unquote(parsed.password)

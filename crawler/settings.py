@@ -55,7 +55,7 @@ SITES: dict[str, Any] = {
     "REDIRECT_MAX_TIMES": 20,
     "SCHEDULER_PERSIST": True,
     "MAX_IDLE_TIME_BEFORE_CLOSE": 0,
-    # Responses wait in the scraper until their batch is committed.
+    # Bytes of responses that may wait for their commit before no new fetch starts.
     "SCRAPER_SLOT_MAX_ACTIVE_SIZE": 20_000_000,
     "WARN_ON_GENERATOR_RETURN_VALUE": False,
     "TELNETCONSOLE_ENABLED": False,

@@ -12,12 +12,14 @@ from urllib.parse import quote, unquote_to_bytes
 
 import ada_url
 
+from crawler.schemes import PREFIXES, SCHEMES, scheme_of
+
 if TYPE_CHECKING:
     from tldextract import TLDExtract
 
-SCHEMES = ("http://", "https://", "ftp://", "ftps://")
 MAX_LENGTH = 4096
 
+_IN_THE_URL_STANDARD = ("http:", "https:", "ftp:")
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
@@ -42,11 +44,11 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
         href = path + mark + escape_non_ascii(query, encoding)
     try:
         url = ada_url.join_url(base, href)
-        if url.startswith("ftps:"):
-            url = _normal_ftps(url)
+        if not url.startswith(PREFIXES):
+            return None
+        if not url.startswith(_IN_THE_URL_STANDARD):
+            url = _normal_as_ftp(url)
     except ValueError:
-        return None
-    if not url.startswith(SCHEMES):
         return None
     url = url.partition("#")[0]
     if "@" in url and "@" in split(url)[1]:
@@ -54,12 +56,13 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
     return url
 
 
-def _normal_ftps(url: str) -> str:
-    # The URL standard does not know ftps, so it borrows the rules of ftp, all but the port.
-    port = ada_url.URL(url).port
-    parsed = ada_url.URL("ftp" + url.removeprefix("ftps"))
-    host = parsed.hostname if port in ("", "990") else f"{parsed.hostname}:{port}"
-    return f"ftps://{host}{parsed.pathname}{parsed.search}"
+def _normal_as_ftp(url: str) -> str:
+    """A scheme that the URL standard does not know borrows the rules of ftp, all but the port."""
+    scheme, _, rest = url.partition(":")
+    port, parsed = ada_url.URL(url).port, ada_url.URL(f"ftp:{rest}")
+    is_default = port in ("", str(SCHEMES[scheme].port))
+    host = parsed.hostname if is_default else f"{parsed.hostname}:{port}"
+    return f"{scheme}://{host}{parsed.pathname}{parsed.search}"
 
 
 def escape_non_ascii(text: str, encoding: str) -> str:
@@ -83,7 +86,11 @@ def same_origin(one: str, other: str) -> bool:
 
 def hostname(url: str) -> str:
     netloc = split(url)[1]
-    return netloc[1 : netloc.index("]")] if netloc[0] == "[" else netloc.partition(":")[0]
+    return netloc[1:].partition("]")[0] if netloc.startswith("[") else netloc.partition(":")[0]
+
+
+def port(url: str) -> int:
+    return int(split(url)[1].rpartition("]")[2].partition(":")[2] or scheme_of(url).port)
 
 
 def ascii_host(typed: str) -> str:
@@ -91,14 +98,10 @@ def ascii_host(typed: str) -> str:
     return ada_url.idna.encode(typed).decode() if not typed.isascii() else typed.lower()
 
 
-def is_ftp(url: str) -> bool:
-    return url.startswith("ftp")
-
-
 def host(url: str) -> str:
     """The unit of politeness. HTTP and HTTPS share one; an FTP server is another."""
     netloc = split(url)[1].partition("?")[0].rpartition("@")[2]
-    return f"ftp://{netloc}" if is_ftp(url) else netloc
+    return scheme_of(url).host_prefix + netloc
 
 
 def site(url: str) -> str:
@@ -123,25 +126,29 @@ def domain(url: str) -> str:
     return parts.top_domain_under_public_suffix or ".".join(name.split(".")[-2:])
 
 
-def ftp_path(url: str) -> bytes:
+def path_bytes(url: str) -> bytes:
     """The bytes that name `url` on its server."""
     return unquote_to_bytes(split(url)[2].partition("#")[0])
 
 
-def ftp_url(server_url: str, path: bytes) -> str:
+def tree_url(server_url: str, path: bytes) -> str:
     scheme, netloc, _ = split(server_url)
     return f"{scheme}://{netloc}{quote(path)}"
 
 
 def file_name(url: str, encoding: str = "utf-8") -> str:
-    path = url if is_ftp(url) else url.partition("?")[0]
-    return unquote_to_bytes(path.rstrip("/").rpartition("/")[2]).decode(encoding, "replace")
+    name = without_query(url).rstrip("/").rpartition("/")[2]
+    return unquote_to_bytes(name).decode(encoding, "replace")
+
+
+def without_query(url: str) -> str:
+    return url.partition("?")[0] if scheme_of(url).has_query else url
 
 
 def identity(url: str) -> str:
     """What two normal URLs share when they name the same thing."""
-    if is_ftp(url):
-        return ftp_url(url, ftp_path(url))
+    if not scheme_of(url).has_query:
+        return tree_url(url, path_bytes(url))
     if "%" in url:
         url = _ESCAPE.sub(_plain_escape, url)
     path, _, query = url.partition("?")

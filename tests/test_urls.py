@@ -51,9 +51,9 @@ def test_what_cannot_be_crawled_does_not_resolve(href):
 
 @given(st.binary(min_size=1).filter(lambda name: b"/" not in name and name not in (b".", b"..")))
 def test_any_ftp_name_survives_as_a_url(name):
-    url = urls.ftp_url("ftp://h:2121/", b"/dir/" + name)
+    url = urls.tree_url("ftp://h:2121/", b"/dir/" + name)
     assert urls.resolve(url, url) == urls.identity(url) == url
-    assert urls.ftp_path(url) == b"/dir/" + name
+    assert urls.path_bytes(url) == b"/dir/" + name
 
 
 @given(st.text(), st.sampled_from([None, "http://h/a b", "http://h.other/", "http://h/"]))

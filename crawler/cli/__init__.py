@@ -87,5 +87,5 @@ def _unknown(parser: argparse.ArgumentParser, word: str) -> str:
     if not word.startswith("-"):
         return f"unexpected argument {word!r}"
     flag = word.partition("=")[0]
-    nearest = get_close_matches(flag, parser._option_string_actions, n=1, cutoff=0)[0]
+    nearest = get_close_matches(flag, parser._option_string_actions, n=1, cutoff=0)[0]  # noqa: SLF001
     return f"unknown option {flag}; the nearest is {nearest}"

@@ -15,9 +15,10 @@ from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import Shared
 from crawler.policy.robots import Robots
 from crawler.policy.scope import scope_of
+from crawler.schemes import scheme_of
 from crawler.seeds import Seed
-from crawler.spiders.plan import Plan
 from crawler.store.records import Store
+from crawler.worker.seeds import CompiledSeed
 
 _SEEDS_SHOWN = 10
 
@@ -37,7 +38,7 @@ def explain(arguments: Namespace) -> None:
 def _story(url: str, crawl: Frontier, store: Store) -> Iterator[str]:
     seeds = list(SeedRegistry(crawl))
     users = {""} | {seed.ftp_user or "" for seed in seeds if seed.owns(url)}
-    spellings = {url.rstrip("/"), url.rstrip("/") + "/"} if urls.is_ftp(url) else {url}
+    spellings = {url.rstrip("/"), url.rstrip("/") + "/"} if scheme_of(url).is_tree else {url}
     keys = [urls.request_key(each, ftp_user=user) for each in spellings for user in users]
     record = next(filter(None, (store.find("key", key) for key in keys)), None)
     place = whereabouts(crawl, urls.host(url), url)
@@ -78,7 +79,7 @@ def _why_not(url: str, seeds: list[Seed], crawl: Frontier, store: Store) -> Iter
     robots = Robots(urls.origin(url), body, crawl.config.robots_agent)
     verdicts = []
     for seed, link in trials:
-        plan = Plan(seed, crawl.config)
+        plan = CompiledSeed(seed, crawl.config)
         reason = plan.rules.refusal(link, text)
         if not reason and plan.obeys_robots and not robots.allows(url):
             reason = "robots"

@@ -17,8 +17,8 @@ from crawler.frontier.queues import Queues
 from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
-from crawler.spiders.plan import Plan
 from crawler.store.records import PASSED_A_CAP, Store
+from crawler.worker.seeds import CompiledSeed
 
 # In the crawl's meta, while a pass is unfinished: "queuing" or "fetching".
 _IN_PASS = "in_pass"
@@ -86,11 +86,11 @@ def _to_revisit(store: Store, due_only: bool) -> Iterator[Entry]:
 
 def _queue(crawl: Frontier, entries: Iterable[Entry]) -> int:
     @lru_cache(maxsize=2000)
-    def plan_of(seed_id: str) -> Plan:
+    def plan_of(seed_id: str) -> CompiledSeed:
         [seed] = SeedRegistry(crawl).get([seed_id])
         if not seed:
             raise CrawlerError("Redis lacks the seeds of these records: give them to `crawler run`")
-        return Plan(seed, crawl.config)
+        return CompiledSeed(seed, crawl.config)
 
     admissions = (plan_of(e.seed).admission(e, e.depth, "revive") for e in entries)
     count = 0

@@ -119,7 +119,7 @@ def _sum_up(arguments: Namespace, crawl: Frontier, store: Store, seconds: float)
     print(f"{'Finished' if tally.empty else 'Stopped'} after {seconds:.1f} s: {stored}.")
     if not tally.empty:
         print(f"Left to do: {tally.seeds + tally.queued + tally.leased:,}. Run again to resume.")
-    for failure in store.failures_by_cause()[:3]:
+    for failure in store.failures()[:3]:
         print(plain(f"  {failure['urls']:,} failed: {failure['error']} ({failure['example']})"))
     parked = Parking(crawl).summary()
     for trap in [entry for entry in parked if entry.pattern][:3]:

@@ -16,6 +16,7 @@ from typing import IO, Any, NamedTuple
 
 from w3lib.encoding import html_to_unicode
 
+from crawler.errors import Fault, FetchError
 from crawler.extract.kinds import MAX_DOCUMENT_BYTES, kind_of
 
 MAX_UNPACKED_BYTES = 512_000_000
@@ -32,13 +33,16 @@ Member = tuple[str, Callable[[], IO[bytes]]]
 
 
 class Text(NamedTuple):
+    """These fields of a file's record."""
+
     content: str | None = None
     content_type: str | None = None
     error: str | None = None
+    error_code: str | None = None
 
 
 class Unreadable(Exception):
-    """The message is the record's `error`."""
+    """It is past one of the limits above. The message is the record's `error`."""
 
 
 class OverLimit(Unreadable):
@@ -52,7 +56,12 @@ def read(file: IO[bytes], name: str, content_type: str = "") -> Text:
     content = "\n\n".join(reader.texts).strip() if reader.texts else None
     by_kind = mimetypes.guess_type(f"x.{kind}")[0] if kind not in ("txt", "ole") else None
     media_type = by_kind or mimetypes.guess_type(name)[0] or {"txt": "text/plain"}.get(kind or "")
-    return Text(content, media_type, "; ".join(reader.errors[:5]) or None)
+    if not reader.errors:
+        return Text(content, media_type)
+    # Such a file is read again after `retry`, so that code wins.
+    faults = [fault for fault, _ in reader.errors]
+    fault = Fault.PARSE_LIMIT if Fault.PARSE_LIMIT in faults else faults[0]
+    return Text(content, media_type, "; ".join(text for _, text in reader.errors[:5]), fault.code)
 
 
 class _Reader:
@@ -60,14 +69,15 @@ class _Reader:
 
     def __init__(self) -> None:
         self.texts: list[str] = []
-        self.errors: list[str] = []
+        self.errors: list[tuple[Fault, str]] = []
         self._characters = self._members = self._unpacked = 0
 
     def read(self, file: IO[bytes], kind: str | None, name: str, content_type: str) -> None:
         try:
             self._read_as(kind, file, name, content_type, nesting=0)
         except Exception as error:
-            self.errors.insert(0, _cause(error))
+            cause = _diagnose(error)
+            self.errors.insert(0, (cause.fault, str(cause)))
 
     def _read(self, file: IO[bytes], name: str, content_type: str, nesting: int) -> None:
         self._read_as(kind_of(file, name), file, name, content_type, nesting)
@@ -126,7 +136,8 @@ class _Reader:
             except OverLimit:
                 raise
             except Exception as error:
-                self.errors.append(f"{name}: {_cause(error)}")
+                cause = _diagnose(error)
+                self.errors.append((cause.fault, f"{name}: {cause}"))
 
     def _read_email(self, file: IO[bytes], nesting: int) -> None:
         message = email.message_from_bytes(_whole(file), policy=email.policy.default)
@@ -176,13 +187,14 @@ def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
     return archive.extractfile(info) or BytesIO()
 
 
-def _cause(error: Exception) -> str:
+def _diagnose(error: Exception) -> FetchError:
     if isinstance(error, Unreadable):
-        return str(error)
+        return FetchError(Fault.OVER_LIMIT, error)
     if isinstance(error, MemoryError):
-        return "reading it needs more memory than PARSE_MEMORY_MB"
+        return FetchError(Fault.PARSE_LIMIT, "reading it needs more memory than PARSE_MEMORY_MB")
     if isinstance(error, ImportError):
-        return f"its parser did not load, perhaps for PARSE_MEMORY_MB: {error}"
+        cause = f"its parser did not load, perhaps for PARSE_MEMORY_MB: {error}"
+        return FetchError(Fault.PARSE_LIMIT, cause)
     if re.search("password|encrypt", f"{type(error).__name__} {error}", re.I):
-        return "encrypted: it needs a password"
-    return f"damaged: {str(error)[:200] or type(error).__name__}"
+        return FetchError(Fault.ENCRYPTED)
+    return FetchError(Fault.DAMAGED, str(error)[:200] or type(error).__name__)

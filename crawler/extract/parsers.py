@@ -9,19 +9,25 @@ from contextlib import suppress
 from queue import LifoQueue
 from typing import Any, NamedTuple
 
+from crawler.errors import Fault
+
 _CHILDREN = 2
-_FIELDS = ("content", "content_type", "error")
+_FIELDS = ("content", "content_type", "error", "error_code")
 _Answer = list[str | None]
 Reading = dict[str, Any]  # Those fields of a record.
 
 
 class Job(NamedTuple):
+    """A file to read, and the hints at what it is."""
+
     path: str
     name: str
     content_type: str
 
 
 class Parsers:
+    """Every job gets an answer: its text, or why its parser failed."""
+
     def __init__(self, seconds: float, memory_mb: int) -> None:
         self._seconds, self._memory_mb = seconds, memory_mb
         # Children start when they are first needed.
@@ -53,7 +59,7 @@ class Parsers:
                 child.stdin.flush()
             for _ in jobs:
                 if not (line := child.stdout.readline()).endswith(b"\n"):
-                    yield [None, None, self._obituary(child)]
+                    yield [None, None, self._cause_of_death(child), Fault.PARSE_LIMIT.code]
                     return
                 yield json.loads(line)
         finally:
@@ -69,7 +75,7 @@ class Parsers:
             start_new_session=True,
         )
 
-    def _obituary(self, child: subprocess.Popen[bytes]) -> str:
+    def _cause_of_death(self, child: subprocess.Popen[bytes]) -> str:
         child.communicate()
         if child.returncode == -signal.SIGALRM:
             return f"reading it took longer than PARSE_SECONDS ({self._seconds:g})"

@@ -1,10 +1,10 @@
 """Links that only a part of a page, or unusual elements, should give. Scrapy finds these."""
 
 from collections.abc import Callable
-from typing import Any
 
 from scrapy.http import HtmlResponse
 from scrapy.linkextractors.lxmlhtml import LxmlLinkExtractor
+from scrapy.utils.response import get_base_url
 
 from crawler import urls
 from crawler.extract.html import Page
@@ -29,7 +29,6 @@ class SelectedLinks(LxmlLinkExtractor):
             restrict_text=seed.restrict_text,
             deny_extensions=(),
         )
-        self._base = ""
 
     @staticmethod
     def needed_by(seed: Seed) -> bool:
@@ -38,15 +37,13 @@ class SelectedLinks(LxmlLinkExtractor):
         return bool(regions or elements or not seed.strip)
 
     def of(self, page: Page) -> list[Link]:
-        self._base = page.base
         body = page.source.encode(page.encoding, "xmlcharrefreplace")
-        found = self.extract_links(HtmlResponse(page.url, body=body, encoding=page.encoding))
+        response = HtmlResponse(page.url, body=body, encoding=page.encoding)
+        if get_base_url(response) == page.url:  # Scrapy looks for <base> only near the top.
+            response = response.replace(url=page.base)
+        found = self.extract_links(response)
         return [
             Link(url, " ".join(link.text.split()), link.nofollow)
             for link in found
             if (url := urls.resolve(page.base, link.url))
         ]
-
-    def _extract_links(self, *args: Any, **kwargs: Any) -> Any:
-        # Scrapy looks for <base> only near the top of a page.
-        return super()._extract_links(*args[:-1], self._base, **kwargs)

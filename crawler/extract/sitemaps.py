@@ -9,6 +9,7 @@ from lxml import etree
 
 from crawler import urls
 from crawler.extract.xml import mended
+from crawler.schemes import PREFIXES
 
 # The limit of the sitemap protocol.
 MAX_BYTES = 50 * 1024 * 1024
@@ -37,7 +38,7 @@ def read_sitemap(url: str, body: bytes) -> Sitemap:
         found = _xml_locations(mended(body))
     else:
         lines = map(str.strip, body.decode("utf-8-sig", "replace").splitlines())
-        found = [line for line in lines if line.startswith(urls.SCHEMES)]
+        found = [line for line in lines if line.startswith(PREFIXES)]
     resolved = [link for href in found if (link := urls.resolve(url, href))]
     return Sitemap(resolved, is_index=bool(root and root[1] == b"sitemapindex"))
 

@@ -1,1 +1,1 @@
-"""Scrapy middlewares: those of `sites`, and in `projects` those of the add-on."""
+"""What the add-on puts into other projects, since their spiders were written for one process."""

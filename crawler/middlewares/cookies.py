@@ -1,52 +1,44 @@
-"""Cookies that live in Redis, so that a session begun on one worker goes on at another."""
+"""Cookies that all of a project's workers share."""
 
-from typing import Any, cast
+import json
+from collections.abc import Mapping
+from http.cookiejar import Cookie
+from typing import Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
-from scrapy.http import Response
-from scrapy.http.cookies import WrappedRequest, WrappedResponse
 
-from crawler import urls
-from crawler.errors import FetchError
-from crawler.middlewares.base import VisitMiddleware
-from crawler.policy.cookies import Jar
-from crawler.seeds import SeedError, reveal
+from crawler.bridge.internals import WatchedCookiesMiddleware
+from crawler.bridge.parts import parts_of
+from crawler.frontier.queues import Lease
+from crawler.frontier.shared import Shared
+from crawler.policy.cookies import load_cookie, save_cookie
+from crawler.worker.client import FrontierClient
 
 
-class CookiesMiddleware(VisitMiddleware):
-    def __init__(self, crawler: Crawler) -> None:
-        if not crawler.settings.getbool("COOKIES_ENABLED"):
-            raise NotConfigured
-        super().__init__(crawler)
+class SharedCookiesMiddleware(WatchedCookiesMiddleware):
+    """Scrapy's own, but a cookie that one worker gets from a host goes to that host from all."""
 
-    def process_request(self, request: Request) -> None:
-        visit = self.worker.visit_of(request)
-        if not visit or urls.is_ftp(request.url):
-            return
-        if visit.jar is None and visit.lease.cookies:
-            visit.jar = Jar(visit.lease.cookies)
-        if visit.jar:
-            visit.jar.add_cookie_header(cast(Any, WrappedRequest(request)))
-        if visit.plan and visit.plan.seed.cookies and visit.plan.seed.owns(request.url):
-            # What the site has set since wins over what the seed began with.
-            own = {cookie.name for cookie in visit.jar or ()}
-            given = visit.plan.seed.cookies.items()
-            try:
-                pairs = [
-                    f"{name}={reveal(text)}".encode() for name, text in given if name not in own
-                ]
-            except SeedError as error:
-                raise FetchError(str(error)) from None
-            request.headers["Cookie"] = b"; ".join(request.headers.getlist("Cookie") + pairs)
+    _client: FrontierClient
+    _leases: Mapping[Request, Lease]
 
-    def process_response(self, request: Request, response: Response) -> Response:
-        if b"Set-Cookie" in response.headers and (visit := self.worker.visit_of(request)):
-            jar = visit.jar = visit.jar or Jar(())
-            before = jar.saved()
-            wrapped: tuple[Any, Any] = WrappedResponse(response), WrappedRequest(request)
-            jar.extract_cookies(*wrapped)
-            changes = jar.changes_since(before)
-            self.worker.pump.tell(*self.shared.set_cookies(visit.lease.host, changes))
-        return response
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        self, parts = super().from_crawler(crawler), parts_of(crawler)
+        self._client, self._leases = parts.worker.client, parts.downloading
+        return self
+
+    def process_request(self, request: Request) -> None:  # type: ignore[override]
+        if lease := self._leases.get(request):
+            for saved in lease.cookies:
+                jar, cookie = json.loads(saved)
+                if jar == repr(name := request.meta.get("cookiejar")):
+                    self.jars[name].set_cookie(load_cookie(cookie))
+        super().process_request(request)
+
+    def cookies_accepted(self, cookies: list[Cookie], request: Request) -> None:
+        if lease := self._leases.get(request):
+            name = repr(request.meta.get("cookiejar"))
+            saved = map(save_cookie, cookies)
+            changes = {f"{name} {key}": json.dumps([name, text]) for key, text in saved}
+            self._client.tell(*Shared(self._client.frontier).set_cookies(lease.host, changes))

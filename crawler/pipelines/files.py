@@ -1,17 +1,23 @@
 """Keeps a file's bytes and reads its text. Equal bytes are kept once and read once."""
 
 import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
+from scrapy.crawler import Crawler
+
+from crawler.bridge.parts import parts_of
+from crawler.config import Config
 from crawler.extract.parsers import Job, Parsers, Reading
 from crawler.items import Record
-from crawler.pipelines.base import Pipeline, streamed_to
-from crawler.pipelines.store import StorePipeline
 from crawler.recent import Recent
 from crawler.store.files import open_files
 from crawler.store.spool import Spool
+from crawler.worker.outages import Outages
+from crawler.worker.recorder import Recorder
 
 _REMEMBERED_TEXT = 20_000
 # Small files go in batches: the disk commits them together, and a parser is asked once for all.
@@ -21,42 +27,51 @@ _LINGER_SECONDS = 0.1
 
 @dataclass
 class _Arrival:
+    """A file in a batch."""
+
     sha256: str
     body: bytes | None  # None once it is in the spool.
     job: Job
     reading: asyncio.Future[Reading]
 
 
-class FilePipeline(Pipeline):
-    THREADS = 4
+class FilePipeline:
+    """A file's record leaves it with its text, and only once its bytes are in FILES_STORE."""
 
-    async def open_spider(self) -> None:
-        self._files = open_files(self.config.files_location)
-        self._parsers = Parsers(self.config.parse_seconds, self.config.parse_memory_mb)
+    def __init__(
+        self,
+        config: Config,
+        spool: Spool,
+        recorder: Recorder,
+        outages: Outages,
+        expects_more: Callable[[], bool],
+    ) -> None:
+        self._spool, self._recorder, self._expects_more = spool, recorder, expects_more
+        self._in_thread = partial(outages.outlast, ThreadPoolExecutor(4, "files"))
+        self._files = open_files(config.files_location)
+        self._parsers = Parsers(config.parse_seconds, config.parse_memory_mb)
         # Readings that the store may not have yet.
         self._readings: Recent[str, asyncio.Future[Reading]] = Recent(1000)
         self._batch: list[_Arrival] = []
         self._batch_bytes = 0
         self._tasks: set[asyncio.Task[None]] = set()
-        self.spool = await self.persist(partial(Spool, self.config.crawl_dir / "spool"))
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        parts = parts_of(crawler)
+        outages, leases = parts.worker.outages, parts.worker.leases
+        return cls(parts.config, parts.spool, parts.recorder, outages, lambda: leases.is_fetching)
 
     async def close_spider(self) -> None:
         await asyncio.gather(*self._tasks)
-        await self.persist(self._parsers.close)
-        self.spool.close()
-
-    async def wait_for_room(self) -> None:
-        await self.persist(self.spool.probe)
+        await self._in_thread(self._parsers.close)
 
     async def process_item(self, item: Any) -> Any:
         if not (isinstance(item, Record) and item["kind"] == "file" and item["sha256"]):
             return item
-        assert item.response
-        sha256, streamed = item["sha256"], streamed_to(item.response)
+        sha256 = item["sha256"]
         if not (reading := self._readings.get(sha256)):
-            reading = self._readings[sha256] = self._add(item, streamed)
-        elif streamed:
-            self.spool.discard(streamed)
+            reading = self._readings[sha256] = self._add(item)
         try:
             text = await reading
         except BaseException:
@@ -72,19 +87,19 @@ class FilePipeline(Pipeline):
         item["content_type"] = declared or text["content_type"] or "application/octet-stream"
         return item
 
-    def _add(self, item: Record, streamed: str | None) -> asyncio.Future[Reading]:
+    def _add(self, item: Record) -> asyncio.Future[Reading]:
         assert item.response
-        loop, body = asyncio.get_running_loop(), None if streamed else item.response.body
+        loop, body = asyncio.get_running_loop(), None if item.spooled else item.response.body
         size = _BATCH_BYTES if body is None else len(body)
         if len(self._batch) == _BATCH_FILES or self._batch_bytes + size > _BATCH_BYTES:
             self._send_batch()
         if not self._batch:
             self._linger = loop.call_later(_LINGER_SECONDS, self._send_batch)
         declared = (item.response.headers.get(b"Content-Type") or b"").decode("latin-1")
-        job = Job(streamed or self.spool.new_path(), item["name"], declared)
+        job = Job(item.spooled or self._spool.new_path(), item["name"], declared)
         self._batch.append(arrival := _Arrival(item["sha256"], body, job, loop.create_future()))
         self._batch_bytes += size
-        if not self.worker.pump.held.on_hosts:  # No other file is on its way.
+        if not self._expects_more():
             loop.call_soon(self._send_batch)
         return arrival.reading
 
@@ -97,7 +112,7 @@ class FilePipeline(Pipeline):
 
     async def _keep(self, batch: list[_Arrival]) -> None:
         try:
-            readings = await self._read(batch, await self.persist(partial(self._put, batch)))
+            readings = await self._read(batch, await self._in_thread(partial(self._put, batch)))
         except Exception as error:
             for arrival in batch:
                 arrival.reading.set_exception(error)
@@ -105,13 +120,13 @@ class FilePipeline(Pipeline):
             for arrival in batch:
                 arrival.reading.set_result(readings[arrival.sha256])
         finally:
-            await self.persist(partial(self.spool.discard, *(one.job.path for one in batch)))
+            await self._in_thread(partial(self._spool.discard, *(one.job.path for one in batch)))
 
     def _put(self, batch: list[_Arrival]) -> list[str]:
         """Returns the hashes of those that were there already."""
         for arrival in batch:
             if arrival.body is not None:
-                self.spool.write(arrival.job.path, arrival.body)
+                self._spool.write(arrival.job.path, arrival.body)
                 # Written again after an outage, it would cut the stored file that is linked to it.
                 arrival.body = None
         known = []
@@ -123,9 +138,8 @@ class FilePipeline(Pipeline):
         return known
 
     async def _read(self, batch: list[_Arrival], known: list[str]) -> dict[str, Reading]:
-        store = self.crawler.get_item_pipeline(StorePipeline)
-        readings = await store.texts_of(known) if store and known else {}
+        readings = await self._recorder.texts_of(known) if known else {}
         if jobs := {new.sha256: new.job for new in batch if new.sha256 not in readings}:
-            texts = await self.persist(partial(self._parsers.read, list(jobs.values())))
+            texts = await self._in_thread(partial(self._parsers.read, list(jobs.values())))
             readings.update(zip(jobs, texts, strict=True))
         return readings

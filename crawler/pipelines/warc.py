@@ -1,35 +1,49 @@
 """Writes the responses of seeds that ask for it to WARC files."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from crawler.bridge.parts import parts_of
+from crawler.config import Config
 from crawler.items import Record
-from crawler.pipelines.base import Pipeline, streamed_to
 from crawler.store.warc import Warc, close_abandoned
+from crawler.worker.outages import Outages
 
 
-class WarcPipeline(Pipeline):
+class WarcPipeline:
+    """A record leaves it only once its response is in the file."""
+
+    def __init__(self, config: Config, outages: Outages) -> None:
+        self._folder = config.crawl_dir / "warc"
+        self._warc = Warc(self._folder, config.warc_max_bytes)
+        self._in_thread = partial(outages.outlast, ThreadPoolExecutor(1, "warc"))
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        parts = parts_of(crawler)
+        return cls(parts.config, parts.worker.outages)
+
     async def open_spider(self) -> None:
-        self._folder = self.config.crawl_dir / "warc"
-        self._warc = Warc(self._folder, self.config.warc_max_bytes)
-        await self.persist(partial(close_abandoned, self._folder))
+        await self._in_thread(partial(close_abandoned, self._folder))
 
     async def close_spider(self) -> None:
-        await self.persist(self._warc.close)
-        await self.persist(partial(close_abandoned, self._folder))
+        await self._in_thread(self._warc.close)
+        await self._in_thread(partial(close_abandoned, self._folder))
 
     async def process_item(self, item: Any) -> Any:
         if isinstance(item, Record) and item.warc and (response := item.response):
-            await self.persist(partial(self._write, item, response))
+            await self._in_thread(partial(self._write, item, response))
         return item
 
     def _write(self, record: Record, response: Response) -> None:
         url, date = record["url"], record["fetched_at"]
-        if "ftp_fetch" not in response.meta:
+        if response.url.startswith("http"):
             headers = [
                 (name.decode("latin-1"), value.decode("latin-1"))
                 for name, values in response.headers.items()
@@ -37,6 +51,8 @@ class WarcPipeline(Pipeline):
             ]
             self._warc.write_response(url, date, response.status, headers, response.body)
         else:
-            path = streamed_to(response)
+            path = record.spooled
             with Path(path).open("rb") if path else BytesIO(response.body) as payload:
-                self._warc.write_resource(url, date, payload, record["size"])
+                self._warc.write_resource(
+                    url, date, payload, record.get("size", len(response.body))
+                )

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from crawler import urls
 from crawler.entries import Entry
 from crawler.policy.scope import in_scope, scope_of
+from crawler.schemes import scheme_of
 from crawler.seeds import Seed
 
 _MEDIA_AND_EXECUTABLES = """
@@ -21,6 +22,8 @@ _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}$")
 
 
 class LinkRules:
+    """Decides from the link alone, so every worker and `explain` give the same answer."""
+
     def __init__(self, seed: Seed) -> None:
         self._seed = seed
         self._scope = scope_of(seed)
@@ -29,8 +32,7 @@ class LinkRules:
         self._logout = re.compile(seed.logout) if seed.login_url or seed.cookies else None
         extensions = seed.deny_extensions
         if extensions is None:
-            # An FTP seed asks for a whole tree.
-            extensions = [] if urls.is_ftp(seed.url) else _MEDIA_AND_EXECUTABLES.split()
+            extensions = _MEDIA_AND_EXECUTABLES.split() if scheme_of(seed.url).skips_media else []
         self._extensions = {name.lstrip(".").lower() for name in extensions}
 
     def covers(self, url: str, home: str | None = None) -> bool:
@@ -50,13 +52,16 @@ class LinkRules:
             return "depth"
         if self._logout and any(map(self._logout.search, (urls.split(url)[2], text))):
             return "logout"
-        return self._extractor_refusal(link) or self._ftp_refusal(link)
+        if not scheme_of(url).is_tree:
+            return self._extractor_refusal(link, is_way="sitemap" in link.extra)
+        is_way = "sitemap" in link.extra or _may_be_directory(link)
+        return self._extractor_refusal(link, is_way) or self._tree_refusal(link)
 
-    def _extractor_refusal(self, link: Entry) -> str | None:
-        """LinkExtractor's tests, in its order."""
+    def _extractor_refusal(self, link: Entry, is_way: bool) -> str | None:
+        """LinkExtractor's tests, in its order. A directory or a sitemap is only the way to what
+        `allow` asks for.
+        """
         seed, url = self._seed, link.url
-        # Directories and sitemaps only lead to what `allow` asks for.
-        is_way = "sitemap" in link.extra or (urls.is_ftp(url) and _may_be_directory(link))
         if self._allow and not is_way and not self._matches(self._allow, url):
             return "allow"
         if self._deny and self._matches(self._deny, url):
@@ -83,9 +88,7 @@ class LinkRules:
             p.search(url if p.pattern.isascii() else unquote(url, encoding)) for p in patterns
         )
 
-    def _ftp_refusal(self, link: Entry) -> str | None:
-        if not urls.is_ftp(link.url):
-            return None
+    def _tree_refusal(self, link: Entry) -> str | None:
         by_name = self._seed.include or self._seed.exclude
         name = urls.file_name(link.url, self._seed.ftp_encoding or "utf-8") if by_name else ""
         if _matches_name(self._seed.exclude, name):

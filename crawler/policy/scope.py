@@ -3,11 +3,12 @@
 from functools import lru_cache
 
 from crawler import urls
+from crawler.schemes import scheme_of
 from crawler.seeds import Seed
 
 
 def scope_of(seed: Seed) -> str:
-    return seed.scope or ("path" if urls.is_ftp(seed.url) else "host")
+    return seed.scope or scheme_of(seed.url).default_scope
 
 
 def in_scope(scope: str, root: str, url: str) -> bool:
@@ -19,7 +20,8 @@ def in_scope(scope: str, root: str, url: str) -> bool:
         return False
     if scope == "host":
         return True
-    return urls.is_ftp(url) == urls.is_ftp(root) and f"{_path(url)}/".startswith(_folder(root))
+    is_same_server = scheme_of(url).host_prefix == scheme_of(root).host_prefix
+    return is_same_server and f"{_path(url)}/".startswith(_folder(root))
 
 
 def _path(url: str) -> str:
@@ -30,5 +32,5 @@ def _path(url: str) -> str:
 def _folder(root: str) -> str:
     """`/docs` and `/docs/index.html` both mean what is under `/docs/`."""
     parent, _, last = _path(root).rpartition("/")
-    is_page = "." in last and not urls.is_ftp(root)
+    is_page = "." in last and not scheme_of(root).is_tree
     return f"{parent}/{last}/" if last and not is_page else f"{parent}/"

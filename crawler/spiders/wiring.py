@@ -1,23 +1,38 @@
 """Which components `sites` runs with, in this project or in another."""
 
+from typing import TYPE_CHECKING
+
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from crawler import settings as defaults
 from crawler.addon import change_base, use_frontier
+from crawler.bridge.downloads import Downloads
+from crawler.bridge.parts import parts_of
+from crawler.bridge.requests import RequestQueue
+from crawler.bridge.scraping import Scraping
+from crawler.schemes import SCHEMES
+from crawler.steps.download import Downloader
+from crawler.steps.hook_requests import HookRequests
+from crawler.steps.links import Follower
+from crawler.steps.output import Output
+from crawler.steps.pages import PageReader
+from crawler.steps.sites import SiteSteps
+from crawler.steps.trees import Trees
+from crawler.steps.web import Web
+
+if TYPE_CHECKING:
+    from crawler.spiders.sites import SitesSpider
 
 _STOCK = "scrapy.downloadermiddlewares"
 _TABLES: dict[str, dict[str, int | str | None]] = {
     "DOWNLOAD_HANDLERS": {
+        **{name: "crawler.handlers.tree.TreeHandler" for name, s in SCHEMES.items() if s.is_tree},
         **dict.fromkeys(("http", "https"), "crawler.handlers.http.HTTPHandler"),
         # No page may lead the crawler to its own disk.
         **dict.fromkeys(("file", "data", "s3")),
     },
+    # The steps do these jobs under each URL's seed, and once for all workers.
     "DOWNLOADER_MIDDLEWARES": {
-        "crawler.middlewares.seed.SeedMiddleware": 50,
-        "crawler.middlewares.robots.RobotsMiddleware": 100,
-        "crawler.middlewares.cookies.CookiesMiddleware": 700,
-        "crawler.middlewares.login.LoginMiddleware": 710,
-        "crawler.middlewares.addresses.AddressMiddleware": 760,
         f"{_STOCK}.offsite.OffsiteMiddleware": None,
         f"{_STOCK}.robotstxt.RobotsTxtMiddleware": None,
         f"{_STOCK}.httpauth.HttpAuthMiddleware": None,
@@ -43,12 +58,31 @@ _TABLES: dict[str, dict[str, int | str | None]] = {
 }
 
 
-def wire(settings: BaseSettings) -> None:
+def wire_settings(settings: BaseSettings) -> None:
     settings.setdict(defaults.SITES, "addon")
     settings.set("REQUEST_FINGERPRINTER_CLASS", "crawler.dupefilters.Fingerprinter", "addon")
     # The environment is above a project's settings, and below a spider's and the command line.
     environment = defaults.from_environment(defaults.OWN | defaults.SITES)
     settings.setdict(environment, SETTINGS_PRIORITIES["project"] + 1)
-    use_frontier(settings)
     for name, table in _TABLES.items():
         change_base(settings, name, table)
+    use_frontier(settings)
+
+
+def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
+    crawler, parts = spider.crawler, parts_of(spider.crawler)
+    client, outages, config = parts.worker.client, parts.worker.outages, parts.config
+    downloader, scraping = Downloader(Downloads(crawler), crawler.settings), Scraping(crawler)
+    pages = PageReader(config.robots_agent, spider.process_value)
+    web = Web(
+        client, downloader, pages, set(map(int, crawler.settings.getlist("RETRY_HTTP_CODES")))
+    )
+    return SiteSteps(
+        client,
+        parts.seeds,
+        Follower(client, spider.filter_link),
+        Output(spider.parse_record, scraping, queue, parts.recorder, parts.spool, outages),
+        web=web,
+        trees=Trees(downloader, parts.spool, outages, config.retry_times),
+        hook_requests=HookRequests(spider, queue, scraping, downloader, web),
+    )

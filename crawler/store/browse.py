@@ -1,10 +1,11 @@
-"""The FTP records of a crawl, one directory at a time."""
+"""The records from file servers, one directory at a time."""
 
 import json
 from typing import Any
 
 from crawler import urls
 from crawler.store.records import Store
+from crawler.store.schema import FROM_A_TREE
 
 MAX_ENTRIES = 500
 
@@ -14,7 +15,7 @@ def list_directory(store: Store, url: str, after: str = "") -> dict[str, Any]:
     path = "substr(url, 1, 2000)" + (' COLLATE "C"' if store.db.dialect == "postgresql" else "")
     first_after = (
         "SELECT id, kind, url, title, size, modified, error, extra FROM records "
-        f"WHERE url LIKE 'ftp%' AND crawl = ? AND {path} > ? AND {path} < ? ORDER BY {path} LIMIT 1"
+        f"WHERE {FROM_A_TREE} AND crawl = ? AND {path} > ? AND {path} < ? ORDER BY {path} LIMIT 1"
     )
     entries: list[dict[str, Any]] = []
     cursor = after or url

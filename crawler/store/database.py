@@ -14,6 +14,8 @@ from crawler.errors import CrawlerError, Outage
 
 Row = dict[str, Any]
 _ROWS_PER_INSERT = 16
+# PostgreSQL's classes of errors about transactions, statements, tables, rights and its own state.
+_NOT_A_ROWS_FAULT = ("25", "26", "3D", "3F", "42501", "42703", "42P01", "42P05", "XX")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -102,6 +104,8 @@ class Database(ABC):
 
 
 class Sqlite(Database):
+    """A file that the workers of one machine share."""
+
     dialect = "sqlite"
 
     def insert(self, into: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
@@ -133,10 +137,13 @@ class Sqlite(Database):
         code = getattr(error, "sqlite_errorname", "")
         if isinstance(error, OSError) or re.search("BUSY|LOCKED|FULL|IOERR|CANTOPEN", code):
             return Outage
-        return CrawlerError if re.search("NOTADB|CORRUPT|READONLY", code) else None
+        is_broken = re.search("NOTADB|CORRUPT|READONLY", code) or "no such table" in str(error)
+        return CrawlerError if is_broken else None
 
 
 class Postgres(Database):
+    """Keeps no state between transactions, so a pooler may stand in between."""
+
     dialect = "postgresql"
 
     def __init__(self, url: str) -> None:
@@ -150,7 +157,10 @@ class Postgres(Database):
     def _connect(self) -> Any:
         # Keep-alives notice a server that has gone without closing the connection.
         limits: dict[str, Any] = {"connect_timeout": 10, "keepalives_idle": 30}
-        return self._driver.connect(self.url, autocommit=True, client_encoding="utf8", **limits)
+        # No prepared statements: behind PgBouncer, the next transaction may be on another server.
+        return self._driver.connect(
+            self.url, autocommit=True, client_encoding="utf8", prepare_threshold=None, **limits
+        )
 
     def _begin(self, exclusive: str | None) -> None:
         self.query("BEGIN")
@@ -171,8 +181,8 @@ class Postgres(Database):
         passing = errors.ReadOnlySqlTransaction, errors.IdleInTransactionSessionTimeout
         if isinstance(error, (self._driver.OperationalError, *passing)):
             return Outage
-        wrong = self._connection is None or isinstance(error, errors.InsufficientPrivilege)
-        return CrawlerError if wrong else None
+        is_about_store = (getattr(error, "sqlstate", None) or "").startswith(_NOT_A_ROWS_FAULT)
+        return CrawlerError if self._connection is None or is_about_store else None
 
 
 def missing_extra(what: str, extra: str) -> CrawlerError:

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 from crawler import urls
+from crawler.errors import Fault
 from crawler.store.records import Store
 
 Records = Iterable[dict[str, Any]]
 _CSV_COLUMNS = (
     *("kind", "url", "status", "fetched_at", "depth", "referrer", "title", "name", "content_type"),
     *("size", "sha256", "modified", "path", "location", "error", "change", "duplicate_of"),
-    "content",
+    *("content", "error_code"),
 )
 # Excel's limit, which it counts in UTF-16 units.
 _CELL_UNITS = 32_767
@@ -59,7 +60,7 @@ def _failure(store: Store, url: str) -> tuple[int | None, str] | None:
     """Status and cause if `url`, or where it redirects, could not be fetched."""
     for _ in range(10):
         rows = store.db.query(
-            "SELECT kind, status, change, location, error, last_error FROM records "
+            "SELECT kind, status, change, location, error, error_code, last_error FROM records "
             "WHERE crawl = ? AND key = ?",
             store.crawl,
             urls.request_key(url),
@@ -70,7 +71,7 @@ def _failure(store: Store, url: str) -> tuple[int | None, str] | None:
         if row["change"] == "gone":
             return row["status"], row["last_error"]
         if row["kind"] != "redirect":
-            is_broken = row["kind"] == "failure" and "robots.txt" not in row["error"]
+            is_broken = row["kind"] == "failure" and row["error_code"] != Fault.ROBOTS.code
             return (row["status"], row["error"]) if is_broken else None
         url = row["location"]
     return None

@@ -6,14 +6,21 @@ from operator import itemgetter
 from typing import Any
 
 from crawler.config import Config
-from crawler.items import DIRECTORY, UNCHANGED
+from crawler.errors import OTHER, Fault
+from crawler.items import DIRECTORY, UNCHANGED, UNSTORED
 from crawler.store import database, schema
 from crawler.store.database import Row, marks
 from crawler.store.files import open_files
 from crawler.store.rows import to_record, to_row
 
 # Such a file may be read after all, once the cap is raised.
-PASSED_A_CAP = "kind = 'file' AND coalesce(error, '') LIKE '%PARSE_%'"
+PASSED_A_CAP = f"kind = 'file' AND coalesce(error_code, '') = '{Fault.PARSE_LIMIT.code}'"
+_IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
+# Of two fetches the newer wins, but a real record is never lost to a mere note that the URL is
+# done. Only a failure is, once the URL has been fetched after all.
+_REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
+    THEN records.kind = '{UNSTORED}' OR (records.kind = 'failure' AND excluded.error IS NULL)
+    ELSE records.kind = '{UNSTORED}' OR records.fetched_at <= excluded.fetched_at END"""
 _PAGE_ROWS = 100
 _WORTH_KEEPING = ("page", "file", DIRECTORY)
 _HISTORY = ("fetched_at", "status", "changed_at", "changes", "change", "last_error", "stage")
@@ -23,6 +30,8 @@ _WITH_ORIGINAL = """*, (
 
 
 class Store:
+    """Reads and writes the records of one crawl. One thread at a time."""
+
     def __init__(self, config: Config) -> None:
         self.crawl = config.crawl_name
         self.db = database.connect(config.store_location)
@@ -36,8 +45,8 @@ class Store:
         self.db.close()
 
     def write(self, items: Iterable[Mapping[str, Any]]) -> None:
-        """Commit all of `items` or none. Of two fetches of one request, the newer wins."""
-        by_age = sorted(map(to_row, items), key=lambda row: row["fetched_at"])
+        """Commit all of `items` or none. Afterwards, each one's key has a row."""
+        by_age = sorted(map(to_row, items), key=lambda r: (r["kind"] != UNSTORED, r["fetched_at"]))
         # In the order of their keys, two writers cannot wait for each other.
         rows = dict(sorted({row["key"]: row for row in by_age}.items()))
         with self.db.transaction():
@@ -54,7 +63,9 @@ class Store:
                 if old and _keeps_its_text(old, row):
                     note = _noted(old, row)
                     notes.append([*map(note.get, _HISTORY), self.crawl, key, row["fetched_at"]])
-                elif row["kind"] != UNCHANGED:
+                else:
+                    if row["kind"] == UNCHANGED:  # The record that it confirms has been deleted.
+                        row["kind"] = UNSTORED
                     whole.append({"crawl": self.crawl} | row | _history(old, row))
             if whole:
                 self._upsert(whole)
@@ -71,7 +82,7 @@ class Store:
             list(map(itemgetter(*names), rows)),
             "ON CONFLICT (crawl, key) DO UPDATE SET "
             f"{', '.join(f'{name} = excluded.{name}' for name in names)} "
-            "WHERE records.fetched_at <= excluded.fetched_at",
+            f"WHERE {_REPLACES}",
         )
 
     def rows(self, columns: str, where: str = "1 = 1", *values: Any) -> Iterator[Row]:
@@ -90,7 +101,7 @@ class Store:
             last = page[-1]["id"]
 
     def records(self, kinds: Sequence[str] = (), changed: bool = False) -> Iterator[dict[str, Any]]:
-        where = f"kind IN ({marks(kinds)})" if kinds else f"kind <> '{DIRECTORY}'"
+        where = f"kind IN ({marks(kinds)})" if kinds else _IS_SHOWN
         since = self.pass_started() if changed else 0
         rows = self.rows(_WITH_ORIGINAL, f"{where} AND changed_at >= ?", *kinds, since)
         return map(self._record, rows)
@@ -116,7 +127,7 @@ class Store:
     def text_of(self, sha256: str) -> Row | None:
         """What came of reading these bytes before."""
         found = self.db.query(
-            "SELECT content, content_type, error FROM records "
+            "SELECT content, content_type, error, error_code FROM records "
             "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 "
             f"AND NOT ({PASSED_A_CAP}) LIMIT 1",
             sha256,
@@ -126,7 +137,7 @@ class Store:
     def counts(self) -> dict[str, int]:
         sql = "SELECT kind, count(*) AS n FROM records WHERE crawl = ? GROUP BY kind"
         rows = self.db.query(sql, self.crawl)
-        return {row["kind"]: row["n"] for row in rows if row["kind"] != DIRECTORY}
+        return {row["kind"]: row["n"] for row in rows if row["kind"] not in (DIRECTORY, UNSTORED)}
 
     def why_empty(self) -> str | None:
         """An empty result may come of looking in the wrong place."""
@@ -136,22 +147,36 @@ class Store:
         hint = f"for --name, it has {', '.join(others)}" if others else "see --dir and --store"
         return f"{self.db.label} has no records of crawl {self.crawl!r}; {hint}"
 
-    def failures_by_cause(self) -> list[Row]:
+    def failures(self) -> list[Row]:
+        """The most frequent errors of `failure` records."""
         return self.db.query(
-            "SELECT error, count(*) AS urls, min(url) AS example FROM records "
-            "WHERE crawl = ? AND kind = 'failure' GROUP BY error ORDER BY 2 DESC, 1 LIMIT 20",
+            "SELECT error_code, error, count(*) AS urls, min(url) AS example FROM records "
+            "WHERE crawl = ? AND kind = 'failure' GROUP BY error_code, error "
+            "ORDER BY 3 DESC, 2 LIMIT 20",
             self.crawl,
         )
 
+    def failures_by_code(self) -> dict[str, int]:
+        rows = self.db.query(
+            "SELECT coalesce(error_code, ?) AS code, count(*) AS urls FROM records "
+            "WHERE crawl = ? AND kind = 'failure' GROUP BY 1 ORDER BY 2 DESC, 1",
+            *(OTHER, self.crawl),
+        )
+        return {row["code"]: row["urls"] for row in rows}
+
     def summary(self) -> dict[str, Any]:
-        return {"records": self.counts(), "failures": self.failures_by_cause()}
+        return {
+            "records": self.counts(),
+            "failures": self.failures(),
+            "failures_by_code": self.failures_by_code(),
+        }
 
     def changes(self) -> dict[str, int]:
         """What the last pass found new, changed and gone."""
         rows = self.db.query(
             "SELECT change, count(*) AS n FROM records "
-            "WHERE crawl = ? AND kind <> ? AND changed_at >= ? GROUP BY change",
-            *(self.crawl, DIRECTORY, self.pass_started()),
+            f"WHERE crawl = ? AND {_IS_SHOWN} AND changed_at >= ? GROUP BY change",
+            *(self.crawl, self.pass_started()),
         )
         return {row["change"]: row["n"] for row in rows}
 

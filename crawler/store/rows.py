@@ -9,17 +9,29 @@ from typing import Any, cast
 
 from crawler import urls
 from crawler.entries import Extra
-from crawler.items import DIRECTORY, KINDS, Record, iso_time
+from crawler.errors import OTHER
+from crawler.items import DIRECTORY, KINDS, UNSTORED, Record, iso_time
+from crawler.schemes import PREFIXES
 from crawler.store.database import Row, storable
 
 _PLAIN = ("status", "depth", "size", "sha256", "content_type", "modified")
-_TEXT = ("referrer", "location", "error", "content")
+_TEXT = ("referrer", "location", "error", "error_code", "content")
 _MAPPED = {*_PLAIN, *_TEXT, "kind", "url", "fetched_at", "title", "name", "path", "hrefs", "links"}
 _FIELDS = {
     "page": ("title", "content", "hrefs", "links", "content_type", "size", "sha256"),
-    "file": ("name", "content", "content_type", "size", "sha256", "modified", "path", "error"),
+    "file": (
+        "name",
+        "content",
+        "content_type",
+        "size",
+        "sha256",
+        "modified",
+        "path",
+        "error",
+        "error_code",
+    ),
     "redirect": ("location",),
-    "failure": ("error",),
+    "failure": ("error", "error_code"),
 }
 _PASSING = {"attempts", "error", "redirects", "known", "listed"}
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
@@ -28,12 +40,12 @@ _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=s
 def to_row(item: Mapping[str, Any]) -> Row:
     """An item of a subclass's own kind is kept whole in `extra`, and is known by its content."""
     kind, url = str(item.get("kind") or "item"), str(item.get("url") or "")
-    is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(urls.SCHEMES))
+    is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(PREFIXES))
     fields = item if is_ours else {}
     extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
     row = {name: fields.get(name) for name in (*_PLAIN, *_TEXT)}
     row |= {
-        "kind": kind if is_ours or kind not in (*KINDS, DIRECTORY) else "item",
+        "kind": kind if is_ours or kind not in (*KINDS, DIRECTORY, UNSTORED) else "item",
         "url": url,
         "host": urls.hostname(url) if is_ours else "",
         "has_bytes": int(bool(fields.get("path"))),
@@ -44,6 +56,10 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "entry": None,
         "known": None,
     }
+    if "error_code" in _FIELDS.get(kind, ()):
+        row["error_code"] = (row["error_code"] or OTHER) if row["error"] else None
+    elif "error_code" in fields:  # A field of a subclass's own.
+        row["extra"] = _to_json(extra | {"error_code": fields["error_code"]})
     for name, value in row.items():
         if isinstance(value, str):
             row[name] = storable(value)
@@ -61,7 +77,9 @@ def to_row(item: Mapping[str, Any]) -> Row:
         lasting = {name: value for name, value in item.entry.extra.items() if name not in _PASSING}
         entry = replace(item.entry, extra=cast(Extra, lasting), fresh=False, expiries=0)
         row |= {"key": item.entry.key, "fetched_at": item.time}
-        row["entry"] = entry.encode() if entry.seed else None  # Without one, it cannot be queued.
+        # A callback that has had its response is not called again.
+        is_called = kind == UNSTORED and "request" in entry.extra
+        row["entry"] = None if is_called else entry.encode()
         row["known"] = json.dumps(item.known) if item.known else None
     return row
 
@@ -78,7 +96,7 @@ def _links(item: Mapping[str, Any]) -> str:
 def link_fields(page_url: str, links: list[Any]) -> dict[str, Any]:
     """A page's `hrefs` and `links`. A link is internal if it stays on the page's host."""
     site = urls.site(page_url)
-    starts = tuple(f"{scheme}{www}{site}/" for scheme in urls.SCHEMES for www in ("", "www."))
+    starts = tuple(f"{scheme}{www}{site}/" for scheme in PREFIXES for www in ("", "www."))
     return {
         "hrefs": [link[0] for link in links],
         "links": [

@@ -8,6 +8,47 @@ _TYPES = {
     "postgresql": {"id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA"},
 }
 
+# The code of each error that schema 1 can hold, by a pattern for LIKE. The first match counts.
+_CODES_BY_TEXT = {
+    "file": {
+        "%PARSE!_%": "parse_limit",
+        "%encrypted:%": "encrypted",
+        "%damaged:%": "damaged",
+        "%the limit of%": "too_large",
+    },
+    "failure": {
+        "HTTP %": "http_status",
+        "FTP login refused%": "login",
+        "FTP %": "ftp_status",
+        "gave up on its host%": "host_down",
+        "host name not found": "dns",
+        "connection refused": "refused",
+        "timed out%": "timeout",
+        "connection lost": "connection",
+        "Connection%Error:%": "connection",
+        "TLS certificate%": "tls",
+        "SSL%Error:%": "tls",
+        "%larger than%": "too_large",
+        "%whole body%": "incomplete",
+        "got % of % bytes": "incomplete",
+        "%listing%": "incomplete",
+        "%redirect%": "redirects",
+        "%login%": "login",
+        "robots.txt%": "robots",
+        "%(allow!_private)": "private_address",
+        "a worker died%": "crash",
+    },
+}
+_CODE_OF_OLD_ERROR = "CASE {} ELSE 'other' END".format(
+    " ".join(
+        f"WHEN kind = '{kind}' AND error LIKE '{pattern}' ESCAPE '!' THEN '{code}'"
+        for kind, codes in _CODES_BY_TEXT.items()
+        for pattern, code in codes.items()
+    )
+)
+# Whether a record is from a file server. A query must say it in these words to use the index.
+FROM_A_TREE = "host <> '' AND url NOT LIKE 'http%'"
+
 # Each statement is for both databases, or a dict with one for each that needs it.
 MIGRATIONS: list[list[str | dict[str, str]]] = [
     [
@@ -68,6 +109,18 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         },
         {"postgresql": "CREATE INDEX search_by_title ON search USING GIN (title)"},
         {"postgresql": "CREATE INDEX search_by_vector ON search USING GIN (vector)"},
+    ],
+    [
+        "ALTER TABLE records ADD COLUMN error_code TEXT",
+        f"UPDATE records SET error_code = {_CODE_OF_OLD_ERROR} "
+        "WHERE kind IN ('file', 'failure') AND error IS NOT NULL",
+        "DROP INDEX records_by_ftp_url",
+        {
+            "sqlite": "CREATE INDEX records_by_tree_url ON records (crawl, substr(url, 1, 2000)) "
+            f"WHERE {FROM_A_TREE}",
+            "postgresql": "CREATE INDEX records_by_tree_url ON records "
+            f'(crawl, (substr(url, 1, 2000) COLLATE "C")) WHERE {FROM_A_TREE}',
+        },
     ],
 ]
 

@@ -51,15 +51,21 @@ def _filters(crawl: str, host: str, kind: str, type_: str) -> tuple[str, list[An
     if host:
         name = host.lower().rpartition("://")[2].partition("/")[0]
         name = urls.ascii_host(re.sub(r":\d+$", "", name))
-        tests += ["(host = ? OR host LIKE ?)"]
-        values += [name, f"%.{name}"]
+        tests += ["(host = ? OR host LIKE ? ESCAPE '!')"]
+        values += [name, _ending_in(f".{name}")]
     if kind:
         tests += ["kind = ?"]
         values += [kind]
     if type_ := type_.lower().lstrip("."):
-        tests += ["(content_type IN (?, ?, ?) OR kind = 'file' AND lower(records.title) LIKE ?)"]
-        values += [type_, f"text/{type_}", f"application/{type_}", f"%.{type_}"]
+        by_name = "kind = 'file' AND lower(records.title) LIKE ? ESCAPE '!'"
+        tests += [f"(content_type IN (?, ?, ?) OR {by_name})"]
+        values += [type_, f"text/{type_}", f"application/{type_}", _ending_in(f".{type_}")]
     return " AND ".join(tests), list(values)
+
+
+def _ending_in(text: str) -> str:
+    """A pattern for LIKE in which no character of `text` is a wildcard."""
+    return "%" + re.sub("[%_!]", r"!\g<0>", text)
 
 
 def snippet(content: str, phrases: list[Phrase]) -> tuple[str, list[Span]]:

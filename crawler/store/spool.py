@@ -35,15 +35,20 @@ def abandoned(folder: Path, pattern: str) -> Iterator[Path]:
 
 
 class Spool:
+    """Hands out paths that no other worker uses."""
+
     def __init__(self, root: Path) -> None:
         self._folder = root.resolve() / secrets.token_hex(8)
         self._numbers = itertools.count()
-        with writing_to(root):
+        self._lock: IO[bytes] | None = None
+
+    def open(self) -> None:
+        with writing_to(root := self._folder.parent):
             root.mkdir(parents=True, exist_ok=True)
             for lock in abandoned(root, "*.lock"):
                 _remove(lock)
             self._lock = hold(self._folder.with_suffix(".lock"))
-            self._folder.mkdir()
+            self._folder.mkdir(exist_ok=True)
 
     def new_path(self) -> str:
         return f"{self._folder}/{next(self._numbers)}"
@@ -68,8 +73,9 @@ class Spool:
             self.discard(path)
 
     def close(self) -> None:
-        _remove(self._folder.with_suffix(".lock"))
-        self._lock.close()
+        if self._lock:
+            _remove(self._folder.with_suffix(".lock"))
+            self._lock.close()
 
 
 def _remove(lock: Path) -> None:

@@ -18,8 +18,8 @@ _MAX_NAME_BYTES = 240
 
 def segments(url: str, name: str = "", encoding: str = "utf-8") -> list[str]:
     """The host, the directories and the name of a file, readable."""
-    _, netloc, path = urls.split(url)
-    *folders, last = (path if urls.is_ftp(url) else path.partition("?")[0])[1:].split("/")
+    _, netloc, path = urls.split(urls.without_query(url))
+    *folders, last = path[1:].split("/")
     readable = [unquote_to_bytes(part).decode(encoding, "replace") for part in (*folders, last)]
     return [netloc, *readable[:-1], name or readable[-1]]
 

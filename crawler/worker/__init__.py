@@ -1,1 +1,4 @@
-"""What makes a Scrapy process one worker of a crawl, whichever spider it runs."""
+"""A worker's core: leases in, outcomes out. It knows neither Scrapy nor any spider.
+
+Start with life.py.
+"""

@@ -9,6 +9,8 @@ _LEASES_PER_CALL = 8
 
 
 class Claims:
+    """Asks the partitions in turn, and leaves out those that have said when they will have work."""
+
     def __init__(self, partitions: list[str]) -> None:
         self._turn = deque(partitions)
         self._due = dict.fromkeys(partitions, 0.0)

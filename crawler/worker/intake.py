@@ -6,31 +6,34 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from crawler import urls
+from crawler.errors import CrawlerError
 from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds import describe
-from crawler.worker.worker import Worker
+from crawler.worker.client import FrontierClient
 
 logger = logging.getLogger("crawler.worker")
+# Admits the entries of each seed, or calls `reject`.
+AddSeeds = Callable[[list[bytes]], Awaitable[None]]
 _BATCH = 200
 _POLL_SECONDS = 0.25
 
 
-async def take_seeds(worker: Worker, plant: Callable[[list[bytes]], Awaitable[None]]) -> None:
-    registry = SeedRegistry(worker.crawl)
+async def take_seeds(client: FrontierClient, may_take: Callable[[], bool], add: AddSeeds) -> None:
+    registry = SeedRegistry(client.frontier)
     while True:
-        seeds = []
-        if not worker.troubles.first and not worker.is_stopping():
-            epoch = worker.pump.epoch
-            seeds = await worker.in_redis(partial(registry.take, _BATCH))
+        epoch = client.frontier.redis.epoch
+        seeds = await client.call(partial(registry.take, _BATCH)) if may_take() else []
         if seeds:
-            await plant(seeds)
-            await worker.pump.landed()
-            await worker.in_redis(partial(registry.finish, seeds, epoch))
+            await add(seeds)
+            await client.flush()
+            await client.call(partial(registry.finish, seeds, epoch))
         if len(seeds) < _BATCH:
             await asyncio.sleep(_POLL_SECONDS)
 
 
-def reject(worker: Worker, raw: bytes, cause: str) -> None:
-    cause = urls.redact(cause)
+def reject(client: FrontierClient, raw: bytes, error: Exception) -> None:
+    """`status` lists the seed, with the cause."""
+    is_for_users = isinstance(error, CrawlerError)
+    cause = urls.redact(str(error) if is_for_users else f"{type(error).__name__}: {error}")
     logger.warning("Rejected the seed %r: %s", describe(raw), cause)
-    worker.pump.tell(*SeedRegistry(worker.crawl).reject(raw, cause))
+    client.tell(*SeedRegistry(client.frontier).reject(raw, cause))

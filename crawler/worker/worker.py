@@ -1,4 +1,4 @@
-"""One worker's life: it joins the crawl, beats, notices when all is done, and leaves."""
+"""A worker as a whole: it joins the crawl, starts a life for each lease, and leaves."""
 
 import asyncio
 import logging
@@ -6,175 +6,174 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol
 
-from scrapy import Request
-from scrapy.crawler import Crawler
-
-from crawler.config import Config
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
-from crawler.worker import engine, membership
-from crawler.worker.pump import Pump
-from crawler.worker.troubles import Troubles
-from crawler.worker.visit import Visit
+from crawler.worker import intake, membership
+from crawler.worker.alarm import Alarm
+from crawler.worker.client import FrontierClient
+from crawler.worker.exchange import Exchange
+from crawler.worker.leases import Leases
+from crawler.worker.life import Steps, live
+from crawler.worker.outages import Outages
 
 logger = logging.getLogger("crawler.worker")
-T = TypeVar("T")
 _BEAT_SECONDS = 0.4
-# How long a stopping worker waits for its downloads, and then for Redis.
+# How long a stopping worker waits for its fetches, and then for Redis.
 _GRACE_SECONDS = 3
+_WARNING_SECONDS = 60
+
+
+class Engine(Protocol):
+    """The program that a worker runs in. bridge/internals.py has Scrapy's."""
+
+    @property
+    def is_stopping(self) -> bool: ...
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether it has not started yet, or is paused."""
+
+    def wake(self) -> None:
+        """Have it look again whether all is done."""
+
+    def begin(self, work: object) -> None:
+        """It must not close before `end` is called with the same `work`."""
+
+    def end(self, work: object) -> None: ...
 
 
 class Worker:
-    pump: Pump
+    """Puts the core together, and keeps it running."""
 
-    def __init__(self, crawler: Crawler) -> None:
-        assert crawler.spider
-        self._crawler = crawler
-        self.config = Config.load(crawler.settings, crawler.spider.name)
-        self.crawl = Frontier(self.config, getattr(crawler.spider, "redis_key", None))
+    def __init__(self, frontier: Frontier, engine: Engine) -> None:
+        self._frontier, self._engine = frontier, engine
         self.name = secrets.token_hex(4)
-        self.troubles = Troubles(self.is_stopping)
-        self.redis_thread: Executor = ThreadPoolExecutor(1, "redis")
-        self.running: dict[Request, Visit] = {}
-        self.peers = 1
-        self.cuts_downloads = False  # On stopping. Only a spider that knows Postponed may ask.
-        self.caches: list[Callable[[], None]] = []  # Cleared when Redis may have changed.
-        self.start_express: Callable[[], None] = lambda: None  # The scheduler's.
-        self._persist = crawler.settings.getbool("SCHEDULER_PERSIST")
-        self._paused = False
+        self._alarm = Alarm()
+        self.outages = Outages(lambda: engine.is_stopping)
+        self.leases = Leases(frontier.config, self._alarm, self._may_claim, self.start_ready)
+        self.client = FrontierClient(frontier, self.outages, self._alarm, self.leases)
+        self._is_paused = False
         self._drained_after: int | None = None  # This many admissions of ours.
         self._rate = 0.0
-        self._tasks: list[asyncio.Task[None]] = []
+        self._loops: list[asyncio.Task[None]] = []
+        self._lives: set[asyncio.Task[None]] = set()
 
-    @classmethod
-    def of(cls, crawler: Crawler) -> "Worker":
-        """The crawler's one worker, which all its components share."""
-        if "_worker" not in vars(crawler):
-            vars(crawler)["_worker"] = cls(crawler)
-        worker: Worker = vars(crawler)["_worker"]
-        return worker
-
-    async def open(self) -> None:
-        flush = self._crawler.settings.getbool("SCHEDULER_FLUSH_ON_START")
-        join = partial(membership.join, self.crawl, self.name, self._state(), self._persist, flush)
-        await self.troubles.outlast(self.redis_thread, join, starting=True)
-        if warning := await self.in_redis(self.crawl.eviction_warning):
+    async def open(self, steps: Steps, persist: bool = True, flush: bool = False) -> None:
+        frontier, self._steps, self._persist = self._frontier, steps, persist
+        join = partial(membership.join, frontier, self.name, self._state(), persist, flush)
+        await self.client.call(join, starting=True)
+        if warning := await self.client.call(frontier.eviction_warning):
             logger.warning(warning)
-        self._paused = "paused" in self.crawl.meta
-        self.pump = Pump(self.crawl, self)
-        self.keep_running(self.pump.run())
-        self.keep_running(self._beat())
-        logger.info("Worker %s has joined crawl %r", self.name, self.config.crawl_name)
+        self._is_paused = "paused" in frontier.meta
+        self._exchange = Exchange(self.name, self.client, self.leases, self.outages, self._alarm)
+        self._keep_running(self._exchange.run())
+        self._keep_running(self._beat())
+        logger.info("Worker %s has joined crawl %r", self.name, frontier.config.crawl_name)
 
-    async def close(self, reason: str) -> None:
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while self._tasks and not self.pump.is_idle and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)
-        for task in self._tasks:
-            task.cancel()
-        leave = partial(
-            membership.leave, self.crawl, self.name, reason == "finished", self._persist
-        )
-        with suppress(CrawlerError):  # Leases and heartbeats run out by themselves.
-            await asyncio.get_running_loop().run_in_executor(self.redis_thread, leave)
-        self.crawl.redis.close()
-        self.redis_thread.shutdown(wait=False)
+    def take_seeds(self, add: intake.AddSeeds) -> None:
+        self._keep_running(intake.take_seeds(self.client, lambda: self._is_well, add))
 
-    def keep_running(self, loop: Coroutine[Any, Any, None]) -> None:
-        self._tasks.append(task := asyncio.create_task(loop))
-        task.add_done_callback(self._crashed)
-
-    async def in_redis(self, work: Callable[[], T]) -> T:
-        return await self.troubles.outlast(self.redis_thread, work)
-
-    def visit_of(self, request: Request) -> Visit | None:
-        """Also for a request that is sent aside on a visit's slot, as for robots.txt."""
-        return self.running.get(request) or request.meta.get("aside")
+    def start_ready(self) -> None:
+        """Begin the life of each lease that can use its slot now."""
+        retry_times = self._frontier.config.retry_times
+        while self._is_running and (held := self.leases.next_ready()):
+            life = asyncio.create_task(
+                live(held, self._steps, self.leases, self.client, retry_times)
+            )
+            self._lives.add(life)
+            self._engine.begin(life)
+            life.add_done_callback(self._end_life)
 
     @property
-    def drained(self) -> bool:
-        return self._drained_after == self.pump.admissions and self.pump.is_idle
+    def is_drained(self) -> bool:
+        """Whether the whole crawl was drained at the last heartbeat, and still may be."""
+        return self._drained_after == self.client.admitted and self._exchange.is_idle
 
-    def is_stopping(self) -> bool:
-        return engine.is_stopping(self._crawler)
+    async def close(self, finished: bool) -> None:
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while self._loops and not self._exchange.is_idle and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        for loop in self._loops:
+            loop.cancel()
+        leave = partial(membership.leave, self._frontier, self.name, finished, self._persist)
+        with suppress(CrawlerError):  # Leases and heartbeats run out by themselves.
+            await self.client.call_once(leave)
+        self.client.close()
 
-    def may_claim(self) -> bool:
-        return not (self._paused or self.troubles.first or self.is_stopping())
+    @property
+    def _is_running(self) -> bool:
+        return not (self._engine.is_held_back or self._engine.is_stopping)
 
-    def finished_visits(self) -> list[Visit]:
-        busy = engine.in_progress(self._crawler)
-        return [self.running.pop(r) for r in list(self.running) if r not in busy]
+    @property
+    def _is_well(self) -> bool:
+        return not (self.outages.first or self._engine.is_stopping)
 
-    def forget(self) -> None:
-        for clear in self.caches:
-            clear()
+    def _may_claim(self) -> bool:
+        return self._is_well and not self._is_paused
 
-    def wake_for_ready(self) -> None:
-        if self.pump.held.ready:
-            self.start_express()
-        if self.pump.held.ready:
-            engine.wake(self._crawler)
+    def _end_life(self, life: asyncio.Task[None]) -> None:
+        self._lives.remove(life)
+        self._die_if_failed(life)
+        self.start_ready()
+        self._engine.end(life)
+
+    def _keep_running(self, loop: Coroutine[Any, Any, None]) -> None:
+        self._loops.append(task := asyncio.create_task(loop))
+        task.add_done_callback(self._die_if_failed)
+
+    def _die_if_failed(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()) and not self._engine.is_stopping:
+            logger.critical("The worker has failed", exc_info=error)
+            # Half a worker would hold leases for good. A dead one's run out, and it is restarted.
+            os._exit(1)
 
     def _state(self) -> dict[str, object]:
+        warning, given_at = self.leases.warning or (None, 0)
         return {
             "name": self.name,
             "machine": socket.gethostname(),
             "pid": os.getpid(),
-            "active": len(self.running),
+            "active": len(self._lives),
             "rate": round(self._rate, 1),
-            "problem": self.troubles.first,
+            "problem": self.outages.first,
+            "warning": warning if time.monotonic() < given_at + _WARNING_SECONDS else None,
         }
 
     async def _beat(self) -> None:
         done, last, stopping_since = 0, time.monotonic(), None
         while True:
             try:
-                await self._exchange_pulse()
+                await self._send_heartbeat()
             except CrawlerError as error:
-                self.troubles.report(self, error)
+                self.outages.report(self, error)
             else:
-                self.troubles.clear(self)
+                self.outages.clear(self)
             await asyncio.sleep(_BEAT_SECONDS)
             now = time.monotonic()
-            self._rate += ((self.pump.done - done) / (now - last) - self._rate) / 5
-            done, last = self.pump.done, now
-            if (
-                self.is_stopping()
-                and now - (stopping_since := stopping_since or now) > _GRACE_SECONDS
-            ):
-                self._cut_downloads()
+            self._rate += ((self._exchange.done - done) / (now - last) - self._rate) / 5
+            done, last = self._exchange.done, now
+            if self._engine.is_stopping:
+                stopping_since = stopping_since or now
+                if now - stopping_since > _GRACE_SECONDS:
+                    self.leases.cancel_fetches()
 
-    async def _exchange_pulse(self) -> None:
-        in_thread = partial(asyncio.get_running_loop().run_in_executor, self.redis_thread)
-        meta, workers = await in_thread(partial(self.crawl.pulse, self.name, self._state()))
-        self._paused = "paused" in meta
-        self.peers = max(sum(not worker["problem"] for worker in workers), 1)
-        if meta.get("id") != self.crawl.meta["id"]:
-            await in_thread(self.crawl.open)
-            self.pump.start_over()
-        elif meta.get("revision") != self.crawl.meta.get("revision"):
-            self.crawl.meta = meta
-            self.forget()
-        admissions = self.pump.admissions
-        drained = self.pump.is_idle and await in_thread(self.crawl.drained)
-        self._drained_after = admissions if drained else None
-        engine.wake(self._crawler)
-
-    def _cut_downloads(self) -> None:
-        if self.cuts_downloads:
-            self.pump.dismiss_askers()
-            for visit in self.running.values():
-                if visit.download:
-                    visit.download.cancel()
-
-    def _crashed(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and not self.is_stopping():
-            logger.critical("The worker has failed", exc_info=task.exception())
-            # Half a worker would hold leases for good. A dead one's run out, and it is restarted.
-            os._exit(1)
+    async def _send_heartbeat(self) -> None:
+        frontier, call = self._frontier, self.client.call_once
+        meta, workers = await call(partial(frontier.pulse, self.name, self._state()))
+        self._is_paused = "paused" in meta
+        self._exchange.peers = max(sum(not worker["problem"] for worker in workers), 1)
+        if meta.get("id") != frontier.meta["id"]:  # The crawl has been reset.
+            await call(frontier.open)
+            self._exchange.start_over()
+        elif meta.get("revision") != frontier.meta.get("revision"):  # A seed has changed.
+            frontier.meta = meta
+            self.client.clear_caches()
+        admitted = self.client.admitted
+        is_drained = self._exchange.is_idle and await call(frontier.drained)
+        self._drained_after = admitted if is_drained else None
+        self._engine.wake()

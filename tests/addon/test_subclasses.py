@@ -135,4 +135,4 @@ def test_middlewares_signals_and_a_hooks_own_requests(crawl, serve):
     assert crawl.records("failure")[0]["error"] == "HTTP 404 Not Found"
     assert f"Heard of {site.url}/\n" in worker.log
     assert "'item_scraped_count': 303" in worker.log
-    assert "0 failures" in crawl.command("retry")
+    assert "1 failure" in crawl.command("retry")

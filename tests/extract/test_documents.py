@@ -63,7 +63,7 @@ def test_every_sample_document_gives_its_phrase_or_its_error(crawl, serve, named
     ],
 )
 def test_plain_text_in_its_usual_encodings(text, encoding):
-    assert read(text.encode(encoding), "a.txt") == (text, "text/plain", None)
+    assert read(text.encode(encoding), "a.txt") == (text, "text/plain", None, None)
 
 
 def test_equal_bytes_are_stored_once_and_read_once(crawl, serve):
@@ -119,9 +119,9 @@ def test_a_damaged_member_costs_only_itself(compression):
         "bad.pdf": b"%PDF-1.4 torn",
         "in.zip": zipped({"a.txt.gz": gzip.compress(b"deep words")}),
     }
-    content, _, error = read(tarred(members, compression))
+    content, _, error, code = read(tarred(members, compression))
     assert "deep words" in content
-    assert error.startswith("bad.pdf: damaged")
+    assert (error[:16], code) == ("bad.pdf: damaged", "damaged")
 
 
 def test_limits_are_named(monkeypatch):
@@ -141,7 +141,12 @@ def test_limits_are_named(monkeypatch):
 
 
 def test_unknown_bytes_have_no_text_and_no_error():
-    assert read(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "a.png") == (None, "image/png", None)
+    assert read(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "a.png") == (
+        None,
+        "image/png",
+        None,
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,6 +161,7 @@ def test_a_parser_past_its_caps_costs_one_file(tmp_path, seconds, memory_mb, set
         harmless = Job(str(empty), "empty.txt", "")
         before, failed, after = parsers.read([harmless, Job(str(bomb), "bomb.gz", ""), harmless])
         assert setting in failed["error"]
+        assert failed["error_code"] == "parse_limit"
         assert before["error"] is after["error"] is None
     finally:
         parsers.close()

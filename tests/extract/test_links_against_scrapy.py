@@ -5,11 +5,11 @@ from scrapy.http import HtmlResponse
 from scrapy.linkextractors import LinkExtractor
 from w3lib.url import canonicalize_url
 
-from crawler import urls
 from crawler.entries import Entry
 from crawler.extract.html import Page
 from crawler.extract.selected import SelectedLinks
 from crawler.policy.rules import LinkRules
+from crawler.schemes import PREFIXES
 from crawler.seeds import Seed
 from tests.support import servers
 
@@ -54,7 +54,7 @@ def test_both_give_the_same_links(manual, options):
             link.url.partition("#")[0]
             for link in theirs.extract_links(HtmlResponse(url, body=body))
         }
-        expected = {link for link in expected if link.startswith(urls.SCHEMES)}
+        expected = {link for link in expected if link.startswith(PREFIXES)}
         assert set(map(canonicalize_url, ours)) == set(map(canonicalize_url, expected)), file
         compared += len(ours)
     assert compared

@@ -94,7 +94,7 @@ def test_a_migration_keeps_the_records_and_a_newer_store_is_refused(store, monke
         later.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ["CREATE TABLE more (n INTEGER)"]])
         assert [r["content"] for r in store.open().records()] == ["kept"]
         assert store.db.query("SELECT * FROM more") == []
-    with pytest.raises(CrawlerError, match=r"schema version 2.*upgrade crawler"):
+    with pytest.raises(CrawlerError, match=r"has schema version.*upgrade crawler"):
         store.open()
 
 

@@ -1,0 +1,1 @@
+"""Joins a worker's core to Scrapy's engine, downloader and scraper."""

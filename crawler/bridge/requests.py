@@ -1,0 +1,133 @@
+"""Scrapy requests as entries of the frontier, and back."""
+
+import logging
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter
+
+from crawler import urls
+from crawler.bridge import packing
+from crawler.entries import Entry
+from crawler.frontier.queues import Admission, Pace
+from crawler.recent import Recent
+from crawler.worker.client import FrontierClient
+
+logger = logging.getLogger("crawler.scheduler")
+# Marks a request that has been through the queue, and its retries and redirects.
+_QUEUED = "from_frontier"
+_LARGEST_RANK = 10**12  # Beyond it, Lua would write a rank with an exponent.
+
+
+class Owner(Protocol):
+    """Whoever a request is made for, and whose rules it runs under."""
+
+    def adopt(self, admission: Admission, request: Request) -> Admission: ...
+    def adopt_local(self, request: Request) -> None: ...
+
+
+class RequestQueue:
+    """Drops repeats and queues the rest in Redis. A request that cannot be written as JSON is kept
+    on this worker, with a warning.
+    """
+
+    def __init__(
+        self, crawler: Crawler, client: FrontierClient, own_filter: BaseDupeFilter | None
+    ) -> None:
+        """A project's `own_filter` is asked in place of the Bloom filter."""
+        assert crawler.spider
+        self._crawler, self._spider = crawler, crawler.spider
+        self._client, self._own_filter = client, own_filter
+        self._slots = crawler.settings.getdict("DOWNLOAD_SLOTS")
+        self._seen: Recent[bytes, bool] = Recent(100_000)
+        client.add_cache(self._seen.clear)
+        self._starts: Recent[bytes, int] = Recent(100_000)
+        self._owner: Owner | None = None
+        self.local: deque[Request] = deque()
+        self._local_seen: set[bytes] = set()
+        self._reported: set[str] = set()
+
+    def crawl(self, request: Request, owner: Owner | None = None) -> None:
+        """Hand `request` to the engine, which sends its signals and then calls `add`."""
+        self._owner = owner
+        try:
+            self._crawler.engine.crawl(request)
+        finally:
+            self._owner = None
+
+    def add(self, request: Request) -> bool:
+        fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
+        if self._is_repeat(request, fingerprint):
+            return self._filtered()
+        key = self._bloom_key(request, fingerprint)
+        try:
+            entry = Entry(request.url, extra={"request": self.pack(request)})
+        except (ValueError, RecursionError) as error:
+            return self._keep_local(request, fingerprint, str(error))
+        rank = int(min(max(-request.priority, -_LARGEST_RANK), _LARGEST_RANK))
+        admission = Admission(
+            urls.host(request.url), key, entry, rank, self.pace(request), "new" if key else "again"
+        )
+        self._client.admit(self._owner.adopt(admission, request) if self._owner else admission)
+        if key:
+            self._seen[key] = True
+        self._crawler.stats.inc_value("scheduler/enqueued")
+        return True
+
+    def pack(self, request: Request) -> dict[str, Any]:
+        return packing.pack(request, self._spider)
+
+    def unpack(self, packed: Mapping[str, Any]) -> Request:
+        request = packing.unpack(packed, self._spider)
+        request.meta[_QUEUED] = True
+        return request
+
+    def pace(self, request: Request) -> Pace:
+        config, slot = self._client.frontier.config, {}
+        if self._slots:
+            slot = self._slots.get(self._crawler.engine.downloader.get_slot_key(request), {})
+        return Pace(
+            slot.get("delay", config.download_delay),
+            slot.get("concurrency", config.concurrent_requests_per_domain),
+        )
+
+    def _is_repeat(self, request: Request, fingerprint: bytes) -> bool:
+        """As far as this worker can tell. The Bloom filter has the last word."""
+        if request.dont_filter:
+            return False
+        if self._own_filter:
+            return self._own_filter.request_seen(request)
+        return bool(self._seen.get(fingerprint))
+
+    def _bloom_key(self, request: Request, fingerprint: bytes) -> bytes | None:
+        if not request.dont_filter:
+            return None if self._own_filter else fingerprint
+        if not request.meta.get("is_start_request") or _QUEUED in request.meta:
+            return None
+        # Every worker yields the same start requests.
+        self._starts[fingerprint] = repeat = (self._starts.get(fingerprint) or 0) + 1
+        return fingerprint + f"start {repeat} {self._client.frontier.meta.get('round')}".encode()
+
+    def _filtered(self) -> bool:
+        self._crawler.stats.inc_value("dupefilter/filtered")
+        return False
+
+    def _keep_local(self, request: Request, fingerprint: bytes, why: str) -> bool:
+        if not request.dont_filter and fingerprint in self._local_seen:
+            return self._filtered()
+        self._local_seen.add(fingerprint)
+        if why not in self._reported and len(self._reported) < 100:
+            self._reported.add(why)
+            logger.warning(
+                "Cannot serialise %s: %s. It and its like run on this worker only, and a crash "
+                "loses them.",
+                *(request, why),
+            )
+        self._crawler.stats.inc_value("scheduler/unserializable")
+        if self._owner:
+            self._owner.adopt_local(request)
+        self.local.append(request)
+        return True

@@ -1,1 +1,0 @@
-"""An FTP client that keeps names as bytes."""

@@ -1,0 +1,127 @@
+"""The download handler for every kind of file server."""
+
+import ssl
+from functools import lru_cache
+from html import escape
+from urllib.parse import unquote, urlsplit
+
+from scrapy import Request
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse, Response
+from scrapy.responsetypes import responsetypes
+from scrapy.utils.asyncio import create_looping_call
+
+from crawler import urls
+from crawler.errors import FetchError, UrlEffect
+from crawler.schemes import SCHEMES
+from crawler.trees.client import Account
+from crawler.trees.fetch import Directory, Fetch, File
+from crawler.trees.pool import IDLE_SECONDS, Pool
+from crawler.trees.sinks import FileSink, Sink
+
+
+class TreeHandler(BaseDownloadHandler):
+    """Answers as Scrapy's FTP handler does, and gives a directory as a page of links.
+
+    `sites` puts a `Fetch` into `meta["tree_fetch"]`. That is run as it is, and keeps its result.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._settings = settings = crawler.settings
+        self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
+        self._is_passive = settings.getbool("FTP_PASSIVE_MODE")
+        self.default_user, self.default_password = settings["FTP_USER"], settings["FTP_PASSWORD"]
+        self._pool = Pool(self._tls_context)
+        self._sweeper = create_looping_call(self._pool.close_idle)
+
+    async def download_request(self, request: Request) -> Response:
+        if not (fetch := request.meta.get("tree_fetch")):
+            return await self._download_as_scrapy_does(request)
+        await self._run(fetch, request)
+        if fetch.sink and fetch.sink.is_on_disk:
+            await fetch.sink.flush()
+        # A small file has stayed in memory.
+        return Response(request.url, body=bytes(fetch.sink.buffer) if fetch.sink else b"")
+
+    async def close(self) -> None:
+        if self._sweeper.running:
+            self._sweeper.stop()
+        self._pool.close_idle(0)
+
+    async def _download_as_scrapy_does(self, request: Request) -> Response:
+        meta = request.meta
+        if local := meta.get("ftp_local_filename"):
+            local = local if isinstance(local, bytes) else str(local).encode()
+        limit = meta.get("download_maxsize", self._settings.getint("DOWNLOAD_MAXSIZE"))
+        sink = FileSink(local.decode()) if local else Sink(limit, "DOWNLOAD_MAXSIZE")
+        try:
+            fetch = Fetch(urls.path_bytes(request.url), meta.get("file_type"), sink)
+            result = await self._run(fetch, request)
+        except FetchError as error:
+            # As Scrapy's handler has it: 550 is 404, and any other refusal 503, which is retried.
+            status = error.status if error.fault.url is UrlEffect.FAIL else 503
+            if status is None:
+                raise
+            status = 404 if status == 403 else status
+            return Response(request.url, status=status, body=str(error).encode())
+        if isinstance(result, Directory):
+            return _index_page(request, result)
+        if isinstance(sink, FileSink):
+            await sink.flush()
+        body = local or bytes(sink.buffer)
+        headers = {"local filename": local or b"", "size": sink.size}
+        kind = responsetypes.from_args(url=request.url, body=body)
+        return kind(url=request.url, body=body, headers=headers)
+
+    async def _run(self, fetch: Fetch, request: Request) -> Directory | File:
+        if not self._sweeper.running:
+            self._sweeper.start(IDLE_SECONDS / 4, now=False)
+        meta, account = request.meta, self._account(request)
+        address = (meta.get("checked_addresses") or [account.host])[0]
+        timeout = meta.get("download_timeout") or self._timeout
+        result = await self._pool.run(fetch, account, address, timeout)
+        meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
+        return result
+
+    def _account(self, request: Request) -> Account:
+        meta = request.meta
+        scheme, host, port, user, password = _server(urls.origin(f"{request.url}/"))
+        return Account(
+            scheme=scheme,
+            host=host,
+            port=port,
+            user=meta.get("ftp_user", user or self.default_user),
+            password=meta.get("ftp_password", password or self.default_password),
+            tls=bool(meta.get("ftp_tls")),
+            passive=bool(meta.get("ftp_passive", self._is_passive)),
+            encoding=meta.get("ftp_encoding", "utf-8"),
+        )
+
+    def _tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        # Scrapy's default is not to verify. Here, only a project that says so goes without.
+        name = "DOWNLOAD_VERIFY_CERTIFICATES"
+        if self._settings.getpriority(name) and not self._settings.getbool(name):
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+
+@lru_cache(256)
+def _server(origin: str) -> tuple[str, str, int, str, str]:
+    url = urlsplit(origin)
+    user, password = unquote(url.username or ""), unquote(url.password or "")
+    return url.scheme, url.hostname or "", url.port or SCHEMES[url.scheme].port, user, password
+
+
+def _index_page(request: Request, directory: Directory) -> Response:
+    """A listing as a page of links, which any link extractor can follow."""
+    encoding = request.meta.get("ftp_encoding", "utf-8")
+    lines = ["<!doctype html><html><body>"]
+    for entry in directory.entries:
+        path = directory.path + entry.name + b"/" * (entry.kind == "dir")
+        name = escape(entry.name.decode(encoding, "replace"))
+        href = escape(urls.tree_url(request.url, path))
+        lines.append(f'<a class="{entry.kind}" href="{href}">{name}</a><br>')
+    return HtmlResponse(request.url, body="\n".join(lines), encoding="utf-8")

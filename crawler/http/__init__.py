@@ -1,0 +1,1 @@
+"""An HTTP/1.1 client for the plain case. It knows neither Scrapy nor Redis."""

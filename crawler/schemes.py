@@ -1,0 +1,54 @@
+"""The registry of URL schemes: which client fetches each, and how its URLs behave.
+
+To add a kind of file server, write a `TreeClient` (see trees/client.py) and add a line to SCHEMES.
+"""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """All that differs between schemes. The defaults suit any server of directories and files."""
+
+    port: int
+    # The import path of its TreeClient. Without one, its URLs are fetched and read as the web's.
+    tree_client: str | None
+    # Stands before the server's name wherever a host is named, and so sets politeness apart.
+    host_prefix: str
+    default_scope: str = "path"
+    has_query: bool = False  # Otherwise `?` is part of a name, and a path is plain bytes.
+    skips_media: bool = False  # Whether pictures, videos and programs are left out by default.
+    uses_download_delay: bool = False  # Otherwise only a seed's own `delay` applies.
+    # A small file may come faster than a round trip to Redis, so several are claimed for a slot.
+    claims_batches: bool = True
+    login_options: tuple[str, str] = ("ftp_user", "ftp_password")  # Take a URL's `user:password@`.
+
+    @property
+    def is_tree(self) -> bool:
+        return self.tree_client is not None
+
+
+_HTTP = Scheme(
+    port=80,
+    tree_client=None,
+    host_prefix="",
+    default_scope="host",
+    has_query=True,
+    skips_media=True,
+    uses_download_delay=True,
+    claims_batches=False,
+    login_options=("http_user", "http_pass"),
+)
+
+SCHEMES = {
+    "http": _HTTP,
+    "https": replace(_HTTP, port=443),
+    "ftp": Scheme(21, "crawler.trees.ftp.client.FtpClient", "ftp://"),
+    "ftps": Scheme(990, "crawler.trees.ftp.client.FtpClient", "ftp://"),
+}
+PREFIXES = tuple(f"{name}://" for name in SCHEMES)
+
+
+def scheme_of(url: str) -> Scheme:
+    """A scheme that only a project's own handler knows, such as s3, behaves as HTTP."""
+    return SCHEMES.get(url[: url.find(":")], _HTTP)

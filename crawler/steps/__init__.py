@@ -1,0 +1,1 @@
+"""How the `sites` spider fetches, reads and stores a URL. Start with sites.py."""

@@ -1,0 +1,97 @@
+"""Every request of `sites` goes out through here, so none escapes its seed."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.settings import BaseSettings
+
+from crawler import urls
+from crawler.bridge.diagnosis import diagnose
+from crawler.bridge.downloads import Downloads
+from crawler.errors import Fault, FetchError
+from crawler.steps import credentials
+from crawler.steps.addresses import checked_addresses
+from crawler.steps.visit import Visit
+
+# The URL is sent as it was written, and Scrapy's middlewares let every status through.
+OWN_HANDLING = {"verbatim_url": True, "handle_httpstatus_all": True}
+_MOST_SUBSTITUTES = 10
+
+
+def redirect_target(response: Response) -> str | None:
+    location = response.headers.get(b"Location")
+    if response.status not in (301, 302, 303, 307, 308) or not location:
+        return None
+    # Whatever their encoding, the bytes go back to the server as they came.
+    return urls.resolve(response.url, urls.escape_non_ascii(location.decode("latin-1"), "latin-1"))
+
+
+class Downloader:
+    """Signs a request, passes it through the project's middlewares, checks its address, adds its
+    cookies and sends it. Secrets are taken off again, since a hook may copy the request.
+    """
+
+    def __init__(self, downloads: Downloads, settings: BaseSettings) -> None:
+        self._downloads = downloads
+        self._uses_cookies = settings.getbool("COOKIES_ENABLED")
+        self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
+
+    async def download(self, visit: Visit, request: Request) -> Response:
+        """On the visit's slot. What the network or the server causes is raised as a FetchError."""
+        for _ in range(_MOST_SUBSTITUTES):
+            result = await self._pass_middlewares(visit, request)
+            if isinstance(result, Response):
+                return result
+            # A middleware wants another request sent. In the queue, that would lose this URL.
+            request = result
+            await asyncio.sleep(max(visit.slot.delay, visit.slot.pause))
+        raise FetchError(Fault.IGNORED, "it keeps asking for another request")
+
+    async def download_aside(self, visit: Visit, url: str, redirects: int, **more: Any) -> Response:
+        """Fetch what the visit needs first, such as robots.txt, and follow its redirects."""
+        for _ in range(redirects + 1):
+            if visit.slot.is_used:
+                await asyncio.sleep(visit.slot.delay)
+            response = await self.download(visit, Request(url, meta=OWN_HANDLING, **more))
+            visit.cookies.publish()
+            target = redirect_target(response)
+            if not target or not target.startswith("http"):
+                break
+            # A form is sent on only where the status says so, and never to another host.
+            same = response.status in (307, 308) and urls.same_origin(target, url)
+            url, more = target, more if same else {}
+        return response
+
+    async def _pass_middlewares(self, visit: Visit, request: Request) -> Response | Request:
+        signature = credentials.sign(request, visit.seed.options, "request" in visit.entry.extra)
+        try:
+            result = await self._downloads.download(visit.slot, request, partial(self._send, visit))
+        except FetchError:
+            raise
+        except Exception as error:
+            if not (known := diagnose(error)):
+                raise
+            known.original = error
+            raise known from None
+        finally:
+            signature.remove_from(request)
+        if isinstance(result, Request):
+            signature.remove_from(result)
+        return result
+
+    async def _send(self, visit: Visit, request: Request) -> Response:
+        """After the last middleware, when the request can no longer change."""
+        # The handlers connect to these, since a second DNS answer might differ.
+        request.meta["checked_addresses"] = await checked_addresses(visit, request, self._timeout)
+        try:
+            if not (self._uses_cookies and request.url.startswith("http")):
+                return await self._downloads.send(visit.slot, request)
+            with visit.cookies.added_to(request, visit.seed.options):
+                response = await self._downloads.send(visit.slot, request)
+            visit.cookies.take_from(response, request)
+            return response
+        finally:
+            del request.meta["checked_addresses"]

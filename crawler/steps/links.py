@@ -1,0 +1,169 @@
+"""From a response's links to admissions: drop repeats, apply the seed's rules, and rank."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from w3lib.url import canonicalize_url
+
+from crawler import urls
+from crawler.entries import Entry
+from crawler.errors import Fault, FetchError
+from crawler.frontier.commands import Command
+from crawler.frontier.parking import Parking
+from crawler.frontier.queues import Admission, Mode
+from crawler.frontier.shared import Shared
+from crawler.items import Link
+from crawler.policy import traps
+from crawler.policy.score import FIRST
+from crawler.recent import Recent
+from crawler.schemes import scheme_of
+from crawler.steps.visit import Fetched
+from crawler.worker.client import FrontierClient
+
+# A cookie gate comes back to a URL once or twice. More often is a loop.
+_RETURNS_OF_A_REDIRECT = 2
+
+
+class Follower:
+    """What a worker remembers about links from one response to the next."""
+
+    def __init__(self, client: FrontierClient, wants: Callable[[Link], bool]) -> None:
+        self.wants, self.frontier = wants, client.frontier
+        # Most links are repeats. This is exact, and holds only URLs that went to the frontier.
+        self.seen: Recent[str, bool] = Recent(50_000)
+        client.add_cache(self.seen.clear)
+        self.novelty = traps.Novelty()
+
+    def links_of(self, fetched: Fetched) -> "Links":
+        return Links(self, fetched)
+
+
+class Links:
+    """Gathers what one response leads to. Nothing counts as seen before `finish`, so a reader that
+    raises loses no link. Every refused link is counted under its reason.
+    """
+
+    def __init__(self, follower: Follower, fetched: Fetched) -> None:
+        self._follower, self._visit, self._robots = follower, fetched.visit, fetched.robots
+        self._seed, self._source = fetched.visit.seed, fetched.visit.entry
+        self._admissions: list[Admission] = []
+        self._notes: list[Command] = []
+        self._new: set[str] = set()
+        self._refused: Counter[str] = Counter()
+
+    def follow_page(self, links: Iterable[Link], text: str) -> None:
+        """Follow a page's links, and judge its URL pattern by what it adds."""
+        seed, page, host = self._seed, self._source, self._visit.lease.host
+        relevance, pattern = seed.ranking.relevance(text), traps.pattern(page.url)
+        label, new_links, patterns = traps.label(pattern), [], set()
+        for link in links:
+            if self._is_repeat(link.url):
+                continue
+            entry = page.child(
+                canonicalize_url(link.url) if seed.options.canonicalize else link.url
+            )
+            if not self._follower.wants(link):
+                self.refuse("filter")
+            elif self._passes(entry, link.text):
+                rank = seed.ranking.rank(entry.url, link.text, entry.depth, relevance)
+                if self._add(entry, rank).host == host and seed.options.traps:
+                    patterns.add(own := traps.pattern(entry.url))
+                    entry.pattern, entry.source = traps.label(own), label
+                new_links.append(link)
+        # On a recrawl nothing is new, which says nothing about a pattern.
+        if seed.options.traps and "known" not in page.extra:
+            evidence = self._follower.novelty.evidence(page.url, text, new_links, patterns)
+            self._notes.append(
+                Parking(self._follower.frontier).judge(host, label, pattern, *evidence)
+            )
+
+    def follow(self, entry: Entry) -> None:
+        """Follow an entry of a directory, a sitemap or a feed."""
+        if not self._is_repeat(entry.url) and self._passes(entry):
+            self._add(entry, self._seed.ranking.rank(entry.url, "", entry.depth, 0))
+
+    def sitemap(self, url: str) -> None:
+        """A host's own sitemap is read even where it lies outside the seed's path."""
+        if self._is_repeat(url):
+            return
+        entry = self._source.child(url, hops=0)
+        entry.extra["sitemap"] = 1
+        if urls.site(url) == urls.site(self._source.url) or self._passes(entry):
+            # Behind the links of the page that led to it, so that a small budget goes to pages.
+            self._add(entry, self._source.depth + 2)
+
+    def request(self, entry: Entry) -> None:
+        """The user has asked for this very request, so the rules for links do not apply."""
+        self._add(entry, FIRST)
+
+    def redirect(self, url: str, keep_form: bool = False, file_type: str | None = None) -> None:
+        source, entry = self._source, self._source.child(url, hops=0)
+        if "sitemap" in source.extra:
+            entry.extra["sitemap"] = 1
+        if keep_form and "method" in source.extra and self._seed.options.owns(url):
+            entry.extra.update({"method": source.extra["method"], "body": source.extra["body"]})
+        if file_type:
+            entry.extra["file_type"] = file_type
+        has_returned = self._extend_chain(entry)
+        is_seed = source.depth == 0 and "sitemap" not in source.extra
+        if is_seed and not self._seed.rules.covers(url):
+            entry.extra["home"] = url
+        # Where the seed itself leads is fetched, whatever the rules for links say.
+        if is_seed or self._passes(entry):
+            self._add(entry, FIRST, "again" if has_returned or is_seed else "new")
+
+    def redirect_request(self, entry: Entry) -> None:
+        """Follow the redirect of a hook's request, within its own host or the seed's scope."""
+        self._extend_chain(entry)
+        is_own_host = urls.site(entry.url) == urls.site(self._source.url)
+        if is_own_host or self._seed.rules.covers(entry.url, entry.extra.get("home")):
+            # Past the filter: the callback wants the target even if it is also a page of the crawl.
+            self._admissions.append(self._seed.admission(entry, FIRST, "again")._replace(key=None))
+        else:
+            self.refuse("scope")
+
+    def refuse(self, reason: str, links: int = 1) -> None:
+        if links > 0:
+            self._refused[reason] += links
+
+    def finish(self) -> tuple[list[Admission], list[Command]]:
+        """The caller must hand both to the frontier before it awaits anything."""
+        for url in self._new:
+            self._follower.seen[url] = True
+        counts = Shared(self._follower.frontier).count_refused(self._refused)
+        return self._admissions, self._notes + counts
+
+    def _is_repeat(self, url: str) -> bool:
+        return bool(self._follower.seen.get(url)) or url in self._new
+
+    def _passes(self, entry: Entry, text: str = "") -> bool:
+        reason = self._seed.rules.refusal(entry, text)
+        if not reason and self._robots and urls.same_origin(entry.url, self._source.url):
+            reason = None if self._robots.allows(entry.url) else "robots"
+        if reason:
+            self.refuse(reason)
+        return not reason
+
+    def _add(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
+        admission = self._seed.admission(entry, rank, mode)
+        # A form, or the user on a file server, is part of the key, so there the URL is not enough.
+        if "body" not in entry.extra and not scheme_of(entry.url).is_tree:
+            self._new.add(entry.url)
+        self._notes += self._visit.cookies.share_with(admission.host, entry.url)
+        self._admissions.append(admission)
+        return admission
+
+    def _extend_chain(self, target: Entry) -> bool:
+        """Note the redirects that led to `target`, and return whether it was among them."""
+        source = self._source
+        chain = target.extra["redirects"] = [*source.extra.get("redirects", []), _link_id(source)]
+        returns = chain.count(_link_id(target))
+        if returns > _RETURNS_OF_A_REDIRECT:
+            raise FetchError(Fault.REDIRECTS, "redirect loop")
+        if len(chain) > self._follower.frontier.config.redirect_max_times:
+            raise FetchError(Fault.REDIRECTS, "more redirects than REDIRECT_MAX_TIMES")
+        return returns > 0
+
+
+def _link_id(entry: Entry) -> str:
+    return urls.request_key(entry.url, entry.extra.get("method", "GET"))[:6].hex()

@@ -1,0 +1,75 @@
+"""An HTML page's text and links."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from scrapy.http import Response
+
+from crawler.errors import Fault, FetchError
+from crawler.extract import forms
+from crawler.extract.html import Page
+from crawler.extract.selected import SelectedLinks
+from crawler.items import Link
+from crawler.policy import robots
+from crawler.steps.links import Links
+from crawler.steps.visit import Visit
+from crawler.store.rows import link_fields
+from crawler.worker.seeds import CompiledSeed
+
+
+class PageReader:
+    """Gives a page's fields, and follows its links or submits its search form, as its seed asks."""
+
+    def __init__(self, agent: str, process_value: Callable[[str], str | None] | None) -> None:
+        self._agent, self._process_value = agent, process_value
+        self._extractors: WeakKeyDictionary[CompiledSeed, SelectedLinks] = WeakKeyDictionary()
+
+    def read(self, visit: Visit, response: Response, page: Page, links: Links) -> dict[str, Any]:
+        seed, asked = visit.seed, set()
+        if seed.obeys_robots:
+            tags = [value.decode("latin-1") for value in response.headers.getlist(b"X-Robots-Tag")]
+            asked = robots.directives(tags + page.robots_tags(self._agent), self._agent)
+        found, text = page.links(seed.options.unique), page.main_text()
+        if seed.options.search_terms and visit.entry.depth == 0:
+            _submit_searches(visit, page, links)
+        elif "nofollow" in asked:
+            links.refuse("nofollow", len(found))
+        else:
+            _follow_a_seed_that_has_moved(visit, page, links)
+            links.follow_page(self._select(seed, page, found, links), f"{page.title}\n{text}")
+        content = None if "noindex" in asked else text
+        return {"title": page.title, "content": content, **link_fields(page.url, found)}
+
+    def _select(
+        self, seed: CompiledSeed, page: Page, found: list[Link], links: Links
+    ) -> list[Link]:
+        if not (self._process_value or SelectedLinks.needed_by(seed.options)):
+            return found
+        if seed not in self._extractors:
+            self._extractors[seed] = SelectedLinks(seed.options, self._process_value)
+        selected = self._extractors[seed].of(page)
+        links.refuse(
+            "restrict", len({link.url for link in found} - {link.url for link in selected})
+        )
+        return selected
+
+
+def _follow_a_seed_that_has_moved(visit: Visit, page: Page, links: Links) -> None:
+    target = visit.entry.depth == 0 and page.refresh_target()
+    if target and not visit.seed.rules.covers(target, visit.entry.extra.get("home")):
+        links.redirect(target)
+
+
+def _submit_searches(visit: Visit, page: Page, links: Links) -> None:
+    seed = visit.seed.options
+    try:
+        form, field = forms.search_form(page, seed.search_form, seed.search_field)
+        submissions = [forms.submit(page, form, {field: term}) for term in seed.search_terms]
+    except forms.FormError as error:
+        raise FetchError(Fault.BAD_FORM, error) from None
+    for url, method, body in submissions:
+        entry = visit.entry.child(url)
+        if method != "GET":
+            entry.extra.update({"method": method, "body": body})
+        links.request(entry)

@@ -1,0 +1,66 @@
+"""robots.txt, fetched once for all workers."""
+
+import time
+
+from crawler import urls
+from crawler.bridge.diagnosis import status_error
+from crawler.errors import Fault, FetchError, Postponed
+from crawler.frontier.shared import Shared
+from crawler.policy import robots
+from crawler.policy.robots import Robots
+from crawler.recent import Recent
+from crawler.steps.download import Downloader
+from crawler.steps.once import read_or_take_turn
+from crawler.steps.visit import Visit
+from crawler.worker.client import FrontierClient
+
+
+class RobotsCheck:
+    """Lets a URL through only if its origin's rules allow it, and only at their Crawl-delay."""
+
+    def __init__(self, client: FrontierClient, downloader: Downloader) -> None:
+        self._client, self._downloader = client, downloader
+        self._config, self._shared = client.frontier.config, Shared(client.frontier)
+        self._known: Recent[str, tuple[Robots, float]] = Recent(5000)
+        client.add_cache(self._known.clear)
+
+    async def check(self, visit: Visit, url: str) -> Robots | None:
+        """Returns the rules, unless the seed does not obey any."""
+        if not visit.seed.obeys_robots:
+            return None
+        origin, slot = urls.origin(url + "/"), visit.slot
+        known = self._known.get(origin)
+        if not known or known[1] < time.monotonic():
+            known = self._known[origin] = await self._learn(visit, origin)
+        rules = known[0]
+        if (delay := min(rules.delay, self._config.max_crawl_delay)) > slot.pace.delay:
+            slot.pace = slot.pace._replace(delay=delay)
+        if slot.delay and slot.is_used:
+            raise Postponed("robots.txt has used this turn")
+        if slot.pace.delay and slot.lease.host_pace.slots > 1:
+            slot.note_request()  # So that the frontier takes up the new pace.
+            raise Postponed("the host was claimed before its delay was known")
+        if not rules.allows(url):
+            raise FetchError(Fault.ROBOTS)
+        return rules
+
+    async def _learn(self, visit: Visit, origin: str) -> tuple[Robots, float]:
+        """The rules, and until when they hold."""
+        key = self._shared.robots_key(visit.lease.host, origin)
+        if known := await read_or_take_turn(self._client, visit.slot, key):
+            body, seconds = known
+        else:
+            try:
+                body, seconds = await self._fetch(visit, origin), robots.LIFETIME_SECONDS
+                self._client.tell(self._shared.publish(key, body, robots.LIFETIME_SECONDS))
+            finally:
+                self._client.tell(self._shared.end_turn(key))
+        return Robots(origin, body, self._config.robots_agent), time.monotonic() + seconds
+
+    async def _fetch(self, visit: Visit, origin: str) -> bytes:
+        url = f"{origin}/robots.txt"
+        response = await self._downloader.download_aside(visit, url, robots.MAX_REDIRECTS)
+        if response.status >= 500 or response.status == 429:
+            wait = status_error(response).retry_after
+            raise FetchError(Fault.ROBOTS_DOWN, response.status, retry_after=wait)
+        return response.body[: robots.MAX_BYTES] if response.status < 300 else b""

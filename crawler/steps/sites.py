@@ -1,0 +1,91 @@
+"""The steps that worker/life.py calls for each URL of the `sites` spider."""
+
+from typing import Protocol
+
+from crawler.entries import Entry
+from crawler.errors import FetchError, OverBudget, Postponed
+from crawler.frontier.parking import Parking
+from crawler.frontier.queues import Lease
+from crawler.items import Record
+from crawler.schemes import scheme_of
+from crawler.steps.cookies import Cookies
+from crawler.steps.links import Follower, Links
+from crawler.steps.output import Output
+from crawler.steps.visit import Fetched, Result, Visit
+from crawler.worker.client import FrontierClient
+from crawler.worker.life import Reading
+from crawler.worker.outcomes import Receipt
+from crawler.worker.seeds import CompiledSeed, Seeds
+from crawler.worker.slot import Slot
+
+
+class Source(Protocol):
+    """Fetches and reads one kind of entry: `Web`, `Trees` or `HookRequests`."""
+
+    async def fetch(self, visit: Visit) -> Fetched: ...
+    async def read(self, fetched: Fetched, links: Links) -> Record: ...
+
+
+class SiteSteps:
+    """Runs every URL under its seed, whatever its scheme and whoever asked for it."""
+
+    def __init__(
+        self,
+        client: FrontierClient,
+        seeds: Seeds,
+        follower: Follower,
+        output: Output,
+        *,
+        web: Source,
+        trees: Source,
+        hook_requests: Source,
+    ) -> None:
+        self._client, self._seeds, self._follower, self._output = client, seeds, follower, output
+        self._web, self._trees, self._hook_requests = web, trees, hook_requests
+
+    async def open(self) -> None:
+        await self._output.open()
+
+    async def close(self) -> None:
+        await self._output.close()
+
+    async def fetch(self, slot: Slot) -> Fetched:
+        entry = slot.lease.entry
+        seed = await self._seeds.of(entry)
+        slot.pace = seed.pace(entry.url)
+        await self._spend_budget(entry, seed)
+        return await self._source(entry).fetch(Visit(slot, seed, Cookies(slot.lease, self._client)))
+
+    async def read(self, fetched: Fetched) -> Reading:
+        links = self._follower.links_of(fetched)
+        try:
+            record = await self._source(fetched.visit.entry).read(fetched, links)
+        except FetchError as error:
+            error.response = fetched.response
+            return Reading(None, *links.finish(), error)
+        return Reading(Result(fetched, record), *links.finish())
+
+    async def store(self, result: Result) -> Receipt:
+        visit, response = result.fetched.visit, result.fetched.response
+        return await self._output.store(visit.lease, visit.seed, result.record, response)
+
+    async def store_failure(self, lease: Lease, error: FetchError) -> Receipt:
+        try:
+            seed = await self._seeds.of_failure(lease.entry)
+            return await self._output.store_failure(lease, seed, error)
+        except Postponed:
+            raise
+        except Exception:
+            # A hook or a pipeline that raises on everything must not keep a URL from its record.
+            return await self._output.store_bare_failure(lease, error)
+
+    def _source(self, entry: Entry) -> Source:
+        if "request" in entry.extra:
+            return self._hook_requests
+        return self._trees if scheme_of(entry.url).is_tree else self._web
+
+    async def _spend_budget(self, entry: Entry, seed: CompiledSeed) -> None:
+        if seed.options.max_pages and "known" not in entry.extra:  # A recrawl is free.
+            spend = Parking(self._client.frontier).spend(entry.seed, entry.key)
+            if not await self._client.ask(spend):
+                raise OverBudget

@@ -1,0 +1,123 @@
+"""Walks any file server: each entry of a directory becomes a URL that any worker may take."""
+
+import mimetypes
+from collections import OrderedDict
+
+from scrapy import Request
+
+from crawler import urls
+from crawler.errors import Fault, FetchError, Outage
+from crawler.items import DIRECTORY, UNCHANGED, Record
+from crawler.steps.download import OWN_HANDLING, Downloader
+from crawler.steps.links import Links
+from crawler.steps.records import record_of
+from crawler.steps.visit import Fetched, Visit
+from crawler.store.spool import Spool
+from crawler.trees.fetch import Directory, Fetch, File
+from crawler.trees.sinks import FileSink
+from crawler.worker.outages import Outages
+
+_PARTIAL_FILES_KEPT = 16
+
+
+class Trees:
+    """The source of every scheme that has a tree client. A large file streams into the spool, and
+    a broken one resumes if its next attempt is on this worker.
+    """
+
+    def __init__(
+        self, downloader: Downloader, spool: Spool, outages: Outages, retry_times: int
+    ) -> None:
+        self._downloader, self._spool, self._outages = downloader, spool, outages
+        self._retry_times = retry_times
+        self._partial: OrderedDict[bytes, FileSink] = OrderedDict()
+
+    async def fetch(self, visit: Visit) -> Fetched:
+        entry, seed = visit.entry, visit.seed.options
+        size, modified, is_exact = entry.extra.get("listed", (None, None, False))
+        known = entry.extra.get("known")
+        begun = self._partial.pop(entry.key, None) if self._partial else None
+        sink = begun or FileSink(self._spool.new_path())
+        fetch = Fetch(
+            urls.path_bytes(entry.url),
+            entry.extra.get("file_type"),
+            sink if seed.download else None,
+            listed=File(size, modified),
+            wants_date=not is_exact,
+            known=File(known["size"], known["modified"]) if known else None,
+            max_size=seed.max_size,  # A listing gives no size for a link.
+            wants_lineage="parents" not in entry.extra,
+        )
+        request = Request(entry.url, meta=OWN_HANDLING | {"tree_fetch": fetch})
+        try:
+            response = await self._downloader.download(visit, request)
+        except BaseException as error:
+            self._keep_or_discard(visit, sink, error)
+            raise
+        del response.meta["tree_fetch"]  # A hook may copy the meta into a request of its own.
+        return Fetched(visit, response, tree=fetch)
+
+    async def read(self, fetched: Fetched, links: Links) -> Record:
+        result = fetched.tree and fetched.tree.result
+        if isinstance(result, Directory):
+            return _read_directory(fetched.visit, result, links)
+        if isinstance(result, File):
+            return _read_file(fetched, result)
+        raise FetchError(Fault.IGNORED, "it answered in place of the server")
+
+    def _keep_or_discard(self, visit: Visit, sink: FileSink, error: BaseException) -> None:
+        if isinstance(error, Outage):
+            self._outages.watch(self._spool.probe)
+        attempts = visit.entry.attempts
+        is_last = isinstance(error, FetchError) and error.is_final(attempts, self._retry_times)
+        if sink.size and not is_last:
+            self._partial[visit.entry.key] = sink
+            if len(self._partial) <= _PARTIAL_FILES_KEPT:
+                return
+            _, sink = self._partial.popitem(last=False)
+        self._spool.discard(sink.path)
+
+
+def _read_file(fetched: Fetched, file: File) -> Record:
+    visit, sink = fetched.visit, fetched.tree and fetched.tree.sink
+    if file.outcome == "unchanged":
+        return record_of(visit, UNCHANGED, 304)
+    name = urls.file_name(visit.entry.url, visit.seed.options.ftp_encoding or "utf-8")
+    record = record_of(visit, "file", 200, name=name, content=None, content_type=None)
+    record |= {"size": file.size, "sha256": None, "modified": file.modified}
+    record |= dict.fromkeys(("path", "error", "error_code"))
+    if file.outcome == "downloaded" and isinstance(sink, FileSink):
+        record["sha256"] = sink.sha256.hexdigest()
+        record.response, record.spooled = fetched.response, sink.path if sink.is_on_disk else None
+        # Not otherwise: a recrawl with `download` on must not call it unchanged.
+        record.known = {"size": file.size or 0, "modified": file.modified}
+    else:
+        record["content_type"] = mimetypes.guess_type(name)[0]
+    return record
+
+
+def _read_directory(visit: Visit, directory: Directory, links: Links) -> Record:
+    here = visit.entry
+    if directory.path.rstrip(b"/") != urls.path_bytes(here.url).rstrip(b"/"):
+        # A link. Its target meets the scope and the filter, and so every loop ends.
+        location = urls.tree_url(here.url, directory.path)
+        links.redirect(location, file_type="dir")
+        return record_of(visit, "redirect", 302, location=location)
+    parents = here.extra.get("parents", list(directory.lineage))
+    for listed in directory.entries:
+        path = directory.path + listed.name + b"/" * (listed.kind == "dir")
+        entry = here.child(urls.tree_url(here.url, path))
+        if listed.kind == "file":
+            entry.extra["file_type"] = "file"
+            entry.extra["listed"] = [listed.size, listed.modified, listed.exact]
+        elif listed.kind == "dir":
+            # Some servers show a link as a directory, and give it away only by this fact.
+            if listed.unique in parents:
+                links.refuse("loop")
+                continue
+            entry.extra["file_type"] = "dir"
+            entry.extra["parents"] = [*parents, listed.unique] if listed.unique else parents
+        links.follow(entry)
+    if directory.problem:
+        raise FetchError(Fault.CUT_LISTING, directory.problem)
+    return record_of(visit, DIRECTORY, 200)

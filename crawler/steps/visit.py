@@ -1,0 +1,48 @@
+"""The values that pass from one step to the next."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scrapy.http import Response
+
+from crawler.entries import Entry
+from crawler.frontier.queues import Lease
+from crawler.items import Record
+from crawler.policy.robots import Robots
+from crawler.steps.cookies import Cookies
+from crawler.trees.fetch import Fetch
+from crawler.worker.seeds import CompiledSeed
+from crawler.worker.slot import Slot
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """What a fetch runs under: a slot on its host, its seed, and the host's cookies."""
+
+    slot: Slot
+    seed: CompiledSeed
+    cookies: Cookies
+
+    @property
+    def lease(self) -> Lease:
+        return self.slot.lease
+
+    @property
+    def entry(self) -> Entry:
+        return self.slot.lease.entry
+
+
+class Fetched(NamedTuple):
+    """What the fetch step returns."""
+
+    visit: Visit
+    response: Response
+    robots: Robots | None = None  # Of its origin, if its seed obeys them.
+    tree: Fetch | None = None  # From a file server: the listing, or where the file's bytes are.
+
+
+class Result(NamedTuple):
+    """What the read step hands to the store step."""
+
+    fetched: Fetched
+    record: Record

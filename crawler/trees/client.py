@@ -1,0 +1,111 @@
+"""What a kind of file server must provide. Walking, resuming and pooling are the same for all.
+
+A new kind is a subclass of `TreeClient` and a line in schemes.py. To run the contract suite
+against it, add its server to SERVERS in tests/trees/test_contract.py.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from ssl import SSLContext
+from typing import Literal, NamedTuple
+
+from crawler.errors import FetchError
+from crawler.trees.watchdog import Watchdog
+
+Kind = Literal["file", "dir", "link"]
+Write = Callable[[bytes], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Account:
+    """A server and how to log in to it. Connections are pooled by this."""
+
+    scheme: str
+    host: str
+    port: int
+    user: str
+    password: str = field(repr=False)
+    tls: bool = False  # Asked for on a scheme that does not imply it.
+    passive: bool = True
+    encoding: str = "utf-8"  # Of the server's names.
+
+
+class Route(NamedTuple):
+    """What is known about the way to a server."""
+
+    address: str  # Connect to this: it has been checked, and a new lookup might differ.
+    tls_context: Callable[[], SSLContext]
+    has_worked: bool  # Whether this account has logged in before.
+
+
+class Listed(NamedTuple):
+    """An entry of a directory."""
+
+    name: bytes
+    kind: Kind  # A `link` is tried as a file, and then as a directory.
+    size: int | None = None
+    modified: str | None = None  # As in 2024-03-05T12:00:00Z.
+    exact: bool = False  # Whether `modified` is right to the second. If not, it is asked for.
+    unique: str | None = None  # Equal for two names of one directory, such as an inode number.
+
+
+class Listing(NamedTuple):
+    """A directory's entries, without `.` and `..`."""
+
+    entries: list[Listed]
+    real_path: bytes | None = None  # If the server says where it is, which shows up links.
+    problem: str | None = None  # Why the entries may not be all.
+
+
+class Refused(FetchError):
+    """The server said no to one path, and the connection can be used again.
+
+    For a path that is not there, raise `Refused(Fault.NOT_FOUND, status=404)`.
+    """
+
+
+class TreeClient(ABC):
+    """One connection to one server, used for one call at a time. It must have `list` and `read`.
+
+    Paths are absolute, and are the server's own bytes. A failure is a FetchError or an OSError,
+    and after any but `Refused` the connection is closed. A call is ended when it has been silent
+    for DOWNLOAD_TIMEOUT: `write` counts as a sign of life, and so does `self.watchdog.feed()`.
+    """
+
+    def __init__(self, account: Account, watchdog: Watchdog) -> None:
+        self.account, self.watchdog = account, watchdog
+
+    async def open(self, route: Route) -> None:  # noqa: B027
+        """Connect and log in. A wrong password is Fault.LOGIN_REFUSED."""
+
+    @abstractmethod
+    async def list(self, path: bytes) -> Listing:
+        """Raises Refused unless `path` is a directory. It ends in a slash."""
+
+    @abstractmethod
+    async def read(self, path: bytes, write: Write, offset: int = 0) -> int | None:
+        """Pass the file to `write` from `offset` on, and return its size if the server says it.
+
+        Raises Refused, before any `write`, if `path` is no file or the server cannot resume.
+        """
+
+    async def size(self, path: bytes) -> int | None:
+        """A file's size, if the server can tell. Needed for `download = false` and recrawls."""
+        return None
+
+    async def modified(self, path: bytes) -> str | None:
+        """A file's date, if the server can tell. Needed to resume and for recrawls."""
+        return None
+
+    async def lineage(self, path: bytes) -> tuple[str, ...]:
+        """The `unique` values of a directory and of those above it, by which loops are seen."""
+        return ()
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the server has spoken or hung up while the connection was idle."""
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """Drop the connection at once."""

@@ -1,0 +1,102 @@
+"""Fetching one path from any tree: a directory's entries, or a file that is known to be whole."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from crawler.errors import Fault, FetchError
+from crawler.trees.client import Listed, Refused, TreeClient
+from crawler.trees.sinks import Sink
+
+
+class Directory(NamedTuple):
+    """What a fetch found at a directory's path."""
+
+    path: bytes  # Where the server says that it is, with a closing slash.
+    entries: list[Listed]
+    problem: str | None  # Why the entries may not be all.
+    lineage: tuple[str, ...]  # See TreeClient.lineage. Empty unless it was asked for.
+
+
+class File(NamedTuple):
+    """What is known of a file. Its bytes, if it was downloaded, are in the fetch's sink."""
+
+    size: int | None
+    modified: str | None
+    outcome: Literal["downloaded", "described", "unchanged"] = "described"
+
+
+@dataclass
+class Fetch:
+    """What is wanted from a path, and then the result."""
+
+    path: bytes
+    file_type: str | None  # None: try it as a file, then as a directory.
+    sink: Sink | None  # None: only ask for size and date.
+    listed: File | None = None
+    wants_date: bool = False
+    known: File | None = None  # Not downloaded if it is still like this.
+    max_size: int | None = None  # A larger file is only described.
+    wants_lineage: bool = False
+    result: Directory | File | None = None
+
+    async def run(self, client: TreeClient) -> Directory | File:
+        self.result = await self._file_or_directory(client)
+        return self.result
+
+    async def _file_or_directory(self, client: TreeClient) -> Directory | File:
+        if self.file_type == "dir" or self.path.endswith(b"/"):
+            return await self._directory(client)
+        try:
+            return await self._file(client)
+        except Refused:
+            if self.file_type != "file":
+                with suppress(Refused):
+                    return await self._directory(client)
+            raise
+
+    async def _directory(self, client: TreeClient) -> Directory:
+        path = self.path.rstrip(b"/") + b"/"
+        listing = await client.list(path)
+        lineage = await client.lineage(path) if self.wants_lineage else ()
+        real_path = (listing.real_path or path).rstrip(b"/") + b"/"
+        return Directory(real_path, listing.entries, listing.problem, lineage)
+
+    async def _file(self, client: TreeClient) -> File:
+        path, sink = self.path, self.sink
+        size, modified, _ = self.listed or File(None, None)
+        if self.wants_date or self.known or (sink and sink.size):
+            modified = await client.modified(path) or modified
+        if self.known or (size is None and (sink is None or self.max_size is not None)):
+            size = await client.size(path)
+        if self.known and modified and (size, modified) == self.known[:2]:
+            return File(size, modified, "unchanged")
+        if sink is None or (self.max_size is not None and (size or 0) > self.max_size):
+            if size is None:
+                raise Refused(Fault.NOT_FOUND, status=404)
+            return File(size, modified)
+
+        announced = await _download(client, path, sink, modified)
+        if sink.size != (announced if size is None else size):
+            # It may have changed since it was listed, so the server is asked again.
+            sizes = (n for n in (await client.size(path), size, announced) if n is not None)
+            if sink.size != (expected := next(sizes, sink.size)):
+                raise FetchError(Fault.CUT_FILE, f"{sink.size} of {expected}")
+            modified = await client.modified(path) or modified
+        return File(sink.size, modified, "downloaded")
+
+
+async def _download(client: TreeClient, path: bytes, sink: Sink, date: str | None) -> int | None:
+    """Goes on where `sink` ends, if its bytes are from the same version of the file."""
+
+    async def write(chunk: bytes) -> None:
+        client.watchdog.rest()  # A slow disk is not a silent server.
+        await sink.write(chunk)
+        client.watchdog.feed()
+
+    if sink.size and date and date == sink.modified:
+        with suppress(Refused):  # Not every server can resume.
+            return await client.read(path, write, offset=sink.size)
+    sink.restart()
+    sink.modified = date
+    return await client.read(path, write)

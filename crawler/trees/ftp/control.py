@@ -1,0 +1,82 @@
+"""The wire of a control connection: lines out, whole replies in.
+
+Text is Latin-1 here, so that it stands for raw bytes.
+"""
+
+import asyncio
+import ssl
+from collections import deque
+from typing import cast
+
+from crawler.errors import Fault, FetchError
+
+_MAX_UNREAD_BYTES = 256 * 1024
+
+
+class Control(asyncio.Protocol):
+    """Hands out replies whole and in order, however the network has cut them."""
+
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._replies: deque[str] = deque()
+        self._lines: list[str] = []  # Of a reply that has not ended.
+        self._rest = ""
+        self._unread = 0
+        self._waiter: asyncio.Future[None] | None = None
+        self._error: Exception | None = None
+
+    @property
+    def has_spoken(self) -> bool:
+        """Whether anything, a hang-up too, waits to be read."""
+        return bool(self._replies or self._lines or self._rest or self._error)
+
+    def send(self, line: str) -> None:
+        self.transport.write(f"{line}\r\n".encode("latin-1"))
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        if self.has_spoken:  # It would pass for something that came through TLS.
+            raise FetchError(Fault.BAD_RESPONSE, "it sent more than its reply to AUTH TLS")
+        secure = await self._loop.start_tls(self.transport, self, context, server_hostname=host)
+        self.transport = cast(asyncio.Transport, secure)
+
+    def close(self) -> None:
+        if hasattr(self, "transport"):
+            self.transport.abort()
+
+    async def reply(self) -> str:
+        while not self._replies:
+            if self._error:
+                raise self._error
+            self._waiter = self._loop.create_future()
+            await self._waiter
+        self._unread = 0
+        return self._replies.popleft()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        *whole, self._rest = (self._rest + data.decode("latin-1")).split("\n")
+        for line in whole:
+            self._lines.append(line.rstrip("\r"))
+            first, last = self._lines[0], self._lines[-1]
+            if first[3:4] != "-" or last[:4].rstrip() == first[:3]:
+                self._replies.append("\n".join(self._lines))
+                self._lines = []
+        self._unread += len(data)
+        if self._unread > _MAX_UNREAD_BYTES:
+            self._error = FetchError(Fault.BAD_RESPONSE, "a reply has no end")
+            self.transport.abort()
+        self._wake()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._error = (
+            self._error or error or ConnectionError("the FTP server closed the connection")
+        )
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)

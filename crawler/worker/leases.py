@@ -1,0 +1,171 @@
+"""All the leases that a worker holds, and how many more it can use.
+
+A lease goes through these stages:
+
+    in a batch -> ready -> fetching -> reading and storing -> settled -> ended in Redis
+                  \\-- has a slot --/
+"""
+
+import asyncio
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from crawler.config import Config
+from crawler.errors import FetchError
+from crawler.frontier.queues import Lease
+from crawler.worker.alarm import Alarm
+from crawler.worker.held import HeldLease
+from crawler.worker.outcomes import Outcome, Wait
+from crawler.worker.slot import Slot
+
+# Bounds what waits for the store, and what a crash makes others fetch again.
+_MOST_HELD = 512
+# How long news may wait for other news to share its round trip.
+LINGER_SECONDS = 0.01
+
+
+class Settled(NamedTuple):
+    """A lease whose outcome Redis has yet to hear."""
+
+    held: HeldLease
+    outcome: Outcome
+
+
+class Leases:
+    """Every lease that it accepts is settled exactly once: by its life, or by being given back."""
+
+    def __init__(
+        self, config: Config, alarm: Alarm, may_claim: Callable[[], bool], start: Callable[[], None]
+    ) -> None:
+        """`start` is called when a lease may have become ready."""
+        self._concurrency = config.concurrent_requests or _MOST_HELD
+        self._most_bytes = config.scraper_slot_max_active_size
+        self._alarm, self._may_claim, self.start = alarm, may_claim, start
+        self.all: dict[str, HeldLease] = {}
+        self._ready: deque[HeldLease] = deque()
+        self._with_slot: set[HeldLease] = set()
+        self._bytes = 0  # Of responses that are being read or stored.
+        self.warning: tuple[str, float] | None = None  # The latest, and when it was given.
+        # The exchange takes these off, once Redis has heard of them.
+        self.released: list[HeldLease] = []
+        self.settled: list[Settled] = []
+
+    @property
+    def room(self) -> int:
+        """How many more slots the worker can use."""
+        if not self._may_claim() or any(held.is_suspect for held in self._with_slot):
+            return 0
+        if len(self.all) == 1 and next(iter(self.all.values())).is_suspect:
+            return 0
+        most = max(_MOST_HELD, 2 * self._concurrency)
+        return min(self._concurrency - len(self._with_slot), most - len(self.all))
+
+    @property
+    def is_fetching(self) -> bool:
+        """Whether more responses are on their way, so that it pays to wait for them."""
+        return len(self._with_slot) > (len(self._ready) if self._is_full else 0)
+
+    @property
+    def patience(self) -> float:
+        """While most fetches go on, one that needs Redis waits for others to share its trip."""
+        return LINGER_SECONDS if len(self._with_slot) > self._concurrency / 2 else 0
+
+    @property
+    def _is_full(self) -> bool:
+        return self._bytes > self._most_bytes
+
+    def slots(self) -> dict[str, Counter[str]]:
+        """By partition and host."""
+        slots: dict[str, Counter[str]] = defaultdict(Counter)
+        for held in self._with_slot:
+            slots[held.lease.partition][held.lease.host] += 1
+        return slots
+
+    def accept(self, batch: list[Lease], deadline: float) -> None:
+        first, *rest = [HeldLease(lease, Slot(lease), deadline) for lease in batch]
+        self.all |= {held.lease.id: held for held in (first, *rest)}
+        first.lead(rest)
+        self._make_ready(first)
+
+    def next_ready(self) -> HeldLease | None:
+        """A lease whose life can begin now."""
+        while self._ready and time.monotonic() > self._ready[0].deadline:
+            # The process was frozen, and another worker may have the host's slot by now.
+            self._give_back(self._ready.popleft())
+        if not self._ready or self._is_full or (self._ready[0].is_suspect and len(self.all) > 1):
+            return None
+        return self._ready.popleft()
+
+    @contextmanager
+    def slot_of(self, held: HeldLease) -> Iterator[Slot]:
+        """However the block ends, the slot is released, and its host learns of a FetchError."""
+        held.fetch, held.started_at = asyncio.current_task(), time.monotonic()
+        try:
+            if verdict := held.verdict:
+                raise verdict
+            yield held.slot
+        except FetchError as error:
+            held.slot.note_error(error)
+            raise
+        finally:
+            held.fetch = None
+            self._release(held)
+            self.start()
+
+    def settle(self, held: HeldLease, outcome: Outcome) -> None:
+        self._bytes -= held.slot.received
+        self.settled.append(Settled(held, outcome))
+        if isinstance(outcome, Wait) and outcome.warning:
+            self.warning = outcome.warning, time.monotonic()
+        if not self.is_fetching:
+            self._alarm.ring_within(LINGER_SECONDS)
+
+    def give_back_stalled(self) -> None:
+        """Leases that cannot start soon would keep other workers from their hosts."""
+        while self._ready and not self._may_claim():
+            self._give_back(self._ready.popleft())
+        for held in [held for held in self._with_slot if held.holds_up_its_batch]:
+            self._give_back_batch(held)
+
+    def cancel_fetches(self) -> None:
+        for held in self._with_slot:
+            if held.fetch:
+                held.fetch.cancel()
+
+    def _make_ready(self, held: HeldLease) -> None:
+        self._with_slot.add(held)
+        # A suspect runs alone, so that if it kills this worker no other URL is blamed.
+        if self._ready and self._ready[0].is_suspect:
+            self._give_back(held)
+            return
+        if held.is_suspect:
+            self._give_back_batch(held)
+            while self._ready:
+                self._give_back(self._ready.pop())
+        self._ready.append(held)
+
+    def _release(self, held: HeldLease) -> None:
+        self._with_slot.remove(held)
+        self.released.append(held)
+        self._bytes += held.slot.received
+        held.size_next_batch()
+        if self._may_claim() and (successor := held.hand_over()):
+            self._make_ready(successor)
+        else:
+            self._give_back_batch(held)
+            self._alarm.ring_within(self.patience)
+        if held.slot.has_met_trouble:
+            for other in [o for o in self._with_slot if o.lease.host == held.lease.host]:
+                self._give_back_batch(other)
+
+    def _give_back_batch(self, held: HeldLease) -> None:
+        while held.batch:
+            self._give_back(held.batch.pop())
+
+    def _give_back(self, held: HeldLease) -> None:
+        if held in self._with_slot:
+            self._release(held)
+        self.settle(held, Wait())

@@ -1,0 +1,91 @@
+"""The life of one URL: claim, fetch, read, admit, store, settle.
+
+`Steps` says how to fetch, read and store. Those of the `sites` spider are in steps/sites.py, and
+those of any other spider in bridge/project.py.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from crawler.errors import FetchError, Outage, OverBudget, Postponed, UrlEffect
+from crawler.frontier.commands import Command
+from crawler.frontier.queues import Admission, Lease
+from crawler.worker.client import FrontierClient
+from crawler.worker.held import HeldLease
+from crawler.worker.leases import Leases
+from crawler.worker.outcomes import Done, Fail, Outcome, Park, Receipt, Retry, Wait
+from crawler.worker.slot import Slot
+
+logger = logging.getLogger("crawler.worker")
+_BUSY_HOST_SECONDS = 0.5
+_UNRECORDED_SECONDS = 30
+
+
+class Reading(NamedTuple):
+    """What reading a response gave."""
+
+    result: Any  # For `Steps.store`.
+    links: Sequence[Admission] = ()
+    notes: Sequence[Command] = ()  # What else Redis should know, such as counts of refused links.
+    error: FetchError | None = None  # The URL has failed, though some of its links were found.
+
+
+class Steps(Protocol):
+    """The work on a URL. Any step may raise: that costs this URL an attempt, and nothing else."""
+
+    async def fetch(self, slot: Slot) -> Any: ...
+    async def read(self, fetched: Any) -> Reading: ...
+    async def store(self, result: Any) -> Receipt: ...
+    async def store_failure(self, lease: Lease, error: FetchError) -> Receipt: ...
+
+
+async def live(
+    held: HeldLease, steps: Steps, leases: Leases, frontier: FrontierClient, retry_times: int
+) -> None:
+    """Take one URL from its claim, which exchange.py makes for many at once, to its outcome."""
+    outcome: Outcome
+    try:
+        with leases.slot_of(held) as slot:  # The host is free again when this block ends.
+            fetched = await steps.fetch(slot)
+        await asyncio.sleep(0)  # Let the next request go out before this response is parsed.
+        reading = await steps.read(fetched)
+        # Links go first, so that they can be fetched while the record waits for its commit.
+        frontier.admit(*reading.links)
+        frontier.tell(*reading.notes)
+        if reading.error:
+            raise reading.error
+        outcome = Done(await steps.store(reading.result))
+    except (Exception, asyncio.CancelledError) as error:
+        outcome = await _after_error(error, held.lease, steps, retry_times)
+    leases.settle(held, outcome)  # Redis hears of this only after it has taken the links.
+
+
+async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries: int) -> Outcome:
+    """Apply the table of faults in errors.py."""
+    if isinstance(error, OverBudget):
+        return Park()
+    if isinstance(error, Postponed | Outage) or _worker_has_cancelled():
+        return Wait()
+    if not isinstance(error, FetchError):
+        logger.error("Unexpected error on %s", lease.entry.url, exc_info=error)
+        error = FetchError.unexpected(error)
+    if error.fault.url is UrlEffect.WAIT:
+        return Wait(error.retry_after or _BUSY_HOST_SECONDS)
+    if not error.is_final(lease.entry.attempts, retries):
+        return Retry(lease.entry.attempts + 1)
+    try:
+        return Fail(await steps.store_failure(lease, error))
+    except (Postponed, Outage):
+        return Wait()
+    except (Exception, asyncio.CancelledError) as refusal:
+        warning = f"cannot record that {lease.entry.url} failed, so it stays queued: {refusal!r}"
+        logger.error("%s", warning)
+        return Wait(_UNRECORDED_SECONDS, warning)
+
+
+def _worker_has_cancelled() -> bool:
+    """A CancelledError from anywhere else, such as a pipeline, is an error like any other."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())

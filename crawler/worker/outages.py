@@ -1,0 +1,68 @@
+"""What is away or full right now: Redis, the store or the disk."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import suppress
+from typing import TypeVar
+
+from crawler.errors import CrawlerError, Outage, Postponed
+
+logger = logging.getLogger("crawler.worker")
+T = TypeVar("T")
+RETRY_SECONDS = 0.5
+
+
+class Outages:
+    """While there is one, the worker claims nothing, and `status` shows its cause."""
+
+    def __init__(self, is_stopping: Callable[[], bool]) -> None:
+        self._is_stopping = is_stopping
+        self._causes: dict[object, str] = {}
+        self._watches: dict[Callable[[], None], asyncio.Task[None]] = {}
+
+    @property
+    def first(self) -> str | None:
+        return next(iter(self._causes.values()), None)
+
+    def report(self, source: object, error: Exception) -> None:
+        if str(error) not in self._causes.values():
+            logger.warning("%s. Claiming nothing until that is over.", str(error).rstrip("."))
+        self._causes[source] = str(error)
+
+    def clear(self, source: object) -> None:
+        if self._causes.pop(source, None) and not self._causes:
+            logger.info("Claiming again.")
+
+    async def outlast(
+        self, threads: Executor | None, work: Callable[[], T], starting: bool = False
+    ) -> T:
+        """Run `work` in a thread until it succeeds. Raises Postponed if the worker stops first.
+
+        While the worker is `starting`, a wrong set-up is raised, and only an Outage waited for.
+        """
+        source = object()
+        try:
+            while True:
+                try:
+                    return await asyncio.get_running_loop().run_in_executor(threads, work)
+                except CrawlerError as error:
+                    if starting and not isinstance(error, Outage):
+                        raise
+                    self.report(source, error)
+                    if self._is_stopping():
+                        raise Postponed(str(error)) from None
+                await asyncio.sleep(RETRY_SECONDS)
+        finally:
+            self.clear(source)
+
+    def watch(self, probe: Callable[[], None]) -> None:
+        """There is an outage for as long as `probe` raises one."""
+
+        async def until_over() -> None:
+            with suppress(Postponed):
+                await self.outlast(None, probe)
+
+        if probe not in self._watches or self._watches[probe].done():
+            self._watches[probe] = asyncio.create_task(until_over())

@@ -1,0 +1,51 @@
+"""How a lease can end. Only the two outcomes that hold a receipt take its URL off the queue."""
+
+from dataclasses import dataclass
+
+_LONGEST_BACK_OFF_SECONDS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """Proof that a URL's result is kept. In `sites`, only a commit by the Recorder gives one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    """The URL has its record."""
+
+    receipt: Receipt
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    """The URL has a `failure` record."""
+
+    receipt: Receipt
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """The URL has spent an attempt, and is queued again after a back-off."""
+
+    attempts: int  # So far.
+
+    @property
+    def seconds(self) -> float:
+        return float(min(1 << (self.attempts - 1), _LONGEST_BACK_OFF_SECONDS))
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The URL is queued again, and has spent no attempt."""
+
+    seconds: float = 0
+    warning: str | None = None  # For the user, if waiting alone may not help.
+
+
+@dataclass(frozen=True, slots=True)
+class Park:
+    """The URL is set aside until its seed's `max_pages` is raised."""
+
+
+Outcome = Done | Fail | Retry | Wait | Park

@@ -1,0 +1,80 @@
+"""Commits records in batches, and gives a receipt for each."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from crawler.errors import Postponed
+from crawler.store.records import Store
+from crawler.worker.outages import Outages
+from crawler.worker.outcomes import Receipt
+
+_BATCH_ITEMS = 200
+_LINGER_SECONDS = 0.2
+_Waiting = tuple[Mapping[str, Any], asyncio.Future[Receipt]]
+
+
+class Recorder:
+    """`write` returns only after a commit. It outlasts outages, and a record that the store
+    refuses costs no other.
+    """
+
+    def __init__(self, store: Store, outages: Outages, expects_more: Callable[[], bool]) -> None:
+        self._store, self._expects_more = store, expects_more
+        self._in_thread = partial(outages.outlast, ThreadPoolExecutor(1, "store"))
+        self._waiting: list[_Waiting] = []
+        self._committer: asyncio.Task[None] | None = None
+        self._due = asyncio.Event()
+
+    async def open(self) -> None:
+        await self._in_thread(self._store.open, starting=True)
+
+    async def close(self) -> None:
+        await self._in_thread(self._store.close)
+
+    async def write(self, item: Mapping[str, Any]) -> Receipt:
+        receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, receipt))
+        if self._is_due:
+            self._due.set()
+        if not self._committer:
+            self._committer = asyncio.create_task(self._commit_all())
+        return await receipt
+
+    async def texts_of(self, hashes: list[str]) -> dict[str, dict[str, Any]]:
+        """What came of reading these files before, for those that the store has."""
+        find = self._store.text_of
+        return await self._in_thread(lambda: {one: text for one in hashes if (text := find(one))})
+
+    @property
+    def _is_due(self) -> bool:
+        return len(self._waiting) >= _BATCH_ITEMS or not self._expects_more()
+
+    async def _commit_all(self) -> None:
+        while self._waiting:
+            if not self._is_due:
+                self._due.clear()
+                timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._due.set)
+                await self._due.wait()
+                timer.cancel()
+            batch, self._waiting = self._waiting[:_BATCH_ITEMS], self._waiting[_BATCH_ITEMS:]
+            await self._commit(batch)
+        self._committer = None
+
+    async def _commit(self, batch: list[_Waiting]) -> None:
+        refusal = None
+        try:
+            await self._in_thread(partial(self._store.write, [item for item, _ in batch]))
+        except Exception as error:
+            refusal = error
+        for item, receipt in batch:
+            if receipt.cancelled():
+                continue
+            if not refusal:
+                receipt.set_result(Receipt())
+            elif len(batch) == 1 or isinstance(refusal, Postponed):
+                receipt.set_exception(refusal)
+            else:
+                await self._commit([(item, receipt)])

@@ -1,0 +1,109 @@
+"""Seeds as a worker uses them."""
+
+from functools import partial
+from typing import Self
+from urllib.parse import urlencode
+
+from crawler import urls
+from crawler.config import Config
+from crawler.entries import Entry
+from crawler.errors import Fault, FetchError
+from crawler.frontier.queues import Admission, Mode, Pace
+from crawler.frontier.seeds import SeedRegistry
+from crawler.policy.rules import LinkRules
+from crawler.policy.score import FIRST, Ranking
+from crawler.recent import Recent
+from crawler.schemes import scheme_of
+from crawler.seeds import Seed
+from crawler.worker.client import FrontierClient
+from crawler.worker.intake import reject
+
+
+class CompiledSeed:
+    """A seed, ready for use: its rules compiled, and the settings filled in for its defaults."""
+
+    def __init__(self, options: Seed, config: Config) -> None:
+        self.options = options
+        self.rules = LinkRules(options)
+        self.ranking = Ranking(options)
+        self.obeys_robots = config.robotstxt_obey if options.robots is None else options.robots
+        per_host, delay = options.per_host or config.concurrent_requests_per_domain, options.delay
+        self._own_pace = Pace(delay or 0, per_host)
+        self._pace_with_setting = Pace(config.download_delay if delay is None else delay, per_host)
+
+    @classmethod
+    def standing_in(cls, entry: Entry, config: Config) -> Self:
+        """For a request that a subclass made outside any seed, such as in its `start` method."""
+        options = Seed.model_construct(url=entry.url, allow_private=True, depth=0, traps=False)
+        return cls(options, config)
+
+    def pace(self, url: str) -> Pace:
+        return self._pace_with_setting if scheme_of(url).uses_download_delay else self._own_pace
+
+    def admission(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
+        url, user = entry.url, self.options.ftp_user
+        if user and scheme_of(url).is_tree and self.options.owns(url):
+            entry.extra["ftp_user"] = user
+        return Admission(urls.host(url), entry.key, entry, rank, self.pace(url), mode)
+
+    def first_admission(self) -> Admission:
+        """The seed's own URL, which is fetched even if it has been seen."""
+        entry = Entry(self.options.url, self.options.id)
+        if self.options.method == "POST":
+            entry.extra.update({"method": "POST", "body": urlencode(self.options.form)})
+        return self.admission(entry, FIRST, "revive")
+
+
+class Seeds:
+    """Adds seeds to the crawl's registry, and finds the seed of an entry."""
+
+    def __init__(self, client: FrontierClient) -> None:
+        self._client, self._config = client, client.frontier.config
+        self._registry = SeedRegistry(client.frontier)
+        self._compiled: Recent[str, CompiledSeed] = Recent(2000)
+        client.add_cache(self._compiled.clear)
+
+    async def of(self, entry: Entry) -> CompiledSeed:
+        if seed := self._at_hand(entry):
+            return seed
+        options = SeedRegistry.read(await self._client.ask(self._registry.lookup(entry.seed)))
+        return self._compile(entry, options)
+
+    async def of_failure(self, entry: Entry) -> CompiledSeed:
+        """Does not wait for Redis once the worker is stopping, as nothing cancels this step."""
+        if seed := self._at_hand(entry):
+            return seed
+        [options] = await self._client.call(partial(self._registry.get, [entry.seed]))
+        return self._compile(entry, options)
+
+    async def add(self, raw_seeds: list[bytes]) -> None:
+        """Register each and queue its URL. One that cannot be used is rejected alone."""
+        seeds, admissions = [], []
+        for raw in raw_seeds:
+            try:
+                seed = Seed.parse(raw)
+                admissions.append(CompiledSeed(seed, self._config).first_admission())
+            except Exception as error:
+                reject(self._client, raw, error)
+            else:
+                seeds.append(seed)
+        if await self._client.call(partial(self._registry.save, seeds)):
+            self._client.clear_caches()
+        self._client.admit(*admissions)
+
+    async def push_unknown(self, seeds: list[Seed]) -> None:
+        """Offer to all workers those seeds that the crawl does not have yet."""
+        known = await self._client.call(partial(self._registry.get, [seed.id for seed in seeds]))
+        if new := [seed for seed, had in zip(seeds, known, strict=True) if not had]:
+            await self._client.call(partial(self._registry.push, new))
+
+    def _at_hand(self, entry: Entry) -> CompiledSeed | None:
+        if not entry.seed:
+            return CompiledSeed.standing_in(entry, self._config)
+        return self._compiled.get(entry.seed)
+
+    def _compile(self, entry: Entry, options: Seed | None) -> CompiledSeed:
+        if not options:
+            raise FetchError(Fault.BAD_SEED, "its seed is no longer in Redis")
+        seed = self._compiled[entry.seed] = CompiledSeed(options, self._config)
+        return seed
