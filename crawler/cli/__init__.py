@@ -12,15 +12,15 @@ from crawler.errors import CrawlerError
 
 # Each command is a function in a module here, beside NAME_arguments if it takes any of its own.
 _COMMANDS = {
-    "demo": ("demo", "crawl a sample site and FTP tree, served on this machine"),
+    "demo": ("run", "crawl a sample site and FTP tree, served on this machine"),
     "run": ("run", "crawl until nothing is left; run again to resume"),
     "seed": ("seeding", "add seeds for running workers"),
     "status": ("status", "show workers, queue, failures and more"),
     "search": ("results", "search the text of pages and files"),
     "export": ("results", "write records, links or files"),
-    "explain": ("explain", "say what happened to a URL, or which rule refuses it"),
-    "recrawl": ("revisits", "visit a finished crawl again, and note what has changed"),
-    "retry": ("revisits", "queue failures and parked links again"),
+    "explain": ("results", "say what happened to a URL, or which rule refuses it"),
+    "recrawl": ("run", "visit a finished crawl again, and note what has changed"),
+    "retry": ("control", "queue failures and parked links again"),
     "pause": ("control", "stop all workers from starting fetches"),
     "resume": ("control", "let them go on"),
     "reset": ("control", "delete the crawl's queue, filter and records"),
@@ -65,12 +65,15 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str]) -> int:
     if unknown:
         parser.error(_unknown(parser, unknown[0]))
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # Crawled text does not keep to a locale.
-    # Both stop a command the same way, so that what it has started is stopped too.
-    for stop in (signal.SIGINT, signal.SIGTERM):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")  # Crawled text keeps to no locale.
+    # All stop a command the same way, so that what it has started is stopped too.
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for stop in (signal.SIGINT, signal.SIGTERM) + (() if under_nohup else (signal.SIGHUP,)):
         signal.signal(stop, signal.default_int_handler)
     try:
-        return int(arguments.action(arguments) or 0)
+        status = int(arguments.action(arguments) or 0)
+        sys.stdout.flush()
+        return status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -8,6 +8,8 @@ _PLAIN_SECONDS = 2
 
 
 class Progress:
+    """Writes to standard error, so that results can be piped."""
+
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
         self._shown = ""
@@ -23,10 +25,6 @@ class Progress:
         else:
             print(line, file=sys.stderr, flush=True)
             self._next = time.monotonic() + _PLAIN_SECONDS
-
-    def say(self, message: str) -> None:
-        self.clear()
-        print(message, file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         if self._live and self._shown:

@@ -1,133 +1,88 @@
-"""`crawler run`: workers, progress, and a summary."""
+"""`crawler run`, `recrawl` and `demo`: the commands that run workers and sum up."""
 
 import os
 import shlex
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
 
 from crawler import urls
+from crawler.api.crawl import Crawl
 from crawler.cli import seeding
-from crawler.cli.context import given_settings, load_config, open_both
-from crawler.cli.progress import Progress
-from crawler.cli.supervisor import Supervisor
-from crawler.cli.terminal import counted, plain
-from crawler.errors import CrawlerError, Outage
-from crawler.frontier.crawl import Frontier
-from crawler.frontier.parking import Parking
-from crawler.frontier.seeds import SeedRegistry
+from crawler.cli.context import open_crawl, say
+from crawler.cli.terminal import counted, plain, positive
 from crawler.items import KINDS
-from crawler.seeds import Seed
-from crawler.store.records import Store
-
-_LOOK_SECONDS = 0.25
-# What the URL itself may have said.
-_NOT_OPTIONS = {"url", "ftp_user", "ftp_password", "http_user", "http_pass"}
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
-def worker_arguments(parser: ArgumentParser) -> None:
+def demo_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=positive, default=1, metavar="N", help="processes (1)")
 
 
+def demo(arguments: Namespace) -> int:
+    arguments.dir = arguments.dir or "demo-data"
+    return _work(arguments, lambda crawl: crawl.demo(workers=arguments.workers))
+
+
 def run_arguments(parser: ArgumentParser) -> None:
-    worker_arguments(parser)
+    _worker_arguments(parser)
     seeding.seed_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
-    return crawl_seeds(arguments, seeding.read_seeds(arguments))
+    given = seeding.keywords(arguments) | {"workers": arguments.workers, "spider": arguments.spider}
+    return _work(arguments, lambda crawl: crawl.run(*arguments.urls, **given))
 
 
-def crawl_seeds(arguments: Namespace, given: seeding.Given) -> int:
-    with open_both(arguments, create=bool(given.seeds)) as (crawl, store):
-        had = SeedRegistry(crawl).get([seed.id for seed in given.seeds])
-        news = [new for new, old in zip(given.seeds, had, strict=True) if _is_news(new, old)]
-        seeding.push(crawl, given._replace(seeds=news))
-        if not (tally := crawl.tally()).seeds and not tally.admitted:
-            raise CrawlerError("nothing to crawl: give a seed, --seeds FILE or a crawl.toml")
-        return work(arguments, crawl, store)
+def recrawl_arguments(parser: ArgumentParser) -> None:
+    _worker_arguments(parser)
+    parser.add_argument("--due", action="store_true", help="only what has probably changed")
 
 
-def _is_news(seed: Seed, known: Seed | None) -> bool:
-    """A known seed that is given bare keeps its options, so that a short command resumes."""
-    if known is None:
-        return True
-    if seed.model_fields_set - _NOT_OPTIONS:
-        return seed.to_json() != known.to_json()
-    return any(getattr(seed, name) != getattr(known, name) for name in seed.model_fields_set)
+def recrawl(arguments: Namespace) -> int:
+    given = {name: vars(arguments)[name] for name in ("due", "workers", "spider")}
+    return _work(arguments, lambda crawl: crawl.recrawl(**given))
 
 
-def work(arguments: Namespace, crawl: Frontier, store: Store) -> int:
-    """Run workers until the crawl is drained, and sum up. Returns the exit status."""
-    settings = given_settings(arguments)
-    if crawl.config.redis_url:
-        settings["REDIS_URL"] = crawl.config.redis_url
-    crawl.config.crawl_dir.mkdir(parents=True, exist_ok=True)
-    log, progress, started = crawl.config.crawl_dir / "workers.log", Progress(), time.monotonic()
-    if warning := crawl.eviction_warning():
-        progress.say(warning)
-    interrupted = False
-    if not crawl.drained():
-        with Supervisor(arguments.workers, settings, log) as supervisor:
-            try:
-                _watch(crawl, supervisor, progress, load_config(arguments).redis_url)
-                progress.clear()
-            except KeyboardInterrupt:
-                interrupted = True
-                progress.say("Stopping. Press Ctrl-C again to hurry; nothing is lost either way.")
-    _sum_up(arguments, crawl, store, time.monotonic() - started)
-    return 130 if interrupted else 0
+def _worker_arguments(parser: ArgumentParser) -> None:
+    demo_arguments(parser)
+    parser.add_argument("--spider", metavar="FILE.py[:Class]", help="a SitesSpider subclass to run")
 
 
-def _watch(
-    crawl: Frontier, supervisor: Supervisor, progress: Progress, redis_given: str | None
-) -> None:
-    """A Redis that was given may come back. Nothing would restart the embedded one."""
-    said: set[str] = set()
-    done_before = crawl.tally().done
-    while not supervisor.all_ended:
-        time.sleep(_LOOK_SECONDS)
+def _work(arguments: Namespace, method: Callable[[Crawl], dict[str, Any]]) -> int:
+    with open_crawl(arguments) as crawl:
+        name, started, exit_status = crawl.name, time.monotonic(), 0
         try:
-            tally, (meta, workers) = crawl.tally(), crawl.pulse()
-            if tally.empty and crawl.drained():
-                return
-            problems = {worker["problem"] for worker in workers if worker["problem"]}
-            problems |= {"paused; `crawler resume` goes on"} if "paused" in meta else set()
-            supervisor.check(tally.done)
-            rate = sum(worker["rate"] for worker in workers)
-            progress.show(
-                f"{tally.done - done_before:,} done, {tally.queued:,} queued, "
-                f"{tally.leased:,} in progress, {rate:,.1f} a second"
-            )
-        except Outage as error:
-            if crawl.config.redis_url != redis_given:
-                raise CrawlerError(f"{error}. Nothing is lost: run again to resume.") from None
-            problems = {str(error)}
-        for problem in problems - said:
-            progress.say(f"Waiting: {plain(problem)}")
-        said = problems
+            result = method(crawl)
+        except KeyboardInterrupt:
+            result, exit_status = crawl.status() | {"seconds": time.monotonic() - started}, 130
+        _sum_up(result)
+        if crawl.name != name:
+            arguments.name = crawl.name
+            say(f"This crawl has its spider's name: read it with --name {shlex.quote(crawl.name)}")
+        _point_onward(arguments, result)
+    return exit_status
 
 
-def _sum_up(arguments: Namespace, crawl: Frontier, store: Store, seconds: float) -> None:
-    counts, tally = store.counts(), crawl.tally()
-    stored = counted({kind: counts.get(kind, 0) for kind in KINDS})
-    print(f"{'Finished' if tally.empty else 'Stopped'} after {seconds:.1f} s: {stored}.")
-    if not tally.empty:
-        print(f"Left to do: {tally.seeds + tally.queued + tally.leased:,}. Run again to resume.")
-    for failure in store.failures()[:3]:
-        print(plain(f"  {failure['urls']:,} failed: {failure['error']} ({failure['example']})"))
-    parked = Parking(crawl).summary()
-    for trap in [entry for entry in parked if entry.pattern][:3]:
-        print(plain(f"  {trap.links:,} parked as a trap: {trap.pattern}"))
-    if over_budget := sum(entry.links for entry in parked if not entry.pattern):
-        print(f"  {over_budget:,} left by max_pages")
+def _sum_up(result: dict[str, Any]) -> None:
+    stored = counted({kind: result["records"].get(kind, 0) for kind in KINDS})
+    left = result["seeds_waiting"] + result["queued"] + result["leased"]
+    say(f"{'Stopped' if left else 'Finished'} after {result['seconds']:.1f} s: {stored}.")
+    if left:
+        say(f"Left to do: {left:,}. Run again to resume.")
+    for failure in result["failures"][:3]:
+        say(plain(f"  {failure['urls']:,} failed: {failure['error']} ({failure['example']})"))
+    for trap in result["traps"][:3]:
+        say(plain(f"  {trap['links']:,} parked as a trap: {trap['pattern']}"))
+    if result["over_budget"]:
+        say(f"  {result['over_budget']:,} left by max_pages")
+
+
+def _point_onward(arguments: Namespace, result: dict[str, Any]) -> None:
     flags = {name: vars(arguments)[name] for name in ("dir", "store", "name")}
     where = "".join(f" --{n} {shlex.quote(urls.redact(v))}" for n, v in flags.items() if v)
-    print(f"Records: {store.db.label}\nFiles:   {store.files.location}")
     me = os.environ.get("CRAWLER_COMMAND", "crawler")
-    print(f"Next:    {me} search WORD{where}\n         {me} export{where} -o records.jsonl")
+    say(f"Records: {result['store']}\nFiles:   {result['files']}")
+    say(f"Next:    {me} search WORD{where}\n         {me} export{where} -o records.jsonl")
+    if changes := result.get("changes"):
+        say(f"This pass: {counted(changes, plural='')}. `crawler export --changed` lists them.")

@@ -1,24 +1,16 @@
 """`crawler seed`, and the seeds and seed options that `run` takes too."""
 
-import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from crawler import seedfiles
-from crawler.cli.context import load_config, open_crawl
+from crawler.api.seeding import DefaultsFile
+from crawler.cli.context import open_crawl
+from crawler.cli.terminal import NO_WORKER
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Frontier
-from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Options, Seed, SeedError, describe
+from crawler.seeds import Options
 
-_DEFAULT_FILE = Path("crawl.toml")
-_REJECTIONS_SHOWN = 20
-
-
-class Given(NamedTuple):
-    seeds: list[Seed]
-    rejected: list[tuple[str, str]]  # Lines of a seed list, and why.
+_DEFAULT_FILE = DefaultsFile("crawl.toml")
 
 
 def seed_arguments(parser: ArgumentParser) -> None:
@@ -48,7 +40,8 @@ def option_arguments(parser: ArgumentParser) -> None:
             group.add_argument(flag, metavar="|".join(choices) or "VALUE", **common)
 
 
-def given_options(arguments: Namespace) -> dict[str, Any]:
+def keywords(arguments: Namespace) -> dict[str, Any]:
+    """The flags above, as arguments of `Crawl.run` and `Crawl.seed`."""
     options = {
         name: value for name, value in vars(arguments).items() if name in Options.model_fields
     }
@@ -57,52 +50,13 @@ def given_options(arguments: Namespace) -> dict[str, Any]:
             if not all("=" in pair for pair in value):
                 raise CrawlerError(f"--{name.replace('_', '-')} takes NAME=VALUE")
             options[name] = dict(pair.split("=", 1) for pair in value)
-    Options.checked(options)
-    return options
+    config = arguments.config or (_DEFAULT_FILE if Path(_DEFAULT_FILE).exists() else None)
+    return options | {"seeds_file": arguments.seeds, "config": config}
 
 
-def read_seeds(arguments: Namespace) -> Given:
-    """A bad option or a bad seed on the command line stops all. A bad line costs only itself."""
-    options, given = given_options(arguments), Given([], [])
-    if path := arguments.config or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None):
-        defaults, seeds = seedfiles.read_toml(path, options)
-        options = defaults | options
-        # A file that was not asked for gives its seeds only if there are no others.
-        if arguments.config or not (arguments.urls or arguments.seeds):
-            given.seeds.extend(seeds)
-    for text in arguments.urls:
-        try:
-            given.seeds.append(Seed.parse(text, options))
-        except SeedError as error:
-            raise CrawlerError(f"bad seed {describe(text)!r}: {error}") from None
-    for number, line in seedfiles.read_list(arguments.seeds) if arguments.seeds else ():
-        try:
-            given.seeds.append(Seed.parse(line, options))
-        except SeedError as error:
-            given.rejected.append((line, f"{arguments.seeds}, line {number}: {error}"))
-    for line, cause in given.rejected[:_REJECTIONS_SHOWN]:
-        print(f"crawler: rejected {describe(line)!r}: {cause}", file=sys.stderr)
-    if arguments.seeds and not given.seeds:
-        raise CrawlerError(f"{arguments.seeds} holds no seed that can be crawled")
-    return Given(list({seed.id: seed for seed in given.seeds}.values()), given.rejected)
-
-
-def push(crawl: Frontier, given: Given) -> None:
-    registry = SeedRegistry(crawl)
-    recorded = {rejection["error"] for rejection in registry.rejected()}
-    for line, cause in given.rejected:
-        if cause not in recorded:
-            crawl.redis.all(registry.reject(line, cause))
-    registry.push(given.seeds)
-
-
-def seed(arguments: Namespace) -> int:
-    given = read_seeds(arguments)
-    if not given.seeds:
-        raise CrawlerError("give a seed, --seeds FILE or a crawl.toml")
-    with open_crawl(load_config(arguments), create=True) as crawl:
-        push(crawl, given)
-        print(f"Seeds added: {len(given.seeds)}. Rejected: {len(given.rejected)}.")
-        if not crawl.pulse().workers:
-            print("No worker is running; `crawler run` starts some.")
-    return 0
+def seed(arguments: Namespace) -> None:
+    with open_crawl(arguments) as crawl:
+        result = crawl.seed(*arguments.urls, **keywords(arguments))
+    print(f"Seeds added: {len(result['added'])}. Rejected: {len(result['rejected'])}.")
+    if not result["workers"]:
+        print(NO_WORKER)

@@ -1,14 +1,14 @@
 """`crawler status`."""
 
 import json
-import socket
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from crawler.cli.context import load_config, open_both, open_crawl
+from crawler.cli.context import open_crawl
 from crawler.cli.terminal import counted, plain
-from crawler.errors import CrawlerError
-from crawler.frontier.overview import overview
+
+_ERRORS_PER_CODE = 3
 
 
 def status_arguments(parser: ArgumentParser) -> None:
@@ -18,20 +18,12 @@ def status_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _check(arguments: Namespace) -> None:
-    with open_crawl(load_config(arguments)) as crawl:
-        here = [w for w in crawl.pulse().workers if w["machine"] == socket.gethostname()]
-    if all(worker["problem"] for worker in here):
-        raise CrawlerError(here[0]["problem"] if here else "no worker runs on this machine")
-
-
 def status(arguments: Namespace) -> None:
-    if arguments.check:
-        _check(arguments)
-        return
-    with open_both(arguments) as (crawl, store):
-        now = overview(crawl) | store.summary()
-        no_records = store.why_empty()
+    with open_crawl(arguments) as crawl:
+        if arguments.check:
+            crawl.check()
+            return
+        now = crawl.status()
     if arguments.json:
         print(json.dumps(now, ensure_ascii=False))
         return
@@ -44,7 +36,7 @@ def status(arguments: Namespace) -> None:
         f"{now['seeds_waiting']:,} seeds waiting, {now['over_budget']:,} past max_pages"
     )
     print(f"Rate     {now['rate']:,} a second")
-    print(f"Records  {no_records or counted(now['records'])}")
+    print(f"Records  {now['why_empty'] or counted(now['records'])}")
     print(
         f"Filter   {bloom['urls']:,} URLs in {bloom['bytes'] / 1e6:,.1f} MB; "
         f"expected false positives: {bloom['error_rate']:.1e} of new URLs"
@@ -53,7 +45,7 @@ def status(arguments: Namespace) -> None:
         "Workers",
         (
             f"{w['name']} on {w['machine']}, pid {w['pid']}: {w['active']} active, "
-            f"{w['rate']} a second{_note(w['problem'])}"
+            f"{w['rate']} a second{_note(w['problem'] or w.get('warning'))}"
             for w in now["workers"]
         ),
     )
@@ -61,13 +53,18 @@ def status(arguments: Namespace) -> None:
         "Busiest hosts",
         (f"{h['queued']:>8,}  {h['host']}{_note(h['trouble'])}" for h in now["hosts"]),
     )
-    _section(
-        "Failures", (f"{f['urls']:>8,}  {f['error']} ({f['example']})" for f in now["failures"])
-    )
+    _section("Failures", _failures(now))
     _section("Parked traps", (f"{t['links']:>8,}  {t['pattern']}" for t in now["traps"]))
     _section("Refused links", (f"{n:>8,}  {reason}" for reason, n in now["refused"].items()))
     _section("Rejected seeds", (f"{r['seed']!r}: {r['error']}" for r in now["rejected_seeds"][:20]))
     _section("Warning", filter(None, [now["warning"]]))
+
+
+def _failures(now: dict[str, Any]) -> Iterator[str]:
+    for code, urls in now["failures_by_code"].items():
+        yield f"{urls:>8,}  {code}"
+        for each in [f for f in now["failures"] if f["error_code"] == code][:_ERRORS_PER_CODE]:
+            yield f"{each['urls']:>16,}  {each['error']} ({each['example']})"
 
 
 def _note(problem: str | None) -> str:

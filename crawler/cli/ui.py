@@ -1,13 +1,10 @@
 """`crawler ui`."""
 
 import os
-import re
+import threading
 from argparse import ArgumentParser, Namespace
 
-from crawler.cli.context import open_both
-from crawler.errors import CrawlerError
-from crawler.ui.api import Api
-from crawler.ui.server import Server, is_loopback
+from crawler.cli.context import open_crawl
 
 
 def ui_arguments(parser: ArgumentParser) -> None:
@@ -18,15 +15,6 @@ def ui_arguments(parser: ArgumentParser) -> None:
 
 def ui(arguments: Namespace) -> None:
     token = arguments.token or os.environ.get("UI_TOKEN")
-    if not token and not is_loopback(arguments.host):
-        raise CrawlerError(f"listening on {arguments.host} needs --token or UI_TOKEN")
-    if token and not re.fullmatch(r"[!-~]{12,}", token):
-        raise CrawlerError("the token must be 12 or more ASCII characters, without spaces")
-    with open_both(arguments, create=True) as (crawl, _), Api(crawl) as api:
-        try:
-            server = Server(arguments.host, arguments.port, api, token)
-        except (OSError, OverflowError) as error:
-            raise CrawlerError(f"cannot listen on port {arguments.port}: {error}") from None
-        with server:
-            print(f"Open {server.url}{'#token=YOUR_TOKEN' if token else ''}", flush=True)
-            server.serve_forever()
+    with open_crawl(arguments) as crawl, crawl.ui(arguments.host, arguments.port, token) as url:
+        print(f"Open {url}{'#token=YOUR_TOKEN' if token else ''}", flush=True)
+        threading.Event().wait()

@@ -1,4 +1,7 @@
-"""Records as JSON Lines, CSV, a link graph or a list of broken links, in constant memory."""
+"""Records as JSON Lines, CSV, a link graph or a list of broken links, in constant memory.
+
+Each writer returns how many lines or rows it has written.
+"""
 
 import csv
 import json
@@ -20,34 +23,37 @@ _CELL_UNITS = 32_767
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def write_jsonl(records: Records, out: TextIO) -> None:
+def write_jsonl(records: Records, out: TextIO) -> int:
+    count = 0
     for record in records:
+        count += 1
         line = json.dumps(record, ensure_ascii=False)
         # Legal in JSON, but many readers would end a line there.
         for separator in "\x85\u2028\u2029":
             line = line.replace(separator, f"\\u{ord(separator):04x}")
         out.write(line + "\n")
+    return count
 
 
-def write_csv(records: Records, out: TextIO) -> None:
-    _write_table(_CSV_COLUMNS, (map(record.get, _CSV_COLUMNS) for record in records), out)
+def write_csv(records: Records, out: TextIO) -> int:
+    return _write_table(_CSV_COLUMNS, (map(record.get, _CSV_COLUMNS) for record in records), out)
 
 
-def write_links(records: Records, out: TextIO) -> None:
+def write_links(records: Records, out: TextIO) -> int:
     rows = (
         (page["url"], link["url"], link["text"], link["nofollow"], link["internal"])
         for page, link in _links(records)
     )
-    _write_table(("source", "target", "text", "nofollow", "internal"), rows, out)
+    return _write_table(("source", "target", "text", "nofollow", "internal"), rows, out)
 
 
-def write_broken(store: Store, records: Records, out: TextIO) -> None:
+def write_broken(store: Store, records: Records, out: TextIO) -> int:
     rows = (
         (link["url"], *failure, page["url"], link["text"])
         for page, link in _links(records)
         if (failure := _failure(store, link["url"]))
     )
-    _write_table(("url", "status", "error", "page", "text"), rows, out)
+    return _write_table(("url", "status", "error", "page", "text"), rows, out)
 
 
 def _links(records: Records) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
@@ -77,13 +83,17 @@ def _failure(store: Store, url: str) -> tuple[int | None, str] | None:
     return None
 
 
-def _write_table(header: Sequence[str], rows: Iterable[Iterable[Any]], out: TextIO) -> None:
+def _write_table(header: Sequence[str], rows: Iterable[Iterable[Any]], out: TextIO) -> int:
     # Without a byte order mark, Excel reads the file in the system's code page.
     out.write("\ufeff")
     # Where Excel splits on semicolons, an unquoted cell could still hide a formula behind one.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(header)
-    writer.writerows([_cell(value) for value in row] for row in rows)
+    count = 0
+    for row in rows:
+        count += 1
+        writer.writerow(map(_cell, row))
+    return count
 
 
 def _cell(value: Any) -> Any:

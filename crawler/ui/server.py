@@ -1,9 +1,11 @@
 """HTTP for the live page. No other site can read it or drive it."""
 
 import json
+import re
 import socket
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from hmac import compare_digest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,8 +15,8 @@ from itertools import chain
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from crawler.api.live import LiveView, NotFound
 from crawler.errors import CrawlerError, Outage
-from crawler.ui.api import Api, NotFound
 from crawler.ui.metrics import metrics
 
 _MAX_BODY_BYTES = 16_384
@@ -35,9 +37,29 @@ _SAFETY = {
 
 
 class Denied(Exception):
+    """A request that gets an error status."""
+
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
+
+
+@contextmanager
+def serve(view: LiveView, host: str, port: int, token: str | None) -> Iterator[str]:
+    if not token and not is_loopback(host):
+        raise CrawlerError(f"listening on {host} needs --token or UI_TOKEN")
+    if token and not re.fullmatch(r"[!-~]{12,}", token):
+        raise CrawlerError("the token must be 12 or more ASCII characters, without spaces")
+    try:
+        server = Server(host, port, view, token)
+    except (OSError, OverflowError) as error:
+        raise CrawlerError(f"cannot listen on port {port}: {error}") from None
+    with server, view:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.url
+        finally:
+            server.shutdown()
 
 
 def is_loopback(host: str) -> bool:
@@ -47,14 +69,18 @@ def is_loopback(host: str) -> bool:
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, host: str, port: int, api: Api, token: str | None) -> None:
+    """Holds what every request needs."""
+
+    def __init__(self, host: str, port: int, view: LiveView, token: str | None) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), Handler)
-        self.api, self.token = api, token
+        self.view, self.token = view, token
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Checks who asks, calls the view, and writes its answer."""
+
     server: Server
     timeout = 30
 
@@ -96,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
         return sha256(f"{record_id} {self.server.token}".encode()).hexdigest()
 
     def _get(self, path: str) -> None:
-        query, api = dict(parse_qsl(self.path.partition("?")[2])), self.server.api
+        query, view = dict(parse_qsl(self.path.partition("?")[2])), self.server.view
         if path in _STATIC:
             name, kind = _STATIC[path]
             return self._send([(files(__package__) / "static" / name).read_bytes()], kind)
@@ -106,12 +132,12 @@ class Handler(BaseHTTPRequestHandler):
         ):
             self._check_token()
         if path == "/download":
-            return self._send_file(*api.download(query))
+            return self._send_file(*view.download(query))
         if path == "/metrics":
-            return self._send([metrics(api.status(query)).encode()], "text/plain; version=0.0.4")
+            return self._send([metrics(view.status(query)).encode()], "text/plain; version=0.0.4")
         if path not in _READS:
             raise Denied(404, "there is no such page")
-        answer = getattr(api, _READS[path])(query)
+        answer = getattr(view, _READS[path])(query)
         return self._send_json(answer | {"ticket": ticket} if path == "/api/record" else answer)
 
     def _post(self, path: str) -> None:
@@ -125,7 +151,7 @@ class Handler(BaseHTTPRequestHandler):
             raise Denied(413, f"send at most {_MAX_BODY_BYTES} bytes")
         if not isinstance(fields := json.loads(self.rfile.read(length) or b"{}"), dict):
             raise Denied(400, "send a JSON object")
-        self._send_json(getattr(self.server.api, _ACTIONS[path])(fields))
+        self._send_json(getattr(self.server.view, _ACTIONS[path])(fields))
 
     def _send_json(self, answer: Any, status: int = 200) -> None:
         self._send([json.dumps(answer).encode()], "application/json", status)

@@ -191,3 +191,26 @@ def test_the_add_on_example(crawl, serve):
         == 0
     )
     assert len((crawl.folder / "t.jsonl").read_text().splitlines()) == 20
+
+
+@pytest.mark.parametrize("spider", [(), ("--spider", "fed")], ids=["default", "RedisSpider"])
+def test_shell_and_fetch_work_and_leave_the_crawl_alone(project, serve, spider):
+    site = serve({"/": redirect("/here"), "/here": page(title="Hello")})
+    project.push(site.url + "/for-the-workers")
+    commands = ("fetch", site.url), ("shell", site.url, "-c", "response.css('title').get()")
+    for command in commands:
+        process = project.start(*command, *spider, module="scrapy", cwd=ROOT)
+        assert process.wait() == 0
+        assert "<title>Hello</title>" in process.log
+        assert_clean(process.log)
+    assert project.frontier.tally() == (1, 0, 0, 0, 0)
+
+
+def test_a_rerun_that_empties_its_output_says_so(project, serve):
+    project.settings["START"] = serve({"/": page("/a"), "/a": page()}).url + "/"
+    logs = []
+    for _ in range(2):
+        worker = project.spider("plain", "-sSCHEDULER_PERSIST=1", "-O", project.folder / "o.jsonl")
+        assert worker.wait() == 0
+        logs.append(worker.log)
+    assert ["-O empties" in log for log in logs] == [False, True]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.crawls import Driver
-from tests.support.processes import ROOT, program, wait_for
+from tests.support.processes import ROOT, processes_in, program, wait_for
 from tests.support.site import page, tree_of_pages
 
 
@@ -17,16 +17,6 @@ def alone(tmp_path):
     (folder := tmp_path / "папка с пробелом" / ("x" * 80)).mkdir(parents=True)
     with Driver(folder, None) as driver:
         yield driver
-
-
-def processes_in(folder):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            found += [process] * (process / "cwd").readlink().is_relative_to(folder)
-        except OSError:
-            continue
-    return found
 
 
 def test_the_demo_needs_no_redis_on_the_path_and_can_be_searched(alone):
@@ -53,15 +43,17 @@ def test_ctrl_c_leaves_no_process_and_the_same_command_resumes(alone, serve):
     assert len(alone.run(f"{site.url}/0", "--workers", 2)) == 300
 
 
-def test_workers_stop_when_run_is_killed(alone, serve):
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGHUP])
+def test_workers_and_redis_stop_however_run_ends(alone, serve, death):
     site = serve(tree_of_pages(300), latency=0.05)
     running = alone.start("run", f"{site.url}/0")
     wait_for(lambda: site.fetched)
-    running.kill()
-    wait_for(lambda: len(processes_in(alone.folder)) == 1, "only Redis to be left")
+    running.send_signal(death)
+    wait_for(lambda: not processes_in(alone.folder), "every process to end")
+    assert alone.status()["leased"] == 0  # Redis stayed until the workers had given theirs back.
     site.latency = 0
     assert len(alone.run()) == 300
-    wait_for(lambda: not processes_in(alone.folder))
+    assert not processes_in(alone.folder)
 
 
 def test_a_bad_line_in_a_seed_list_costs_only_itself(crawl, serve):

@@ -4,11 +4,14 @@ import shutil
 import subprocess
 import sys
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from crawler.config import Config
 from crawler.store.files import open_files
+from crawler.store.records import Store
 from tests.support import servers
 from tests.support.crawls import Driver, clean_environment
 from tests.support.ftp import ftp_server, write_tree
@@ -172,3 +175,25 @@ def test_the_commands_and_environment_of_compose_crawl(services, tmp_path, postg
     assert subprocess.run(check, **options).returncode == 0
     worker.terminate()
     assert worker.wait(30) == 0
+
+
+def test_three_workers_behind_pgbouncer_in_transaction_mode(crawl, serve, postgres, stack):
+    crawl.settings["STORE_URL"] = stack.enter_context(servers.pgbouncer(postgres))
+    site = serve(tree_of_pages(400), latency=0.02)
+    records = crawl.run(f"{site.url}/0", "--workers", 3)
+    assert [record["kind"] for record in records.values()] == ["page"] * 400
+    assert len(site.fetched) == 400
+    assert f"{site.url}/7" in crawl.command("search", records["/7"]["content"].split()[0])
+
+
+def test_a_url_whose_every_record_is_refused_stays_queued_and_is_named(crawl, serve):
+    site = serve({"/": page("/cursed", "/fine"), "/cursed": page(), "/fine": page()})
+    with closing(Store(Config.load(crawl.settings)).open()) as store:
+        store.db.query(
+            "CREATE TRIGGER picky BEFORE INSERT ON records WHEN new.url LIKE '%cursed' "
+            "BEGIN SELECT raise(ABORT, 'not this one'); END"
+        )
+    running = crawl.start("run", site.url, "-s", "RETRY_TIMES=0")
+    wait_for(lambda: f"Waiting: cannot record that {site.url}/cursed failed" in running.log)
+    wait_for(lambda: crawl.frontier.tally()[1:3] == (1, 0), "one queued, none leased")
+    assert set(crawl.by_path()) == {"/", "/fine"}

@@ -97,3 +97,18 @@ def test_a_session_begun_on_one_worker_goes_on_at_another(crawl, serve):
     crawl.push(f"{site.url}/on")
     crawl.wait_until_drained()
     assert site.hits[-1].headers["Cookie"] == "s=7"
+
+
+def test_two_seeds_on_a_host_keep_the_longer_delay_while_both_have_work(crawl, serve):
+    slow, quick = ([f"/{name}/{n}" for n in range(count)] for name, count in (("s", 5), ("q", 30)))
+    site = serve(lambda hit: page(*{"/s/": slow, "/q/": quick}.get(hit.path, ())))
+    common = {"scope": "path", "robots": False, "traps": False}
+    crawl.frontier.switch("paused", True)
+    crawl.add_workers(2)
+    crawl.push({"url": f"{site.url}/s/", "delay": 0.3} | common, {"url": f"{site.url}/q/"} | common)
+    wait_for(lambda: crawl.frontier.tally().queued == 2)
+    crawl.frontier.switch("paused", False)
+    assert len(crawl.wait_until_drained()) == 37
+    last_slow = max(n for n, hit in enumerate(site.hits) if hit.path.startswith("/s/"))
+    starts = [hit.started for hit in site.hits[: last_slow + 1]]
+    assert min(b - a for a, b in pairwise(starts)) >= 0.3

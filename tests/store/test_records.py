@@ -106,3 +106,28 @@ def test_an_ftp_tree_is_browsed_a_directory_at_a_time(store):
         return [entry["name"] for entry in list_directory(store, url)["entries"]]
 
     assert (names(""), names("ftp://h/")) == (["ftp://h/"], ["河", "a-b", "a"])
+
+
+def test_a_note_that_a_url_is_done_never_costs_a_record(store):
+    store.write([record("/page", "kept"), record("/failed", kind="failure", error="HTTP 500")])
+    paths = "/page", "/failed", "/dropped", "/later"
+    store.write([record(path, kind="unstored", time=2) for path in paths])
+    store.write([record("/later", "from a slower worker", time=1)])
+    assert sorted(r["content"] for r in store.records()) == ["from a slower worker", "kept"]
+    assert (store.counts(), store.changes()) == ({"page": 2}, {"new": 2})
+
+
+def test_unchanged_leaves_a_row_even_if_the_record_has_been_deleted(store):
+    store.write([record("/", kind="unchanged", status=304)])
+    assert [row["kind"] for row in store.rows("id, kind")] == ["unstored"]
+
+
+def test_only_a_file_that_passed_a_cap_is_read_again(store):
+    def file(sha256, **error):
+        made = record(f"/{sha256}", kind="file", sha256=sha256, **error)
+        made["path"] = "where its bytes are"
+        return made
+
+    capped = file("aa", error="longer than PARSE_SECONDS", error_code="parse_limit")
+    store.write([capped, file("bb", error="SPARSE matrix.xls: damaged", error_code="damaged")])
+    assert (store.text_of("aa"), store.text_of("bb")["error_code"]) == (None, "damaged")

@@ -52,6 +52,14 @@ def wait_for(condition, what="", seconds=90):
     return result
 
 
+def processes_in(folder):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            found += [process] * (process / "cwd").readlink().is_relative_to(folder)
+    return found
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

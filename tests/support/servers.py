@@ -152,6 +152,23 @@ class Postgres:
 
 
 @contextmanager
+def pgbouncer(postgres):
+    """The URL of a new database, behind a pool of two connections in transaction mode."""
+    database, port = postgres.new_database().rpartition("/")[2], free_port()
+    with public_folder() as folder:
+        (folder / "users").write_text('"crawler" ""\n')
+        (folder / "ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\npool_mode = transaction\n"
+            "default_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        command = [program("pgbouncer"), "ini"]
+        with Process(command, folder / "log", port, cwd=folder, **postgres._user):
+            yield f"postgresql://crawler@127.0.0.1:{port}/{database}"
+
+
+@contextmanager
 def s3(folder):
     """The environment that reaches the bucket `crawl`."""
     ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}

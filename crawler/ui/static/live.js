@@ -38,7 +38,7 @@ function tables(status) {
     card("Busiest hosts", "Nothing is queued.", ["Host", "#Active", "#Queued"],
       status.hosts.map((host) => [[host.host, warning(host.trouble)], host.active, host.queued])),
     card("Failures", "None.", ["Cause", "#URLs"], [
-      ...status.failures.map((f) => [[f.error, aside(readable(f.example))], f.urls]),
+      ...status.failures.map((f) => [[f.error, aside(`${f.error_code}, ${readable(f.example)}`)], f.urls]),
       ...status.rejected_seeds.slice(0, 5).map((r) => [[`Seed: ${r.error}`, aside(r.seed)], 1]),
     ]),
     card("Parked traps", "None. URL patterns that add nothing would show here.",

@@ -1,18 +1,18 @@
-"""`crawler explain URL`."""
+"""What happened to a URL, or which rule refuses it."""
 
-from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
 from crawler import urls
-from crawler.cli.context import open_both
-from crawler.cli.terminal import plain
+from crawler.api.seeding import read_seed
+from crawler.api.session import Session
 from crawler.entries import Entry
 from crawler.frontier.commands import command
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import whereabouts
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import Shared
+from crawler.items import UNSTORED
 from crawler.policy.robots import Robots
 from crawler.policy.scope import scope_of
 from crawler.schemes import scheme_of
@@ -23,35 +23,40 @@ from crawler.worker.seeds import CompiledSeed
 _SEEDS_SHOWN = 10
 
 
-def explain_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("url")
+def explain(session: Session, typed: str) -> dict[str, Any]:
+    url, frontier = read_seed(typed, {}).url, session.frontier()
+    seeds = list(SeedRegistry(frontier))
+    with session.store(create=True) as store:
+        record = _find_record(url, seeds, store)
+        story = list(_story(url, record, seeds, frontier, store))
+    is_stored = record and record["kind"] != UNSTORED
+    return {"url": url, "record": record if is_stored else None, "story": story}
 
 
-def explain(arguments: Namespace) -> None:
-    url = Seed.parse(arguments.url).url
-    with open_both(arguments) as (crawl, store):
-        print(url)
-        for line in _story(url, crawl, store):
-            print(f"  {plain(line)}")
-
-
-def _story(url: str, crawl: Frontier, store: Store) -> Iterator[str]:
-    seeds = list(SeedRegistry(crawl))
+def _find_record(url: str, seeds: list[Seed], store: Store) -> dict[str, Any] | None:
     users = {""} | {seed.ftp_user or "" for seed in seeds if seed.owns(url)}
     spellings = {url.rstrip("/"), url.rstrip("/") + "/"} if scheme_of(url).is_tree else {url}
     keys = [urls.request_key(each, ftp_user=user) for each in spellings for user in users]
-    record = next(filter(None, (store.find("key", key) for key in keys)), None)
-    place = whereabouts(crawl, urls.host(url), url)
+    return next(filter(None, (store.find("key", key) for key in keys)), None)
+
+
+def _story(
+    url: str, record: dict[str, Any] | None, seeds: list[Seed], frontier: Frontier, store: Store
+) -> Iterator[str]:
+    place = whereabouts(frontier, urls.host(url), url)
     if record:
         yield from _about(record)
     if place:
         yield f"It is {place}."
     if not record and not place:
         yield "It has not been fetched or queued."
-        yield from _why_not(url, seeds, crawl, store)
+        yield from _why_not(url, seeds, frontier, store)
 
 
 def _about(record: dict[str, Any]) -> Iterator[str]:
+    if record["kind"] == UNSTORED:
+        yield f"Done at {record['fetched_at']}. A hook, callback or pipeline kept no record of it."
+        return
     status = f", status {record['status']}" if record.get("status") else ""
     yield f"Stored as a {record['kind']} at {record['fetched_at']}{status}."
     if record.get("referrer"):
@@ -65,7 +70,7 @@ def _about(record: dict[str, Any]) -> Iterator[str]:
     yield from (f"{words} {record[name]}" for name, words in notes.items() if record.get(name))
 
 
-def _why_not(url: str, seeds: list[Seed], crawl: Frontier, store: Store) -> Iterator[str]:
+def _why_not(url: str, seeds: list[Seed], frontier: Frontier, store: Store) -> Iterator[str]:
     """Judged as a link of the shallowest page that holds it, or else as one of each seed."""
     if source := store.page_linking_to(url):
         link, text = Entry.decode(source["entry"]).child(url), source["text"]
@@ -74,14 +79,14 @@ def _why_not(url: str, seeds: list[Seed], crawl: Frontier, store: Store) -> Iter
     else:
         yield "No stored page links to it."
         text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
-    robots_key = Shared(crawl).robots_key(urls.host(url), urls.origin(url))
-    body = crawl.redis.one(command("GET", robots_key)) or b""
-    robots = Robots(urls.origin(url), body, crawl.config.robots_agent)
+    robots_key = Shared(frontier).robots_key(urls.host(url), urls.origin(url))
+    body = frontier.redis.one(command("GET", robots_key)) or b""
+    robots = Robots(urls.origin(url), body, frontier.config.robots_agent)
     verdicts = []
     for seed, link in trials:
-        plan = CompiledSeed(seed, crawl.config)
-        reason = plan.rules.refusal(link, text)
-        if not reason and plan.obeys_robots and not robots.allows(url):
+        compiled = CompiledSeed(seed, frontier.config)
+        reason = compiled.rules.refusal(link, text)
+        if not reason and compiled.obeys_robots and not robots.allows(url):
             reason = "robots"
         verdicts.append(
             (reason == "scope", f"Seed {seed.url}: {_verdict(seed, reason, bool(source))}")

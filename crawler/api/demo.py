@@ -1,13 +1,12 @@
-"""`crawler demo`: `run`, on a small site and FTP tree that are served on loopback meanwhile."""
+"""A small site and FTP tree for `crawler demo`, served on loopback."""
 
 import json
 import logging
 import os
 import threading
 import zipfile
-from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -15,13 +14,12 @@ from pathlib import Path
 from pyftpdlib.authorizers import DummyAuthorizer
 from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler
+from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer
 
-from crawler.cli import run, seeding
-from crawler.cli.context import load_config
 from crawler.errors import CrawlerError
-from crawler.seeds import Seed
 
+_POLL_SECONDS = 0.05
 _PAGES = {
     "rivers/volga.html": ("Волга", "Волга — самая длинная река Европы.", "windows-1251"),
     "rivers/lena.html": ("Лена", "Зимой по льду этой реки ездят грузовики.", "utf-8"),
@@ -37,21 +35,6 @@ _FILES = {
     "ftp/报告/水位.txt": "长江今年夏天的水位比去年高，沿岸的城市都做好了准备。\n".encode("gbk"),
     "ftp/notes/delta #1.rtf": rb"{\rtf1\ansi The river delta grows every year.}",
 }
-
-
-def demo_arguments(parser: ArgumentParser) -> None:
-    run.worker_arguments(parser)
-
-
-def demo(arguments: Namespace) -> int:
-    arguments.dir = arguments.dir or "demo-data"
-    sample = load_config(arguments).crawl_dir / "sample"
-    if not sample.exists():
-        _write_sample(sample)
-    with _serve(sample) as urls:
-        print(f"Serving {' and '.join(urls)}, with one link broken on purpose", flush=True)
-        seeds = [Seed.parse(url, {"delay": 0.1}) for url in urls]
-        return run.crawl_seeds(arguments, seeding.Given(seeds, []))
 
 
 def _write_sample(folder: Path) -> None:
@@ -86,25 +69,49 @@ class _StayingFS(AbstractedFS):  # type: ignore[misc]
 
 
 @contextmanager
-def _serve(folder: Path) -> Iterator[list[str]]:
-    """On the same ports as last time, so that the crawl can resume."""
+def serve_sample(folder: Path) -> Iterator[list[str]]:
+    """Gives the two URLs. They have the same ports as last time, so that the crawl can resume."""
+    if not folder.exists():
+        _write_sample(folder)
     note = folder / "ports.json"
     web_port, ftp_port = json.loads(note.read_text()) if note.exists() else (0, 0)
+    with ExitStack() as servers:
+        try:
+            web_port = servers.enter_context(_serve_web(folder / "site", web_port))
+            ftp_port = servers.enter_context(_serve_ftp(folder / "ftp", ftp_port))
+        except OSError as error:
+            message = f"cannot serve the sample on ports {web_port} and {ftp_port}: {error}"
+            raise CrawlerError(f"{message}; try another --dir") from None
+        note.write_text(json.dumps([web_port, ftp_port]))
+        yield [f"http://127.0.0.1:{web_port}/", f"ftp://127.0.0.1:{ftp_port}/"]
+
+
+@contextmanager
+def _serve_web(root: Path, port: int) -> Iterator[int]:
+    with ThreadingHTTPServer(("127.0.0.1", port), partial(_QuietHandler, directory=root)) as server:
+        threading.Thread(target=server.serve_forever, args=[_POLL_SECONDS], daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def _serve_ftp(root: Path, port: int) -> Iterator[int]:
+    class Handler(FTPHandler):  # type: ignore[misc]
+        abstracted_fs, authorizer = _StayingFS, DummyAuthorizer()
+
+    def serve() -> None:
+        while not stop.is_set():
+            server.ioloop.loop(_POLL_SECONDS, blocking=False)
+
+    Handler.authorizer.add_anonymous(str(root))
     logging.getLogger("pyftpdlib").addHandler(logging.NullHandler())
-    FTPHandler.abstracted_fs = _StayingFS
-    FTPHandler.authorizer = DummyAuthorizer()
-    FTPHandler.authorizer.add_anonymous(str(folder / "ftp"))
-    try:
-        pages = partial(_QuietHandler, directory=str(folder / "site"))
-        web = ThreadingHTTPServer(("127.0.0.1", web_port), pages)
-        ftp = FTPServer(("127.0.0.1", ftp_port), FTPHandler)
-    except OSError as error:
-        message = f"cannot serve the sample on ports {web_port} and {ftp_port}: {error}"
-        raise CrawlerError(f"{message}; try another --dir") from None
-    ports = web.server_port, ftp.address[1]
-    note.write_text(json.dumps(ports))
-    with web:
-        for server in (web, ftp):
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield [f"http://127.0.0.1:{ports[0]}/", f"ftp://127.0.0.1:{ports[1]}/"]
-        web.shutdown()
+    stop, thread = threading.Event(), threading.Thread(target=serve, daemon=True)
+    with FTPServer(("127.0.0.1", port), Handler, ioloop=IOLoop()) as server:
+        thread.start()
+        try:
+            yield server.address[1]
+        finally:
+            stop.set()
+            thread.join()

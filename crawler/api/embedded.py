@@ -1,14 +1,21 @@
-"""A private Redis in the crawl's folder. The first command in starts it; the last out stops it."""
+"""A private Redis in the crawl's folder. The first program in starts it; the last out stops it.
+
+Each user holds a shared lock on `users.lock`, which the system drops even after `kill -9`. Whoever
+starts or stops Redis holds `door.lock`. If the last user dies, keeper.py stops Redis.
+"""
 
 import fcntl
 import os
 import shutil
 import subprocess
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 import redis
@@ -18,10 +25,18 @@ from redis.retry import Retry
 from crawler.errors import CrawlerError
 
 _MAX_SOCKET_PATH_BYTES = 100
+_STOP_SECONDS = 10
+
+
+class EmbeddedRedis(NamedTuple):
+    """A Redis that runs for at least as long as its `with` block."""
+
+    url: str
+    users_lock: int  # A file descriptor. A child process that inherits it keeps Redis running too.
 
 
 @contextmanager
-def embedded_redis(folder: Path) -> Iterator[str]:
+def embedded_redis(folder: Path) -> Iterator[EmbeddedRedis]:
     folder = folder.resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     socket = _socket_path(folder)
@@ -29,19 +44,20 @@ def embedded_redis(folder: Path) -> Iterator[str]:
     with (folder / "door.lock").open("w") as door, (folder / "users.lock").open("w") as users:
         fcntl.flock(door, fcntl.LOCK_EX)
         fcntl.flock(users, fcntl.LOCK_SH)
-        server = None
+        keeper = None
         try:
             if not _answers(client):
-                server = _start(folder, socket)
-                _await_start(server, client, folder)
+                keeper = _start(folder, socket)
+                _await_start(keeper, client, folder)
             fcntl.flock(door, fcntl.LOCK_UN)
-            yield f"unix://{quote(str(socket))}"
+            yield EmbeddedRedis(f"unix://{quote(str(socket))}", users.fileno())
         finally:
             fcntl.flock(door, fcntl.LOCK_EX)
             with suppress(BlockingIOError):
                 fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _stop(client, server)
+                _stop(client, keeper)
             fcntl.flock(users, fcntl.LOCK_UN)
+            client.close()
 
 
 def _socket_path(folder: Path) -> Path:
@@ -90,8 +106,9 @@ def _bundled() -> str:
 def _start(folder: Path, socket: Path) -> subprocess.Popen[bytes]:
     options = {"port": 0, "unixsocket": socket, "appendonly": "yes", "save": "", "logfile": "log"}
     flags = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
-    return subprocess.Popen(
-        [_program(folder), *flags],
+    script = Path(__file__).with_name("keeper.py")
+    keeper = subprocess.Popen(
+        [sys.executable, "-I", "-S", script, _program(folder), *flags],
         cwd=folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -99,18 +116,21 @@ def _start(folder: Path, socket: Path) -> subprocess.Popen[bytes]:
         # Ctrl-C must not reach it before the workers have given their leases back.
         start_new_session=True,
     )
+    # It may outlast this block, and must not stay behind as a zombie.
+    threading.Thread(target=keeper.wait, daemon=True).start()
+    return keeper
 
 
-def _await_start(server: subprocess.Popen[bytes], client: redis.Redis, folder: Path) -> None:
+def _await_start(keeper: subprocess.Popen[bytes], client: redis.Redis, folder: Path) -> None:
     while not _answers(client):
-        if server.poll() is not None:
+        if keeper.poll() is not None:
             raise CrawlerError(f"the embedded Redis did not start: see {folder / 'log'}")
         time.sleep(0.005)
 
 
-def _stop(client: redis.Redis, server: subprocess.Popen[bytes] | None) -> None:
+def _stop(client: redis.Redis, keeper: subprocess.Popen[bytes] | None) -> None:
     with suppress(redis.RedisError):
         client.shutdown()
-    if server:
-        server.terminate()
-        server.wait()
+    if keeper:
+        with suppress(subprocess.TimeoutExpired):  # Then the keeper sees to it.
+            keeper.wait(_STOP_SECONDS)

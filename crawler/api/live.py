@@ -1,23 +1,23 @@
-"""What the page can ask and do. Any thread may call it."""
+"""What the live page can ask and do."""
 
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import closing
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from crawler.api import control
+from crawler.api.session import Session
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import overview
-from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Seed
 from crawler.store import catchup
 from crawler.store.browse import list_directory
 from crawler.store.database import storable
-from crawler.store.records import Store
 from crawler.store.search import search
+
+if TYPE_CHECKING:
+    from crawler.api.crawl import Crawl
 
 logger = logging.getLogger(__name__)
 _HISTORY_SECONDS = 600
@@ -27,18 +27,25 @@ Query = Mapping[str, str]
 
 
 class NotFound(CrawlerError):
-    pass
+    """The page has asked for a record or for bytes that the store does not have."""
 
 
-class Api:
-    def __init__(self, crawl: Frontier) -> None:
-        self._crawl = crawl
+class LiveView:
+    """A `Crawl` for a page that asks every second: it keeps a history, counts a large store only
+    now and then, and indexes in the background. Any thread may call it.
+    """
+
+    def __init__(self, crawl: "Crawl", session: Session) -> None:
+        self._crawl, self._session = crawl, session
+        self._store = session.store
         self._history: deque[tuple[float, float, int]] = deque(maxlen=_HISTORY_SECONDS)
         self._stop, self._searched = threading.Event(), threading.Event()
         self._summary: tuple[float, dict[str, Any]] = 0, {}
         self._threads = [threading.Thread(target=job) for job in (self._sample, self._index)]
 
     def __enter__(self) -> Self:
+        self._session.frontier(create=True)
+        self.status({})  # A wrong set-up is raised here.
         for thread in self._threads:
             thread.start()
         return self
@@ -52,11 +59,10 @@ class Api:
     def status(self, query: Query) -> dict[str, Any]:
         valid_until, summary = self._summary
         if (started := time.monotonic()) > valid_until:
-            with self._store() as store:
-                summary = store.summary()
+            summary = control.store_status(self._session)
             # Counting a large store is slow, and must not take more than a twentieth of its time.
             self._summary = started + 20 * (time.monotonic() - started), summary
-        return overview(self._crawl.open()) | summary | {"history": list(self._history)}
+        return overview(self._session.frontier()) | summary | {"history": list(self._history)}
 
     def search(self, query: Query) -> dict[str, Any]:
         self._searched.set()
@@ -89,18 +95,13 @@ class Api:
         options = {
             name: fields[name] for name in ("scope", "depth", "max_pages") if fields.get(name)
         }
-        seed = Seed.checked({"url": fields.get("url", ""), **options})
-        SeedRegistry(self._crawl).push([seed])
-        return {"url": seed.url}
+        return {"url": self._crawl.seed({"url": fields.get("url", ""), **options})["added"][0]}
 
     def pause(self, fields: Query) -> dict[str, Any]:
-        return {"changed": self._crawl.switch("paused", True)}
+        return {"changed": self._crawl.pause()}
 
     def resume(self, fields: Query) -> dict[str, Any]:
-        return {"changed": self._crawl.switch("paused", False)}
-
-    def _store(self) -> closing[Store]:
-        return closing(Store(self._crawl.config))
+        return {"changed": self._crawl.resume()}
 
     def _find(self, query: Query) -> dict[str, Any]:
         number = query.get("id", "")
@@ -117,8 +118,9 @@ class Api:
     def _sample(self) -> None:
         while True:
             try:
-                rate = sum(worker["rate"] for worker in self._crawl.pulse().workers)
-                self._history.append((time.time(), rate, self._crawl.tally().queued))
+                frontier = self._session.frontier()
+                rate = sum(worker["rate"] for worker in frontier.pulse().workers)
+                self._history.append((time.time(), rate, frontier.tally().queued))
             except CrawlerError:
                 pass  # The page shows the outage itself.
             if self._stop.wait(1):

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from crawler.errors import CrawlerError
 
@@ -17,8 +18,24 @@ _MOST_DEATHS_IN_A_ROW = 5
 
 
 class Supervisor:
-    def __init__(self, count: int, settings: Mapping[str, str], log: Path) -> None:
-        self._count, self._settings, self._log = count, settings, log
+    """No worker outlives its `with` block, or this process."""
+
+    def __init__(
+        self,
+        count: int,
+        settings: Mapping[str, Any],
+        spider: str | None,
+        log: Path,
+        inherited: list[int],
+    ) -> None:
+        """`inherited` are file descriptors that the workers keep open."""
+        self._count, self._log, self._inherited = count, log, inherited
+        job = {"settings": dict(settings), "spider": spider, "import_path": sys.path}
+        try:
+            self._job = json.dumps(job, default=os.fspath).encode() + b"\n"
+        except TypeError:
+            message = "settings go to other processes, so give a class by its import path"
+            raise CrawlerError(message) from None
         self._workers: list[subprocess.Popen[bytes]] = []
         self._deaths = self._done = 0
 
@@ -30,7 +47,7 @@ class Supervisor:
         if done != self._done:
             self._deaths, self._done = 0, done
         for number, worker in enumerate(self._workers):
-            # One that ends well has met a CLOSESPIDER_ setting, and is not replaced.
+            # One that ends well has closed its spider, and is not replaced.
             if worker.poll():
                 self._deaths += 1
                 if self._deaths >= _MOST_DEATHS_IN_A_ROW * self._count:
@@ -61,15 +78,15 @@ class Supervisor:
     def _start(self) -> subprocess.Popen[bytes]:
         with self._log.open("ab") as log:
             worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "crawler.cli.worker"],
+                [sys.executable, "-P", "-m", "crawler.api.worker_process"],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=os.environ | {"SCRAPY_SETTINGS_MODULE": "crawler.settings"},
+                pass_fds=self._inherited,
                 start_new_session=True,
             )
         # Not on the command line, where other users could read passwords.
         assert worker.stdin
-        worker.stdin.write(json.dumps(self._settings).encode() + b"\n")
+        worker.stdin.write(self._job)
         worker.stdin.flush()
         return worker

@@ -1,0 +1,171 @@
+"""`crawler.Crawl`: every command as a method."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any, Self, TextIO
+
+from crawler.api import control, explaining, reading, revisits, running, seeding
+from crawler.api.seeding import GivenSeed
+from crawler.api.session import Listener, Session, reporting_os_errors
+
+Location = str | PathLike[str]
+Data = dict[str, Any]
+
+
+class Crawl:
+    """One crawl: its queue in Redis, and its records in a store.
+
+    Methods block, return plain data, print nothing and raise `CrawlerError`. Workers are processes
+    of their own, so it does not matter whether this one runs an event loop.
+    """
+
+    def __init__(
+        self,
+        dir: Location | None = None,
+        *,
+        redis: str | None = None,
+        store: str | None = None,
+        name: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        progress: Listener | None = None,
+    ) -> None:
+        """Nothing is opened or created yet. `progress` is called with a dict for each message."""
+        named = {"CRAWL_DIR": dir, "REDIS_URL": redis, "STORE_URL": store, "CRAWL_NAME": name}
+        given = {setting: value for setting, value in named.items() if value}
+        self._session = Session({**(settings or {}), **given}, progress)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of Redis. The embedded one stops once no other program uses it."""
+        self._session.close()
+
+    @property
+    def name(self) -> str:
+        return self._session.config.crawl_name
+
+    @reporting_os_errors()
+    def run(
+        self,
+        *seeds: GivenSeed,
+        workers: int = 1,
+        spider: Location | None = None,
+        seeds_file: Location | None = None,
+        config: Location | None = None,
+        **options: Any,
+    ) -> Data:
+        """Crawl until nothing is left, and return `status()` with the `seconds` that it took.
+
+        A seed is a URL, or a dict with `url` and options. `options` hold for every seed. Without
+        seeds, the crawl resumes. KeyboardInterrupt stops the workers, and loses nothing.
+        """
+        given = seeding.read_seeds(self._session, seeds, seeds_file, config, options)
+        return running.run(
+            self._session, given, running.Team.checked(self._session, workers, spider)
+        )
+
+    @reporting_os_errors()
+    def seed(
+        self,
+        *seeds: GivenSeed,
+        seeds_file: Location | None = None,
+        config: Location | None = None,
+        **options: Any,
+    ) -> Data:
+        """Add seeds for workers that run elsewhere."""
+        given = seeding.read_seeds(self._session, seeds, seeds_file, config, options)
+        return seeding.seed(self._session, given)
+
+    @reporting_os_errors()
+    def demo(self, *, workers: int = 1) -> Data:
+        """`run` on a sample site and FTP tree, which are served on loopback meanwhile."""
+        from crawler.api.demo import serve_sample
+
+        with serve_sample(self._session.config.crawl_dir / "sample") as urls:
+            self._session.say(
+                "note", f"Serving {' and '.join(urls)}, with one link broken on purpose"
+            )
+            return self.run(*urls, workers=workers, delay=0.1)
+
+    @reporting_os_errors()
+    def recrawl(
+        self, *, due: bool = False, workers: int = 1, spider: Location | None = None
+    ) -> Data:
+        """Visit a finished crawl again. Returns what `run` does, with the pass's `changes`."""
+        return revisits.recrawl(
+            self._session, due, running.Team.checked(self._session, workers, spider)
+        )
+
+    @reporting_os_errors()
+    def retry(self, match: str = "") -> Data:
+        """Queue failures and parked links again, if their URL, error or pattern holds `match`."""
+        return revisits.retry(self._session, match)
+
+    @reporting_os_errors()
+    def status(self) -> Data:
+        return control.status(self._session)
+
+    @reporting_os_errors()
+    def check(self) -> None:
+        """Raises unless a worker on this machine is well."""
+        control.check(self._session)
+
+    @reporting_os_errors()
+    def pause(self) -> bool:
+        """Stop all workers from starting fetches. False if the crawl was paused already."""
+        return self._session.frontier().switch("paused", True)
+
+    @reporting_os_errors()
+    def resume(self) -> bool:
+        """False if the crawl was not paused."""
+        return self._session.frontier().switch("paused", False)
+
+    @reporting_os_errors()
+    def reset(self) -> None:
+        """Delete the queue, seeds, filter and records. File bytes and WARC files stay."""
+        control.reset(self._session)
+
+    @reporting_os_errors()
+    def explain(self, url: str) -> Data:
+        """What happened to `url`, or which rule refuses it."""
+        return explaining.explain(self._session, url)
+
+    @reporting_os_errors()
+    def records(self, kind: str | Sequence[str] = (), *, changed: bool = False) -> Iterator[Data]:
+        """One at a time, in constant memory. `changed` keeps what the last pass changed."""
+        return reading.records(self._session, kind, changed)
+
+    @reporting_os_errors()
+    def search(
+        self, query: str, *, host: str = "", kind: str = "", type: str = "", limit: int = 10
+    ) -> list[Data]:
+        """The best records, each with a `snippet` and the `highlights` in it."""
+        return reading.search(self._session, query, host, kind, type, limit)
+
+    @reporting_os_errors()
+    def export(
+        self,
+        output: Location | TextIO,
+        *,
+        format: str | None = None,
+        kind: str | Sequence[str] = (),
+        changed: bool = False,
+    ) -> int:
+        """Write to a path or an open text file. Returns how many records, rows or files."""
+        return reading.export(self._session, output, format, kind, changed)
+
+    @contextmanager
+    def ui(
+        self, host: str = "127.0.0.1", port: int = 8642, token: str | None = None
+    ) -> Iterator[str]:
+        """Serves the live page during a `with` block, and gives its URL."""
+        from crawler.api.live import LiveView
+        from crawler.ui.server import serve
+
+        with serve(LiveView(self, self._session), host, port, token) as url:
+            yield url

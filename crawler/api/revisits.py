@@ -1,0 +1,93 @@
+"""`retry` and `recrawl`: from the store back into the frontier."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from crawler.api.running import Team, work
+from crawler.api.session import Session
+from crawler.entries import Entry
+from crawler.errors import CrawlerError
+from crawler.frontier.crawl import Frontier
+from crawler.frontier.parking import Parking
+from crawler.frontier.queues import Queues
+from crawler.frontier.seeds import SeedRegistry
+from crawler.items import DIRECTORY
+from crawler.policy.revisit import is_due
+from crawler.store.records import PASSED_A_CAP, Store
+from crawler.worker.seeds import CompiledSeed
+
+# In the crawl's meta, while a pass is unfinished: "queuing" or "fetching".
+_IN_PASS = "in_pass"
+
+
+def retry(session: Session, match: str) -> dict[str, Any]:
+    frontier = session.frontier()
+    frontier.delete(frontier.keys.pattern + "}:login:*")
+    frontier.advance("revision")
+    with session.store(create=True) as store:
+        failed = f"(kind = 'failure' OR {PASSED_A_CAP}) AND entry IS NOT NULL"
+        rows = store.rows("id, url, error, error_code, entry", failed)
+        chosen = (
+            r for r in rows if match == r["error_code"] or match in f"{r['url']} {r['error']}"
+        )
+        failures = _queue(frontier, (Entry.decode(row["entry"]) for row in chosen))
+    parking = Parking(frontier)
+    traps = [parked for parked in parking.summary() if parked.pattern and match in parked.pattern]
+    links = sum(parking.release(trap.label) for trap in traps)
+    return {"failures": failures, "parked_links": links, "workers": len(frontier.pulse().workers)}
+
+
+def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:
+    frontier = session.frontier()
+    stage = frontier.meta.get(_IN_PASS)
+    with session.store(create=True) as store:
+        if frontier.drained() or stage == "queuing":
+            if stage != "queuing":
+                store.begin_pass(frontier.now())
+            frontier.note(_IN_PASS, "queuing")
+            count = _queue(frontier, _to_revisit(store, due_only))
+            frontier.note(_IN_PASS, "fetching")
+            session.say("note", f"Visiting {count:,} URL{'s' * (count != 1)} again.")
+        elif not stage:
+            raise CrawlerError("the crawl is not finished: `crawler run` finishes it")
+    result = work(session, team)
+    if result["drained"]:
+        frontier.switch(_IN_PASS, False)
+    with session.store() as store:
+        return result | {"changes": dict.fromkeys(("new", "changed", "gone"), 0) | store.changes()}
+
+
+def _to_revisit(store: Store, due_only: bool) -> Iterator[Entry]:
+    now = store.pass_started()
+    columns = "id, kind, entry, known, change, first_seen, fetched_at, changes"
+    for row in store.rows(columns, "entry IS NOT NULL AND fetched_at < ?", now):
+        # Only its listing can show what is new in a directory, and listing is cheap.
+        history = row["first_seen"], row["fetched_at"], row["changes"]
+        if not due_only or row["kind"] == DIRECTORY or is_due(*history, now):
+            entry = Entry.decode(row["entry"])
+            has_validators = row["known"] and row["change"] != "gone"
+            entry.extra["known"] = json.loads(row["known"]) if has_validators else {}
+            yield entry
+
+
+def _queue(frontier: Frontier, entries: Iterable[Entry]) -> int:
+    @lru_cache(maxsize=2000)
+    def compiled(seed_id: str) -> CompiledSeed:
+        [seed] = SeedRegistry(frontier).get([seed_id])
+        if not seed:
+            raise CrawlerError("Redis lacks the seeds of these records: give them to `crawler run`")
+        return CompiledSeed(seed, frontier.config)
+
+    def seed_of(entry: Entry) -> CompiledSeed:
+        return (
+            compiled(entry.seed) if entry.seed else CompiledSeed.standing_in(entry, frontier.config)
+        )
+
+    admissions = (seed_of(entry).admission(entry, entry.depth, "revive") for entry in entries)
+    count = 0
+    while batch := list(islice(admissions, 1000)):
+        count += sum(frontier.redis.all(Queues(frontier).admit(batch), replicate=True))
+    return count

@@ -1,0 +1,129 @@
+"""Running workers until the crawl is drained."""
+
+import time
+from os import PathLike
+from typing import Any, NamedTuple, Self
+
+from crawler.api import control, seeding
+from crawler.api.session import Session
+from crawler.api.spider_file import SpiderFile
+from crawler.api.supervisor import Supervisor
+from crawler.errors import CrawlerError, Outage
+from crawler.frontier.crawl import Frontier
+from crawler.frontier.seeds import SeedRegistry
+from crawler.seeds import Seed
+
+_LOOK_SECONDS = 0.25
+# What the URL itself may have said.
+_NOT_OPTIONS = {"url", "ftp_user", "ftp_password", "http_user", "http_pass"}
+_NOTHING_TO_CRAWL = "nothing to crawl: give a seed, --seeds FILE or a crawl.toml"
+
+
+class Team(NamedTuple):
+    """The worker processes to run."""
+
+    workers: int
+    spider: SpiderFile | None
+
+    @classmethod
+    def checked(cls, session: Session, workers: int, spider: str | PathLike[str] | None) -> Self:
+        """With a spider, `session` turns to the crawl that `scrapy runspider` would use."""
+        if not isinstance(workers, int) or workers < 1:
+            raise CrawlerError(f"workers must be a whole number above 0, not {workers!r}")
+        if not spider:
+            return cls(workers, None)
+        found = SpiderFile.inspect(spider)
+        session.configure(found.name, found.settings)
+        return cls(workers, found)
+
+
+def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
+    start_urls = team.spider.start_urls if team.spider else []
+    own = {seed.id: seed for url in start_urls if (seed := seeding.read_seed(url, given.options))}
+    seeds = list((own | {seed.id: seed for seed in given.seeds}).values())
+    frontier = session.frontier(create=bool(seeds or team.spider))
+    registry = SeedRegistry(frontier)
+    known = registry.get([seed.id for seed in seeds])
+    news = [new for new, old in zip(seeds, known, strict=True) if _is_news(new, old)]
+    seeding.push(frontier, news, given.rejected)
+    # Or the workers would add `start_urls` again, without the options.
+    registry.save([seed for seed in news if seed.id in own])
+    if not team.spider and _has_had_no_work(frontier):
+        raise CrawlerError(_NOTHING_TO_CRAWL)
+    result = work(session, team)
+    if _has_had_no_work(frontier) and not result["records"]:
+        raise CrawlerError(_NOTHING_TO_CRAWL)
+    return result
+
+
+def work(session: Session, team: Team) -> dict[str, Any]:
+    frontier, started = session.frontier(), time.monotonic()
+    with session.store(create=True):  # A wrong store is told here, and not by each worker.
+        session.config.crawl_dir.mkdir(parents=True, exist_ok=True)
+    if warning := frontier.eviction_warning():
+        session.say("warning", warning)
+    if team.spider:
+        frontier.note("spider", team.spider.label)
+    elif spider := frontier.meta.get("spider"):
+        session.say("warning", f"This crawl has run with --spider {spider}, and now runs without.")
+    if team.spider or not frontier.drained():
+        with _supervisor(session, team) as supervisor:
+            try:
+                _watch(session, supervisor, ends_itself=bool(team.spider))
+            except KeyboardInterrupt:
+                hurry = "Press Ctrl-C again to hurry; nothing is lost either way."
+                session.say("warning", f"Stopping. {hurry}")
+                raise
+    return control.status(session) | {"seconds": time.monotonic() - started}
+
+
+def _is_news(seed: Seed, known: Seed | None) -> bool:
+    """A known seed that is given bare keeps its options, so that a short command resumes."""
+    if known is None:
+        return True
+    if seed.model_fields_set - _NOT_OPTIONS:
+        return seed.to_json() != known.to_json()
+    return any(getattr(seed, name) != getattr(known, name) for name in seed.model_fields_set)
+
+
+def _has_had_no_work(frontier: Frontier) -> bool:
+    tally = frontier.tally()
+    return not tally.seeds and not tally.admitted
+
+
+def _supervisor(session: Session, team: Team) -> Supervisor:
+    config, embedded = session.config, session.embedded
+    settings = session.settings | {"CRAWL_DIR": config.crawl_dir}
+    if embedded:
+        settings["REDIS_URL"] = embedded.url
+    if team.spider:
+        # Only a subclass's own process knows when its `start` method has ended.
+        settings["MAX_IDLE_TIME_BEFORE_CLOSE"] = 1
+    spider = team.spider.target if team.spider else None
+    inherited = [embedded.users_lock] if embedded else []
+    return Supervisor(team.workers, settings, spider, config.crawl_dir / "workers.log", inherited)
+
+
+def _watch(session: Session, supervisor: Supervisor, ends_itself: bool) -> None:
+    frontier, said = session.frontier(), set[str]()
+    done_before = frontier.tally().done
+    while not supervisor.all_ended:
+        time.sleep(_LOOK_SECONDS)
+        try:
+            tally, (meta, workers) = frontier.tally(), frontier.pulse()
+            if not ends_itself and tally.empty and frontier.drained():
+                return
+            problems = {worker["problem"] or worker.get("warning") or "" for worker in workers}
+            problems |= {"paused; `crawler resume` goes on" if "paused" in meta else ""}
+            supervisor.check(tally.done)
+            done, rate = tally.done - done_before, sum(worker["rate"] for worker in workers)
+            counts = f"{done:,} done, {tally.queued:,} queued, {tally.leased:,} in progress"
+            numbers = {"done": done, "queued": tally.queued, "leased": tally.leased, "rate": rate}
+            session.say("progress", f"{counts}, {rate:,.1f} a second", **numbers)
+        except Outage as error:
+            if session.embedded:  # Another Redis may come back. Nothing would restart this one.
+                raise CrawlerError(f"{error}. Nothing is lost: run again to resume.") from None
+            problems = {str(error)}
+        for problem in problems - said - {""}:
+            session.say("warning", f"Waiting: {problem}")
+        said = problems

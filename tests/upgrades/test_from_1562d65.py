@@ -1,0 +1,92 @@
+"""State that the release 1562d65 wrote (Redis format 1, store schema 1) opens whole."""
+
+import subprocess
+
+import pytest
+
+from tests.support.ftp import ftp_server, write_tree
+from tests.support.processes import ROOT, program, wait_for
+from tests.support.site import Reply, page, tree_of_pages
+
+pytestmark = pytest.mark.outside
+
+SPIDER = """
+from scrapy import Request
+from crawler.spiders.sites import SitesSpider
+
+class Spider(SitesSpider):
+    def parse_record(self, response, record):
+        yield record
+        if response.url.endswith("/0"):
+            for path in ("/extra", "/missing"):
+                yield Request(response.urljoin(path), self.extra, cb_kwargs={"n": 7}, priority=-99)
+
+    def extra(self, response, n):
+        yield {"kind": "extra", "n": n}
+"""
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run([program("git"), "archive", "1562d65"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this copy lacks the release in its history")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def old(request, crawl, release):
+    """A crawl that runs the release's code until PYTHONPATH is taken from its settings."""
+    if request.param == "postgresql":
+        crawl.settings["STORE_URL"] = request.getfixturevalue("postgres").new_database()
+    crawl.settings["PYTHONPATH"] = release
+    return crawl
+
+
+def test_a_crawl_that_was_stopped_with_a_hooks_request_queued_resumes(old, serve, redis_server):
+    tree = tree_of_pages(200)
+    site = serve(lambda hit: "" if hit.path == "/extra" else tree(hit), latency=0.05)
+    (old.folder / "spider.py").write_text(SPIDER)
+    old.command("seed", f"{site.url}/0", "--per-host", 2)
+    worker = old.start("runspider", "spider.py", "-sCONCURRENT_REQUESTS=2", module="scrapy")
+    wait_for(lambda: len(site.fetched) > 1)
+    old.command("pause")
+    worker.terminate()
+    assert worker.wait() == 0
+    meta = old.settings["CRAWL_NAME"] + ":{crawl}:meta"
+    assert redis_server.client.hget(meta, "format") == b"1"
+    assert len(site.fetched) < 200
+    assert "/extra" not in site.fetched
+
+    del old.settings["PYTHONPATH"]
+    site.latency = 0
+    old.command("resume")
+    assert "Finished" in old.command("run", "--spider", "spider.py")
+    assert old.status()["records"] == {"page": 200, "extra": 1, "failure": 1}
+    assert old.export("--kind", "extra")[0]["n"] == 7
+    assert len(site.fetched) == len(set(site.fetched)) == 202
+
+
+def test_its_records_get_codes_and_are_otherwise_the_same(old, serve, ftp_root, stack):
+    pdf = Reply(b"%PDF-1.4 torn", headers={"Content-Type": "application/pdf"})
+    site = serve({"/": page("/lost", "/torn.pdf", text="река"), "/torn.pdf": pdf})
+    ftp = stack.enter_context(ftp_server("pyftpdlib", write_tree(ftp_root, {"d/a.txt": b"words"})))
+    seeds = site.url, ftp, f"{ftp}/no", "http://127.0.0.1:1/"
+    old.command("run", *seeds, "--no-robots", "-s", "RETRY_TIMES=0")
+    before, found = old.export(), old.command("search", "реки")
+
+    del old.settings["PYTHONPATH"]
+    after = old.export()
+    codes = {r["url"].rpartition("/")[2]: r.pop("error_code") for r in after if "error" in r}
+    assert after == before
+    assert codes == {
+        "lost": "http_status",
+        "torn.pdf": "damaged",
+        "a.txt": None,
+        "no": "ftp_status",
+        "": "refused",
+    }
+    assert old.command("search", "реки") == found
+    assert "0 new, 0 changed, 0 gone" in old.command("recrawl", "-s", "RETRY_TIMES=0")
