@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 
 class _Filter(BaseDupeFilter):
+    """What the two filters share."""
+
     def __init__(self, crawler: Crawler) -> None:
         self._fingerprint = crawler.request_fingerprinter.fingerprint
         self._config = Config.load(crawler.settings, (crawler.spider or crawler.spidercls).name)

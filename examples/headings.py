@@ -1,9 +1,7 @@
 """`sites` with a field and an item of its own.
 
-scrapy runspider examples/headings.py
-redis-cli lpush headings:start_urls https://example.org/
-
-Redis is at REDIS_URL, by default localhost:6379.
+crawler run --spider examples/headings.py https://example.org/
+crawler export --name headings
 """
 
 from crawler.spiders.sites import SitesSpider

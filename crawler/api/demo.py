@@ -56,6 +56,8 @@ def _write_sample(folder: Path) -> None:
 
 
 class _QuietHandler(SimpleHTTPRequestHandler):
+    """Serves files without logging each request."""
+
     def log_message(self, format: str, *args: object) -> None:
         pass
 

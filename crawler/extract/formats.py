@@ -13,7 +13,7 @@ from crawler.extract.xml import mended
 
 
 class Encrypted(Exception):
-    pass
+    """The document needs a password."""
 
 
 def document_text(kind: Any, data: bytes, content_type: str) -> str:

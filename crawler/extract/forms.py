@@ -20,6 +20,8 @@ class FormError(Exception):
 
 
 class Submission(NamedTuple):
+    """The request that a browser would send for a form."""
+
     url: str
     method: str
     body: str

@@ -21,6 +21,8 @@ _SPACE = " \t\n\f\r"
 
 
 class Page:
+    """An HTML document. Taking its text uses up the parsed tree, so ask for links first."""
+
     def __init__(self, url: str, body: bytes, content_type: str = "") -> None:
         self.url = url
         self.encoding, self.source = html_to_unicode(content_type, body, url=url)

@@ -18,6 +18,8 @@ _LOCATIONS = {("url", "loc"), ("sitemap", "loc"), ("item", "link"), ("entry", "l
 
 
 class Sitemap(NamedTuple):
+    """The URLs in a sitemap or a feed. Those of an index are further sitemaps."""
+
     urls: list[str]
     is_index: bool = False
 

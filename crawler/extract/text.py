@@ -63,6 +63,8 @@ def _drop(elements: Iterable[Node]) -> None:
 
 
 class _Part:
+    """A node, with measures of its text that are taken once."""
+
     def __init__(self, node: Node) -> None:
         self.node = node
 

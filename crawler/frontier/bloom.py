@@ -10,6 +10,8 @@ from crawler.frontier.crawl import Frontier
 
 
 class BloomSize(NamedTuple):
+    """How full the filter is."""
+
     urls: int
     bytes: int
     error_rate: float  # The chance that a new URL is taken for a seen one, as things stand.

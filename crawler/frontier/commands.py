@@ -10,6 +10,8 @@ _LUA = files(__package__) / "lua"
 
 
 class Command(NamedTuple):
+    """A Redis command that has not been sent yet."""
+
     key: str  # Decides the Cluster node.
     args: tuple[Any, ...]
 

@@ -20,6 +20,8 @@ _LOCK_MS = 60_000
 
 
 class Tally(NamedTuple):
+    """How many seeds wait, and how many entries are at each stage."""
+
     seeds: int
     queued: int
     leased: int
@@ -32,6 +34,8 @@ class Tally(NamedTuple):
 
 
 class Pulse(NamedTuple):
+    """The crawl's switches, and the latest heartbeat of each living worker."""
+
     meta: dict[str, str]
     workers: list[dict[str, Any]]
 

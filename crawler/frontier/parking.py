@@ -8,6 +8,8 @@ from crawler.frontier.crawl import Frontier
 
 
 class Parked(NamedTuple):
+    """The links that are parked under one label."""
+
     label: str
     pattern: str | None  # None where the label is a seed that is over its budget.
     links: int

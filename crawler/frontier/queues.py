@@ -87,6 +87,8 @@ class Lease:
 
 
 class Claimed(NamedTuple):
+    """A partition's answer to a claim."""
+
     batches: list[list[Lease]]  # Each has one slot, which its leases use in turn.
     wait: float | None  # Until the partition may have more; None if it knows of nothing.
 

@@ -8,6 +8,8 @@ from crawler import urls
 
 
 class Jar(CookieJar):
+    """A cookie jar that can be saved as text, and can say what has changed in it."""
+
     def __init__(self, saved: Iterable[bytes]) -> None:
         # By default, a cookie without Domain would go to subdomains too.
         strict = DefaultCookiePolicy.DomainStrictNonDomain

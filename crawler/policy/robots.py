@@ -14,6 +14,8 @@ _DIRECTIVES_WITH_VALUES = ("max-", "unavailable_after")
 
 
 class Robots:
+    """One origin's robots.txt, as it applies to our user agent."""
+
     def __init__(self, origin: str, body: bytes, agent: str) -> None:
         self._agent = agent
         self._rules = Protego.parse(body.decode("utf-8-sig", "replace")) if body else None

@@ -11,6 +11,8 @@ _MENTIONS_OF_A_RELEVANT_PAGE = 3
 
 
 class Ranking:
+    """Gives a link its place in its host's queue, by the seed's strategy. Lower goes first."""
+
     def __init__(self, seed: Seed) -> None:
         self._strategy = seed.strategy or ("focused" if seed.keywords else "breadth")
         self._keywords = [f" {terms.joined(keyword)} " for keyword in seed.keywords]

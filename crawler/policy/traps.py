@@ -37,6 +37,8 @@ _DOCUMENT = re.compile(r"\.(pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|epub|txt|zip|rar|7
 
 
 class Evidence(NamedTuple):
+    """Short hashes of what a page holds, which Redis compares with those of its host."""
+
     marks: bytes
     needed: int  # How many marks must be new to the host for the page to count as fruitful.
 

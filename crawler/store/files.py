@@ -17,6 +17,8 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Files(ABC):
+    """File bytes, each kept once under its SHA-256."""
+
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
 
@@ -47,6 +49,8 @@ def writing_to(place: object) -> Iterator[None]:
 
 
 class Folder(Files):
+    """In a local folder."""
+
     def has(self, sha256: str) -> bool:
         return os.path.exists(self.path(sha256))
 

@@ -19,6 +19,8 @@ Phrase = list[str]
 
 
 class Index(ABC):
+    """The full-text index. Terms are made here, so both databases find the same records."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
@@ -45,6 +47,8 @@ class Index(ABC):
 
 
 class SqliteIndex(Index):
+    """On FTS5."""
+
     def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
         query = " ".join(f'"{" ".join(phrase)}"' for phrase in phrases)
         ranked = (

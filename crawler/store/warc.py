@@ -21,6 +21,8 @@ _DROPPED_HEADERS = {"set-cookie", "content-encoding", "transfer-encoding", "cont
 
 
 class Warc:
+    """One worker's WARC files. A new one is begun when the last has passed its size."""
+
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder, self._max_bytes = folder, max_bytes
         self._file: IO[bytes] | None = None

@@ -93,7 +93,7 @@ def test_a_line_break_never_reaches_a_command(crawl, serve):
     assert "DELE" not in str(server.commands)
 
 
-def test_a_slow_file_does_not_hold_up_those_in_line_behind_it(crawl):
+def test_a_slow_file_does_not_hold_up_the_rest_of_its_batch(crawl):
     files = {f"{n:03}": b"%d" % n for n in range(200)}
 
     def script(session, verb, name):

@@ -1,7 +1,7 @@
 -- Host queues. Invariant: a host is in `ready` exactly when it has entries and a free slot, and
 -- its score there is never before its `next`.
 --
--- The fields of a host's hash:
+-- The fields of a host's hash. Stored crawls hold these names, so `load_host` maps them to ours.
 --   limit, delay, line    its pace: slots, milliseconds between fetches, and the size of a batch
 --   active, next          slots in use, and the earliest time of its next fetch
 --   strikes, since        its back-off: failures in a row, and the time of the first
