@@ -15,6 +15,10 @@ class Outage(CrawlerError):
 class Postponed(Exception):
     """Not now, through no fault of the URL or its host: it goes back to the head of its queue."""
 
+    def __init__(self, cause: str = "", seconds: float = 0) -> None:
+        super().__init__(cause)
+        self.seconds = seconds  # It returns there only after this long.
+
 
 class OverBudget(Postponed):
     """The URL's seed has used up `max_pages`, so the URL is parked."""
@@ -71,6 +75,7 @@ class Fault(Enum):
     FTP_ERROR       = "ftp_status",      RETRY, ANSWERED,    "FTP {}"
     FTP_FULL        = "ftp_status",      WAIT,  FEWER_SLOTS, "FTP {}"
     NOT_FOUND       = "not_found",       FAIL,  ANSWERED,    "the server has no such file or directory"
+    NO_SIZE         = "not_found",       FAIL,  ANSWERED,    "the server gives no size for it, so it may not be there"
     # What the server sent.
     BAD_RESPONSE    = "bad_response",    RETRY, ANSWERED,    "the server's answer cannot be read: {}"
     NOT_HTTP        = "bad_response",    RETRY, BACK_OFF,    "the server's answer is not HTTP: {}"
@@ -90,6 +95,7 @@ class Fault(Enum):
     ROBOTS_DOWN     = "robots",          WAIT,  BACK_OFF,    "robots.txt answers {}"
     PRIVATE_ADDRESS = "private_address", FAIL,  NONE,        "its address is private (allow_private)"
     BAD_REQUEST     = "bad_request",     FAIL,  NONE,        "{}"
+    LOST_REQUEST    = "bad_request",     RETRY, NONE,        "it cannot be stored as JSON, and the worker that held it has ended"
     BAD_SEED        = "bad_seed",        FAIL,  NONE,        "{}"
     IGNORED         = "ignored",         FAIL,  NONE,        "a downloader middleware dropped it: {}"
     # Bugs, here or in a project's code.

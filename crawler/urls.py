@@ -84,13 +84,18 @@ def same_origin(one: str, other: str) -> bool:
     return one.startswith(f"{origin(other)}/")
 
 
+def _server(url: str) -> str:
+    """Host and port, also of a URL that is not normal: in `ftp://a:b@c/`, it is `c`."""
+    return split(url)[1].partition("?")[0].partition("#")[0].rpartition("@")[2]
+
+
 def hostname(url: str) -> str:
-    netloc = split(url)[1]
+    netloc = _server(url)
     return netloc[1:].partition("]")[0] if netloc.startswith("[") else netloc.partition(":")[0]
 
 
 def port(url: str) -> int:
-    return int(split(url)[1].rpartition("]")[2].partition(":")[2] or scheme_of(url).port)
+    return int(_server(url).rpartition("]")[2].partition(":")[2] or scheme_of(url).port)
 
 
 def ascii_host(typed: str) -> str:
@@ -100,13 +105,12 @@ def ascii_host(typed: str) -> str:
 
 def host(url: str) -> str:
     """The unit of politeness. HTTP and HTTPS share one; an FTP server is another."""
-    netloc = split(url)[1].partition("?")[0].rpartition("@")[2]
-    return scheme_of(url).host_prefix + netloc
+    return scheme_of(url).host_prefix + _server(url)
 
 
 def site(url: str) -> str:
     """The host, taken as one with its `www.` twin."""
-    return split(url)[1].removeprefix("www.")
+    return _server(url).removeprefix("www.")
 
 
 @cache

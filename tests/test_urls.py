@@ -61,3 +61,12 @@ def test_an_entry_survives_as_one_line(body, referrer):
     entry = Entry("http://h/x", "seed", 3, referrer, {"body": body}, "p", "s", False, 12)
     assert Entry.decode(entry.encode()) == entry
     assert "\n" not in entry.encode()
+
+
+def test_a_login_in_a_url_is_never_taken_for_its_host():
+    url = "ftp://mine.test:21@other.test:2121/a"
+    assert (urls.hostname(url), urls.site(url), urls.port(url)) == (
+        "other.test",
+        "other.test:2121",
+        2121,
+    )

@@ -59,6 +59,8 @@ def _about(record: dict[str, Any]) -> Iterator[str]:
         return
     status = f", status {record['status']}" if record.get("status") else ""
     yield f"Stored as a {record['kind']} at {record['fetched_at']}{status}."
+    if record.get("change") == "gone":
+        yield "It is gone from its server. The record keeps what was fetched before."
     if record.get("referrer"):
         yield f"Found at depth {record['depth']} on {record['referrer']}"
     notes = {
@@ -77,7 +79,8 @@ def _why_not(url: str, seeds: list[Seed], frontier: Frontier, store: Store) -> I
         yield f"{link.referrer} links to it."
         trials = [(seed, link) for seed in seeds if seed.id == link.seed]
     else:
-        yield "No stored page links to it."
+        is_tree = scheme_of(url).is_tree
+        yield "No listing has led to it." if is_tree else "No stored page links to it."
         text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
     robots_key = Shared(frontier).robots_key(urls.host(url), urls.origin(url))
     body = frontier.redis.one(command("GET", robots_key)) or b""
@@ -103,6 +106,6 @@ def _verdict(seed: Seed, reason: str | None, is_linked: bool) -> str:
     if is_linked:
         return (
             "no rule refuses the URL, so the link was left out by the page's nofollow, "
-            "a restrict_, tags or attrs option, or a subclass"
+            "a restrict_, tags or attrs option, a subclass, or options that the seed had before"
         )
     return "no rule refuses it"

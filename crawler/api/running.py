@@ -93,7 +93,7 @@ def _has_had_no_work(frontier: Frontier) -> bool:
 
 def _supervisor(session: Session, team: Team) -> Supervisor:
     config, embedded = session.config, session.embedded
-    settings = session.settings | {"CRAWL_DIR": config.crawl_dir}
+    settings = dict(session.settings)
     if embedded:
         settings["REDIS_URL"] = embedded.url
     if team.spider:
@@ -119,7 +119,8 @@ def _watch(session: Session, supervisor: Supervisor, ends_itself: bool) -> None:
             done, rate = tally.done - done_before, sum(worker["rate"] for worker in workers)
             counts = f"{done:,} done, {tally.queued:,} queued, {tally.leased:,} in progress"
             numbers = {"done": done, "queued": tally.queued, "leased": tally.leased, "rate": rate}
-            session.say("progress", f"{counts}, {rate:,.1f} a second", **numbers)
+            line = f"{counts}, {rate:,.1f} a second" if workers else "Starting workers"
+            session.say("progress", line, **numbers)
         except Outage as error:
             if session.embedded:  # Another Redis may come back. Nothing would restart this one.
                 raise CrawlerError(f"{error}. Nothing is lost: run again to resume.") from None

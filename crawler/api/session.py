@@ -20,7 +20,8 @@ class Session:
     """Opens Redis when it is first needed, and keeps it until `close`. Any thread may use it."""
 
     def __init__(self, settings: Mapping[str, Any], listener: Listener | None) -> None:
-        self.settings, self._listener = dict(settings), listener
+        self._given, self._listener = dict(settings), listener
+        self._start_folder = Path.cwd()  # A program may change its directory between two calls.
         self.embedded: EmbeddedRedis | None = None
         self._frontier: Frontier | None = None
         self._lock, self._opened = threading.Lock(), ExitStack()
@@ -30,9 +31,12 @@ class Session:
     def configure(self, name: str = "sites", below: Mapping[str, Any] | None = None) -> None:
         """`name` and `below` are a spider's, and the settings that were given win over them."""
         self.close()
-        config = Config.load({**(below or {}), **self.settings}, name)
-        # A program may change its directory between two calls.
-        self.config = config.model_copy(update={"crawl_dir": config.crawl_dir.absolute()})
+        settings = {**(below or {}), **self._given}
+        config = Config.load(settings, name)
+        folder = self._start_folder / config.crawl_dir
+        self.config = config.model_copy(update={"crawl_dir": folder})
+        # What a worker needs to find this crawl, whichever spider it runs.
+        self.settings = settings | {"CRAWL_DIR": folder, "CRAWL_NAME": config.crawl_name}
         self._is_migrated = False
 
     def say(self, kind: Literal["progress", "note", "warning"], message: str, **more: Any) -> None:

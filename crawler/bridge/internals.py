@@ -60,6 +60,10 @@ def replace_sending(downloader: Downloader, send: Send) -> None:
     downloader._enqueue_request = send  # type: ignore[method-assign, assignment]
 
 
+def has_proxy_from_environment(request: Request) -> bool:
+    return bool(request.meta.get("_scheme_proxy"))
+
+
 class WatchedCookiesMiddleware(CookiesMiddleware):
     """Scrapy's own, which tells a subclass of each cookie that it accepts."""
 

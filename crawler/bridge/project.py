@@ -10,7 +10,7 @@ from scrapy.http import Response
 from scrapy.utils.defer import maybe_deferred_to_future
 from twisted.python.failure import Failure
 
-from crawler.bridge.downloads import Downloads
+from crawler.bridge.downloader import ScrapyDownloader
 from crawler.bridge.requests import RequestQueue
 from crawler.errors import FetchError
 from crawler.frontier.queues import Lease
@@ -38,7 +38,7 @@ class ProjectSteps:
     ) -> None:
         self._stats, self._scraper = crawler.stats, crawler.engine.scraper
         self._queue, self._downloading = queue, downloading
-        self._downloads = Downloads(crawler)
+        self._scrapy = ScrapyDownloader(crawler)
 
     async def open(self) -> None:
         pass
@@ -52,8 +52,8 @@ class ProjectSteps:
         self._stats.inc_value("scheduler/dequeued")
         slot.pace, self._downloading[request] = self._queue.pace(request), slot.lease
         try:
-            send = partial(self._downloads.send, slot)
-            return Downloaded(request, await self._downloads.download(slot, request, send))
+            send = partial(self._scrapy.send, slot)
+            return Downloaded(request, await self._scrapy.pass_middlewares(slot, request, send))
         except Exception:
             return Downloaded(request, Failure())
         finally:

@@ -1,9 +1,10 @@
 """Scrapy requests as entries of the frontier, and back."""
 
+import itertools
 import logging
 from collections import deque
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -12,6 +13,7 @@ from scrapy.dupefilters import BaseDupeFilter
 from crawler import urls
 from crawler.bridge import packing
 from crawler.entries import Entry
+from crawler.errors import Fault, FetchError, Postponed
 from crawler.frontier.queues import Admission, Pace
 from crawler.recent import Recent
 from crawler.worker.client import FrontierClient
@@ -19,19 +21,17 @@ from crawler.worker.client import FrontierClient
 logger = logging.getLogger("crawler.scheduler")
 # Marks a request that has been through the queue, and its retries and redirects.
 _QUEUED = "from_frontier"
+_HOLDER_SECONDS = 0.2
 _LARGEST_RANK = 10**12  # Beyond it, Lua would write a rank with an exponent.
 
 
-class Owner(Protocol):
-    """Whoever a request is made for, and whose rules it runs under."""
-
-    def adopt(self, admission: Admission, request: Request) -> Admission: ...
-    def adopt_local(self, request: Request) -> None: ...
+# Puts a request's admission under the rules of whoever it is made for.
+Adopt = Callable[[Admission], Admission]
 
 
 class RequestQueue:
     """Drops repeats and queues the rest in Redis. A request that cannot be written as JSON is kept
-    on this worker, with a warning.
+    on this worker, with a warning. If it is adopted, the queue still gets an entry that names it.
     """
 
     def __init__(
@@ -45,45 +45,67 @@ class RequestQueue:
         self._seen: Recent[bytes, bool] = Recent(100_000)
         client.add_cache(self._seen.clear)
         self._starts: Recent[bytes, int] = Recent(100_000)
-        self._owner: Owner | None = None
+        self._adopt: Adopt | None = None
+        self._held: dict[str, Request] = {}
+        self._names = (f"{client.worker_name}.{number}" for number in itertools.count())
         self.local: deque[Request] = deque()
         self._local_seen: set[bytes] = set()
         self._reported: set[str] = set()
 
-    def crawl(self, request: Request, owner: Owner | None = None) -> None:
+    def crawl(self, request: Request, adopt: Adopt | None = None) -> None:
         """Hand `request` to the engine, which sends its signals and then calls `add`."""
-        self._owner = owner
+        self._adopt = adopt
         try:
             self._crawler.engine.crawl(request)
         finally:
-            self._owner = None
+            self._adopt = None
 
     def add(self, request: Request) -> bool:
         fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
         if self._is_repeat(request, fingerprint):
             return self._filtered()
-        key = self._bloom_key(request, fingerprint)
-        try:
-            entry = Entry(request.url, extra={"request": self.pack(request)})
-        except (ValueError, RecursionError) as error:
-            return self._keep_local(request, fingerprint, str(error))
+        key, entry = self._bloom_key(request, fingerprint), Entry(request.url)
+        self.describe(entry, request)
+        if "held" in entry.extra["request"] and not self._adopt:
+            self.forget(entry)
+            return self._keep_local(request, fingerprint)
         rank = int(min(max(-request.priority, -_LARGEST_RANK), _LARGEST_RANK))
         admission = Admission(
             urls.host(request.url), key, entry, rank, self.pace(request), "new" if key else "again"
         )
-        self._client.admit(self._owner.adopt(admission, request) if self._owner else admission)
+        self._client.admit(self._adopt(admission) if self._adopt else admission)
         if key:
             self._seen[key] = True
         self._crawler.stats.inc_value("scheduler/enqueued")
         return True
 
-    def pack(self, request: Request) -> dict[str, Any]:
-        return packing.pack(request, self._spider)
+    def describe(self, entry: Entry, request: Request) -> None:
+        """Put into `entry` what `unpack` needs to give `request` back."""
+        try:
+            entry.extra["request"] = packing.pack(request, self._spider)
+        except (ValueError, RecursionError) as error:
+            self._report(request, str(error))
+            self._held[name := next(self._names)] = request
+            entry.extra["request"] = {"held": name}
+        if request.method != "GET" or request.body:
+            url = urls.resolve(request.url, request.url) or request.url
+            entry.extra["key"] = urls.request_key(url, request.method, request.body).hex()
 
     def unpack(self, packed: Mapping[str, Any]) -> Request:
-        request = packing.unpack(packed, self._spider)
+        if not (name := packed.get("held")):
+            request = packing.unpack(packed, self._spider)
+        elif name in self._held:
+            request = self._held[name].copy()
+        elif name.partition(".")[0] in self._client.living_workers - {self._client.worker_name}:
+            raise Postponed("another worker holds it", _HOLDER_SECONDS)
+        else:
+            raise FetchError(Fault.LOST_REQUEST)
         request.meta[_QUEUED] = True
         return request
+
+    def forget(self, entry: Entry) -> None:
+        """The entry has its record."""
+        self._held.pop(entry.extra.get("request", {}).get("held", ""), None)
 
     def pace(self, request: Request) -> Pace:
         config, slot = self._client.frontier.config, {}
@@ -115,10 +137,15 @@ class RequestQueue:
         self._crawler.stats.inc_value("dupefilter/filtered")
         return False
 
-    def _keep_local(self, request: Request, fingerprint: bytes, why: str) -> bool:
+    def _keep_local(self, request: Request, fingerprint: bytes) -> bool:
         if not request.dont_filter and fingerprint in self._local_seen:
             return self._filtered()
         self._local_seen.add(fingerprint)
+        self.local.append(request)
+        return True
+
+    def _report(self, request: Request, why: str) -> None:
+        self._crawler.stats.inc_value("scheduler/unserializable")
         if why not in self._reported and len(self._reported) < 100:
             self._reported.add(why)
             logger.warning(
@@ -126,8 +153,3 @@ class RequestQueue:
                 "loses them.",
                 *(request, why),
             )
-        self._crawler.stats.inc_value("scheduler/unserializable")
-        if self._owner:
-            self._owner.adopt_local(request)
-        self.local.append(request)
-        return True

@@ -7,8 +7,10 @@ from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from scrapy.spidermiddlewares.httperror import HttpError, HttpErrorMiddleware
+from scrapy.spidermiddlewares.start import StartSpiderMiddleware
 from scrapy.utils.asyncgen import as_async_generator
 from twisted.python.failure import Failure
 
@@ -26,7 +28,9 @@ class Scraping:
         self.call_spider: Callback = self._scraper.call_spider_async
         self._status_filter = crawler.get_spider_middleware(HttpErrorMiddleware)
         middlewares = self._scraper.spidermw.middlewares
-        self._has_others = any(type(each) is not HttpErrorMiddleware for each in middlewares)
+        # These two do nothing to a response whose request takes every status.
+        idle = HttpErrorMiddleware, StartSpiderMiddleware
+        self._has_others = any(type(each) not in idle for each in middlewares)
         crawler.signals.connect(self._note_item_error, signals.item_error)
 
     def reaches_callback(self, response: Response) -> bool:
@@ -60,6 +64,11 @@ class Scraping:
         await self._process(items, source, errors)
         return errors
 
+    def report_error(self, response: Response) -> None:
+        """Give Scrapy the exception that is being handled, as if a callback had raised it."""
+        assert response.request
+        self._scraper.handle_spider_error(Failure(), response.request, response)
+
     async def _call(self, callback: Callback, source: Source, request: Request) -> Any:
         needs_middlewares = self._has_others or not request.meta.get("handle_httpstatus_all")
         if isinstance(source, Response) and needs_middlewares:
@@ -75,4 +84,8 @@ class Scraping:
             errors += filter(None, await asyncio.gather(*passes, return_exceptions=True))
 
     def _note_item_error(self, failure: Failure) -> None:
-        _errors.get([]).append(failure.value or Exception())
+        # Even CloseSpider is only an error here: Scrapy does not heed it from a pipeline.
+        error = failure.value or Exception()
+        _errors.get([]).append(
+            RuntimeError(repr(error)) if isinstance(error, CloseSpider) else error
+        )

@@ -6,7 +6,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from crawler import settings as defaults
 from crawler.addon import change_base, use_frontier
-from crawler.bridge.downloads import Downloads
+from crawler.bridge.downloader import ScrapyDownloader
 from crawler.bridge.parts import parts_of
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Scraping
@@ -44,7 +44,6 @@ _TABLES: dict[str, dict[str, int | str | None]] = {
     },
     # Links go to the frontier directly, so there are no requests for these to work on.
     "SPIDER_MIDDLEWARES": {
-        "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,
         "scrapy.spidermiddlewares.referer.RefererMiddleware": None,
         "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware": None,
         "scrapy.spidermiddlewares.depth.DepthMiddleware": None,
@@ -72,7 +71,10 @@ def wire_settings(settings: BaseSettings) -> None:
 def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
     crawler, parts = spider.crawler, parts_of(spider.crawler)
     client, outages, config = parts.worker.client, parts.worker.outages, parts.config
-    downloader, scraping = Downloader(Downloads(crawler), crawler.settings), Scraping(crawler)
+    downloader, scraping = (
+        Downloader(ScrapyDownloader(crawler), crawler.settings),
+        Scraping(crawler),
+    )
     pages = PageReader(config.robots_agent, spider.process_value)
     web = Web(
         client, downloader, pages, set(map(int, crawler.settings.getlist("RETRY_HTTP_CODES")))

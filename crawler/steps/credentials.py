@@ -1,10 +1,12 @@
 """A seed's headers, passwords and meta, put on a request."""
 
+import re
 from typing import Any, NamedTuple
 
 from scrapy import Request
 from w3lib.http import basic_auth_header
 
+from crawler.bridge.internals import has_proxy_from_environment
 from crawler.errors import Fault, FetchError
 from crawler.schemes import scheme_of
 from crawler.seeds import Seed, SeedError, reveal
@@ -32,6 +34,10 @@ def sign(request: Request, seed: Seed, keep_own: bool = False) -> Signature:
     elif (seed.headers or seed.http_user) and seed.owns(request.url):
         headers = _headers(seed)
     if keep_own:
+        # In a copy of an earlier request, the proxy has lost its login. It is set anew.
+        was_seeds = request.meta.get("proxy") == re.sub("//.*@", "//", str(shared.get("proxy")))
+        if was_seeds or has_proxy_from_environment(request):
+            request.meta.pop("proxy", None)
         headers = {name: value for name, value in headers.items() if name not in request.headers}
         login = {name: value for name, value in login.items() if name not in request.meta}
         shared = shared | request.meta

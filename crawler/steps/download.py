@@ -10,7 +10,7 @@ from scrapy.settings import BaseSettings
 
 from crawler import urls
 from crawler.bridge.diagnosis import diagnose
-from crawler.bridge.downloads import Downloads
+from crawler.bridge.downloader import ScrapyDownloader
 from crawler.errors import Fault, FetchError
 from crawler.steps import credentials
 from crawler.steps.addresses import checked_addresses
@@ -19,6 +19,7 @@ from crawler.steps.visit import Visit
 # The URL is sent as it was written, and Scrapy's middlewares let every status through.
 OWN_HANDLING = {"verbatim_url": True, "handle_httpstatus_all": True}
 _MOST_SUBSTITUTES = 10
+_LONGEST_WAIT_SECONDS = 60
 
 
 def redirect_target(response: Response) -> str | None:
@@ -34,20 +35,21 @@ class Downloader:
     cookies and sends it. Secrets are taken off again, since a hook may copy the request.
     """
 
-    def __init__(self, downloads: Downloads, settings: BaseSettings) -> None:
-        self._downloads = downloads
+    def __init__(self, scrapy: ScrapyDownloader, settings: BaseSettings) -> None:
+        self._scrapy = scrapy
         self._uses_cookies = settings.getbool("COOKIES_ENABLED")
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
 
     async def download(self, visit: Visit, request: Request) -> Response:
         """On the visit's slot. What the network or the server causes is raised as a FetchError."""
         for _ in range(_MOST_SUBSTITUTES):
-            result = await self._pass_middlewares(visit, request)
+            result = await self._download_signed(visit, request)
             if isinstance(result, Response):
+                (result.request or request).headers.pop(b"Proxy-Authorization", None)
                 return result
             # A middleware wants another request sent. In the queue, that would lose this URL.
             request = result
-            await asyncio.sleep(max(visit.slot.delay, visit.slot.pause))
+            await asyncio.sleep(max(visit.slot.delay, min(visit.slot.pause, _LONGEST_WAIT_SECONDS)))
         raise FetchError(Fault.IGNORED, "it keeps asking for another request")
 
     async def download_aside(self, visit: Visit, url: str, redirects: int, **more: Any) -> Response:
@@ -65,10 +67,12 @@ class Downloader:
             url, more = target, more if same else {}
         return response
 
-    async def _pass_middlewares(self, visit: Visit, request: Request) -> Response | Request:
+    async def _download_signed(self, visit: Visit, request: Request) -> Response | Request:
         signature = credentials.sign(request, visit.seed.options, "request" in visit.entry.extra)
         try:
-            result = await self._downloads.download(visit.slot, request, partial(self._send, visit))
+            result = await self._scrapy.pass_middlewares(
+                visit.slot, request, partial(self._send, visit)
+            )
         except FetchError:
             raise
         except Exception as error:
@@ -88,9 +92,9 @@ class Downloader:
         request.meta["checked_addresses"] = await checked_addresses(visit, request, self._timeout)
         try:
             if not (self._uses_cookies and request.url.startswith("http")):
-                return await self._downloads.send(visit.slot, request)
+                return await self._scrapy.send(visit.slot, request)
             with visit.cookies.added_to(request, visit.seed.options):
-                response = await self._downloads.send(visit.slot, request)
+                response = await self._scrapy.send(visit.slot, request)
             visit.cookies.take_from(response, request)
             return response
         finally:

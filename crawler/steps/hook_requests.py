@@ -1,7 +1,5 @@
 """Requests that a subclass's hooks and callbacks yield. Each runs under the seed that led to it."""
 
-from typing import NamedTuple
-
 from scrapy import Request, Spider
 from scrapy.http import Response
 
@@ -14,7 +12,6 @@ from crawler.errors import FetchError
 from crawler.frontier.queues import Admission
 from crawler.items import UNSTORED, Record
 from crawler.schemes import scheme_of
-from crawler.steps import credentials
 from crawler.steps.download import Downloader, redirect_target
 from crawler.steps.links import Links
 from crawler.steps.records import record_of
@@ -27,21 +24,12 @@ _FORMER_METHODS = {"callback": "_on_response", "errback": "_on_failure"}
 _ORIGIN_ONLY_HEADERS = (b"Authorization", b"Cookie", b"Host")
 
 
-class Parent(NamedTuple):
-    """The URL whose hook or callback yields a request: that request's `Owner`."""
-
-    entry: Entry
-    seed: CompiledSeed
-
-    def adopt(self, admission: Admission, request: Request) -> Admission:
-        entry = self.entry.child(urls.resolve(request.url, request.url) or request.url)
-        _describe(entry, request, admission.entry.extra["request"])
-        return self.seed.admission(entry, admission.rank, admission.mode)._replace(
-            key=admission.key
-        )
-
-    def adopt_local(self, request: Request) -> None:
-        credentials.sign(request, self.seed.options, keep_own=True)
+def adopt(parent: Entry, seed: CompiledSeed, admission: Admission) -> Admission:
+    """Make a request a child of the URL whose hook or callback has yielded it."""
+    url = admission.entry.url
+    entry = parent.child(urls.resolve(url, url) or url)
+    entry.extra.update(admission.entry.extra)
+    return seed.admission(entry, admission.rank, admission.mode)._replace(key=admission.key)
 
 
 def rebuild(queue: RequestQueue, entry: Entry) -> Request:
@@ -85,19 +73,14 @@ class HookRequests:
         if self._scraping.reaches_callback(response):
             return record_of(visit, UNSTORED, response.status, response)
         if (location := redirect_target(response)) and not request.meta.get("dont_redirect"):
-            target, entry = _redirected(request, response, location), visit.entry.child(location, 0)
-            _describe(entry, target, self._queue.pack(target))
+            # From the request as it was queued, before any middleware had changed it.
+            target = _redirected(rebuild(self._queue, visit.entry), response, location)
+            self._queue.describe(entry := visit.entry.child(location, hops=0), target)
             links.redirect_request(entry)
             return record_of(visit, "redirect", response.status, response, location=location)
         error = status_error(response, self._web.retried_statuses)
         error.may_retry &= not request.meta.get("dont_retry")
         raise error
-
-
-def _describe(entry: Entry, request: Request, packed: dict[str, object]) -> None:
-    entry.extra["request"] = packed
-    if request.method != "GET" or request.body:
-        entry.extra["key"] = urls.request_key(entry.url, request.method, request.body).hex()
 
 
 def _redirected(request: Request, response: Response, location: str) -> Request:
@@ -112,6 +95,5 @@ def _redirected(request: Request, response: Response, location: str) -> Request:
         target.cookies = {}
         for name in _ORIGIN_ONLY_HEADERS:
             target.headers.pop(name, None)
-    target.headers.pop(b"Proxy-Authorization", None)
     target.meta["redirect_urls"] = [*request.meta.get("redirect_urls", []), request.url]
     return target

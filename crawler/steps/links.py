@@ -116,11 +116,12 @@ class Links:
         """Follow the redirect of a hook's request, within its own host or the seed's scope."""
         self._extend_chain(entry)
         is_own_host = urls.site(entry.url) == urls.site(self._source.url)
-        if is_own_host or self._seed.rules.covers(entry.url, entry.extra.get("home")):
-            # Past the filter: the callback wants the target even if it is also a page of the crawl.
-            self._admissions.append(self._seed.admission(entry, FIRST, "again")._replace(key=None))
-        else:
-            self.refuse("scope")
+        if not (is_own_host or self._seed.rules.covers(entry.url, entry.extra.get("home"))):
+            raise FetchError(
+                Fault.REDIRECTS, f"it redirects out of scope, to {urls.origin(entry.url)}"
+            )
+        # Past the filter: the callback wants the target even if it is also a page of the crawl.
+        self._admissions.append(self._seed.admission(entry, FIRST, "again")._replace(key=None))
 
     def refuse(self, reason: str, links: int = 1) -> None:
         if links > 0:

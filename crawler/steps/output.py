@@ -11,11 +11,11 @@ from twisted.python.failure import Failure
 
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Callback, Scraping, Source
-from crawler.errors import FetchError, Outage, Postponed
+from crawler.errors import Fault, FetchError, Outage, Postponed
 from crawler.frontier.queues import Lease
 from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Record
 from crawler.steps.download import OWN_HANDLING
-from crawler.steps.hook_requests import Parent, rebuild
+from crawler.steps.hook_requests import adopt, rebuild
 from crawler.steps.records import failure_record, make_record
 from crawler.store.spool import Spool
 from crawler.worker.outages import Outages
@@ -71,7 +71,7 @@ class Output:
             request = rebuild(self._queue, entry)
         else:
             request = Request(entry.url, meta=OWN_HANDLING)
-        if request.errback:
+        if request.errback and error.fault is not Fault.INTERNAL:  # A bug must show.
             record["kind"] = UNSTORED
         source = error.response or Failure(error.original or error)
         return await self._scrape(lease, seed, record, source, request)
@@ -79,6 +79,10 @@ class Output:
     async def store_bare_failure(self, lease: Lease, error: FetchError) -> Receipt:
         """Past the hook and the pipelines."""
         return await self._recorder.write(failure_record(lease, None, error))
+
+    def close_spider(self, response: Response) -> None:
+        """Call it while a hook's CloseSpider is being handled."""
+        self._scraping.report_error(response)
 
     async def _scrape(
         self, lease: Lease, seed: CompiledSeed, record: Record, source: Source, request: Request
@@ -89,16 +93,23 @@ class Output:
             record["status"],
             record.get("error"),
         )
-        queue = partial(self._queue.crawl, owner=Parent(lease.entry, seed))
+        queue = partial(self._queue.crawl, adopt=partial(adopt, lease.entry, seed))
         for problem in await self._scraping.run(self._callback(record), source, request, queue):
+            if isinstance(problem, Postponed | Outage | FetchError):
+                raise problem
             if not isinstance(problem, CloseSpider):
-                is_known = isinstance(problem, Postponed | Outage | FetchError)
-                raise problem if is_known else FetchError.unexpected(problem)
+                bug = FetchError.unexpected(problem)
+                bug.may_retry = not is_for_callback  # Its request may be a POST.
+                raise bug
             if not (record.receipt or is_for_callback):
                 raise Postponed("a hook has closed the spider before it yielded the record")
-        if isinstance(record.receipt, Receipt):
-            return record.receipt
-        return await self._recorder.write(make_record(lease, None, UNSTORED, status, error=error))
+        receipt = record.receipt  # pipelines/store.py has put it there.
+        if not isinstance(receipt, Receipt):
+            receipt = await self._recorder.write(
+                make_record(lease, None, UNSTORED, status, error=error)
+            )
+        self._queue.forget(lease.entry)
+        return receipt
 
     def _callback(self, record: Record) -> Callback:
         if record["kind"] == UNSTORED:

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from scrapy.exceptions import CloseSpider
+
 from crawler.entries import Entry
 from crawler.errors import FetchError, OverBudget, Postponed
 from crawler.frontier.parking import Parking
@@ -63,6 +65,9 @@ class SiteSteps:
         except FetchError as error:
             error.response = fetched.response
             return Reading(None, *links.finish(), error)
+        except CloseSpider:
+            self._output.close_spider(fetched.response)
+            raise Postponed("a hook has closed the spider") from None
         return Reading(Result(fetched, record), *links.finish())
 
     async def store(self, result: Result) -> Receipt:

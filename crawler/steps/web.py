@@ -48,6 +48,8 @@ class Web:
         robots = await self._robots.check(visit, request.url)
         await self._login.ensure_session(visit)
         response = await self._downloader.download(visit, request)
+        if response.status >= 400:  # A middleware may have answered, as from a cache.
+            visit.slot.note_error(status_error(response))
         # First, since an ended session's cookies must not replace those of a newer login.
         self._login.check_session(visit, response)
         visit.cookies.publish()

@@ -10,7 +10,7 @@ from typing import Any, cast
 from crawler import urls
 from crawler.entries import Extra
 from crawler.errors import OTHER
-from crawler.items import DIRECTORY, KINDS, UNSTORED, Record, iso_time
+from crawler.items import DIRECTORY, KINDS, UNCHANGED, UNSTORED, Record, iso_time
 from crawler.schemes import PREFIXES
 from crawler.store.database import Row, storable
 
@@ -45,7 +45,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
     extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
     row = {name: fields.get(name) for name in (*_PLAIN, *_TEXT)}
     row |= {
-        "kind": kind if is_ours or kind not in (*KINDS, DIRECTORY, UNSTORED) else "item",
+        "kind": kind if is_ours or kind not in (*KINDS, DIRECTORY, UNCHANGED, UNSTORED) else "item",
         "url": url,
         "host": urls.hostname(url) if is_ours else "",
         "has_bytes": int(bool(fields.get("path"))),

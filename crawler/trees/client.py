@@ -81,7 +81,7 @@ class TreeClient(ABC):
 
     @abstractmethod
     async def list(self, path: bytes) -> Listing:
-        """Raises Refused unless `path` is a directory. It ends in a slash."""
+        """`path` ends in a slash. Raises Refused unless it is a directory."""
 
     @abstractmethod
     async def read(self, path: bytes, write: Write, offset: int = 0) -> int | None:
@@ -91,11 +91,11 @@ class TreeClient(ABC):
         """
 
     async def size(self, path: bytes) -> int | None:
-        """A file's size, if the server can tell. Needed for `download = false` and recrawls."""
+        """A file's size, if the server can tell. Raises Refused if it says that there is none."""
         return None
 
     async def modified(self, path: bytes) -> str | None:
-        """A file's date, if the server can tell. Needed to resume and for recrawls."""
+        """A file's date, if the server can tell. Without, a recrawl downloads every file again."""
         return None
 
     async def lineage(self, path: bytes) -> tuple[str, ...]:

@@ -68,22 +68,33 @@ class Fetch:
         if self.wants_date or self.known or (sink and sink.size):
             modified = await client.modified(path) or modified
         if self.known or (size is None and (sink is None or self.max_size is not None)):
-            size = await client.size(path)
+            size = await self._size(client)
         if self.known and modified and (size, modified) == self.known[:2]:
             return File(size, modified, "unchanged")
         if sink is None or (self.max_size is not None and (size or 0) > self.max_size):
-            if size is None:
-                raise Refused(Fault.NOT_FOUND, status=404)
+            if size is None and self.file_type != "file":
+                raise Refused(Fault.NO_SIZE)  # It may be a directory, which is tried next.
             return File(size, modified)
 
         announced = await _download(client, path, sink, modified)
         if sink.size != (announced if size is None else size):
             # It may have changed since it was listed, so the server is asked again.
-            sizes = (n for n in (await client.size(path), size, announced) if n is not None)
+            now = None
+            with suppress(Refused):
+                now = await client.size(path)
+            sizes = (n for n in (now, size, announced) if n is not None)
             if sink.size != (expected := next(sizes, sink.size)):
                 raise FetchError(Fault.CUT_FILE, f"{sink.size} of {expected}")
             modified = await client.modified(path) or modified
         return File(sink.size, modified, "downloaded")
+
+    async def _size(self, client: TreeClient) -> int | None:
+        try:
+            return await client.size(self.path)
+        except Refused:
+            if self.sink:
+                return None  # Some servers refuse only this, and the download will tell.
+            raise
 
 
 async def _download(client: TreeClient, path: bytes, sink: Sink, date: str | None) -> int | None:

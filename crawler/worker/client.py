@@ -1,6 +1,7 @@
 """How the rest of a worker talks to Redis without ever blocking the event loop."""
 
 import asyncio
+import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -38,6 +39,7 @@ class FrontierClient:
         self._messages: list[Message] = []
         self._admissions: list[Admission] = []
         self._caches: list[Callable[[], None]] = []
+        self.worker_name, self.living_workers = secrets.token_hex(4), set[str]()
         self.admitted = 0  # How many entries this worker has offered.
         # Shared with the exchange.
         self.is_short_of_work = True

@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 
 class Steps(Protocol):
-    """The work on a URL. Any step may raise: that costs this URL an attempt, and nothing else."""
+    """The work on a URL. Any step may raise, and `_after_error` then picks the outcome."""
 
     async def fetch(self, slot: Slot) -> Any: ...
     async def read(self, fetched: Any) -> Reading: ...
@@ -42,7 +42,7 @@ class Steps(Protocol):
 
 
 async def live(
-    held: HeldLease, steps: Steps, leases: Leases, frontier: FrontierClient, retry_times: int
+    held: HeldLease, steps: Steps, leases: Leases, client: FrontierClient, retry_times: int
 ) -> None:
     """Take one URL from its claim, which exchange.py makes for many at once, to its outcome."""
     outcome: Outcome
@@ -52,33 +52,35 @@ async def live(
         await asyncio.sleep(0)  # Let the next request go out before this response is parsed.
         reading = await steps.read(fetched)
         # Links go first, so that they can be fetched while the record waits for its commit.
-        frontier.admit(*reading.links)
-        frontier.tell(*reading.notes)
+        client.admit(*reading.links)
+        client.tell(*reading.notes)
         if reading.error:
             raise reading.error
         outcome = Done(await steps.store(reading.result))
     except (Exception, asyncio.CancelledError) as error:
         outcome = await _after_error(error, held.lease, steps, retry_times)
-    leases.settle(held, outcome)  # Redis hears of this only after it has taken the links.
+    leases.settle(held, outcome)  # exchange.py tells Redis, once that has the links.
 
 
 async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries: int) -> Outcome:
     """Apply the table of faults in errors.py."""
     if isinstance(error, OverBudget):
         return Park()
-    if isinstance(error, Postponed | Outage) or _worker_has_cancelled():
+    if isinstance(error, Postponed):
+        return Wait(error.seconds)
+    if isinstance(error, Outage) or _worker_has_cancelled():
         return Wait()
     if not isinstance(error, FetchError):
         logger.error("Unexpected error on %s", lease.entry.url, exc_info=error)
         error = FetchError.unexpected(error)
     if error.fault.url is UrlEffect.WAIT:
-        return Wait(error.retry_after or _BUSY_HOST_SECONDS)
+        return Wait(_BUSY_HOST_SECONDS)  # The host itself is paused for as long as it has asked.
     if not error.is_final(lease.entry.attempts, retries):
         return Retry(lease.entry.attempts + 1)
     try:
         return Fail(await steps.store_failure(lease, error))
     except (Postponed, Outage):
-        return Wait()
+        return Wait(_BUSY_HOST_SECONDS)
     except (Exception, asyncio.CancelledError) as refusal:
         warning = f"cannot record that {lease.entry.url} failed, so it stays queued: {refusal!r}"
         logger.error("%s", warning)

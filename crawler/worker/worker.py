@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import secrets
 import socket
 import time
 from collections.abc import Coroutine
@@ -52,11 +51,11 @@ class Worker:
 
     def __init__(self, frontier: Frontier, engine: Engine) -> None:
         self._frontier, self._engine = frontier, engine
-        self.name = secrets.token_hex(4)
         self._alarm = Alarm()
         self.outages = Outages(lambda: engine.is_stopping)
         self.leases = Leases(frontier.config, self._alarm, self._may_claim, self.start_ready)
         self.client = FrontierClient(frontier, self.outages, self._alarm, self.leases)
+        self.name = self.client.worker_name
         self._is_paused = False
         self._drained_after: int | None = None  # This many admissions of ours.
         self._rate = 0.0
@@ -166,6 +165,7 @@ class Worker:
         frontier, call = self._frontier, self.client.call_once
         meta, workers = await call(partial(frontier.pulse, self.name, self._state()))
         self._is_paused = "paused" in meta
+        self.client.living_workers = {worker["name"] for worker in workers}
         self._exchange.peers = max(sum(not worker["problem"] for worker in workers), 1)
         if meta.get("id") != frontier.meta["id"]:  # The crawl has been reset.
             await call(frontier.open)

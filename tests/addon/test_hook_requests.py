@@ -1,6 +1,7 @@
 """A request that a subclass yields runs under its seed."""
 
 import json
+from base64 import b64encode
 from itertools import pairwise
 
 import pytest
@@ -28,13 +29,20 @@ class Spider(SitesSpider):
         for asked in map(json.loads, response.css("script::text").getall()):
             errback = self.missed if asked.pop("errback", None) else None
             url = response.urljoin(asked.pop("url"))
-            if asked.pop("copy", None):
+            if asked.pop("local", None):
+                yield Request(url, self.got, meta={"no JSON": object()})
+            elif asked.pop("bug", None):
+                yield Request(url, self.buggy, errback=self.missed, method="POST")
+            elif asked.pop("copy", None):
                 yield response.request.replace(url=url, callback=self.got)
             else:
                 yield Request(url, self.got, errback=errback, **asked)
 
     def got(self, response):
         yield {"kind": "got", "url": response.url, "method": response.request.method}
+
+    def buggy(self, response):
+        raise KeyError("a bug")
 
     def missed(self, failure):
         yield {"kind": "missed", "url": failure.request.url, "why": type(failure.value).__name__}
@@ -118,3 +126,40 @@ def test_a_record_that_is_dropped_on_purpose_is_done_and_explained(run, crawl, s
     assert run(site.url) == [("page", "/")]
     for path in ("/unwanted", "/sifted"):
         assert "kept no record" in crawl.command("explain", site.url + path)
+
+
+def test_one_that_is_no_json_still_runs_under_its_seed_on_its_own_worker(run, serve):
+    paths = [f"/{n}" for n in range(8)]
+    pages = {"/": asking(*({"url": path, "local": True} for path in paths)), "/0": redirect("/end")}
+    site = serve(dict.fromkeys([*paths, "/end"], "") | pages, latency=0.1)
+    found = run(site.url, "--workers", 2, "--headers", "X-Key=secret")
+    assert [path for kind, path in found if kind == "got"] == [*paths[1:], "/end"]
+    assert {hit.headers["X-Key"] for hit in site.hits} == {"secret"}
+
+
+def test_a_bug_in_its_callback_shows_and_does_not_send_it_again(run, serve):
+    site = serve({"/": asking({"url": "/pay", "bug": True}), "/pay": ""})
+    assert run(site.url) == [("failure", "/pay"), ("page", "/")]
+    assert site.fetched.count("/pay") == 1
+
+
+def test_a_redirect_out_of_scope_goes_to_its_errback(run, serve):
+    site = serve(
+        {"/": asking({"url": "/r", "errback": True}), "/r": redirect("http://127.0.0.2:1/")}
+    )
+    assert run(site.url) == [("missed", "/r"), ("page", "/")]
+
+
+def test_its_seeds_proxy_login_holds_over_a_redirect_and_is_not_stored(run, crawl, serve):
+    proxy = serve(
+        {
+            "http://127.0.0.2:1/": asking({"url": "/r"}, {"url": "/copy", "copy": True}),
+            "http://127.0.0.2:1/r": redirect("/end"),
+        }
+    )
+    run("http://127.0.0.2:1/", "--meta", "proxy=" + proxy.url.replace("//", "//u:pw@"))
+    assert {hit.headers["Proxy-Authorization"] for hit in proxy.hits} == {"Basic dTpwdw=="}
+    assert len(proxy.hits) == 5
+    assert (
+        b64encode(b"Basic dTpwdw==") not in (crawl.folder / "crawl-data/crawl.sqlite").read_bytes()
+    )

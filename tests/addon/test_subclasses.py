@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from tests.support.processes import ROOT, wait_for
 from tests.support.site import page, tree_of_pages
 
@@ -18,6 +20,8 @@ class Picky:
     async def process_item(self, item):
         if item["url"].endswith("/cancelled") and item["kind"] == "page":
             raise asyncio.CancelledError
+        if item["url"].endswith("/closing") and item["kind"] == "page":
+            raise CloseSpider
         if item["url"].endswith("/2"):
             raise ValueError("a bug in a pipeline")
         return item
@@ -26,6 +30,8 @@ class Spider(SitesSpider):
     custom_settings = {"ITEM_PIPELINES": {Picky: 500}, "RETRY_TIMES": 1, "LOG_FORMATTER": Clumsy}
 
     def process_value(self, url):
+        if url.endswith("/the-end"):
+            raise CloseSpider
         return url.replace("/old", "/")
 
     def parse_record(self, response, record):
@@ -57,8 +63,11 @@ def test_the_subclass_example(crawl, serve):
 
 
 def test_a_bug_in_a_callback_or_pipeline_or_row_ends_in_a_failure_record(crawl, serve):
-    index = page("/old1", "/2", "/3", "/4", "/clumsy", "/cancelled")
-    site = serve({"/": index} | {f"/{name}": page() for name in (*range(5), "clumsy", "cancelled")})
+    index = page("/old1", "/2", "/3", "/4", "/clumsy", "/cancelled", "/closing")
+    site = serve(
+        {"/": index}
+        | {f"/{name}": page() for name in (*range(5), "clumsy", "cancelled", "closing")}
+    )
     crawl.push(site.url)
     start(crawl)
     records = crawl.wait_until_drained()
@@ -67,11 +76,13 @@ def test_a_bug_in_a_callback_or_pipeline_or_row_ends_in_a_failure_record(crawl, 
     assert (records["/3"]["kind"], records["/4"]["kind"]) == ("failure", "page")
     assert site.fetched.count("/1") == 2
     assert "a bug in a formatter" in records["/clumsy"]["error"]
+    assert "CloseSpider" in records["/closing"]["error"]
     assert "CancelledError" in records["/cancelled"]["error"]
 
 
-def test_a_page_on_which_a_hook_closes_the_spider_stays_queued(crawl, serve):
-    crawl.push(serve({"/enough": page()}).url + "/enough")
+@pytest.mark.parametrize("path", ["/enough", "/links"])
+def test_a_page_on_which_a_hook_closes_the_spider_stays_queued(crawl, serve, path):
+    crawl.push(serve({"/enough": page(), "/links": page("/the-end")}).url + path)
     assert start(crawl).wait() == 0
     assert (crawl.frontier.tally().queued, crawl.records()) == (1, [])
 

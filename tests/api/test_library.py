@@ -11,7 +11,7 @@ import pytest
 
 import crawler
 from crawler import settings as defaults
-from tests.support.processes import processes_in
+from tests.support.processes import ROOT, processes_in
 from tests.support.site import page
 
 
@@ -100,3 +100,12 @@ def test_a_mistake_raises_crawler_error(tmp_path, call, cause):
 def test_importing_the_package_loads_no_library():
     code = "import sys, crawler; print({'scrapy', 'redis', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_after_a_spider_the_crawl_goes_on_under_its_name(tmp_path, site, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with crawler.Crawl("data", settings={"DOWNLOAD_DELAY": 0}) as crawl:
+        monkeypatch.chdir(ROOT)
+        crawl.run(f"{site.url}/b", spider="examples/headings.py")
+        assert (crawl.name, crawl.run(f"{site.url}/a")["records"]) == ("headings", {"page": 2})
+    assert (tmp_path / "data/crawl.sqlite").exists()

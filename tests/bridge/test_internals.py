@@ -6,6 +6,7 @@ import pytest
 from scrapy.core import engine
 from scrapy.core.downloader import Downloader
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 
 USES = [
     # What we use, where Scrapy must still use it, and how.
@@ -16,6 +17,7 @@ USES = [
     ("slot.remove_request", engine._Slot.remove_request, "self._maybe_fire_closing()"),
     ("waiting for work", engine._Slot._maybe_fire_closing, "not self.inprogress"),
     ("downloader._enqueue_request", Downloader.fetch, "download_async(self._enqueue_request,"),
+    ("_scheme_proxy", HttpProxyMiddleware, 'request.meta["_scheme_proxy"] = True'),
     ("_process_cookies", CookiesMiddleware.process_response, "_process_cookies(cookies, jar=jar,"),
 ]
 

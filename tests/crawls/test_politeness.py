@@ -112,3 +112,10 @@ def test_two_seeds_on_a_host_keep_the_longer_delay_while_both_have_work(crawl, s
     last_slow = max(n for n, hit in enumerate(site.hits) if hit.path.startswith("/s/"))
     starts = [hit.started for hit in site.hits[: last_slow + 1]]
     assert min(b - a for a, b in pairwise(starts)) >= 0.3
+
+
+def test_a_host_that_asks_for_longer_than_our_patience_does_not_hold_the_crawl_open(crawl, serve):
+    site = serve(lambda hit: Reply("", 503, {"Retry-After": "3600"}))
+    records = crawl.run(*(f"{site.url}/{n}" for n in range(9)), "--no-robots", "--per-host", 1)
+    assert [record["kind"] for record in records.values()] == ["failure"] * 9
+    assert len(site.hits) <= 2

@@ -84,6 +84,10 @@ def test_a_missing_path_is_refused_and_the_connection_goes_on(fetch):
     assert ([refusal.status for refusal in refusals], file.size) == ([404] * 3, 5)
 
 
+def test_a_missing_file_is_not_described(fetch):
+    assert fetch(Fetch(b"/no", "file", None))[0].status == 404
+
+
 def test_a_file_is_described_and_seen_to_be_unchanged_without_a_download(fetch):
     known, sink = File(len(FILES[b"large.bin"]), MODIFIED), Sink()
     described, again = fetch(

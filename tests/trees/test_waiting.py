@@ -47,3 +47,18 @@ def test_a_refused_data_connection_is_not_waited_for():
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ConnectionRefusedError):
             fetch(server, Sink(), Sink(), timeout=60)
+
+
+def test_a_server_that_gives_no_sizes_has_not_lost_its_files():
+    def script(session, verb, _):
+        return verb == "SIZE" and session.say("502 not implemented")
+
+    async def describe(server):
+        pool, account = Pool(lambda: None), Account("ftp", *server.server_address, "me", "secret")
+        try:
+            return await pool.run(Fetch(b"/f", "file", None), account, account.host, 30)
+        finally:
+            pool.close_idle(0)
+
+    with Scripted({"f": b"abc"}, script=script) as server:
+        assert asyncio.run(describe(server)) == (None, None, "described")

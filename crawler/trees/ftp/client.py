@@ -44,7 +44,12 @@ class FtpClient(TreeClient):
         return self._connection.announced_size
 
     async def size(self, path: bytes) -> int | None:
-        reply = (await self._connection.ask("SIZE", path) or "").strip()
+        try:
+            reply = (await self._connection.command_on("SIZE", path))[4:].strip()
+        except Refused as refusal:
+            if refusal.detail.startswith("550"):
+                raise
+            return None  # It does not know the command.
         return int(reply) if reply.isdecimal() else None
 
     async def modified(self, path: bytes) -> str | None:

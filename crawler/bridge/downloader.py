@@ -19,7 +19,7 @@ from crawler.worker.slot import Slot
 _ENGINE_LOGGER = logging.getLogger("scrapy.core.engine")
 
 
-class Downloads:
+class ScrapyDownloader:
     """A project's downloader middlewares, handlers and signals apply as they do in Scrapy.
 
     Scrapy's own delays do not, since the frontier has paced the request. Nor does its engine, which
@@ -37,8 +37,10 @@ class Downloads:
         if self._is_custom:
             internals.replace_sending(self._downloader, self._send_for_custom_downloader)
 
-    async def download(self, slot: Slot, request: Request, send: Send) -> Response | Request:
-        """Pass the middlewares. Unless one of them answers, `send` comes after the last."""
+    async def pass_middlewares(
+        self, slot: Slot, request: Request, send: Send
+    ) -> Response | Request:
+        """Unless one of the middlewares answers, `send` comes after the last."""
         result: Response | Request
         if self._is_custom:
             self._senders[request] = send
