@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from scrapy.settings import BaseSettings
 
+from crawler.config import SIZE_SETTINGS, Config
 from crawler.errors import CrawlerError
 
 _ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
@@ -38,6 +39,9 @@ def use_frontier(settings: BaseSettings) -> None:
     for name, path in _COMPONENTS.items():
         overrule = settings[name] in _SUPERSEDED
         settings.set(name, path, (settings.getpriority(name) or 0) if overrule else "addon")
+    config = Config.load(settings)
+    for name in SIZE_SETTINGS:
+        settings.set(name, int(getattr(config, name.lower())), settings.getpriority(name) or 0)
     handlers = dict.fromkeys(("ftp", "ftps"), "crawler.handlers.ftp.FTPHandler")
     change_base(settings, "DOWNLOAD_HANDLERS", handlers)
 

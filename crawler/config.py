@@ -1,21 +1,41 @@
 """The settings that this package reads, checked once and typed."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from crawler import settings as defaults
 from crawler.errors import CrawlerError
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Size = Annotated[ByteSize, Field(ge=0)]
+# Scrapy reads these as plain numbers.
+SIZE_SETTINGS = ("DOWNLOAD_MAXSIZE", "DOWNLOAD_WARNSIZE", "SCRAPER_SLOT_MAX_ACTIVE_SIZE")
+_BROWSER_WORDS = re.compile(
+    r"mozilla|msie|trident|gecko|applewebkit|chrome|chromium|safari|firefox|version|mobile|edge?|opr"
+)
 
 
 def _as_dict(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
+
+
+def _as_megabytes(value: Any) -> Any:
+    has_unit = isinstance(value, str) and not value.strip().isdecimal()
+    return TypeAdapter(ByteSize).validate_python(value) // 1_000_000 if has_unit else value
 
 
 class Config(BaseModel):
@@ -40,18 +60,19 @@ class Config(BaseModel):
     host_patience_seconds: Positive
     max_crawl_delay: Seconds
     parse_seconds: Positive
-    parse_memory_mb: Annotated[int, Field(gt=0)]
-    warc_max_bytes: Annotated[int, Field(gt=0)]
+    parse_memory_mb: Annotated[int, BeforeValidator(_as_megabytes), Field(gt=0)]
+    warc_max_bytes: Annotated[ByteSize, Field(gt=0)]
     user_agent: str | None
     robotstxt_user_agent: str | None = None
     robotstxt_obey: bool
     download_delay: Seconds
-    download_maxsize: Annotated[int, Field(ge=0)]
+    download_maxsize: Size
+    download_warnsize: Size
     concurrent_requests: Annotated[int, Field(ge=0)]
     concurrent_requests_per_domain: Annotated[int, Field(gt=0)]
     retry_times: Annotated[int, Field(ge=0)]
     redirect_max_times: Annotated[int, Field(ge=0)]
-    scraper_slot_max_active_size: Annotated[int, Field(ge=0)]
+    scraper_slot_max_active_size: Size
 
     @classmethod
     def load(cls, settings: Mapping[Any, Any], name: str = "sites") -> Self:
@@ -83,5 +104,11 @@ class Config(BaseModel):
     @property
     def robots_agent(self) -> str:
         """The product token that robots.txt and robots meta tags address."""
-        agent = self.robotstxt_user_agent or self.user_agent or "crawler"
-        return agent.split("/")[0].strip().lower()
+        agent = (self.robotstxt_user_agent or self.user_agent or "crawler").strip().lower()
+        if agent.startswith("mozilla/"):
+            # As in `Mozilla/5.0 (compatible; MyBot/1.0; +https://example.org/bot)`.
+            bare = re.sub(r"\S*(?:://|@)\S*", "", agent)
+            names = re.findall(r"compatible[;,] *([\w-]+)", bare) + re.findall(r"([\w-]+)/", bare)
+            names += re.findall(r"[\w-]*(?:bot|crawler|spider)\b", bare)
+            agent = next((name for name in names if not _BROWSER_WORDS.fullmatch(name)), agent)
+        return re.split(r"[/(;+]", agent)[0].strip()

@@ -12,6 +12,10 @@ class Outage(CrawlerError):
     """Redis, the store or the disk is away or full. Waiting helps, and costs a URL no attempt."""
 
 
+class ProxyDown(Outage):
+    """A proxy is away, or refuses its login. Only the URLs that need it wait."""
+
+
 class Postponed(Exception):
     """Not now, through no fault of the URL or its host: it goes back to the head of its queue."""
 
@@ -38,11 +42,12 @@ class HostEffect(Enum):
     NONE = "none"  # Nothing was sent.
     ANSWERED = "answered"  # Any back-off ends.
     BACK_OFF = "back_off"  # It pauses, for longer each time.
+    DOUBT = "doubt"  # The same, but a Retry-After counts only once a second URL has failed too.
     FEWER_SLOTS = "fewer_slots"  # It pauses, and gets fewer connections for a minute.
 
 
 FAIL, RETRY, WAIT = UrlEffect
-NONE, ANSWERED, BACK_OFF, FEWER_SLOTS = HostEffect
+NONE, ANSWERED, BACK_OFF, DOUBT, FEWER_SLOTS = HostEffect
 # The code of an error that a subclass wrote, or that an older version stored and no row matches.
 OTHER = "other"
 _RETRIES_AFTER_LOGOUT = 8
@@ -63,14 +68,17 @@ class Fault(Enum):
     TIMEOUT         = "timeout",         RETRY, BACK_OFF,    "timed out (DOWNLOAD_TIMEOUT)"
     UNREACHABLE     = "connection",      RETRY, BACK_OFF,    "cannot connect: {}"
     CONNECTION_LOST = "connection",      RETRY, BACK_OFF,    "connection lost"
-    TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS, or none that is still safe"
-    CERTIFICATE     = "tls",             FAIL,  ANSWERED,    "TLS certificate refused: {} (DOWNLOAD_VERIFY_CERTIFICATES)"
+    TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS, or only an old one (DOWNLOAD_TLS_MIN_VERSION)"
+    CERTIFICATE     = "tls",             FAIL,  ANSWERED,    "TLS certificate refused: {} (verify)"
+    PROXY           = "proxy",           FAIL,  NONE,        "the proxy cannot serve it: {}"
     HOST_DOWN       = "host_down",       FAIL,  NONE,        "gave up on its host: {}"
     # What the server said.
     HTTP_REFUSAL    = "http_status",     FAIL,  ANSWERED,    "HTTP {}"
     HTTP_ERROR      = "http_status",     RETRY, ANSWERED,    "HTTP {}"
     HTTP_OVERLOAD   = "http_status",     RETRY, BACK_OFF,    "HTTP {}"
     HTTP_BUSY       = "http_status",     WAIT,  BACK_OFF,    "HTTP {}"
+    HTTP_LATER      = "http_status",     RETRY, DOUBT,       "HTTP {}"
+    HTTP_AWAY       = "http_status",     FAIL,  DOUBT,       "HTTP {}"
     FTP_REFUSAL     = "ftp_status",      FAIL,  ANSWERED,    "FTP {}"
     FTP_ERROR       = "ftp_status",      RETRY, ANSWERED,    "FTP {}"
     FTP_FULL        = "ftp_status",      WAIT,  FEWER_SLOTS, "FTP {}"
@@ -79,7 +87,7 @@ class Fault(Enum):
     # What the server sent.
     BAD_RESPONSE    = "bad_response",    RETRY, ANSWERED,    "the server's answer cannot be read: {}"
     NOT_HTTP        = "bad_response",    RETRY, BACK_OFF,    "the server's answer is not HTTP: {}"
-    CUT_BODY        = "incomplete",      RETRY, ANSWERED,    "the connection closed before the whole body came"
+    CUT_BODY        = "incomplete",      RETRY, ANSWERED,    "the answer ended before the whole body came"
     CUT_FILE        = "incomplete",      RETRY, ANSWERED,    "got {} bytes"
     CUT_LISTING     = "incomplete",      FAIL,  ANSWERED,    "incomplete listing: {}"
     TOO_LARGE       = "too_large",       FAIL,  ANSWERED,    "the body is larger than {}"

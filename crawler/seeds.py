@@ -80,6 +80,12 @@ def _secret(value: str) -> str:
     return value
 
 
+def _proxy(url: str) -> str:
+    if not _VARIABLE.match(url):  # A variable that stands for all of it is checked when it is read.
+        urls.split_proxy(_VARIABLE.sub("1", url))
+    return url
+
+
 def reveal(value: str) -> str:
     """`value` with each ${CRAWLER_NAME} read from this process's environment."""
     try:
@@ -124,6 +130,10 @@ class Options(BaseModel):
     sitemaps: bool = _option("follow the sitemaps that robots.txt names (on)", True)
     traps: bool = _option("park links of URL patterns that add nothing (on)", True)
     allow_private: bool | None = _option("reach private addresses (on if the seed is on one)")
+    verify: bool = _option("verify the certificate of the seed's own host (on)", True)
+    proxy: Annotated[list[Annotated[Secret, AfterValidator(_proxy)]], _OneOrMany] = _option(
+        "http:// or socks5:// proxy; several are spread over hosts", []
+    )
     warc: bool = _option("also write WARC files", False)
 
     allow: Regexes = _option("follow only URLs that match", [])
@@ -154,7 +164,7 @@ class Options(BaseModel):
     include: Words = _option("fetch only FTP files whose name matches, such as *.pdf", [])
     exclude: Words = _option("skip FTP files and directories whose name matches", [])
     min_size: ByteSize | None = _option("skip smaller FTP files, such as 1KB")
-    max_size: ByteSize | None = _option("skip larger FTP files, such as 50MB")
+    max_size: ByteSize | None = _option("largest file to fetch, such as 50MB (web 8GB, FTP none)")
     download: bool = _option("fetch FTP files; off records names, sizes and dates (on)", True)
 
     http_user: Secret | None = _option("user for HTTP Basic")
@@ -174,7 +184,7 @@ class Options(BaseModel):
     search_form: Css | None = _option("CSS selector of the search form")
     method: Literal["GET", "POST"] = _option("method of the seed's own request", "GET")
     form: dict[str, str] = _option("form data that a POST seed sends", {})
-    meta: dict[str, Any] = _option("Scrapy meta for every request, such as proxy", {})
+    meta: dict[str, Any] = _option("Scrapy meta for every request", {})
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
@@ -220,6 +230,10 @@ class Seed(Options):
             raise ValueError("login_url and login_fields go together")
         if (self.search_field or self.search_form) and not self.search_terms:
             raise ValueError("search_field and search_form need search_terms")
+        if self.proxy and "proxy" in self.meta:
+            raise ValueError("give proxy as an option or in meta, not in both")
+        if self.proxy and self.ftp_passive is False:
+            raise ValueError("active FTP cannot go through a proxy: leave ftp_passive on")
         if self.form and self.method != "POST":
             raise ValueError("form needs method POST")
         try:

@@ -45,9 +45,9 @@ SITES: dict[str, Any] = {
     "DOWNLOAD_DELAY": 0.5,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 4,
     "CONCURRENT_REQUESTS": 32,
-    # For HTTP, the whole response; for FTP, the longest silence.
+    # The longest silence. An HTTP body that only trickles counts as silent.
     "DOWNLOAD_TIMEOUT": 60,
-    # An HTTP body is held in memory. FTP files are streamed, and have no limit.
+    # For bodies that are held in memory. It limits streamed HTTP files only if a user sets it.
     "DOWNLOAD_MAXSIZE": 64 * 1024 * 1024,
     "DOWNLOAD_WARNSIZE": 0,
     "DOWNLOAD_VERIFY_CERTIFICATES": True,

@@ -8,7 +8,7 @@ import re
 from functools import cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 
 import ada_url
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MAX_LENGTH = 4096
 
 _IN_THE_URL_STANDARD = ("http:", "https:", "ftp:")
+_PROXY_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
@@ -172,6 +173,21 @@ def request_key(url: str, method: str = "GET", body: bytes = b"", ftp_user: str 
     """The key of a request in the Bloom filter and in the store."""
     head = f"{method} {identity(url)} {'' if ftp_user == 'anonymous' else ftp_user}\n"
     return blake2b(head.encode() + body, digest_size=16).digest()
+
+
+def split_proxy(url: str) -> tuple[str, str, int, str, str]:
+    """Scheme, host, port, user and password. The ValueError of a bad URL holds no password."""
+    form = "write it as http://host:port or socks5://user:password@host:port"
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        port = parts.port
+    except ValueError:
+        raise ValueError(form) from None
+    is_bare = not (parts.path.strip("/") or parts.query or parts.fragment)
+    if parts.scheme not in _PROXY_PORTS or not parts.hostname or not is_bare:
+        raise ValueError(form)
+    login = unquote(parts.username or ""), unquote(parts.password or "")
+    return parts.scheme, parts.hostname, port or _PROXY_PORTS[parts.scheme], *login
 
 
 def redact(text: str) -> str:

@@ -1,18 +1,13 @@
-"""Which fault an HTTP status or a library's exception is."""
+"""Which fault a library's exception is."""
 
 import gzip
 import os
 import re
 import socket
 import ssl
-import time
-from collections.abc import Container
-from email.utils import parsedate_to_datetime
-from http.client import responses
 
 from scrapy import exceptions
 from scrapy.core.downloader.handlers.http11 import TunnelError
-from scrapy.http import Response
 from twisted.internet.error import ConnectError
 
 from crawler import urls
@@ -46,7 +41,6 @@ _CERTIFICATE_PROBLEMS = {
     "certificate verify failed": "it cannot be verified",
 }
 _DECOMPRESSORS = re.compile("zlib|brotli|zstd")
-_LONGEST_RETRY_AFTER = 86_400
 
 
 def diagnose(error: BaseException) -> FetchError | None:
@@ -70,35 +64,3 @@ def diagnose(error: BaseException) -> FetchError | None:
         text = os.strerror(error.errno or 0).lower()
     fault = next((fault for kind, fault in _FAULTS.items() if isinstance(error, kind)), None)
     return FetchError(fault, text[:200]) if fault else None
-
-
-def status_error(response: Response, retried: Container[int] = ()) -> FetchError:
-    """For a response that is of no use. `retried` are the statuses that are worth another try."""
-    status = response.status
-    wait = _retry_after(response) if status >= 400 and status not in (404, 410) else 0
-    if wait or status == 429:
-        fault = Fault.HTTP_BUSY
-    elif status == 503:
-        fault = Fault.HTTP_OVERLOAD
-    else:
-        fault = Fault.HTTP_ERROR if status in retried else Fault.HTTP_REFUSAL
-    error = FetchError(fault, describe_status(status), status, wait)
-    error.may_retry = status in retried
-    return error
-
-
-def describe_status(status: int) -> str:
-    return f"{status} {responses.get(status, '')}".strip()
-
-
-def _retry_after(response: Response) -> float:
-    value = (response.headers.get(b"Retry-After") or b"").decode("latin-1").strip()
-    try:
-        seconds = float(value) if value.isdecimal() else _seconds_until(value)
-    except (ValueError, OverflowError):
-        return 0
-    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
-
-
-def _seconds_until(date: str) -> float:
-    return parsedate_to_datetime(date).timestamp() - time.time()

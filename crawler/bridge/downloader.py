@@ -11,8 +11,9 @@ from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.log import logformatter_adapter
 
 from crawler.bridge import internals
-from crawler.bridge.diagnosis import diagnose, status_error
+from crawler.bridge.diagnosis import diagnose
 from crawler.bridge.internals import Send
+from crawler.bridge.statuses import Statuses
 from crawler.errors import Outage
 from crawler.worker.slot import Slot
 
@@ -33,6 +34,7 @@ class ScrapyDownloader:
         # A project's own DOWNLOADER and AutoThrottle count on Scrapy's slots.
         self._is_custom = type(self._downloader) is not Downloader
         self._needs_slots = self._is_custom or crawler.settings.getbool("AUTOTHROTTLE_ENABLED")
+        self.statuses = Statuses(crawler.settings)
         self._senders: dict[Request, Send] = {}
         if self._is_custom:
             internals.replace_sending(self._downloader, self._send_for_custom_downloader)
@@ -61,13 +63,12 @@ class ScrapyDownloader:
             send = self._send_through_slots if self._needs_slots else self._send_now
             response = await send(request)
         except Outage:
-            slot.note_request()
             raise
         except Exception as error:
             slot.note_request(diagnose(error))
             raise
         is_http_error = response.status >= 400 and response.url.startswith("http")
-        slot.note_request(status_error(response) if is_http_error else None)
+        slot.note_request(self.statuses.error(response) if is_http_error else None)
         return response
 
     async def _send_now(self, request: Request) -> Response:

@@ -64,6 +64,13 @@ def has_proxy_from_environment(request: Request) -> bool:
     return bool(request.meta.get("_scheme_proxy"))
 
 
+def forget_proxy(request: Request) -> None:
+    """With what Scrapy's middleware has noted, by which it would drop the next proxy's login."""
+    for name in ("proxy", "_auth_proxy", "_scheme_proxy"):
+        request.meta.pop(name, None)
+    request.headers.pop(b"Proxy-Authorization", None)
+
+
 class WatchedCookiesMiddleware(CookiesMiddleware):
     """Scrapy's own, which tells a subclass of each cookie that it accepts."""
 

@@ -5,7 +5,6 @@ import email
 import email.policy
 import gzip
 import lzma
-import mimetypes
 import re
 import tarfile
 import zipfile
@@ -18,6 +17,7 @@ from w3lib.encoding import html_to_unicode
 
 from crawler.errors import Fault, FetchError
 from crawler.extract.kinds import MAX_DOCUMENT_BYTES, kind_of
+from crawler.extract.media_types import type_of_name
 
 MAX_UNPACKED_BYTES = 512_000_000
 MAX_MEMBERS = 10_000
@@ -54,8 +54,8 @@ def read(file: IO[bytes], name: str, content_type: str = "") -> Text:
     kind = kind_of(file, name)
     reader.read(file, kind, name, content_type)
     content = "\n\n".join(reader.texts).strip() if reader.texts else None
-    by_kind = mimetypes.guess_type(f"x.{kind}")[0] if kind not in ("txt", "ole") else None
-    media_type = by_kind or mimetypes.guess_type(name)[0] or {"txt": "text/plain"}.get(kind or "")
+    by_kind = type_of_name(f"x.{kind}") if kind not in ("txt", "ole", *_DECOMPRESSORS) else None
+    media_type = by_kind or type_of_name(name) or {"txt": "text/plain"}.get(kind or "")
     if not reader.errors:
         return Text(content, media_type)
     # Such a file is read again after `retry`, so that code wins.

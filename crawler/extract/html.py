@@ -9,11 +9,23 @@ from w3lib.encoding import html_to_unicode
 
 from crawler import urls
 from crawler.extract import text
+from crawler.extract.xml import xhtml_as_html
 from crawler.items import Link
 
 # Parsing holds up the worker, so anything larger is a file, read in a child process.
 MAX_PAGE_BYTES = 10_000_000
-_REFRESH = re.compile(r"""\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(['"]?)(.+?)\1\s*$""", re.I)
+# The HTML standard's "shared declarative refresh steps", but the delay may be missing.
+_REFRESH = re.compile(
+    r"""\s*(?:[\d.]+(?=[\s;,])\s*[;,]?|[;,]|(?=url\s*=))\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
+    re.I | re.S,
+)
+# Elements that show another document, and where they name it.
+_FRAMES = {"frame": "src", "iframe": "src", "embed": "src", "object": "data", "param": "value"}
+_MEDIA_TYPE = re.compile(r"\s*(?:image/|video/|audio/|.*flash)", re.I)
+_NOSCRIPT_WITH_WORDS = re.compile(
+    r"<noscript(?=[^>]*>(?:\s|<style.{0,5000}?</style>|<(?!/noscript)[^>]*>){0,99}+[^<\s])|<body",
+    re.I | re.S,
+)
 _DEEPEST = 500
 _LEFT_OPEN = re.compile(r"</?(?:(div|center)|font|span|b|i|u|strong|em)(?:\s[^<>]*)?>", re.I)
 _build_tree = partial(parse, positions=False, allow_declarative_shadow_roots=False)
@@ -23,16 +35,22 @@ _SPACE = " \t\n\f\r"
 class Page:
     """An HTML document. Taking its text uses up the parsed tree, so ask for links first."""
 
-    def __init__(self, url: str, body: bytes, content_type: str = "") -> None:
+    def __init__(
+        self, url: str, body: bytes, content_type: str = "", refresh: str | None = None
+    ) -> None:
+        """`refresh` is where the header of that name leads."""
+        self._refresh = refresh
         self.url = url
         self.encoding, self.source = html_to_unicode(content_type, body, url=url)
+        if "xml" in content_type.partition(";")[0]:
+            self.source = xhtml_as_html(self.source)
         self._tree: Document | None = self._parse()
         found: dict[str, list[Element]] = defaultdict(list)
-        for element in self._tree.iter_elements(("title", "base", "meta", "frame", "iframe")):
+        for element in self._tree.iter_elements(("title", "base", "meta", *_FRAMES)):
             found[element.tag].append(element)
         titles = (title.text for title in found["title"] if title.namespace is Namespace.HTML)
         self.title = " ".join(next(titles, "").split())
-        self._metas, self._frames = found["meta"], found["frame"] + found["iframe"]
+        self._metas, self._frames = found["meta"], [each for tag in _FRAMES for each in found[tag]]
         hrefs = (base.attr("href") for base in found["base"])
         href = next((href for href in hrefs if href is not None), "")
         self.base = urls.resolve(url, href, self.encoding) or url
@@ -49,9 +67,9 @@ class Page:
         found: list[tuple[str, Element | None]] = [
             (href.partition("#")[0].strip(_SPACE), element)
             for element in (self._tree or self._parse()).iter_elements(("a", "area"))
-            if (href := element.attr("href")) is not None
+            if (href := element.attr("href")) is not None or (href := element.attr("xlink:href"))
         ]
-        found += [(source, None) for frame in self._frames if (source := frame.attr("src"))]
+        found += [(source, None) for frame in self._frames if (source := _shown_in(frame))]
         if target := self.refresh_target():
             found.append((target, None))
         if not unique:
@@ -69,11 +87,9 @@ class Page:
         return list(links.values())
 
     def refresh_target(self) -> str | None:
-        for meta in self._metas:
-            is_refresh = (meta.attr("http-equiv") or "").lower() == "refresh"
-            if is_refresh and (refresh := _REFRESH.match(meta.attr("content") or "")):
-                return urls.resolve(self.base, refresh[2], self.encoding)
-        return None
+        metas = (m for m in self._metas if (m.attr("http-equiv") or "").lower() == "refresh")
+        targets = (refresh_url(m.attr("content") or "", self.base, self.encoding) for m in metas)
+        return self._refresh or next(filter(None, targets), None)
 
     def robots_tags(self, agent: str) -> list[str]:
         return [
@@ -88,8 +104,10 @@ class Page:
         emptied = tree.select("script:empty, style:empty, a:empty")
         if any(len(list(element.ancestors)) > _DEEPEST for element in emptied):
             tree = _build_tree(_LEFT_OPEN.sub(lambda tag: "<br>" if tag[1] else "", self.source))
-        for template in list(tree.iter_elements("template")):
-            template.extract()
+        elif tree.select_one("head > noscript") and (source := _with_early_body(self.source)):
+            tree = _build_tree(source)
+        for element in list(tree.iter_elements(("template", "iframe"))):
+            _show_or_hide(element)
         return tree
 
     def _give_up_tree(self) -> Document:
@@ -104,3 +122,44 @@ class Page:
         rel = element.attr("rel")
         nofollow = rel is not None and "nofollow" in rel.lower().replace(",", " ").split()
         return Link(url, " ".join(element.text.split())[:200], nofollow)
+
+
+def refresh_url(value: str, base: str, encoding: str = "utf-8") -> str | None:
+    """Where a Refresh header or meta tag leads, unless it only reloads."""
+    found = _REFRESH.match(value)
+    target = found and (found[1] or found[2] or found[3] or "").strip()
+    return urls.resolve(base, target, encoding) if target else None
+
+
+def _shown_in(frame: Element) -> str | None:
+    is_other_param = frame.tag == "param" and (frame.attr("name") or "").lower() != "src"
+    if is_other_param or _MEDIA_TYPE.match(frame.attr("type") or ""):
+        return None
+    return (frame.attr(_FRAMES[frame.tag]) or "").strip(_SPACE)
+
+
+def _with_early_body(source: str) -> str | None:
+    """In the head, and only there, a parser spills the words of a <noscript> into the page."""
+    first = _NOSCRIPT_WITH_WORDS.search(source)
+    if not first or first[0].lower() == "<body":
+        return None
+    return f"{source[: first.start()]}<body>{source[first.start() :]}"
+
+
+def _show_or_hide(element: Element) -> None:
+    """A browser shows an iframe's `srcdoc` and a template that is a shadow root, and no other."""
+    if element.tag == "iframe":
+        markup = element.attr("srcdoc")
+    else:
+        markup = element.inner_html if element.attr("shadowrootmode") else ""
+    if markup is None:
+        return
+    if not markup:
+        element.extract()
+        return
+    shown = Element("div")
+    element.replace_with(shown)
+    shown.set_inner_html(markup)
+    # Those are about the inner document, and not about this page.
+    for inner in list(shown.iter_elements(("title", "base", "meta", "template"))):
+        inner.extract()

@@ -6,11 +6,17 @@ from typing import IO
 
 MAX_DOCUMENT_BYTES = 256_000_000
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
-_VAGUE_TYPES = ("", "application/octet-stream", "unknown/unknown")
-_STARTS_AS_HTML = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?(?:<!--.*?-->\s*)*+"
-    rb"<(?:!doctype html|html|head|body)",
+_XML_TYPES = ("text/xml", "application/xml")
+_UNKNOWN_TYPES = ("", "unknown/unknown", "application/unknown")
+_PROLOGUE = rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)*+(?:<!--.*?-->\s*)*+"
+_STARTS_AS_HTML = re.compile(_PROLOGUE + rb"<(?:!doctype html|html|head|body)", re.I | re.S)
+# What the MIME Sniffing standard also takes for HTML, where the server names no type.
+_STARTS_WITH_A_TAG = re.compile(
+    _PROLOGUE + rb"<(?:script|iframe|h1|div|font|table|a|style|title|b|br|p|meta|frameset)[\s>]",
     re.I | re.S,
+)
+_STARTS_AS_XHTML = re.compile(
+    _PROLOGUE + rb"(?:<!DOCTYPE[^>]*>\s*)?(?:<!--.*?-->\s*)*+<(?:\w+:)?html\s[^>]*1999/xhtml", re.S
 )
 # Scripts send downloads as text/html, often after a stray line break.
 _STARTS_AS_FILE = re.compile(
@@ -38,7 +44,12 @@ _ZIP_MARKERS = {"[Content_Types].xml", "mimetype"}
 def is_html(media_type: str, body: bytes) -> bool:
     if media_type in _HTML_TYPES:
         return not _STARTS_AS_FILE.match(body, 0, 1024)
-    return media_type in _VAGUE_TYPES and bool(_STARTS_AS_HTML.match(body, 0, 4096))
+    if media_type in _XML_TYPES:
+        return bool(_STARTS_AS_XHTML.match(body, 0, 4096))
+    if media_type in _UNKNOWN_TYPES and _STARTS_WITH_A_TAG.match(body, 0, 4096):
+        return True
+    is_vague = media_type in (*_UNKNOWN_TYPES, "application/octet-stream")
+    return is_vague and bool(_STARTS_AS_HTML.match(body, 0, 4096))
 
 
 def kind_of(file: IO[bytes], name: str) -> str | None:
@@ -57,7 +68,7 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
         return found_here or (extension if extension in OFFICE else kind)
     if kind:
         return kind
-    if is_html("", head):
+    if _STARTS_AS_HTML.match(head, 0, 4096):
         return "html"
     if _is_binary(head):
         # If its name promises a document, that document's parser says what is wrong.

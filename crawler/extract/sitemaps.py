@@ -1,20 +1,40 @@
-"""The URLs in a sitemap, a sitemap index, a list of URLs, or an RSS or Atom feed."""
+"""The URLs in a sitemap, a sitemap index, a list of URLs, or an RSS or Atom feed.
 
+Sites write these with string templates, so no XML parser would do: at the first mistake, it stops
+or drops text. This reads tags and text only, and a mistake costs at most its own URL.
+"""
+
+import gzip
+import html
 import re
 import zlib
+from collections.abc import Iterator
 from io import BytesIO
 from typing import NamedTuple
 
-from lxml import etree
+from w3lib.encoding import html_to_unicode
 
 from crawler import urls
-from crawler.extract.xml import mended
 from crawler.schemes import PREFIXES
 
 # The limit of the sitemap protocol.
 MAX_BYTES = 50 * 1024 * 1024
-_ROOT = re.compile(rb"<(?:\w+:)?(urlset|sitemapindex|rss|feed|RDF)[\s>]")
-_LOCATIONS = {("url", "loc"), ("sitemap", "loc"), ("item", "link"), ("entry", "link")}
+# A script's warnings may stand before the XML.
+_HEAD_BYTES = 65_536
+_MOST_WRAPPINGS = 3
+_ROOT = re.compile(r"<(?:[\w.-]{1,40}:)?(urlset|sitemapindex|rss|feed|RDF)[\s>/]")
+_PAGE = re.compile(r"<(?:!doctype html|html|body)[\s>]", re.I)
+_LIST = re.compile(r"\s*(?:#[^\n]*\n\s*)*+https?://")
+_TOKEN = re.compile(
+    r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)"
+    r"|<(?P<end>/?)(?:(?P<prefix>[\w.-]++):)?(?P<name>[\w.-]++)(?P<rest>[^<>]*+)>|(?P<text>[^<]++)",
+    re.S,
+)
+_ATTRIBUTE = re.compile(r"""(?<![\w:-])(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+# Only XML's own. In `?a=1&copy;b=2`, the rest are part of the URL.
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
+_ITEMS = ("item", "entry")
+_INNER_PARTS = ("source", "image", "video", "news", "author", "content")
 
 
 class Sitemap(NamedTuple):
@@ -22,36 +42,76 @@ class Sitemap(NamedTuple):
 
     urls: list[str]
     is_index: bool = False
+    problem: str | None = None  # Why they may not be all.
 
 
-def read_sitemap(url: str, body: bytes) -> Sitemap:
-    """Empty if `body` is none of these. Raises ValueError if it is damaged or too large."""
-    if body.startswith(b"\x1f\x8b"):
-        try:
-            body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, MAX_BYTES + 1)
-        except zlib.error as error:
-            raise ValueError(f"damaged gzip: {error}") from None
-    root = _ROOT.search(body, 0, 4096)
-    if not root and not re.match(rb"(\xef\xbb\xbf)?\s*https?://", body):
-        return Sitemap([])
+def may_be_sitemap(start: bytes) -> bool:
+    """A quick look, which nearly every page fails."""
+    return not _PAGE.search(start[:1024].decode("latin-1"))
+
+
+def read_sitemap(url: str, body: bytes, content_type: str = "") -> Sitemap:
+    """Empty if `body` is none of these."""
+    problem = None
+    for _ in range(_MOST_WRAPPINGS):
+        if body.startswith(b"\x1f\x8b"):
+            body, problem = _unzip(body)
+    head = html_to_unicode(content_type, body[:_HEAD_BYTES])[1]
+    if not ((root := _ROOT.search(head)) or _LIST.match(head)):
+        return Sitemap([], problem=problem)
     if len(body) > MAX_BYTES:
-        raise ValueError(f"a sitemap may hold at most {MAX_BYTES} bytes")
+        body, problem = body[:MAX_BYTES], f"a sitemap may hold at most {MAX_BYTES:,} bytes"
+    encoding, text = html_to_unicode(content_type, body)
     if root:
-        found = _xml_locations(mended(body))
+        found = list(_locations(text, is_feed=root[1] not in ("urlset", "sitemapindex")))
+        if found and not re.search(rf"</(?:[\w.-]{{1,40}}:)?{root[1]}\s*>", text):
+            problem = problem or "the sitemap breaks off before its end"
     else:
-        lines = map(str.strip, body.decode("utf-8-sig", "replace").splitlines())
-        found = [line for line in lines if line.startswith(PREFIXES)]
-    resolved = [link for href in found if (link := urls.resolve(url, href))]
-    return Sitemap(resolved, is_index=bool(root and root[1] == b"sitemapindex"))
+        lines = text.splitlines()[: -1 if problem else None]
+        found = [line for line in map(str.strip, lines) if line.lower().startswith(PREFIXES)]
+    encoding = "utf-8" if encoding.startswith("utf") else encoding
+    resolved = [link for href in found if href and (link := urls.resolve(url, href, encoding))]
+    return Sitemap(resolved, bool(root and root[1] == "sitemapindex"), problem)
 
 
-def _xml_locations(body: bytes) -> list[str]:
-    found = []
-    events = etree.iterparse(BytesIO(body), recover=True, resolve_entities=False)
-    for _, element in events:
-        parent = element.getparent()
-        names = tuple(str(e.tag).rpartition("}")[2] for e in (parent, element) if e is not None)
-        if names in _LOCATIONS and element.get("rel", "alternate") == "alternate":
-            found.append((element.get("href") or element.text or "").strip())
-        element.clear()
-    return list(filter(None, found))
+def _unzip(body: bytes) -> tuple[bytes, str | None]:
+    """As much as can be read, to just past the limit."""
+    data = bytearray()
+    try:
+        with gzip.open(BytesIO(body)) as file:
+            while len(data) <= MAX_BYTES and (piece := file.read1(1 << 20)):
+                data += piece
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        if not str(error).startswith("Not a gzipped file"):  # That is junk after the end.
+            return bytes(data), "the sitemap's gzip is cut short or damaged"
+    return bytes(data), None
+
+
+def _locations(text: str, is_feed: bool) -> Iterator[str]:
+    wanted = "link" if is_feed else "loc"
+    is_in_item, inner_part = not is_feed, None
+    pieces: list[str] | None = None  # Of the text of the location that is being read.
+    for token in _TOKEN.finditer(text):
+        data, is_end, prefix, name, rest, plain = token.groups()
+        if not name:
+            if pieces is not None:
+                pieces.append(data or _unescape(plain or ""))
+            continue
+        if pieces is not None:
+            yield "".join(pieces).strip()
+        name, is_empty, pieces = name.lower(), rest.endswith("/"), None
+        if name in _ITEMS or name in ("url", "sitemap"):
+            is_in_item = not is_feed or (not is_end if name in _ITEMS else is_in_item)
+            inner_part = None if name in _ITEMS or not is_feed else inner_part
+        elif name in _INNER_PARTS and not is_empty and inner_part in (None, name):
+            inner_part = None if is_end else name  # Such as <image:image>, with a <loc> of its own.
+        elif name == wanted and is_in_item and not (is_end or inner_part or prefix == "image"):
+            attributes = {key: a or b for key, a, b in _ATTRIBUTE.findall(rest)}
+            if "href" not in attributes:
+                pieces = None if is_empty else []
+            elif attributes.get("rel", "alternate") == "alternate":
+                yield _unescape(attributes["href"])
+
+
+def _unescape(text: str) -> str:
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text) if "&" in text else text

@@ -11,12 +11,16 @@ from turbohtml import Document, Element, Node, Text
 
 from crawler.extract import layout
 
-_NEVER_TEXT = ("title", "script", "style", "noscript", "svg", "iframe", "noframes", "select")
+_NEVER_TEXT = ("title", "script", "style", "svg", "iframe", "noframes", "select")
 _ASIDES = ("nav", "aside", "footer", "dialog", "button", "textarea", "audio", "video")
 _BOXES = ("div", "section", "header", "form", "ul", "ol", "dl", "table", "td", "p", *_ASIDES)
 _MAIN = '[itemprop="articleBody"], main, [role="main"]'
 # Discuz forums strew these over their posts, against copying.
 _INVISIBLE = 'span[style*="display:none"], font.jammer'
+_ABOUT_SCRIPTS = re.compile(
+    r"(?<![a-z])(?:java ?)?script|\bjs\b|browser|скрипт|браузер|脚本|浏览器|瀏覽器", re.I
+)
+_LONGEST_NOTICE = 400
 
 _ASIDE_ROLES = {"navigation", "banner", "contentinfo", "complementary", "search", "dialog", "menu"}
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
@@ -43,11 +47,13 @@ _END_OF_A_SENTENCE_OR_DATA = re.compile(rf"[^.]*[.。]\s*$|\s*{layout.CELL_END}.
 
 def all_text(document: Document) -> str:
     _drop(document.iter_elements(_NEVER_TEXT))
+    _drop(_notices(document))
     return layout.tidy(layout.render(document, {})[0])
 
 
 def main_text(document: Document) -> str:
     _drop([*document.iter_elements(_NEVER_TEXT), *document.select(_INVISIBLE)])
+    _drop(_notices(document))
     whole = _Part(document)
     if len(marked := document.select(_MAIN)) == 1 and (main := _Part(marked[0])).is_much_of(whole):
         whole = main
@@ -55,6 +61,17 @@ def main_text(document: Document) -> str:
         aside.replace_with(Text(layout.LINE_END))
     whole.node.strip_tags(_LINKS_THAT_ARE_CONTENT)
     return layout.tidy(_without_menus(*layout.render(whole.node, _LINKS)))
+
+
+def _notices(document: Document) -> Iterator[Element]:
+    return filter(_is_a_notice, document.iter_elements("noscript"))
+
+
+def _is_a_notice(noscript: Element) -> bool:
+    """Such as "please enable JavaScript". Any other is the page as it is without scripts."""
+    words = " ".join(noscript.text.split())
+    is_small = len(words) < _LONGEST_NOTICE and len(list(noscript.iter_elements("a"))) < 3
+    return is_small and bool(_ABOUT_SCRIPTS.search(words))
 
 
 def _drop(elements: Iterable[Node]) -> None:

@@ -1,6 +1,5 @@
 """The HTTP handler of `sites`."""
 
-import asyncio
 import time
 
 from scrapy import Request, exceptions
@@ -10,14 +9,19 @@ from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 
 from crawler import urls
+from crawler.bridge.diagnosis import diagnose
 from crawler.errors import Fault, FetchError
-from crawler.http.client import HttpClient, HttpRequest
-from crawler.http.connection import Answer
-from crawler.recent import Recent
+from crawler.handlers.routes import Routes
+from crawler.http.client import HttpClient
+from crawler.http.pool import HttpRequest
+from crawler.http.transfer import Answer, Download
+from crawler.net.sinks import Limit, Sink
 
 # What a project's middlewares and errbacks expect of a handler.
 _AS_IN_SCRAPY: dict[Fault, type[Exception]] = {
     Fault.DNS: exceptions.CannotResolveHostError,
+    Fault.REFUSED: exceptions.DownloadConnectionRefusedError,
+    Fault.TIMEOUT: exceptions.DownloadTimeoutError,
     Fault.CONNECTION_LOST: exceptions.DownloadFailedError,
     Fault.NOT_HTTP: exceptions.DownloadFailedError,
     Fault.CUT_BODY: exceptions.ResponseDataLossError,
@@ -26,57 +30,70 @@ _AS_IN_SCRAPY: dict[Fault, type[Exception]] = {
 
 
 class HTTPHandler(HTTP11DownloadHandler):
-    """Gives the plain case to our own client, and leaves proxies and all else to Scrapy's.
+    """Fetches with our own client, which is faster than Twisted's and more lenient.
 
-    Twisted's client takes a fifth of a page's CPU, and keeps a connection to every host it has met.
+    `sites` may put a `Download` into `meta["download"]`. Without one, the body is held in memory.
     """
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         settings = crawler.settings
-        self._client = HttpClient()
-        self._verifies = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+        self._client, self._routes = HttpClient(), Routes(settings)
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
-        wants_whole_bodies = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
-        self._is_plain = wants_whole_bodies and not settings["DOWNLOAD_BIND_ADDRESS"]
-        self._malformed: Recent[str, bool] = Recent(1000)
+        self._wants_whole_bodies = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
 
     async def download_request(self, request: Request) -> Response:
-        meta, origin = request.meta, urls.origin(request.url)
-        if not self._serves(request, origin):
+        meta, started = request.meta, time.monotonic()
+        if _needs_scrapys_client(request):
             return await super().download_request(request)
-        started, addresses = time.monotonic(), meta.get("checked_addresses", ())
-        ours = HttpRequest(request.method, request.url, request.headers, request.body, addresses)
         try:
-            async with asyncio.timeout(meta.get("download_timeout") or self._timeout):
-                answer = await self._client.send(ours, meta.get("download_maxsize", self._max_size))
-        except FetchError as error:
-            if error.fault is Fault.NOT_HTTP:
-                self._malformed[origin] = True  # The next attempt gets Scrapy's lenient parser.
-            if error.fault in _AS_IN_SCRAPY:
-                raise _AS_IN_SCRAPY[error.fault](str(error)) from error
+            timeout = float(meta.get("download_timeout") or self._timeout)
+            answer = await self._client.fetch(self._ours(request), self._download(request), timeout)
+        except (FetchError, OSError) as error:
+            if (known := diagnose(error)) and known.fault in _AS_IN_SCRAPY:
+                raise _AS_IN_SCRAPY[known.fault](str(known)) from known
             raise
         meta["download_latency"] = time.monotonic() - started
-        headers, body = _headers(answer), b"".join(answer.chunks)
-        kind = responsetypes.from_args(headers=headers, url=request.url, body=body)
-        return kind(request.url, status=answer.status, headers=headers, body=body)
+        if answer.is_on_disk:
+            meta["dont_cache"] = True
+        return _response(request, answer)
 
     async def close(self) -> None:
         self._client.close()
         await super().close()
 
-    def _serves(self, request: Request, origin: str) -> bool:
+    def _ours(self, request: Request) -> HttpRequest:
+        url = urls.resolve(request.url, request.url)
+        # The checks on its host must have been about the host that we connect to.
+        if not url or ("@" in request.url and urls.site(url) != urls.site(request.url).lower()):
+            raise FetchError(Fault.BAD_REQUEST, "not a valid URL")
+        route = self._routes.to(urls.hostname(url), request)
+        return HttpRequest(request.method, url, request.headers, request.body, route)
+
+    def _download(self, request: Request) -> Download:
         meta = request.meta
-        is_special = meta.get("proxy") or meta.get("bindaddress") or self._malformed.get(origin)
-        is_ours = meta.get("verbatim_url") and request.method in ("GET", "POST")
-        # A crawl that does not verify is after old servers, which Scrapy's TLS settings reach.
-        is_old_tls = not self._verifies and origin.startswith("https")
-        return bool(self._is_plain and is_ours and not is_special and not is_old_tls)
+        limit = Limit(int(meta.get("download_maxsize", self._max_size)), "DOWNLOAD_MAXSIZE")
+        download: Download = meta.get("download") or Download(Sink(limit))
+        if not meta.get("download_fail_on_dataloss", self._wants_whole_bodies):
+            download.tolerated = (*download.tolerated, Fault.CUT_BODY)
+        download.addresses_of = meta.get("address_check")
+        return download
 
 
-def _headers(answer: Answer) -> Headers:
-    headers = Headers()
-    for name, value in answer.headers:
-        headers.appendlist(name, value)
-    return headers
+def _needs_scrapys_client(request: Request) -> bool:
+    """For a proxy that is itself reached by TLS, or that wants another login than Basic."""
+    if not (proxy := request.meta.get("proxy")):
+        return False
+    login = request.headers.get(b"Proxy-Authorization") or b"basic"
+    return bool(proxy.startswith("https:")) or not login.lower().startswith(b"basic")
+
+
+def _response(request: Request, answer: Answer) -> Response:
+    head, body = answer.head, answer.body
+    if request.method != "HEAD":
+        head.headers.pop(b"content-encoding", None)  # The body is decoded.
+    headers, flags = Headers(head.headers), ["dataloss"] * answer.is_cut
+    kind = responsetypes.from_args(headers=headers, url=request.url, body=body)
+    protocol = f"HTTP/{head.version.decode()}"
+    return kind(request.url, head.status, headers, body, flags, protocol=protocol)

@@ -1,6 +1,5 @@
 """The download handler for every kind of file server."""
 
-import ssl
 from functools import lru_cache
 from html import escape
 from urllib.parse import unquote, urlsplit
@@ -14,11 +13,12 @@ from scrapy.utils.asyncio import create_looping_call
 
 from crawler import urls
 from crawler.errors import FetchError, UrlEffect
+from crawler.handlers.routes import Routes
+from crawler.net.sinks import FileSink, Limit, Sink
 from crawler.schemes import SCHEMES
 from crawler.trees.client import Account
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.pool import IDLE_SECONDS, Pool
-from crawler.trees.sinks import FileSink, Sink
 
 
 class TreeHandler(BaseDownloadHandler):
@@ -33,17 +33,15 @@ class TreeHandler(BaseDownloadHandler):
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._is_passive = settings.getbool("FTP_PASSIVE_MODE")
         self.default_user, self.default_password = settings["FTP_USER"], settings["FTP_PASSWORD"]
-        self._pool = Pool(self._tls_context)
+        self._pool = Pool()
+        self._routes = Routes(settings)
         self._sweeper = create_looping_call(self._pool.close_idle)
 
     async def download_request(self, request: Request) -> Response:
         if not (fetch := request.meta.get("tree_fetch")):
             return await self._download_as_scrapy_does(request)
         await self._run(fetch, request)
-        if fetch.sink and fetch.sink.is_on_disk:
-            await fetch.sink.flush()
-        # A small file has stayed in memory.
-        return Response(request.url, body=bytes(fetch.sink.buffer) if fetch.sink else b"")
+        return Response(request.url, body=await fetch.sink.finish() if fetch.sink else b"")
 
     async def close(self) -> None:
         if self._sweeper.running:
@@ -55,7 +53,7 @@ class TreeHandler(BaseDownloadHandler):
         if local := meta.get("ftp_local_filename"):
             local = local if isinstance(local, bytes) else str(local).encode()
         limit = meta.get("download_maxsize", self._settings.getint("DOWNLOAD_MAXSIZE"))
-        sink = FileSink(local.decode()) if local else Sink(limit, "DOWNLOAD_MAXSIZE")
+        sink = FileSink(local.decode()) if local else Sink(Limit(limit, "DOWNLOAD_MAXSIZE"))
         try:
             fetch = Fetch(urls.path_bytes(request.url), meta.get("file_type"), sink)
             result = await self._run(fetch, request)
@@ -79,9 +77,9 @@ class TreeHandler(BaseDownloadHandler):
         if not self._sweeper.running:
             self._sweeper.start(IDLE_SECONDS / 4, now=False)
         meta, account = request.meta, self._account(request)
-        address = (meta.get("checked_addresses") or [account.host])[0]
+        route = self._routes.to(account.host, request)
         timeout = meta.get("download_timeout") or self._timeout
-        result = await self._pool.run(fetch, account, address, timeout)
+        result = await self._pool.run(fetch, account, route, float(timeout))
         meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
         return result
 
@@ -98,14 +96,6 @@ class TreeHandler(BaseDownloadHandler):
             passive=bool(meta.get("ftp_passive", self._is_passive)),
             encoding=meta.get("ftp_encoding", "utf-8"),
         )
-
-    def _tls_context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        # Scrapy's default is not to verify. Here, only a project that says so goes without.
-        name = "DOWNLOAD_VERIFY_CERTIFICATES"
-        if self._settings.getpriority(name) and not self._settings.getbool(name):
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        return context
 
 
 @lru_cache(256)

@@ -1,1 +1,1 @@
-"""An HTTP/1.1 client for the plain case. It knows neither Scrapy nor Redis."""
+"""An HTTP/1.1 client that reads what browsers read. It knows neither Scrapy nor Redis."""

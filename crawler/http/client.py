@@ -1,115 +1,75 @@
-"""Requests in, answers out, over connections that are kept alive."""
+"""The client as a whole."""
 
 import asyncio
-import socket
 import ssl
-import time
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 from crawler import urls
-from crawler.errors import Fault, FetchError
-from crawler.http.connection import Answer, HttpConnection, Unanswered
+from crawler.errors import FetchError
+from crawler.http.head import Head
+from crawler.http.pool import HttpRequest, Pool
+from crawler.http.transfer import Answer, Download, Transfer
+from crawler.net.sinks import Limit, Sink
 
-# Well under the usual limit of 1,024 open files.
-_IDLE_ORIGINS = 128
-_IDLE_SECONDS = 30
-
-
-class HttpRequest(NamedTuple):
-    """What to send, and where."""
-
-    method: str
-    url: str  # A normal URL, which is sent as it is written.
-    headers: Mapping[bytes, list[bytes]]
-    body: bytes
-    addresses: Sequence[str]  # Tried in turn. Without any, the host's name is looked up.
+# OpenSSL's codes for "no issuer for this certificate".
+_ISSUER_IS_MISSING = (20, 21)
+_CERTIFICATE_LIMIT = Limit(100_000, "the limit for a certificate")
 
 
 class HttpClient:
-    """Verifies every certificate, and keeps idle connections to only the latest few origins.
-
-    It raises FetchError, or the OSError of a connection that could not be made.
-    """
+    """Raises FetchError, ProxyDown, or the OSError of a connection that failed or timed out."""
 
     def __init__(self) -> None:
-        self._idle: OrderedDict[str, list[tuple[float, HttpConnection]]] = OrderedDict()
+        self._pool = Pool()
 
-    async def send(self, request: HttpRequest, max_size: int) -> Answer:
-        origin, message = urls.origin(request.url), _message(request)
-        while True:
-            # Only a GET may be sent again if the server has just closed an idle connection.
-            idle = self._take_idle(origin) if request.method == "GET" else None
-            connection = idle or await self._connect(request)
+    async def fetch(self, request: HttpRequest, download: Download, timeout: float) -> Answer:
+        proxy = request.route.proxy
+        async with proxy.blamed_if_dead() if proxy else nullcontext():
             try:
-                return await connection.ask(message, max_size)
-            except Unanswered:
-                if not idle:
+                answer = await Transfer(self._pool, request, download, timeout).run()
+            except ssl.SSLCertVerificationError as error:
+                is_incomplete = error.verify_code in _ISSUER_IS_MISSING
+                if not (is_incomplete and await self._complete_chain(request, download, timeout)):
                     raise
-            finally:
-                self._keep_or_close(origin, connection)
+                answer = await Transfer(self._pool, request, download, timeout).run()
+        if proxy and request.is_forwarded and _refuses_proxy_login(answer.head):
+            raise proxy.down("it refuses the user or password")
+        return answer
 
     def close(self) -> None:
-        while self._idle:
-            self._close_oldest()
+        self._pool.close()
 
-    def _take_idle(self, origin: str) -> HttpConnection | None:
-        idle = self._idle.get(origin)
-        while idle:
-            since, connection = idle.pop()
-            if connection.reusable and time.monotonic() - since < _IDLE_SECONDS:
-                return connection
-            connection.close()
-        return None
+    async def _complete_chain(
+        self, request: HttpRequest, download: Download, timeout: float
+    ) -> bool:
+        """As browsers do for a server that sends only its own certificate."""
+        from crawler.net.chains import missing_intermediates
 
-    def _keep_or_close(self, origin: str, connection: HttpConnection) -> None:
-        if not connection.reusable:
-            connection.close()
-            return
-        self._idle.setdefault(origin, []).append((time.monotonic(), connection))
-        self._idle.move_to_end(origin)
-        if len(self._idle) > _IDLE_ORIGINS:
-            self._close_oldest()
+        route = request.route
 
-    def _close_oldest(self) -> None:
-        for _, connection in self._idle.popitem(last=False)[1]:
-            connection.close()
+        async def get(named: str) -> bytes:
+            with suppress(FetchError, OSError):
+                if url := urls.resolve(named, named):
+                    addresses = await download.addresses_of(url) if download.addresses_of else ()
+                    way = replace(route, host=urls.hostname(url), addresses=tuple(addresses))
+                    wish = Download(Sink(_CERTIFICATE_LIMIT))
+                    transfer = Transfer(
+                        self._pool, HttpRequest("GET", url, {}, b"", way), wish, timeout
+                    )
+                    return (await transfer.run()).body
+            return b""
 
-    async def _connect(self, request: HttpRequest) -> HttpConnection:
-        name, port = urls.hostname(request.url), urls.port(request.url)
-        tls = (self._tls_context, name) if request.url.startswith("https:") else (None, None)
-        problem: Exception = FetchError(Fault.DNS)
-        for address in request.addresses or [name]:
-            try:
-                _, connection = await asyncio.get_running_loop().create_connection(
-                    HttpConnection, address, port, ssl=tls[0], server_hostname=tls[1]
-                )
-                return connection
-            except (socket.gaierror, UnicodeError):
-                pass
-            except OSError as error:
-                problem = error
-        raise problem
-
-    @cached_property
-    def _tls_context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        # Python 3.13 would refuse certificates that browsers take.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        return context
+        # Only to read the certificate: no request is sent on this connection.
+        async with asyncio.timeout(timeout):
+            peek = await self._pool.connect(request._replace(route=replace(route, verifies=False)))
+        leaf = peek.transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        peek.close()
+        if intermediates := await missing_intermediates(leaf or b"", get):
+            route.tls.complete_chain(route.tls_name, intermediates)
+        return bool(intermediates)
 
 
-def _message(request: HttpRequest) -> bytes:
-    _, netloc, target = urls.split(request.url)
-    lines = [f"{request.method} {target} HTTP/1.1".encode()]
-    if b"Host" not in request.headers:
-        lines.append(f"Host: {netloc}".encode())
-    lines += [name + b": " + value for name, values in request.headers.items() for value in values]
-    if request.method == "POST":
-        lines.append(b"Content-Length: %d" % len(request.body))
-    head = b"\r\n".join(lines)
-    if not head.count(b"\n") == head.count(b"\r") == len(lines) - 1:
-        raise FetchError(Fault.BAD_REQUEST, "a header holds a line break")
-    return head + b"\r\n\r\n" + request.body
+def _refuses_proxy_login(head: Head) -> bool:
+    # tinyproxy answers a wrong password with 401.
+    return head.status == 407 or (head.status == 401 and b"tinyproxy" in head.first(b"server"))

@@ -1,110 +1,69 @@
-"""One HTTP/1.1 connection: bytes to and from llhttp, the parser of Node.js."""
+"""One connection's bytes, as they arrive."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections import deque
 from typing import cast
 
-import httptools
-
 from crawler.errors import Fault, FetchError
+from crawler.http.head import Head, HeadReader
 
-_MAX_HEAD_BYTES = 256 * 1024
-
-
-class Unanswered(FetchError):
-    """The connection closed before a byte of the answer, as an idle one may at any time."""
+_MOST_BUFFERED_PIECES = 4
 
 
-@dataclass
-class Answer:
-    """A whole response. Its body is still compressed, if it was sent so."""
+class Connection(asyncio.Protocol):
+    """Unlike a StreamReader, it hands out all that came before a reset."""
 
-    status: int = 0
-    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
-    chunks: list[bytes] = field(default_factory=list)
-    size: int = 0
-
-
-class HttpConnection(asyncio.Protocol):
-    """Sends one request at a time. A body that was cut short is an error, never an answer."""
+    transport: asyncio.Transport
 
     def __init__(self) -> None:
-        self.reusable = False
-        self._pending: asyncio.Future[Answer] | None = None
-        self._parser = httptools.HttpResponseParser(self)
-        # Dangerous for a proxy, which must agree with the next one. A crawler reads as browsers do.
-        self._parser.set_dangerous_leniencies(
-            lenient_headers=True,
-            lenient_chunked_length=True,
-            lenient_optional_cr_before_lf=True,
-            lenient_spaces_after_chunk_size=True,
-        )
+        self._pieces: deque[bytes] = deque()
+        self._waiter: asyncio.Future[None] | None = None
+        self._is_closed = self.was_reset = self._is_used = False
 
-    def ask(self, request: bytes, max_size: int) -> asyncio.Future[Answer]:
-        self.reusable, self._max_size, self._received = False, max_size, 0
-        self._answer = Answer()
-        self._pending = asyncio.get_running_loop().create_future()
-        self._transport.write(request)
-        return self._pending
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the server has neither spoken nor hung up since the last read."""
+        return not (self._pieces or self._is_closed)
+
+    async def ask(self, message: bytes) -> Head:
+        """Send a request and read its answer's head. The body is left for `read`."""
+        reader, self._is_used = HeadReader(not self._is_used), True
+        self.transport.write(message)
+        head = None
+        while not head:
+            data = await self.read()
+            if not data and not reader.received:
+                raise FetchError(Fault.CONNECTION_LOST)
+            head = reader.feed(data) if data else reader.close()
+        if reader.rest:
+            self._pieces.appendleft(bytes(reader.rest))
+        return head
+
+    async def read(self) -> bytes:
+        """Empty once the connection has ended."""
+        while self.is_quiet:
+            self.transport.resume_reading()
+            self._waiter = asyncio.get_running_loop().create_future()
+            await self._waiter
+        return self._pieces.popleft() if self._pieces else b""
 
     def close(self) -> None:
-        self.reusable = False
-        self._transport.abort()
+        self._is_closed = True
+        self.transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        if not self._pending:
-            return self.close()
-        self._received += len(data)
-        try:
-            self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            self._fail(FetchError(Fault.NOT_HTTP, error))
-        if self._pending and not self._answer.status and self._received > _MAX_HEAD_BYTES:
-            self._fail(FetchError(Fault.NOT_HTTP, "the headers have no end"))
-        return None
+        self._pieces.append(data)
+        if len(self._pieces) >= _MOST_BUFFERED_PIECES:
+            self.transport.pause_reading()
+        self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.reusable = False
-        if not self._pending:
-            return
-        framing = {b"content-length", b"transfer-encoding"}
-        if not self._answer.status:
-            self._fail((FetchError if self._received else Unanswered)(Fault.CONNECTION_LOST))
-        elif error or any(name.lower() in framing for name, _ in self._answer.headers):
-            self._fail(FetchError(Fault.CUT_BODY))
-        else:
-            self._finish()
+        self._is_closed, self.was_reset = True, error is not None
+        self._wake()
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._answer.headers.append((name, value.strip()))
-
-    def on_headers_complete(self) -> None:
-        self._answer.status = self._parser.get_status_code()
-
-    def on_body(self, chunk: bytes) -> None:
-        self._answer.chunks.append(chunk)
-        self._answer.size += len(chunk)
-        if 0 < self._max_size < self._answer.size:
-            self._fail(FetchError(Fault.TOO_LARGE, "DOWNLOAD_MAXSIZE"))
-
-    def on_message_complete(self) -> None:
-        if self._answer.status < 200:
-            self._answer = Answer()  # Such as 103 Early Hints: the real answer follows.
-        elif self._pending:
-            self.reusable = self._parser.should_keep_alive()
-            self._finish()
-
-    def _finish(self) -> None:
-        pending, self._pending = self._pending, None
-        answer, self._answer = self._answer, Answer()
-        if pending and not pending.done():
-            pending.set_result(answer)
-
-    def _fail(self, error: Exception) -> None:
-        pending, self._pending = self._pending, None
-        self.close()
-        if pending and not pending.done():
-            pending.set_exception(error)
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)

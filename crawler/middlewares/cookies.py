@@ -12,7 +12,6 @@ from crawler.bridge.internals import WatchedCookiesMiddleware
 from crawler.bridge.parts import parts_of
 from crawler.frontier.queues import Lease
 from crawler.frontier.shared import Shared
-from crawler.policy.cookies import load_cookie, save_cookie
 from crawler.worker.client import FrontierClient
 
 
@@ -33,12 +32,21 @@ class SharedCookiesMiddleware(WatchedCookiesMiddleware):
             for saved in lease.cookies:
                 jar, cookie = json.loads(saved)
                 if jar == repr(name := request.meta.get("cookiejar")):
-                    self.jars[name].set_cookie(load_cookie(cookie))
+                    self.jars[name].set_cookie(_load(cookie))
         super().process_request(request)
 
     def cookies_accepted(self, cookies: list[Cookie], request: Request) -> None:
         if lease := self._leases.get(request):
             name = repr(request.meta.get("cookiejar"))
-            saved = map(save_cookie, cookies)
+            saved = map(_save, cookies)
             changes = {f"{name} {key}": json.dumps([name, text]) for key, text in saved}
             self._client.tell(*Shared(self._client.frontier).set_cookies(lease.host, changes))
+
+
+def _load(text: str | bytes) -> Cookie:
+    return Cookie(**json.loads(text), rest={})
+
+
+def _save(cookie: Cookie) -> tuple[str, str]:
+    fields = {name: value for name, value in vars(cookie).items() if name != "_rest"}
+    return f"{cookie.domain} {cookie.path} {cookie.name}", json.dumps(fields)

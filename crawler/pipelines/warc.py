@@ -42,17 +42,15 @@ class WarcPipeline:
         return item
 
     def _write(self, record: Record, response: Response) -> None:
-        url, date = record["url"], record["fetched_at"]
-        if response.url.startswith("http"):
+        url, date, path = record["url"], record["fetched_at"], record.spooled
+        size = Path(path).stat().st_size if path else len(response.body)
+        with Path(path).open("rb") if path else BytesIO(response.body) as payload:
+            if not response.url.startswith("http"):
+                self._warc.write_resource(url, date, payload, size)
+                return
             headers = [
                 (name.decode("latin-1"), value.decode("latin-1"))
                 for name, values in response.headers.items()
                 for value in values
             ]
-            self._warc.write_response(url, date, response.status, headers, response.body)
-        else:
-            path = record.spooled
-            with Path(path).open("rb") if path else BytesIO(response.body) as payload:
-                self._warc.write_resource(
-                    url, date, payload, record.get("size", len(response.body))
-                )
+            self._warc.write_response(url, date, response.status, headers, payload, size)

@@ -1,51 +1,183 @@
-"""A host's cookies, as the text that travels with each lease."""
+"""Cookies by RFC 6265bis. A host's jar travels with each lease, as JSON.
+
+Names and values are the server's own bytes. In the JSON they are UTF-8, with surrogate escapes.
+"""
 
 import json
+import re
+import time
 from collections.abc import Iterable
-from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
+from typing import NamedTuple, Self
 
 from crawler import urls
+from crawler.dates import http_date
+
+# Chromium's limits on one cookie and on a host's count. The last bounds what a lease carries.
+_MAX_COOKIE_BYTES, MOST_COOKIES, _MAX_JAR_BYTES = 4096, 180, 64 * 1024
+_LONGEST_LIFE_SECONDS = 400 * 86_400
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_ADDRESS = re.compile(r"[\d.]+|.*:.*")
 
 
-class Jar(CookieJar):
-    """A cookie jar that can be saved as text, and can say what has changed in it."""
+class Cookie(NamedTuple):
+    """One cookie. A domain that starts with a dot takes in its subdomains."""
 
-    def __init__(self, saved: Iterable[bytes]) -> None:
-        # By default, a cookie without Domain would go to subdomains too.
-        strict = DefaultCookiePolicy.DomainStrictNonDomain
-        super().__init__(DefaultCookiePolicy(strict_ns_domain=strict))
-        for text in saved:
-            self.set_cookie(load_cookie(text))
+    name: str
+    value: str
+    domain: str
+    path: str
+    secure: bool = False
+    expires: float | None = None
+    created: float = 0
 
-    def saved(self) -> dict[str, str]:
-        return dict(map(save_cookie, self))
+    @classmethod
+    def parse(cls, header: bytes, url: str, clock_offset: float = 0) -> Self | None:
+        """None if it must be ignored. The server's clock is `clock_offset` behind ours."""
+        pair, *rest = header.split(b";")
+        name, equals, value = (part.strip(b" \t") for part in pair.partition(b"="))
+        name, value = (name, value) if equals else (b"", name)
+        if not 0 < len(name + value) <= _MAX_COOKIE_BYTES or _CONTROL_BYTE.search(header):
+            return None
+        parts = (_text(part).partition("=") for part in rest if len(part) <= 1024)
+        attributes = {key.strip().lower(): text.strip() for key, _, text in parts}
+        if not (domain := _domain(attributes.get("domain", ""), url)):
+            return None
+        path = attributes.get("path", "")
+        path = path if path.startswith("/") else _path_of(url).rpartition("/")[0] or "/"
+        expires = _expiry(attributes, clock_offset)
+        return cls(
+            _text(name), _text(value), domain, path, "secure" in attributes, expires, time.time()
+        )
 
-    def changes_since(self, before: dict[str, str]) -> dict[str, str | None]:
-        """None stands for a cookie that has been deleted."""
-        now = self.saved()
-        return {name: now.get(name) for name in before | now if now.get(name) != before.get(name)}
+    @property
+    def key(self) -> str:
+        return _key(self.domain, self.path, self.name)
 
-    def shared(self, own_url: str, url: str) -> dict[str, str]:
-        """The cookies that another host, at `url`, must be sent as well."""
-        name = urls.hostname(url)
-        is_other_port = name == urls.hostname(own_url)
-        return dict(
-            save_cookie(cookie)
-            for cookie in self
-            if is_other_port
-            or (
-                cookie.domain_specified
-                and f".{name}".endswith(cookie.domain)
-                # Or a cookie for `.com` would go everywhere.
-                and urls.domain(url) == urls.domain(own_url)
-            )
+    @property
+    def pair(self) -> bytes:
+        text = f"{self.name}={self.value}" if self.name else self.value
+        return text.encode(errors="surrogateescape")
+
+    def is_for_host(self, host: str) -> bool:
+        return f".{host}".endswith(self.domain) if self.domain[0] == "." else host == self.domain
+
+    def is_for_path(self, path: str) -> bool:
+        return f"{path}/".startswith(self.path.removesuffix("/") + "/") and path.startswith(
+            self.path
         )
 
 
-def load_cookie(text: str | bytes) -> Cookie:
-    return Cookie(**json.loads(text), rest={})
+class Jar:
+    """Stays within its limits, and can say what has changed in it."""
+
+    def __init__(self, saved: Iterable[bytes | str], host: str) -> None:
+        """`host` is the name of the host that `saved` was kept for."""
+        self._cookies: dict[str, Cookie] = {}
+        self._changes: dict[str, Cookie | None] = {}
+        for fields in map(json.loads, saved):
+            cookie = Cookie(**{name: fields[name] for name in Cookie._fields if name in fields})
+            if "created" not in fields:
+                self._upgrade(cookie, host)
+            elif cookie.expires is not None and cookie.expires <= time.time():
+                self._changes[cookie.key] = None
+            else:
+                self._cookies[cookie.key] = cookie
+
+    def take(self, headers: Iterable[bytes], url: str, clock_offset: float = 0) -> None:
+        """Apply a response's Set-Cookie headers."""
+        for cookie in filter(None, (Cookie.parse(header, url, clock_offset) for header in headers)):
+            if old := self._cookies.get(cookie.key):
+                cookie = cookie._replace(created=old.created)
+            if cookie != old:
+                self._put(cookie)
+        self.trim(_MAX_JAR_BYTES)
+
+    def cookies_for(self, url: str) -> list[Cookie]:
+        """In the order in which they are sent."""
+        host, path, is_secure = urls.hostname(url), _path_of(url), url.startswith("https:")
+        found = (
+            cookie
+            for cookie in self._cookies.values()
+            if cookie.is_for_host(host) and cookie.is_for_path(path) and is_secure >= cookie.secure
+        )
+        return sorted(found, key=lambda cookie: (-len(cookie.path), cookie.created))
+
+    def shared_with(self, url: str) -> dict[str, str]:
+        """The cookies that the jar of another host, or of another port, must hold as well."""
+        host = urls.hostname(url)
+        return {key: _save(each) for key, each in self._cookies.items() if each.is_for_host(host)}
+
+    @property
+    def size(self) -> int:
+        return sum(len(cookie.pair) + len("; ") for cookie in self._cookies.values())
+
+    def trim(self, size: int) -> None:
+        """Drop those of middle age: the oldest may be the session, and the newest are in use."""
+        by_age, excess = sorted(self._cookies.values(), key=lambda c: c.created), self.size - size
+        while by_age and (excess > 0 or len(by_age) > MOST_COOKIES):
+            dropped = by_age.pop(len(by_age) // 2)
+            excess -= len(dropped.pair) + len("; ")
+            del self._cookies[dropped.key]
+            self._changes[dropped.key] = None
+
+    def take_changes(self) -> dict[str, str | None]:
+        """By key, as they are saved. None stands for a cookie that has been deleted."""
+        changes, self._changes = self._changes, {}
+        return {key: cookie and _save(cookie) for key, cookie in changes.items()}
+
+    def _put(self, cookie: Cookie) -> None:
+        if cookie.expires is not None and cookie.expires <= time.time():
+            self._cookies.pop(cookie.key, None)
+            self._changes[cookie.key] = None
+        else:
+            self._cookies[cookie.key] = self._changes[cookie.key] = cookie
+
+    def _upgrade(self, cookie: Cookie, host: str) -> None:
+        """From Redis format 1, which has Python's cookiejar: that calls `wiki` `wiki.local`."""
+        self._changes.setdefault(cookie.key, None)
+        if cookie.domain.strip(".[").removesuffix(".local").rstrip("]") == host:
+            cookie = cookie._replace(domain=cookie.domain if "." in host else host)
+        if cookie.value is None:
+            cookie = cookie._replace(name="", value=cookie.name)
+        if cookie.key not in self._cookies:
+            self._put(cookie)
 
 
-def save_cookie(cookie: Cookie) -> tuple[str, str]:
-    fields = {name: value for name, value in vars(cookie).items() if name != "_rest"}
-    return f"{cookie.domain} {cookie.path} {cookie.name}", json.dumps(fields)
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="surrogateescape")
+
+
+def _key(domain: str, path: str, name: str) -> str:
+    return f"{domain} {path} {name}".encode(errors="backslashreplace").decode()
+
+
+def _save(cookie: Cookie) -> str:
+    return json.dumps(cookie._asdict(), separators=(",", ":"))
+
+
+def _path_of(url: str) -> str:
+    return urls.split(url)[2].partition("?")[0]
+
+
+def _domain(asked: str, url: str) -> str | None:
+    host = urls.hostname(url)
+    try:
+        asked = urls.ascii_host(asked.removeprefix("."))
+    except ValueError:
+        return None
+    if not asked or (asked == host and ("." not in host or _ADDRESS.fullmatch(host))):
+        return host
+    # Never wider than the host's own domain, or a cookie for `.com` would go everywhere.
+    is_allowed = asked == host or (
+        host.endswith(f".{asked}") and len(asked) >= len(urls.domain(url))
+    )
+    return f".{asked}" if is_allowed else None
+
+
+def _expiry(attributes: dict[str, str], clock_offset: float) -> float | None:
+    now = time.time()
+    if re.fullmatch(r"-?[0-9]+", age := attributes.get("max-age", "")):
+        return now + min(max(int(age), 0), _LONGEST_LIFE_SECONDS)
+    if (date := http_date(attributes.get("expires", "").strip('"'))) is None:
+        return None
+    return min(date + clock_offset, now + _LONGEST_LIFE_SECONDS)

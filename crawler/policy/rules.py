@@ -41,12 +41,12 @@ class LinkRules:
             return True
         return home is not None and in_scope(self._scope, home, url)
 
-    def refusal(self, link: Entry, text: str = "") -> str | None:
-        """Why `link` is not followed."""
+    def refusal(self, link: Entry, text: str = "", anywhere: bool = False) -> str | None:
+        """Why `link` is not followed. With `anywhere`, the scope is no reason."""
         seed, url = self._seed, link.url
         if len(url) > urls.MAX_LENGTH:
             return "length"
-        if not self.covers(url, link.extra.get("home")):
+        if not (anywhere or self.covers(url, link.extra.get("home"))):
             return "scope"
         if seed.depth is not None and link.depth > seed.depth:
             return "depth"

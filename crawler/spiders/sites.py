@@ -60,6 +60,10 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
         crawler.signals.connect(self._tune_process, signals.spider_opened)
         crawler.signals.connect(self.spider_idle, signals.spider_idle)
 
+    @property
+    def has_own_hook(self) -> bool:
+        return type(self).parse_record is not SitesSpider.parse_record
+
     def make_steps(self, queue: RequestQueue) -> SiteSteps:
         return wiring.wire_steps(self, queue)
 

@@ -1,5 +1,6 @@
 """Which components `sites` runs with, in this project or in another."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
@@ -11,6 +12,7 @@ from crawler.bridge.parts import parts_of
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Scraping
 from crawler.schemes import SCHEMES
+from crawler.steps.bodies import Bodies
 from crawler.steps.download import Downloader
 from crawler.steps.hook_requests import HookRequests
 from crawler.steps.links import Follower
@@ -71,20 +73,16 @@ def wire_settings(settings: BaseSettings) -> None:
 def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
     crawler, parts = spider.crawler, parts_of(spider.crawler)
     client, outages, config = parts.worker.client, parts.worker.outages, parts.config
-    downloader, scraping = (
-        Downloader(ScrapyDownloader(crawler), crawler.settings),
-        Scraping(crawler),
-    )
-    pages = PageReader(config.robots_agent, spider.process_value)
-    web = Web(
-        client, downloader, pages, set(map(int, crawler.settings.getlist("RETRY_HTTP_CODES")))
-    )
+    on_full_disk = partial(outages.watch, parts.spool.probe)
+    downloader = Downloader(ScrapyDownloader(crawler), crawler.settings, on_full_disk)
+    bodies, scraping = Bodies(crawler.settings, parts.spool, spider.has_own_hook), Scraping(crawler)
+    web = Web(client, downloader, bodies, PageReader(config.robots_agent, spider.process_value))
     return SiteSteps(
         client,
         parts.seeds,
         Follower(client, spider.filter_link),
         Output(spider.parse_record, scraping, queue, parts.recorder, parts.spool, outages),
         web=web,
-        trees=Trees(downloader, parts.spool, outages, config.retry_times),
+        trees=Trees(downloader, parts.spool, config.retry_times),
         hook_requests=HookRequests(spider, queue, scraping, downloader, web),
     )

@@ -4,7 +4,6 @@ import asyncio
 from ipaddress import ip_address
 from typing import Any, cast
 
-from scrapy import Request
 from scrapy.exceptions import CannotResolveHostError
 
 from crawler import urls
@@ -12,10 +11,12 @@ from crawler.errors import Fault, FetchError
 from crawler.policy.addresses import is_private, may_reach
 from crawler.steps.visit import Visit
 
+_PROXIED_SECONDS = 5
 
-async def checked_addresses(visit: Visit, request: Request, timeout: float) -> list[str]:
-    """Where `request` may be sent, IPv4 first. Empty if any address will do."""
-    name = urls.hostname(request.url)
+
+async def checked_addresses(visit: Visit, timeout: float, has_proxy: bool, url: str) -> list[str]:
+    """Where a request to `url` may be sent, IPv4 first. Empty if any address will do."""
+    name = urls.hostname(url)
     try:
         name.encode("idna")
     except UnicodeError:
@@ -24,8 +25,9 @@ async def checked_addresses(visit: Visit, request: Request, timeout: float) -> l
     entry, allowed = visit.entry, visit.seed.options.allow_private
     if allowed or (allowed is None and "private" in entry.extra):
         return []
-    addresses = await _resolve(name, timeout)
-    if not addresses and not request.meta.get("proxy"):
+    # Behind a proxy, this machine may have no name server at all.
+    addresses = await _resolve(name, min(timeout, _PROXIED_SECONDS) if has_proxy else timeout)
+    if not addresses and not has_proxy:
         raise CannotResolveHostError(name)
     if entry.is_seed and name == urls.hostname(entry.url):
         if addresses and all(map(is_private, addresses)):
@@ -44,8 +46,8 @@ async def _resolve(name: str, timeout: float) -> list[str]:
 
         answer = _Answer()
         cast(Any, reactor).nameResolver.resolveHostName(answer, name)
-        async with asyncio.timeout(timeout):
-            return await answer.complete
+        done, _ = await asyncio.wait([answer.complete], timeout=timeout)
+        return answer.complete.result() if done else []
 
 
 class _Answer:

@@ -1,13 +1,16 @@
 """Cookies that live in Redis, so that a session begun on one worker goes on at another."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, cast
+from copy import deepcopy
+from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
-from scrapy.http.cookies import WrappedRequest, WrappedResponse
 
+from crawler import urls
+from crawler.dates import http_date
 from crawler.frontier.commands import Command
 from crawler.frontier.queues import Lease
 from crawler.frontier.shared import Shared
@@ -16,14 +19,17 @@ from crawler.seeds import Seed
 from crawler.steps.credentials import revealed
 from crawler.worker.client import FrontierClient
 
+# How servers say that a request's headers are too long. Every server takes the size below.
+_TOO_LONG = (400, 413, 431, 494)
+_HARMLESS_BYTES = 1024
+
 
 class Cookies:
     """A host's cookies during a visit. They came with the lease; `publish` sends changes back."""
 
     def __init__(self, lease: Lease, client: FrontierClient) -> None:
         self._lease, self._client = lease, client
-        self._jar = Jar(lease.cookies) if lease.cookies else None
-        self._changes: dict[str, str | None] = {}
+        self._jar = self._load() if lease.cookies else None
 
     @contextmanager
     def added_to(self, request: Request, seed: Seed) -> Iterator[None]:
@@ -32,10 +38,8 @@ class Cookies:
             yield
             return
         own_header = request.headers.getlist("Cookie")
-        if self._jar and not request.meta.get("dont_merge_cookies"):
-            self._jar.add_cookie_header(cast(Any, WrappedRequest(request)))
-        if pairs := self._given_pairs(request, seed):
-            request.headers["Cookie"] = b"; ".join(request.headers.getlist("Cookie") + pairs)
+        if pairs := own_header + self._pairs(request, seed, own_header):
+            request.headers["Cookie"] = b"; ".join(pairs)
         try:
             yield
         finally:
@@ -45,36 +49,53 @@ class Cookies:
 
     def take_from(self, response: Response, request: Request) -> None:
         if b"Set-Cookie" in response.headers and not request.meta.get("dont_merge_cookies"):
-            jar = self._jar = self._jar or Jar(())
-            before = jar.saved()
-            wrapped: tuple[Any, Any] = WrappedResponse(response), WrappedRequest(request)
-            jar.extract_cookies(*wrapped)
-            self._changes |= jar.changes_since(before)
+            self._jar = self._jar or self._load()
+            date = http_date((response.headers.get(b"Date") or b"").decode("latin-1"))
+            offset = time.time() - date if date else 0
+            self._jar.take(response.headers.getlist(b"Set-Cookie"), request.url, offset)
+
+    def may_have_caused(self, response: Response) -> bool:
+        return response.status in _TOO_LONG and self._size > _HARMLESS_BYTES
+
+    def halve(self) -> None:
+        if self._jar:
+            self._jar.trim(self._size // 2)
+
+    def copy(self) -> Jar | None:
+        return deepcopy(self._jar)
+
+    def restore(self, jar: Jar | None) -> None:
+        self._jar = jar
 
     def publish(self) -> None:
-        if self._changes:
-            shared = Shared(self._client.frontier)
-            self._client.tell(*shared.set_cookies(self._lease.host, self._changes))
-            self._changes = {}
+        if self._jar and (changes := self._jar.take_changes()):
+            self._client.tell(*Shared(self._client.frontier).set_cookies(self._lease.host, changes))
 
     def share_with(self, host: str, url: str) -> list[Command]:
         """Gives another host, which a link leads to, the cookies that hold for it too."""
         if not self._jar or host == self._lease.host or not url.startswith("http"):
             return []
-        cookies = self._jar.shared(self._lease.entry.url, url)
-        return Shared(self._client.frontier).set_cookies(host, cookies)
+        return Shared(self._client.frontier).set_cookies(host, self._jar.shared_with(url))
 
-    def _given_pairs(self, request: Request, seed: Seed) -> list[bytes]:
-        """The seed's cookies, but for those that the site has set since, and a hook's own."""
+    @property
+    def _size(self) -> int:
+        return self._jar.size if self._jar else 0
+
+    def _load(self) -> Jar:
+        return Jar(self._lease.cookies, urls.hostname(self._lease.entry.url))
+
+    def _pairs(self, request: Request, seed: Seed, own_header: list[bytes]) -> list[bytes]:
+        """What the site has set wins over what the seed began with, and a hook's own over both."""
+        uses_jar = self._jar and not own_header and not request.meta.get("dont_merge_cookies")
+        stored = self._jar.cookies_for(request.url) if self._jar and uses_jar else []
         given: dict[Any, Any] = {}
         if seed.owns(request.url):
-            newer = {cookie.name for cookie in self._jar or ()}
-            given = {
-                name: revealed(text) for name, text in seed.cookies.items() if name not in newer
-            }
+            newer = {cookie.name for cookie in stored}
+            given = {n: revealed(text) for n, text in seed.cookies.items() if n not in newer}
         own = request.cookies
         given |= own if isinstance(own, dict) else {each["name"]: each["value"] for each in own}
-        return [b"=".join(map(_as_bytes, pair)) for pair in given.items()]
+        pairs = [cookie.pair for cookie in stored if cookie.name not in given]
+        return pairs + [b"=".join(map(_as_bytes, pair)) for pair in given.items()]
 
 
 def _as_bytes(value: object) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from scrapy import Request
 from w3lib.http import basic_auth_header
 
+from crawler import urls
 from crawler.bridge.internals import has_proxy_from_environment
 from crawler.errors import Fault, FetchError
 from crawler.schemes import scheme_of
@@ -33,6 +34,8 @@ def sign(request: Request, seed: Seed, keep_own: bool = False) -> Signature:
         login = _tree_login(seed) if seed.owns(request.url) else {}
     elif (seed.headers or seed.http_user) and seed.owns(request.url):
         headers = _headers(seed)
+    if not seed.verify and urls.site(request.url) == urls.site(seed.url):
+        login["dont_verify"] = True
     if keep_own:
         # In a copy of an earlier request, the proxy has lost its login. It is set anew.
         was_seeds = request.meta.get("proxy") == re.sub("//.*@", "//", str(shared.get("proxy")))

@@ -4,7 +4,6 @@ from scrapy import Request, Spider
 from scrapy.http import Response
 
 from crawler import urls
-from crawler.bridge.diagnosis import status_error
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Scraping
 from crawler.entries import Entry
@@ -60,7 +59,7 @@ class HookRequests:
         try:
             if scheme_of(request.url).is_tree:
                 return Fetched(visit, await self._downloader.download(visit, request))
-            return await self._web.fetch(visit, request)
+            return await self._web.fetch_request(visit, request)
         except FetchError as error:
             error.may_retry &= not request.meta.get("dont_retry")
             raise
@@ -78,7 +77,7 @@ class HookRequests:
             self._queue.describe(entry := visit.entry.child(location, hops=0), target)
             links.redirect_request(entry)
             return record_of(visit, "redirect", response.status, response, location=location)
-        error = status_error(response, self._web.retried_statuses)
+        error = self._downloader.statuses.error(response)
         error.may_retry &= not request.meta.get("dont_retry")
         raise error
 

@@ -82,13 +82,16 @@ class Links:
         if not self._is_repeat(entry.url) and self._passes(entry):
             self._add(entry, self._seed.ranking.rank(entry.url, "", entry.depth, 0))
 
-    def sitemap(self, url: str) -> None:
-        """A host's own sitemap is read even where it lies outside the seed's path."""
+    def sitemap(self, url: str, is_in_robots: bool = False) -> None:
+        """The scope is for the URLs in a sitemap. The sitemap itself may lie wherever its host's
+        robots.txt says, or anywhere on the host that names it or on the seed's.
+        """
         if self._is_repeat(url):
             return
         entry = self._source.child(url, hops=0)
         entry.extra["sitemap"] = 1
-        if urls.site(url) == urls.site(self._source.url) or self._passes(entry):
+        is_near = urls.site(url) in (urls.site(self._source.url), urls.site(self._seed.options.url))
+        if is_near or self._passes(entry, anywhere=is_in_robots):
             # Behind the links of the page that led to it, so that a small budget goes to pages.
             self._add(entry, self._source.depth + 2)
 
@@ -109,7 +112,7 @@ class Links:
         if is_seed and not self._seed.rules.covers(url):
             entry.extra["home"] = url
         # Where the seed itself leads is fetched, whatever the rules for links say.
-        if is_seed or self._passes(entry):
+        if is_seed or self._passes(entry, anywhere="sitemap" in entry.extra):
             self._add(entry, FIRST, "again" if has_returned or is_seed else "new")
 
     def redirect_request(self, entry: Entry) -> None:
@@ -137,8 +140,8 @@ class Links:
     def _is_repeat(self, url: str) -> bool:
         return bool(self._follower.seen.get(url)) or url in self._new
 
-    def _passes(self, entry: Entry, text: str = "") -> bool:
-        reason = self._seed.rules.refusal(entry, text)
+    def _passes(self, entry: Entry, text: str = "", anywhere: bool = False) -> bool:
+        reason = self._seed.rules.refusal(entry, text, anywhere)
         if not reason and self._robots and urls.same_origin(entry.url, self._source.url):
             reason = None if self._robots.allows(entry.url) else "robots"
         if reason:

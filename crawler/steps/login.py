@@ -6,7 +6,7 @@ from functools import partial
 from scrapy.http import Response
 
 from crawler import urls
-from crawler.bridge.diagnosis import describe_status
+from crawler.bridge.statuses import describe_status
 from crawler.errors import Fault, FetchError, Postponed
 from crawler.extract import forms
 from crawler.extract.html import Page

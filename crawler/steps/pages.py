@@ -36,7 +36,8 @@ class PageReader:
         elif "nofollow" in asked:
             links.refuse("nofollow", len(found))
         else:
-            _follow_a_seed_that_has_moved(visit, page, links)
+            if _has_seed_moved(visit, target := page.refresh_target()):
+                links.redirect(str(target))
             links.follow_page(self._select(seed, page, found, links), f"{page.title}\n{text}")
         content = None if "noindex" in asked else text
         return {"title": page.title, "content": content, **link_fields(page.url, found)}
@@ -55,10 +56,19 @@ class PageReader:
         return selected
 
 
-def _follow_a_seed_that_has_moved(visit: Visit, page: Page, links: Links) -> None:
-    target = visit.entry.depth == 0 and page.refresh_target()
-    if target and not visit.seed.rules.covers(target, visit.entry.extra.get("home")):
+def follow_refresh(visit: Visit, target: str, links: Links) -> None:
+    """For a response that is no page. On a page, the target is one of its links."""
+    if _has_seed_moved(visit, target):
         links.redirect(target)
+    else:
+        links.follow(visit.entry.child(target))
+
+
+def _has_seed_moved(visit: Visit, target: str | None) -> bool:
+    entry = visit.entry
+    if not target or entry.depth or "sitemap" in entry.extra:
+        return False
+    return not visit.seed.rules.covers(target, entry.extra.get("home"))
 
 
 def _submit_searches(visit: Visit, page: Page, links: Links) -> None:

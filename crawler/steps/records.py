@@ -1,6 +1,7 @@
 """The record of a fetch."""
 
 import re
+from hashlib import sha256
 from typing import Any
 
 from scrapy.http import Response
@@ -8,6 +9,7 @@ from scrapy.http import Response
 from crawler.errors import FetchError
 from crawler.frontier.queues import Lease
 from crawler.items import Record, iso_time
+from crawler.net.sinks import FileSink
 from crawler.schemes import scheme_of
 from crawler.seeds import Seed
 from crawler.steps.visit import Visit
@@ -19,6 +21,16 @@ def record_of(
     visit: Visit, kind: str, status: int | None, response: Response | None = None, **fields: Any
 ) -> Record:
     return make_record(visit.lease, visit.seed.options, kind, status, response, **fields)
+
+
+def attach_bytes(record: Record, response: Response, sink: FileSink | None) -> None:
+    """They are the response's body, unless `sink` has put them on disk."""
+    record.response = response
+    if sink and sink.is_on_disk:
+        record.spooled = sink.path
+        record.update(size=sink.size, sha256=sink.sha256)
+    else:
+        record.update(size=len(response.body), sha256=sha256(response.body).hexdigest())
 
 
 def failure_record(lease: Lease, seed: Seed | None, error: FetchError) -> Record:

@@ -3,9 +3,11 @@
 import time
 
 from crawler import urls
-from crawler.bridge.diagnosis import status_error
+from crawler.bridge.statuses import retry_after
 from crawler.errors import Fault, FetchError, Postponed
 from crawler.frontier.shared import Shared
+from crawler.http.transfer import Download
+from crawler.net.sinks import Limit, Sink
 from crawler.policy import robots
 from crawler.policy.robots import Robots
 from crawler.recent import Recent
@@ -59,8 +61,17 @@ class RobotsCheck:
 
     async def _fetch(self, visit: Visit, origin: str) -> bytes:
         url = f"{origin}/robots.txt"
-        response = await self._downloader.download_aside(visit, url, robots.MAX_REDIRECTS)
+        its_start = Download(Sink(Limit(robots.MAX_BYTES)), tolerated=[Fault.TOO_LARGE])
+        response = await self._downloader.download_aside(
+            visit, url, robots.MAX_REDIRECTS, its_start
+        )
         if response.status >= 500 or response.status == 429:
-            wait = status_error(response).retry_after
+            wait = retry_after(response)
             raise FetchError(Fault.ROBOTS_DOWN, response.status, retry_after=wait)
-        return response.body[: robots.MAX_BYTES] if response.status < 300 else b""
+        body = response.body if response.status < 300 else b""
+        # Half a rule would mean something else.
+        return (
+            body
+            if len(body) <= robots.MAX_BYTES
+            else body[: body.rfind(b"\n", 0, robots.MAX_BYTES) + 1]
+        )

@@ -1,21 +1,20 @@
 """Walks any file server: each entry of a directory becomes a URL that any worker may take."""
 
-import mimetypes
 from collections import OrderedDict
 
 from scrapy import Request
 
 from crawler import urls
-from crawler.errors import Fault, FetchError, Outage
+from crawler.errors import Fault, FetchError
+from crawler.extract.media_types import type_of_name
 from crawler.items import DIRECTORY, UNCHANGED, Record
+from crawler.net.sinks import FileSink
 from crawler.steps.download import OWN_HANDLING, Downloader
 from crawler.steps.links import Links
-from crawler.steps.records import record_of
+from crawler.steps.records import attach_bytes, record_of
 from crawler.steps.visit import Fetched, Visit
 from crawler.store.spool import Spool
 from crawler.trees.fetch import Directory, Fetch, File
-from crawler.trees.sinks import FileSink
-from crawler.worker.outages import Outages
 
 _PARTIAL_FILES_KEPT = 16
 
@@ -25,10 +24,8 @@ class Trees:
     a broken one resumes if its next attempt is on this worker.
     """
 
-    def __init__(
-        self, downloader: Downloader, spool: Spool, outages: Outages, retry_times: int
-    ) -> None:
-        self._downloader, self._spool, self._outages = downloader, spool, outages
+    def __init__(self, downloader: Downloader, spool: Spool, retry_times: int) -> None:
+        self._downloader, self._spool = downloader, spool
         self._retry_times = retry_times
         self._partial: OrderedDict[bytes, FileSink] = OrderedDict()
 
@@ -66,8 +63,6 @@ class Trees:
         raise FetchError(Fault.IGNORED, "it answered in place of the server")
 
     def _keep_or_discard(self, visit: Visit, sink: FileSink, error: BaseException) -> None:
-        if isinstance(error, Outage):
-            self._outages.watch(self._spool.probe)
         attempts = visit.entry.attempts
         is_last = isinstance(error, FetchError) and error.is_final(attempts, self._retry_times)
         if sink.size and not is_last:
@@ -87,12 +82,11 @@ def _read_file(fetched: Fetched, file: File) -> Record:
     record |= {"size": file.size, "sha256": None, "modified": file.modified}
     record |= dict.fromkeys(("path", "error", "error_code"))
     if file.outcome == "downloaded" and isinstance(sink, FileSink):
-        record["sha256"] = sink.sha256.hexdigest()
-        record.response, record.spooled = fetched.response, sink.path if sink.is_on_disk else None
+        attach_bytes(record, fetched.response, sink)
         # Not otherwise: a recrawl with `download` on must not call it unchanged.
         record.known = {"size": file.size or 0, "modified": file.modified}
     else:
-        record["content_type"] = mimetypes.guess_type(name)[0]
+        record["content_type"] = type_of_name(name)
     return record
 
 

@@ -8,6 +8,7 @@ from scrapy.http import Response
 from crawler.entries import Entry
 from crawler.frontier.queues import Lease
 from crawler.items import Record
+from crawler.net.sinks import FileSink
 from crawler.policy.robots import Robots
 from crawler.steps.cookies import Cookies
 from crawler.trees.fetch import Fetch
@@ -39,6 +40,7 @@ class Fetched(NamedTuple):
     response: Response
     robots: Robots | None = None  # Of its origin, if its seed obeys them.
     tree: Fetch | None = None  # From a file server: the listing, or where the file's bytes are.
+    sink: FileSink | None = None  # From the web: where the body is, if it is a large one.
 
 
 class Result(NamedTuple):

@@ -1,55 +1,63 @@
 """Fetching an HTTP URL, and telling what came: a page, a file, a redirect or a failure."""
 
-import asyncio
-from collections.abc import Container
-from email.utils import parsedate_to_datetime
-from hashlib import sha256
 from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
 
 from crawler import urls
-from crawler.bridge.diagnosis import status_error
+from crawler.dates import http_date
 from crawler.entries import Entry, Known
-from crawler.errors import Fault, FetchError
 from crawler.extract import forms
-from crawler.extract.html import MAX_PAGE_BYTES, Page
+from crawler.extract.html import MAX_PAGE_BYTES, Page, refresh_url
 from crawler.extract.kinds import is_html
+from crawler.extract.media_types import content_type
 from crawler.extract.names import download_name
-from crawler.extract.selected import SelectedLinks
-from crawler.extract.sitemaps import read_sitemap
 from crawler.items import UNCHANGED, Record, iso_time
+from crawler.steps import sitemaps
+from crawler.steps.bodies import Bodies
 from crawler.steps.download import OWN_HANDLING, Downloader, redirect_target
 from crawler.steps.links import Links
 from crawler.steps.login import Login
-from crawler.steps.pages import PageReader
-from crawler.steps.records import record_of
+from crawler.steps.pages import PageReader, follow_refresh
+from crawler.steps.records import attach_bytes, record_of
 from crawler.steps.robots import RobotsCheck
 from crawler.steps.visit import Fetched, Visit
 from crawler.worker.client import FrontierClient
+
+_MOST_HALVINGS = 4
 
 
 class Web:
     """The source of http and https URLs."""
 
     def __init__(
-        self,
-        client: FrontierClient,
-        downloader: Downloader,
-        pages: PageReader,
-        retried_statuses: Container[int],
+        self, client: FrontierClient, downloader: Downloader, bodies: Bodies, pages: PageReader
     ) -> None:
-        self._downloader, self._pages, self.retried_statuses = downloader, pages, retried_statuses
+        self._downloader, self._bodies, self._pages = downloader, bodies, pages
         self._robots, self._login = RobotsCheck(client, downloader), Login(client, downloader)
 
-    async def fetch(self, visit: Visit, request: Request | None = None) -> Fetched:
-        request = request or _request(visit.entry)
+    async def fetch(self, visit: Visit) -> Fetched:
+        request, (download, sink) = _request(visit.entry), self._bodies.download_for(visit)
+        request.meta["download"] = download
+        try:
+            fetched = await self.fetch_request(visit, request)
+        except BaseException:
+            self._bodies.discard(sink)
+            raise
+        fetched.response.meta.pop("download", None)  # A hook may copy the meta.
+        if not sink.is_on_disk:
+            self._bodies.discard(sink)
+        return fetched._replace(sink=sink)
+
+    async def fetch_request(self, visit: Visit, request: Request) -> Fetched:
         robots = await self._robots.check(visit, request.url)
         await self._login.ensure_session(visit)
         response = await self._downloader.download(visit, request)
+        if visit.cookies.may_have_caused(response):
+            response = await self._with_fewer_cookies(visit, request, response)
         if response.status >= 400:  # A middleware may have answered, as from a cache.
-            visit.slot.note_error(status_error(response))
+            visit.slot.note_error(self._downloader.statuses.error(response))
         # First, since an ended session's cookies must not replace those of a newer login.
         self._login.check_session(visit, response)
         visit.cookies.publish()
@@ -57,34 +65,55 @@ class Web:
 
     async def read(self, fetched: Fetched, links: Links) -> Record:
         visit, response = fetched.visit, fetched.response
-        _follow_sitemaps_in_robots(fetched, links)
+        sitemaps.follow_those_in_robots(fetched, links)
         if response.status == 304 and visit.entry.extra.get("known"):
             return record_of(visit, UNCHANGED, 304)
         if location := redirect_target(response):
             links.redirect(location, keep_form=response.status in (307, 308))
             return record_of(visit, "redirect", response.status, response, location=location)
         if response.status >= 300:
-            raise status_error(response, self.retried_statuses)
-        return await self._read_body(visit, response, links)
+            raise self._downloader.statuses.error(response)
+        try:
+            return await self._read_body(fetched, links)
+        except BaseException:
+            if fetched.sink:
+                self._bodies.discard(fetched.sink)
+            raise
 
-    async def _read_body(self, visit: Visit, response: Response, links: Links) -> Record:
-        entry, body, content_type = visit.entry, response.body, _header(response, b"Content-Type")
-        media_type = content_type.partition(";")[0].strip().lower()
-        may_list_urls = entry.depth == 0 or "sitemap" in entry.extra
+    async def _with_fewer_cookies(
+        self, visit: Visit, request: Request, refusal: Response
+    ) -> Response:
+        """Cookies are given up only if that helps, since the session may be among them."""
+        jar, response = visit.cookies.copy(), refusal
+        for _ in range(_MOST_HALVINGS):
+            visit.cookies.halve()
+            response = await self._downloader.download_again(visit, request)
+            if not visit.cookies.may_have_caused(response):
+                break
+        if response.status == refusal.status:
+            visit.cookies.restore(jar)
+        return response
+
+    async def _read_body(self, fetched: Fetched, links: Links) -> Record:
+        visit, response, body = fetched.visit, fetched.response, fetched.response.body
+        media_type, with_charset = content_type(response.headers.getlist(b"Content-Type"))
+        refresh = _refresh_header(response)
         is_download = _header(response, b"Content-Disposition").lower().startswith("attachment")
-        if is_html(media_type, body) and len(body) <= MAX_PAGE_BYTES and not is_download:
-            page = Page(entry.url, body, content_type)
+        is_small = len(body) <= MAX_PAGE_BYTES and not (fetched.sink and fetched.sink.is_on_disk)
+        if is_small and is_html(media_type, body) and not is_download:
+            page = Page(visit.entry.url, body, with_charset, refresh)
             kind, fields = "page", self._pages.read(visit, response, page, links)
-            # Sitemaps and feeds are often served as HTML.
-            may_list_urls = may_list_urls and body.lstrip().startswith(b"<?xml")
         else:
             kind, fields = "file", _file_fields(response)
-        if may_list_urls:
-            await _follow_sitemap(entry, body, links)
-        fields |= {"content_type": media_type or None, "size": len(body)}
-        record = record_of(visit, kind, response.status, response, **fields)
-        record["sha256"] = sha256(body).hexdigest()
-        record.known = _validators(response)
+            if refresh:
+                follow_refresh(visit, refresh, links)
+        await sitemaps.follow_if_sitemap(fetched, with_charset, links)
+        record = record_of(visit, kind, response.status, **fields, content_type=media_type or None)
+        attach_bytes(record, response, fetched.sink)
+        if "dataloss" in response.flags:  # Only where a project has allowed that.
+            record["truncated"] = True
+        else:
+            record.known = _validators(response)
         return record
 
 
@@ -104,30 +133,11 @@ def _request(entry: Entry) -> Request:
     return Request(entry.url, method=method, body=body, headers=headers, meta=OWN_HANDLING)
 
 
-def _follow_sitemaps_in_robots(fetched: Fetched, links: Links) -> None:
-    seed = fetched.visit.seed.options
-    if not (fetched.robots and fetched.robots.sitemaps and seed.sitemaps):
-        return
-    # A sitemap leads everywhere at once, which a depth, a region or a search is meant not to.
-    if seed.depth is None and not seed.search_terms and not SelectedLinks.needed_by(seed):
-        for url in fetched.robots.sitemaps:
-            links.sitemap(url)
-
-
-async def _follow_sitemap(entry: Entry, body: bytes, links: Links) -> None:
-    try:
-        sitemap = await asyncio.to_thread(read_sitemap, entry.url, body)
-    except ValueError as error:
-        if "sitemap" in entry.extra:
-            raise FetchError(Fault.BAD_SITEMAP, error) from None
-        return
-    for number, url in enumerate(sitemap.urls):
-        if sitemap.is_index:
-            links.sitemap(url)
-        else:
-            links.follow(entry.child(url))
-        if number % 1000 == 999:
-            await asyncio.sleep(0)
+def _refresh_header(response: Response) -> str | None:
+    if not (value := response.headers.get(b"Refresh")):
+        return None
+    # As in Location, the bytes go back to the server as they came.
+    return refresh_url(urls.escape_non_ascii(value.decode("latin-1"), "latin-1"), response.url)
 
 
 def _header(response: Response, name: bytes) -> str:
@@ -145,10 +155,8 @@ def _validators(response: Response) -> Known:
 
 def _file_fields(response: Response) -> dict[str, Any]:
     name = download_name(response.headers.get(b"Content-Disposition") or b"", response.url)
-    try:
-        modified = iso_time(parsedate_to_datetime(_header(response, b"Last-Modified")).timestamp())
-    except (ValueError, OverflowError):
-        modified = None
+    date = http_date(_header(response, b"Last-Modified"))
+    modified = None if date is None else iso_time(date)
     name = name or urls.file_name(response.url)
     unread = dict.fromkeys(("content", "path", "error", "error_code"))
     return {"name": name, "modified": modified, **unread}

@@ -6,7 +6,6 @@ import time
 import zlib
 from contextlib import suppress
 from http.client import responses
-from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,13 +29,19 @@ class Warc:
         self._builder = WARCWriter(None, warc_version="1.1")
 
     def write_response(
-        self, url: str, date: str, status: int, headers: list[tuple[str, str]], body: bytes
+        self,
+        url: str,
+        date: str,
+        status: int,
+        headers: list[tuple[str, str]],
+        body: IO[bytes],
+        size: int,
     ) -> None:
         kept = [header for header in headers if header[0].lower() not in _DROPPED_HEADERS]
-        kept.append(("Content-Length", str(len(body))))
+        kept.append(("Content-Length", str(size)))
         phrase = responses.get(status, "Unknown")
         http = StatusAndHeaders(f"{status} {phrase}", kept, protocol="HTTP/1.1")
-        self._write(url, "response", date, BytesIO(body), len(body), http_headers=http)
+        self._write(url, "response", date, body, size, http_headers=http)
 
     def write_resource(self, url: str, date: str, payload: IO[bytes], size: int) -> None:
         kind = "application/octet-stream"

@@ -7,10 +7,10 @@ against it, add its server to SERVERS in tests/trees/test_contract.py.
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from ssl import SSLContext
 from typing import Literal, NamedTuple
 
 from crawler.errors import FetchError
+from crawler.net.route import Route
 from crawler.trees.watchdog import Watchdog
 
 Kind = Literal["file", "dir", "link"]
@@ -29,14 +29,6 @@ class Account:
     tls: bool = False  # Asked for on a scheme that does not imply it.
     passive: bool = True
     encoding: str = "utf-8"  # Of the server's names.
-
-
-class Route(NamedTuple):
-    """What is known about the way to a server."""
-
-    address: str  # Connect to this: it has been checked, and a new lookup might differ.
-    tls_context: Callable[[], SSLContext]
-    has_worked: bool  # Whether this account has logged in before.
 
 
 class Listed(NamedTuple):
@@ -73,11 +65,16 @@ class TreeClient(ABC):
     for DOWNLOAD_TIMEOUT: `write` counts as a sign of life, and so does `self.watchdog.feed()`.
     """
 
+    supports_proxy = False  # Whether every connection that it makes is by `route.connect`.
+
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         self.account, self.watchdog = account, watchdog
 
-    async def open(self, route: Route) -> None:  # noqa: B027
-        """Connect and log in. A wrong password is Fault.LOGIN_REFUSED."""
+    async def open(self, route: Route, has_worked: bool) -> None:  # noqa: B027
+        """Connect, with `route.connect(self.account.port)`, and log in.
+
+        A wrong password is Fault.LOGIN_REFUSED. `has_worked` says that it was right before.
+        """
 
     @abstractmethod
     async def list(self, path: bytes) -> Listing:

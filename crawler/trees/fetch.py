@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from crawler.errors import Fault, FetchError
+from crawler.net.sinks import Sink
 from crawler.trees.client import Listed, Refused, TreeClient
-from crawler.trees.sinks import Sink
 
 
 class Directory(NamedTuple):

@@ -93,7 +93,7 @@ class HeldLease:
             return self.lease.requeue() if self.is_stale else self.lease.park()
         if isinstance(outcome, Retry):
             self.lease.entry.extra["attempts"] = outcome.attempts
-        if self.slot.effect is HostEffect.BACK_OFF:
+        if self.slot.effect in (HostEffect.BACK_OFF, HostEffect.DOUBT):
             # The trouble may be with this one URL, so the host is judged by its others first.
             self.lease.rank = _LAST_RANK
         return self.lease.requeue(outcome.seconds)

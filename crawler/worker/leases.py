@@ -25,6 +25,7 @@ from crawler.worker.slot import Slot
 _MOST_HELD = 512
 # How long news may wait for other news to share its round trip.
 LINGER_SECONDS = 0.01
+_WARNING_SECONDS = 8
 
 
 class Settled(NamedTuple):
@@ -48,7 +49,7 @@ class Leases:
         self._ready: deque[HeldLease] = deque()
         self._with_slot: set[HeldLease] = set()
         self._bytes = 0  # Of responses that are being read or stored.
-        self.warning: tuple[str, float] | None = None  # The latest, and when it was given.
+        self.warning: tuple[str, float] | None = None  # The latest, and until when it holds.
         # The exchange takes these off, once Redis has heard of them.
         self.released: list[HeldLease] = []
         self.settled: list[Settled] = []
@@ -119,7 +120,7 @@ class Leases:
         self._bytes -= held.slot.received
         self.settled.append(Settled(held, outcome))
         if isinstance(outcome, Wait) and outcome.warning:
-            self.warning = outcome.warning, time.monotonic()
+            self.warning = outcome.warning, time.monotonic() + outcome.seconds + _WARNING_SECONDS
         if not self.is_fetching:
             self._alarm.ring_within(LINGER_SECONDS)
 

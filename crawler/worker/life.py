@@ -9,7 +9,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from crawler.errors import FetchError, Outage, OverBudget, Postponed, UrlEffect
+from crawler.errors import FetchError, Outage, OverBudget, Postponed, ProxyDown, UrlEffect
 from crawler.frontier.commands import Command
 from crawler.frontier.queues import Admission, Lease
 from crawler.worker.client import FrontierClient
@@ -68,6 +68,8 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
         return Park()
     if isinstance(error, Postponed):
         return Wait(error.seconds)
+    if isinstance(error, ProxyDown):
+        return Wait(warning=str(error))
     if isinstance(error, Outage) or _worker_has_cancelled():
         return Wait()
     if not isinstance(error, FetchError):
@@ -76,7 +78,7 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
     if error.fault.url is UrlEffect.WAIT:
         return Wait(_BUSY_HOST_SECONDS)  # The host itself is paused for as long as it has asked.
     if not error.is_final(lease.entry.attempts, retries):
-        return Retry(lease.entry.attempts + 1)
+        return Retry(lease.entry.attempts + 1, error.retry_after)
     try:
         return Fail(await steps.store_failure(lease, error))
     except (Postponed, Outage):

@@ -29,10 +29,11 @@ class Retry:
     """The URL has spent an attempt, and is queued again after a back-off."""
 
     attempts: int  # So far.
+    retry_after: float = 0  # As the server has asked.
 
     @property
     def seconds(self) -> float:
-        return float(min(1 << (self.attempts - 1), _LONGEST_BACK_OFF_SECONDS))
+        return max(min(1 << (self.attempts - 1), _LONGEST_BACK_OFF_SECONDS), self.retry_after)
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,7 @@ class Slot:
 
     @property
     def has_met_trouble(self) -> bool:
-        return self.effect in (HostEffect.BACK_OFF, HostEffect.FEWER_SLOTS)
+        return self.effect not in (HostEffect.NONE, HostEffect.ANSWERED)
 
     @property
     def delay(self) -> float:

@@ -24,7 +24,6 @@ logger = logging.getLogger("crawler.worker")
 _BEAT_SECONDS = 0.4
 # How long a stopping worker waits for its fetches, and then for Redis.
 _GRACE_SECONDS = 3
-_WARNING_SECONDS = 60
 
 
 class Engine(Protocol):
@@ -132,7 +131,7 @@ class Worker:
             os._exit(1)
 
     def _state(self) -> dict[str, object]:
-        warning, given_at = self.leases.warning or (None, 0)
+        warning, until = self.leases.warning or (None, 0)
         return {
             "name": self.name,
             "machine": socket.gethostname(),
@@ -140,7 +139,7 @@ class Worker:
             "active": len(self._lives),
             "rate": round(self._rate, 1),
             "problem": self.outages.first,
-            "warning": warning if time.monotonic() < given_at + _WARNING_SECONDS else None,
+            "warning": warning if time.monotonic() < until else None,
         }
 
     async def _beat(self) -> None:

@@ -18,6 +18,7 @@ USES = [
     ("waiting for work", engine._Slot._maybe_fire_closing, "not self.inprogress"),
     ("downloader._enqueue_request", Downloader.fetch, "download_async(self._enqueue_request,"),
     ("_scheme_proxy", HttpProxyMiddleware, 'request.meta["_scheme_proxy"] = True'),
+    ("_auth_proxy", HttpProxyMiddleware, 'proxy_url != request.meta["_auth_proxy"]'),
     ("_process_cookies", CookiesMiddleware.process_response, "_process_cookies(cookies, jar=jar,"),
 ]
 

@@ -40,7 +40,9 @@ def test_errors_are_sentences_and_status_groups_them_by_code(crawl, serve, tmp_p
         return serve({}, tls=context).url
 
     past = {"not_after": datetime.datetime(2020, 1, 1)}
-    plain = serve({"/gzip": Reply(b"not gzip at all", headers={"Content-Encoding": "gzip"})}).url
+    plain = serve(
+        {"/gzip": Reply(b"\x1f\x8b\x08" + bytes(50), headers={"Content-Encoding": "gzip"})}
+    ).url
     seeds = {
         with_certificate(authority, "127.0.0.1", **past) + "/old": ("tls", "it has expired"),
         with_certificate(authority, "a.test") + "/other": ("tls", "it is for another host"),

@@ -34,16 +34,8 @@ def test_each_gives_its_page(crawl):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Server) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_address[1]}"
-        # A malformed answer sends the rest of its host to Scrapy's handler, so it goes last.
-        crawl.run(
-            *(f"{url}/{name}" for name in ANSWERS if name != "not-a-header"),
-            "--no-robots",
-            "--per-host",
-            1,
-            "-s",
-            "RETRY_TIMES=0",
-        )
-        records = crawl.run(f"{url}/not-a-header", "--no-robots")
+        seeds = (f"{url}/{name}" for name in ANSWERS)
+        records = crawl.run(*seeds, "--no-robots", "--workers", 2, "-s", "RETRY_TIMES=0")
         server.shutdown()
     assert {
         path[1:]: r.get("content", r.get("error")) for path, r in records.items()

@@ -2,7 +2,6 @@ import pytest
 
 from crawler.policy import robots
 from crawler.policy.addresses import may_reach
-from crawler.policy.cookies import Jar
 from crawler.policy.revisit import is_due
 from crawler.policy.scope import in_scope
 
@@ -53,23 +52,3 @@ def test_robots_tags_apply_only_to_their_addressee():
     assert "nofollow" not in robots.directives(
         ["other: nofollow", "max-image-preview:none"], "crawler"
     )
-
-
-def test_only_a_cookie_with_a_domain_goes_to_other_hosts():
-    from scrapy import Request
-    from scrapy.http import Response
-    from scrapy.http.cookies import WrappedRequest, WrappedResponse
-
-    def header(jar, url):
-        jar.add_cookie_header(WrappedRequest(request := Request(url)))
-        return request.headers.get("Cookie")
-
-    home, sub, jar = "http://a.co.uk/", "http://sub.a.co.uk/", Jar([])
-    cookies = ["own=1", "wide=2; Domain=a.co.uk", "greedy=3; Domain=co.uk"]
-    jar.extract_cookies(
-        WrappedResponse(Response(home, headers={"Set-Cookie": cookies})),
-        WrappedRequest(Request(home)),
-    )
-    assert b"own" not in header(jar, sub)
-    assert b"wide=2" in header(Jar(jar.shared(home, sub).values()), sub)
-    assert jar.shared(home, "http://b.co.uk/") == {}

@@ -4,7 +4,7 @@ import socket
 import socketserver
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.support.processes import Process, free_port, needs_root, program
@@ -96,7 +96,7 @@ class Scripted(socketserver.ThreadingTCPServer):
         lines = (f"-rw-r--r-- 1 0 0 {len(files[n])} Jan  2  2020 {n}\r\n" for n in files)
         self.listing = "".join(lines).encode() if listing is None else listing
         self.url = f"ftp://127.0.0.1:{self.server_address[1]}"
-        self.sessions = set()
+        self.sessions, self.clients = set(), set()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def count(self, verb):
@@ -113,15 +113,24 @@ class _Session(socketserver.StreamRequestHandler):
     def handle(self):
         self.offset, self.directory = 0, "/"
         self.server.sessions.add(self)
-        with suppress(OSError), socket.create_server(("127.0.0.1", 0)) as self.passive:
+        self.server.clients.add(self.client_address[0])
+        with suppress(OSError), ExitStack() as self.listeners:
             if not self.server.script(self, "HELLO", ""):
                 self.say("220 ready")
             for line in self.rfile:
-                verb, _, argument = line.decode().rstrip("\r\n").partition(" ")
+                verb, _, argument = (
+                    line.decode(errors="surrogateescape").rstrip("\r\n").partition(" ")
+                )
                 self.server.commands.append((verb, argument))
                 if not self.server.script(self, verb, argument):
                     self.answer(verb, argument)
         self.server.sessions.discard(self)
+
+    def listen(self):
+        """On a new port each time, so that no connection is left over from a refused command."""
+        self.listeners.close()
+        self.passive = self.listeners.enter_context(socket.create_server(("127.0.0.1", 0)))
+        return self.passive.getsockname()[1]
 
     def say(self, reply):
         self.wfile.write(f"{reply}\r\n".encode())
@@ -130,6 +139,7 @@ class _Session(socketserver.StreamRequestHandler):
     def send(self, data, closing="226 done", before_closing=lambda: None):
         self.say("150 here it comes")
         with self.passive.accept()[0] as connection:
+            self.server.clients.add(connection.getpeername()[0])
             connection.sendall(data)
             before_closing()
         return self.say(closing) if closing else True
@@ -142,7 +152,7 @@ class _Session(socketserver.StreamRequestHandler):
         data = self.server.files.get(argument.lstrip("/"))
         if verb == "PASV":
             # An address of this machine where nothing listens: clients must not use it.
-            port = self.passive.getsockname()[1]
+            port = self.listen()
             self.say(f"227 passive (127,9,9,9,{port // 256},{port % 256})")
         elif verb == "LIST":
             self.send(self.server.listing if self.directory == "/" else b"")

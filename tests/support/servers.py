@@ -18,6 +18,7 @@ from redis.retry import Retry
 from tests.support.processes import Process, free_port, program, wait_for
 
 POSTGRES_MANUAL = Path("/usr/share/doc/postgresql-doc-15/html")
+PROXY_ADDRESS = "127.0.0.9"
 PYTHON_MANUAL = Path("/usr/share/doc/python3.11/html")
 
 
@@ -166,6 +167,23 @@ def pgbouncer(postgres):
         command = [program("pgbouncer"), "ini"]
         with Process(command, folder / "log", port, cwd=folder, **postgres._user):
             yield f"postgresql://crawler@127.0.0.1:{port}/{database}"
+
+
+@contextmanager
+def proxy(scheme, folder, port=None):
+    """tinyproxy or microsocks. It connects from PROXY_ADDRESS, by which servers know it."""
+    port = port or free_port()
+    if scheme == "http":
+        settings = folder / f"tinyproxy-{port}.conf"
+        settings.write_text(
+            f"Port {port}\nListen 127.0.0.1\nBind {PROXY_ADDRESS}\nBasicAuth me secret\n"
+        )
+        command = [program("tinyproxy"), "-d", "-c", settings]
+    else:
+        command = [program("microsocks"), "-i", "127.0.0.1", "-p", port, "-b", PROXY_ADDRESS]
+        command += ["-u", "me", "-P", "secret"]
+    with Process(command, folder / f"proxy-{port}.log", port):
+        yield f"{scheme}://me:secret@127.0.0.1:{port}"
 
 
 @contextmanager

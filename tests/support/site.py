@@ -23,6 +23,7 @@ class Hit:
     headers: object
     body: bytes
     started: float
+    client: str
     ended: float = 0
 
     @property
@@ -97,7 +98,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        site.hits.append(hit := Hit(self.command, self.path, self.headers, body, time.monotonic()))
+        hit = Hit(
+            self.command, self.path, self.headers, body, time.monotonic(), self.client_address[0]
+        )
+        site.hits.append(hit)
         site.closing.wait(site.latency)
         reply = site.pages
         if isinstance(reply, dict):

@@ -2,16 +2,17 @@
 
 import asyncio
 import os
-import ssl
 from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
 
+from crawler.net.route import Route
+from crawler.net.sinks import Sink
+from crawler.net.tls import Tls
 from crawler.trees.client import Account, Refused
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.pool import Pool
-from crawler.trees.sinks import Sink
 from tests.support import ftp
 from tests.support.servers import public_folder
 
@@ -44,11 +45,13 @@ def fetch(request):
 async def run(url, fetches):
     login = url.username or "anonymous", url.password or "guest"
     account, results = Account(url.scheme, url.hostname, url.port, *login), []
-    pool = Pool(ssl.create_default_context)
+    pool = Pool()
     try:
         for each in fetches:
             try:
-                results.append(await pool.run(each, account, url.hostname, timeout=30))
+                results.append(
+                    await pool.run(each, account, Route(url.hostname, Tls()), timeout=30)
+                )
             except Refused as refusal:
                 results.append(refusal)
     finally:

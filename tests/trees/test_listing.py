@@ -36,7 +36,11 @@ def test_no_bytes_crash_it_or_name_another_directory(data, mlsd):
         (b"11-08-21  09:46PM       <DIR>          a b", False, (b"a b", "dir", None, None)),
         (b"11-08-21  09:46PM  1000 a b", False, (b"a b", "file", 1000, "2021-11-08T21:46:00Z")),
         ("-rw-r--r-- 1 0 0 7 мар  3  2019 a".encode(), False, (b"a", "file", 7, None)),
-        ("-rw-r--r-- 1 0 0 7 3月  3  2019 a".encode("gbk"), False, (b"a", "file", 7, None)),
+        (
+            "-rw-r--r-- 1 0 0 7 3月  3  2019 a".encode("gbk"),
+            False,
+            (b"a", "file", 7, "2019-03-03T00:00:00Z"),
+        ),
         (b"type=OS.unix=slink:/x;size=2; new", True, (b"new", "link", None, None)),
     ],
 )

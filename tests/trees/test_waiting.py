@@ -6,19 +6,23 @@ from contextlib import closing
 
 import pytest
 
+from crawler.net.route import Route
+from crawler.net.sinks import Sink
+from crawler.net.tls import Tls
 from crawler.trees.client import Account
 from crawler.trees.fetch import Fetch
 from crawler.trees.pool import Pool
-from crawler.trees.sinks import Sink
 from tests.support.ftp import Scripted
 
 
 def fetch(server, *sinks, timeout):
     async def in_turn():
-        pool, account = Pool(lambda: None), Account("ftp", *server.server_address, "me", "secret")
+        pool, account = Pool(), Account("ftp", *server.server_address, "me", "secret")
         try:
             for sink in sinks:
-                await pool.run(Fetch(b"/f", "file", sink), account, account.host, timeout)
+                await pool.run(
+                    Fetch(b"/f", "file", sink), account, Route(account.host, Tls()), timeout
+                )
         finally:
             pool.close_idle(0)
 
@@ -54,9 +58,11 @@ def test_a_server_that_gives_no_sizes_has_not_lost_its_files():
         return verb == "SIZE" and session.say("502 not implemented")
 
     async def describe(server):
-        pool, account = Pool(lambda: None), Account("ftp", *server.server_address, "me", "secret")
+        pool, account = Pool(), Account("ftp", *server.server_address, "me", "secret")
         try:
-            return await pool.run(Fetch(b"/f", "file", None), account, account.host, 30)
+            return await pool.run(
+                Fetch(b"/f", "file", None), account, Route(account.host, Tls()), 30
+            )
         finally:
             pool.close_idle(0)
 

@@ -42,6 +42,7 @@ function actions.release(id, name, seed, effect, limit, delay, batch, pause, cau
       host.cap = math.max(math.min(host.active, (host.cap or limit) - 1), 1)
       redis.call('HSET', host.key, 'cap', host.cap, 'cap_until', now + CAP_MS)
     end
+    if effect == 'doubt' and host.strikes == 0 then pause = 0 end
     if effect ~= 'answered' then
       strike(host, claimed_at, pause, cause)
     elseif host.strikes > 0 and claimed_at >= host.struck then

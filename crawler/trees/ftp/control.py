@@ -60,6 +60,8 @@ class Control(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         *whole, self._rest = (self._rest + data.decode("latin-1")).split("\n")
         for line in whole:
+            if not (self._lines or line[:3].isdecimal()):
+                continue  # A blank line, or a banner that has no code.
             self._lines.append(line.rstrip("\r"))
             first, last = self._lines[0], self._lines[-1]
             if first[3:4] != "-" or last[:4].rstrip() == first[:3]:
