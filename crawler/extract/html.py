@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 
 from turbohtml import Document, Element, Namespace, parse
 from w3lib.encoding import html_to_unicode
@@ -29,6 +29,10 @@ _NOSCRIPT_WITH_WORDS = re.compile(
 _DEEPEST = 500
 _LEFT_OPEN = re.compile(r"</?(?:(div|center)|font|span|b|i|u|strong|em)(?:\s[^<>]*)?>", re.I)
 _build_tree = partial(parse, positions=False, allow_declarative_shadow_roots=False)
+# Leads to the same place from every page of a folder.
+_PLAIN_PATH = re.compile(r"https?://|[\w./][^:]*$")
+_LONGEST_CACHED = 300
+_resolve = lru_cache(8192)(urls.resolve)
 _SPACE = " \t\n\f\r"
 
 
@@ -54,6 +58,7 @@ class Page:
         hrefs = (base.attr("href") for base in found["base"])
         href = next((href for href in hrefs if href is not None), "")
         self.base = urls.resolve(url, href, self.encoding) or url
+        self._folder = self.base.partition("?")[0].rpartition("/")[0] + "/"
 
     def main_text(self) -> str:
         # An index is all links, which count as boilerplate.
@@ -64,26 +69,24 @@ class Page:
 
     def links(self, unique: bool = True) -> list[Link]:
         """Every link that can be crawled, without fragments. Cheapest before the text is taken."""
-        found: list[tuple[str, Element | None]] = [
-            (href.partition("#")[0].strip(_SPACE), element)
-            for element in (self._tree or self._parse()).iter_elements(("a", "area"))
-            if (href := element.attr("href")) is not None or (href := element.attr("xlink:href"))
-        ]
+        found: list[tuple[str, Element | None]] = []
+        seen = set()
+        for element in (self._tree or self._parse()).iter_elements(("a", "area")):
+            if (href := element.attr("href")) is not None or (href := element.attr("xlink:href")):
+                # Most of a page's links are repeats, so they are dropped before they are resolved.
+                if (href := href.partition("#")[0]) not in seen:
+                    found.append((href.strip(_SPACE), element))
+                if unique:
+                    seen.add(href)
         found += [(source, None) for frame in self._frames if (source := _shown_in(frame))]
         if target := self.refresh_target():
             found.append((target, None))
+        resolved = (link for href, element in found if (link := self._link(href, element)))
         if not unique:
-            return [link for href, element in found if (link := self._link(href, element))]
-
-        # Most of a page's links are repeats, so they are dropped before they are resolved.
-        first: dict[str, Element | None] = {}
-        for href, element in found:
-            if href not in first:
-                first[href] = element
+            return list(resolved)
         links: dict[str, Link] = {}
-        for href, element in first.items():
-            if link := self._link(href, element):
-                links.setdefault(link.url, link)
+        for link in resolved:
+            links.setdefault(link.url, link)
         return list(links.values())
 
     def refresh_target(self) -> str | None:
@@ -104,7 +107,7 @@ class Page:
         emptied = tree.select("script:empty, style:empty, a:empty")
         if any(len(list(element.ancestors)) > _DEEPEST for element in emptied):
             tree = _build_tree(_LEFT_OPEN.sub(lambda tag: "<br>" if tag[1] else "", self.source))
-        elif tree.select_one("head > noscript") and (source := _with_early_body(self.source)):
+        elif _has_noscript_in_head(tree) and (source := _with_early_body(self.source)):
             tree = _build_tree(source)
         for element in list(tree.iter_elements(("template", "iframe"))):
             _show_or_hide(element)
@@ -115,7 +118,12 @@ class Page:
         return tree or self._parse()
 
     def _link(self, href: str, element: Element | None) -> Link | None:
-        if not (url := urls.resolve(self.base, href, self.encoding)):
+        # The pages of one folder share most of their links.
+        if len(href) < _LONGEST_CACHED and _PLAIN_PATH.match(href):
+            url = _resolve(self._folder, href, self.encoding)
+        else:
+            url = urls.resolve(self.base, href, self.encoding)
+        if not url:
             return None
         if element is None:
             return Link(url)
@@ -136,6 +144,11 @@ def _shown_in(frame: Element) -> str | None:
     if is_other_param or _MEDIA_TYPE.match(frame.attr("type") or ""):
         return None
     return (frame.attr(_FRAMES[frame.tag]) or "").strip(_SPACE)
+
+
+def _has_noscript_in_head(tree: Document) -> bool:
+    head = next(tree.iter_elements("head"), None)
+    return head is not None and next(head.iter_elements("noscript"), None) is not None
 
 
 def _with_early_body(source: str) -> str | None:
