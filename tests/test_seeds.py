@@ -101,3 +101,17 @@ def test_crawl_toml_layers_defaults_seeds_and_flags(tmp_path):
 def test_a_bad_setting_is_named():
     with pytest.raises(CrawlerError, match="LEASE_SECONDS=soon"):
         Config.load({"LEASE_SECONDS": "soon"})
+
+
+def test_size_settings_take_units():
+    config = Config.load(
+        {"DOWNLOAD_MAXSIZE": "200MB", "WARC_MAX_BYTES": "1 GiB", "PARSE_MEMORY_MB": "2GB"}
+    )
+    assert (config.download_maxsize, config.warc_max_bytes, config.parse_memory_mb) == (
+        2 * 10**8,
+        2**30,
+        2000,
+    )
+    for name in ("DOWNLOAD_MAXSIZE", "PARSE_MEMORY_MB"):
+        with pytest.raises(CrawlerError, match=f"{name}=much"):
+            Config.load({name: "much"})

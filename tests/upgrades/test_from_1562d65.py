@@ -90,3 +90,21 @@ def test_its_records_get_codes_and_are_otherwise_the_same(old, serve, ftp_root, 
     }
     assert old.command("search", "реки") == found
     assert "0 new, 0 changed, 0 gone" in old.command("recrawl", "-s", "RETRY_TIMES=0")
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+def test_its_cookies_are_still_sent_and_can_be_replaced(crawl, release, serve, host):
+    cookies = {
+        "/old": "город=Тверь".encode().decode("latin-1"),
+        "/b": "город=Омск".encode().decode("latin-1"),
+    }
+    site = serve(lambda hit: Reply(page(), headers={"Set-Cookie": cookies.get(hit.path, "")}))
+    crawl.settings["PYTHONPATH"] = release
+    for path in ("/old", "/a", "/b", "/c"):
+        crawl.run(f"http://{host}:{site.server_port}{path}", "--no-robots")
+        crawl.settings["PYTHONPATH"] = None
+    assert [hit.headers["Cookie"] for hit in site.hits] == [
+        None,
+        *[cookies["/old"]] * 2,
+        cookies["/b"],
+    ]
