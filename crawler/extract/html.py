@@ -22,10 +22,8 @@ _REFRESH = re.compile(
 # Elements that show another document, and where they name it.
 _FRAMES = {"frame": "src", "iframe": "src", "embed": "src", "object": "data", "param": "value"}
 _MEDIA_TYPE = re.compile(r"\s*(?:image/|video/|audio/|.*flash)", re.I)
-_NOSCRIPT_WITH_WORDS = re.compile(
-    r"<noscript(?=[^>]*>(?:\s|<style.{0,5000}?</style>|<(?!/noscript)[^>]*>){0,99}+[^<\s])|<body",
-    re.I | re.S,
-)
+_HEAD_NOSCRIPT = re.compile(r"<body|<noscript[^<>]*+>(.*?)(?:</noscript|\Z)", re.I | re.S)
+_NOT_WORDS = re.compile(r"<style.*?(?:</style>|\Z)|<[^<>]*+>|\s+", re.I | re.S)
 _DEEPEST = 500
 _LEFT_OPEN = re.compile(r"</?(?:(div|center)|font|span|b|i|u|strong|em)(?:\s[^<>]*)?>", re.I)
 _build_tree = partial(parse, positions=False, allow_declarative_shadow_roots=False)
@@ -153,10 +151,12 @@ def _has_noscript_in_head(tree: Document) -> bool:
 
 def _with_early_body(source: str) -> str | None:
     """In the head, and only there, a parser spills the words of a <noscript> into the page."""
-    first = _NOSCRIPT_WITH_WORDS.search(source)
-    if not first or first[0].lower() == "<body":
-        return None
-    return f"{source[: first.start()]}<body>{source[first.start() :]}"
+    for found in _HEAD_NOSCRIPT.finditer(source):
+        if found[1] is None:
+            break
+        if _NOT_WORDS.sub("", found[1]):
+            return f"{source[: found.start()]}<body>{source[found.start() :]}"
+    return None
 
 
 def _show_or_hide(element: Element) -> None:

@@ -27,7 +27,8 @@ _PAGE = re.compile(r"<(?:!doctype html|html|body)[\s>]", re.I)
 _LIST = re.compile(r"\s*(?:#[^\n]*\n\s*)*+https?://")
 _TOKEN = re.compile(
     r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)"
-    r"|<(?P<end>/?)(?:(?P<prefix>[\w.-]++):)?(?P<name>[\w.-]++)(?P<rest>[^<>]*+)>|(?P<text>[^<]++)",
+    r"|<(?P<end>/?)(?:(?P<prefix>[\w.-]++):)?(?P<name>[\w.-]++)"
+    r'(?P<rest>(?:[^<>"]++|"[^<"]*+"|")*+)>|(?P<text>[^<]++)',
     re.S,
 )
 _ATTRIBUTE = re.compile(r"""(?<![\w:-])(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
@@ -103,7 +104,9 @@ def _locations(text: str, is_feed: bool) -> Iterator[str]:
         if name in _ITEMS or name in ("url", "sitemap"):
             is_in_item = not is_feed or (not is_end if name in _ITEMS else is_in_item)
             inner_part = None if name in _ITEMS or not is_feed else inner_part
-        elif name in _INNER_PARTS and not is_empty and inner_part in (None, name):
+        elif (
+            name in _INNER_PARTS and not (is_empty or "src=" in rest) and inner_part in (None, name)
+        ):
             inner_part = None if is_end else name  # Such as <image:image>, with a <loc> of its own.
         elif name == wanted and is_in_item and not (is_end or inner_part or prefix == "image"):
             attributes = {key: a or b for key, a, b in _ATTRIBUTE.findall(rest)}

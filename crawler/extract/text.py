@@ -64,7 +64,9 @@ def main_text(document: Document) -> str:
 
 
 def _notices(document: Document) -> Iterator[Element]:
-    return filter(_is_a_notice, document.iter_elements("noscript"))
+    found = document.iter_elements("noscript")
+    # A notice holds no other, and the text of nested ones would be read over and over.
+    return (e for e in found if e.select_one("noscript") is None and _is_a_notice(e))
 
 
 def _is_a_notice(noscript: Element) -> bool:

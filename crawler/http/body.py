@@ -11,7 +11,7 @@ from crawler.http.chunks import Chunks, NotChunked
 from crawler.http.codings import LABELS, Decoder
 from crawler.http.head import Head
 
-_MOST_CODINGS = 4
+_MOST_CODINGS, _TAIL_BYTES = 4, 200
 # Past so many bytes, a body may unpack to only so many times its size.
 FREELY_UNPACKED_BYTES, LARGEST_RATIO = 64 * 1024 * 1024, 100
 
@@ -19,7 +19,9 @@ FREELY_UNPACKED_BYTES, LARGEST_RATIO = 64 * 1024 * 1024, 100
 class Body:
     """Turns the bytes after a head into the decoded body. It does no I/O."""
 
-    def __init__(self, head: Head, method: str = "GET") -> None:
+    def __init__(self, head: Head, method: str = "GET", unpacks_to: int = 0) -> None:
+        """So many bytes may be unpacked, whatever their ratio."""
+        self._unpacks_to = max(unpacks_to, FREELY_UNPACKED_BYTES)
         is_empty = method == "HEAD" or head.status in (204, 304)
         transfer = head.tokens(b"transfer-encoding")
         labels = [each for each in head.tokens(b"content-encoding") + transfer if each in LABELS]
@@ -30,7 +32,7 @@ class Body:
         self._lengths = [0] if is_empty else head.lengths
         self.received = 0  # Without the chunks' framing, and before decoding.
         self._size = self._unpacked = 0
-        self._has_excess = False
+        self._has_excess, self._tail = False, b""
 
     @property
     def is_coded(self) -> bool:
@@ -46,14 +48,17 @@ class Body:
         if self._is_at_framed_end:
             return not self._is_mid_stream
         # The length was taken before the body was compressed.
-        has_ended = self.is_coded and self._decoders[0].stream.ends and not self._is_mid_stream
-        return bool(has_ended) and self._size == self.length
+        return self._has_whole_stream and self._size == self.length
 
     @property
     def may_have_ended(self) -> bool:
         """The signs disagree. If a short wait brings nothing more, call `close`."""
-        is_at_a_length = self.received in self._lengths or self._is_at_framed_end
-        return not self._chunks and (is_at_a_length or self._has_one_whole_stream)
+        return not self._chunks and (self._is_at_framed_end or self._is_a_whole_page)
+
+    @property
+    def ends_by_close(self) -> bool:
+        """Whether nothing but the close can say that it is whole."""
+        return not (self._chunks or self._lengths or self._has_whole_stream)
 
     @property
     def frees_connection(self) -> bool:
@@ -81,9 +86,9 @@ class Body:
         """Nothing more will come. Gives what is left, or raises if the body has been cut."""
         yield from self._decode(0, b"", is_last=True)
         is_unframed = not (self._chunks or self._lengths)
-        has_its_length = not self._chunks and self.received in self._lengths
-        has_ended = has_its_length or self._is_at_framed_end or (is_unframed and is_clean)
-        if self._is_mid_stream or not (has_ended or self._has_one_whole_stream):
+        has_a_length = not self._chunks and self.received in self._lengths
+        has_ended = self._is_at_framed_end or (is_clean and (is_unframed or has_a_length))
+        if self._is_mid_stream or not (has_ended or self._is_a_whole_page):
             raise FetchError(Fault.CUT_BODY)
 
     @property
@@ -97,9 +102,16 @@ class Body:
         return any(decoder.stream.is_open for decoder in self._decoders)
 
     @property
-    def _has_one_whole_stream(self) -> bool:
-        """The end of one stream among several says nothing about the end of the body."""
-        return self.is_coded and self._decoders[0].stream.ends == 1 and not self._is_mid_stream
+    def _has_whole_stream(self) -> bool:
+        return self.is_coded and self._decoders[0].stream.ends > 0 and not self._is_mid_stream
+
+    @property
+    def _is_a_whole_page(self) -> bool:
+        """Another stream may follow a whole one, and a longer length may be the true one. So
+        either counts as the end only where a page ends there too.
+        """
+        is_at_an_end = self._has_whole_stream or self.received in self._lengths
+        return is_at_an_end and b"</html>" in self._tail.lower()
 
     def _take(self, data: bytes) -> Iterator[bytes]:
         self.received += len(data)
@@ -108,12 +120,13 @@ class Body:
     def _decode(self, stage: int, data: bytes, is_last: bool) -> Iterator[bytes]:
         if stage == len(self._decoders):
             self._size += len(data)
+            self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
             yield data
             return
         decoder = self._decoders[stage]
         for piece in decoder.feed(data, is_last):
             self._unpacked += len(piece)
-            if self._unpacked > max(FREELY_UNPACKED_BYTES, LARGEST_RATIO * self.received):
+            if self._unpacked > max(self._unpacks_to, LARGEST_RATIO * self.received):
                 raise FetchError(Fault.TOO_LARGE, f"{LARGEST_RATIO} times its compressed size")
             yield from self._decode(stage + 1, piece, is_last=False)
         if is_last and not decoder.stream.is_open:

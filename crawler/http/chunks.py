@@ -4,8 +4,10 @@ import re
 
 from crawler.errors import Fault, FetchError
 
-_SIZE_LINE = re.compile(rb"([ \t\r\n]*)([0-9a-fA-F]{1,32})[ \t]*(?:;[^\n]*|\r*)\n")
-_PART_OF_A_SIZE_LINE = re.compile(rb"[ \t\r\n]*+(?:[0-9a-fA-F]{1,32}[ \t]*(?:;[^\n]*|\r*))?\Z")
+_SIZE_LINE = re.compile(rb"([ \t\r\n]*)(?:0x)?([0-9a-fA-F]{1,32})[ \t]*(?:;[^\n]*|\r*)\n")
+_PART_OF_A_SIZE_LINE = re.compile(
+    rb"[ \t\r\n]*+(?:0x)?(?:[0-9a-fA-F]{1,32}[ \t]*(?:;[^\n]*|\r*))?\Z"
+)
 _MAX_LINE_BYTES = 16_384
 _TRAILERS = re.compile(rb"(?:[^\r\n][^\n]*\n)*\r?\n")
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from crawler import urls
 from crawler.errors import FetchError
-from crawler.http.head import Head
 from crawler.http.pool import HttpRequest, Pool
 from crawler.http.transfer import Answer, Download, Transfer
+from crawler.net.proxies import Proxy
 from crawler.net.sinks import Limit, Sink
+from crawler.recent import Recent
 
 # OpenSSL's codes for "no issuer for this certificate".
 _ISSUER_IS_MISSING = (20, 21)
@@ -22,6 +23,7 @@ class HttpClient:
 
     def __init__(self) -> None:
         self._pool = Pool()
+        self._working: Recent[Proxy, bool] = Recent(10_000)
 
     async def fetch(self, request: HttpRequest, download: Download, timeout: float) -> Answer:
         proxy = request.route.proxy
@@ -33,12 +35,24 @@ class HttpClient:
                 if not (is_incomplete and await self._complete_chain(request, download, timeout)):
                     raise
                 answer = await Transfer(self._pool, request, download, timeout).run()
-        if proxy and request.is_forwarded and _refuses_proxy_login(answer.head):
-            raise proxy.down("it refuses the user or password")
+        if proxy:
+            await self._check_proxy(proxy, request, answer)
         return answer
 
     def close(self) -> None:
         self._pool.close()
+
+    async def _check_proxy(self, proxy: Proxy, request: HttpRequest, answer: Answer) -> None:
+        """Raises ProxyDown if the answer is the proxy's refusal, or was cut by its death."""
+        head = answer.head
+        # A site may say 407 too. tinyproxy answers a wrong password with 401.
+        is_its_own = b"proxy-authenticate" in head.headers or not self._working.get(proxy)
+        is_tinyproxys = head.status == 401 and b"tinyproxy" in head.first(b"server")
+        if request.is_forwarded and ((head.status == 407 and is_its_own) or is_tinyproxys):
+            raise proxy.down("it refuses the user or password")
+        if answer.ends_by_close:
+            await proxy.check_alive()
+        self._working[proxy] = True
 
     async def _complete_chain(
         self, request: HttpRequest, download: Download, timeout: float
@@ -68,8 +82,3 @@ class HttpClient:
         if intermediates := await missing_intermediates(leaf or b"", get):
             route.tls.complete_chain(route.tls_name, intermediates)
         return bool(intermediates)
-
-
-def _refuses_proxy_login(head: Head) -> bool:
-    # tinyproxy answers a wrong password with 401.
-    return head.status == 407 or (head.status == 401 and b"tinyproxy" in head.first(b"server"))

@@ -18,7 +18,7 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self._pieces: deque[bytes] = deque()
         self._waiter: asyncio.Future[None] | None = None
-        self._is_closed = self.was_reset = self._is_used = False
+        self._is_closed = self.has_closed_cleanly = self._is_used = False
 
     @property
     def is_quiet(self) -> bool:
@@ -61,7 +61,7 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._is_closed, self.was_reset = True, error is not None
+        self._is_closed, self.has_closed_cleanly = True, error is None
         self._wake()
 
     def _wake(self) -> None:

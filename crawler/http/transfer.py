@@ -44,6 +44,7 @@ class Answer(NamedTuple):
     body: bytes
     is_cut: bool  # Only for a redirect, an error status, or a fault that is tolerated.
     is_on_disk: bool
+    ends_by_close: bool
 
 
 class Transfer:
@@ -56,7 +57,7 @@ class Transfer:
         self._sink, self._limit = download.sink, download.sink.limit
         self._head: Head | None = None  # Of the answer that the sink's first byte came with.
         self._total: int | None = None
-        self._can_resume = False
+        self._can_resume = self._ends_by_close = False
 
     async def run(self) -> Answer:
         is_cut = False
@@ -72,7 +73,7 @@ class Transfer:
             self._sink.limit = self._limit
         assert self._head
         body = await self._sink.finish()
-        return Answer(self._head, body, is_cut, len(body) < self._sink.size)
+        return Answer(self._head, body, is_cut, len(body) < self._sink.size, self._ends_by_close)
 
     async def _resume(self, error: Exception) -> None:
         """Raises the last error unless the rest of the body can be had."""
@@ -104,8 +105,8 @@ class Transfer:
         async with asyncio.timeout(self._timeout) as limit:
             connection, head = await self._pool.send(request)
             try:
-                body = Body(head, request.method)
-                if request is self._request or head.status == 200:
+                body = Body(head, request.method, 0 if self._limit.is_default else self._limit.size)
+                if request is self._request or self._starts_again(head, body):
                     self._begin(head, body)
                 else:
                     self._check_rest(head, body)
@@ -113,6 +114,7 @@ class Transfer:
             except BaseException:
                 connection.close()
                 raise
+        self._ends_by_close = body.ends_by_close
         if head.keeps_alive and body.frees_connection:
             self._pool.keep(request, connection)
         else:
@@ -137,24 +139,37 @@ class Transfer:
         sink.limit = (may_be_page and self._download.page_limit) or self._limit
         if head.status == 206 and wants_all and head.range and not body.is_coded:
             start, self._total = head.range  # Some servers send a range unasked.
-            if start:
+            if start or self._total is None:
                 self._can_resume = False
                 raise FetchError(Fault.CUT_BODY)
         if Fault.TOO_LARGE not in self._download.tolerated:
             sink.expect(self._total or body.length or 0)
+
+    @property
+    def _known_size(self) -> int | None:
+        assert self._head
+        return self._total or Body(self._head).length
+
+    def _starts_again(self, head: Head, body: Body) -> bool:
+        """Whether the answer to a resume is the whole file. Some servers send the rest as a 200."""
+        assert self._head
+        is_same_file = head.validator in (b"", self._head.validator)
+        is_shorter = body.length is not None and body.length < (self._known_size or 0)
+        is_a_part = head.range[0] > 0 if head.range else is_same_file and is_shorter
+        return head.status == 200 and not is_a_part
 
     def _check_rest(self, head: Head, body: Body) -> None:
         assert self._head
         if head.status >= 500:
             raise FetchError(Fault.CUT_BODY)
         start, total = head.range or (None, None)
-        known_total = self._total or Body(self._head).length or total
+        sizes = {total, self._known_size} - {None}  # Without one, its end could not be told.
         # Not every server heeds If-Range.
-        is_same_file = total == known_total and head.validator in (b"", self._head.validator)
-        if head.status != 206 or start != self._sink.size or body.is_coded or not is_same_file:
+        is_same_file = len(sizes) == 1 and head.validator in (b"", self._head.validator)
+        if head.status >= 300 or start != self._sink.size or body.is_coded or not is_same_file:
             self._can_resume = False
             raise FetchError(Fault.CUT_BODY)
-        self._total = total
+        self._total = sizes.pop()
 
     async def _read(
         self, connection: Connection, body: Body, limit: asyncio.Timeout, is_wanted: bool
@@ -168,7 +183,7 @@ class Transfer:
                 deadline = now() + (timeout if is_wanted else min(timeout, _ERROR_BODY_SECONDS))
                 limit.reschedule(min(deadline, end) if body.length is None else deadline)
             data = await (_read_briefly(connection) if body.may_have_ended else connection.read())
-            for piece in body.feed(data) if data else body.close(not connection.was_reset):
+            for piece in body.feed(data) if data else body.close(connection.has_closed_cleanly):
                 await self._sink.write(piece)
             if not data:
                 return

@@ -6,7 +6,7 @@ import re
 import socket
 from base64 import b64encode
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -17,7 +17,7 @@ from crawler.errors import Fault, FetchError, ProxyDown
 
 _CONNECT_SECONDS = 5
 _MAX_REPLY_BYTES = 65_536
-_UNCLEAR = (Fault.CONNECTION_LOST, Fault.NOT_HTTP)
+_UNCLEAR = (Fault.CONNECTION_LOST, Fault.NOT_HTTP, Fault.CUT_BODY, Fault.CUT_FILE)
 # RFC 1928's replies that are about the target. Any other means that the proxy will not serve it.
 _SOCKS_FAULTS = {1: Fault.UNREACHABLE, 3: Fault.UNREACHABLE, 4: Fault.UNREACHABLE}
 _SOCKS_FAULTS |= {5: Fault.REFUSED, 6: Fault.TIMEOUT}
@@ -74,25 +74,25 @@ class Proxy:
         try:
             yield
         except (OSError, FetchError) as error:
-            is_unclear = not isinstance(error, FetchError) or error.fault in _UNCLEAR
-            if is_unclear and not await self._answers():
-                raise self.down("it does not answer") from None
+            if not isinstance(error, FetchError) or error.fault in _UNCLEAR:
+                await self.check_alive()
             raise
 
     def down(self, cause: str) -> ProxyDown:
         return ProxyDown(f"the proxy {self.url} cannot be used: {cause}")
 
-    async def _answers(self) -> bool:
-        loop = asyncio.get_running_loop()
+    async def check_alive(self) -> None:
+        loop, reply = asyncio.get_running_loop(), b""
         # Neither names a target.
         greeting = b"OPTIONS * HTTP/1.0\r\n\r\n" if self.is_http else b"\x05\x02\x00\x02"
-        with await self.connect() as connection:
-            try:
-                async with asyncio.timeout(_CONNECT_SECONDS):
-                    await loop.sock_sendall(connection, greeting)
-                    return bool(await loop.sock_recv(connection, 1))
-            except OSError:
-                return False
+        with await self.connect() as connection, suppress(OSError):
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await loop.sock_sendall(connection, greeting)
+                reply = await loop.sock_recv(connection, 1)
+        if not reply:
+            raise self.down("it does not answer")
+        if (reply == b"\x05") == self.is_http:
+            raise self.down(f"it does not speak {'HTTP' if self.is_http else 'SOCKS5'}")
 
     async def _http_tunnel(self, host: str, port: int) -> socket.socket:
         loop, target = asyncio.get_running_loop(), _authority(host, port).encode()
@@ -127,7 +127,7 @@ class Proxy:
         from python_socks import ProxyConnectionError, ProxyError, ProxyType
         from python_socks.async_.asyncio import Proxy as SocksProxy
 
-        login = self.user or None, self.password or None
+        login = _Utf8(self.user) or None, _Utf8(self.password) or None
         socks = SocksProxy(ProxyType.SOCKS5, self.host, self.port, *login, rdns=True)
         try:
             return await socks.connect(host, port, timeout=86_400)  # The caller has the limit.
@@ -142,6 +142,16 @@ class Proxy:
             if "version" in str(error):
                 raise self.down("it does not speak SOCKS5") from None
             raise FetchError(Fault.CONNECTION_LOST) from None
+
+
+class _Utf8(str):
+    """python-socks would write a login in ASCII, and count its characters for its length."""
+
+    def __len__(self) -> int:
+        return len(self.encode())
+
+    def encode(self, encoding: str = "", errors: str = "") -> bytes:
+        return str.encode(self, errors="surrogateescape")
 
 
 def _authority(host: str, port: int) -> str:

@@ -15,6 +15,7 @@ class Limit(NamedTuple):
 
     size: int = 0
     name: str = ""
+    is_default: bool = False
 
     def check(self, size: int) -> None:
         if 0 < self.size < size:

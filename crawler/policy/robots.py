@@ -1,5 +1,6 @@
 """robots.txt (RFC 9309) and robots tags."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,11 +15,12 @@ LIFETIME_SECONDS = 24 * 3600
 MAX_BYTES = 500 * 1024
 MAX_REDIRECTS = 5
 _DIRECTIVES_WITH_VALUES = ("max-", "unavailable_after")
-_AGENT_LINE = re.compile(rb"\s*user[- ]?agent\s*:?\s*([^/#]*)", re.I)
-_RULE_LINE = re.compile(rb"(\s*(?:allow|di\w{4,7})\s*:?\s*)(\S.*)", re.I | re.S)
+_AGENT_LINE = re.compile(rb"\s*+user[- ]?agent\s*+:?\s*+([^/#]*)", re.I)
+_RULE_LINE = re.compile(rb"(\s*+(?:allow|di\w{4,7})\s*+:?\s*+)(\S.*)", re.I | re.S)
 _HIGH_ESCAPE = re.compile(rb"%([89a-fA-F][0-9a-fA-F])")
 # A site's links may spell a name in UTF-8 or in its own encoding, and so may its robots.txt.
 _LEGACY_ENCODINGS = ("cp1251", "koi8-r", "gbk", "big5", "shift_jis", "euc-kr", "cp1252")
+_MOST_RESPELT_RULES = 1000  # Any further ones hold only as they are written.
 # Protego reads escapes as UTF-8. So that it compares bytes, each high byte is given a letter.
 _AS_LETTERS = {byte: 0x100 + byte for byte in range(0x80, 0x100)}
 
@@ -31,7 +33,8 @@ class Robots:
         encoding, mark = read_bom(body)
         if encoding and mark:
             body = body[len(mark) :].decode(encoding, "replace").encode()
-        lines = (new for line in body.splitlines() for new in _rewritten(line, agent))
+        respelt = itertools.count()
+        lines = (new for line in body.splitlines() for new in _rewritten(line, agent, respelt))
         self._rules = Protego.parse("\n".join(lines)) if body else None
         self.delay = float((self._rules and self._rules.crawl_delay(agent)) or 0)
         written = self._rules.sitemaps if self._rules else ()
@@ -45,15 +48,19 @@ class Robots:
         )
 
 
-def _rewritten(line: bytes, agent: str) -> Iterator[str]:
-    line = line.partition(b"#")[0]
+def _rewritten(line: bytes, agent: str, respelt: Iterator[int]) -> Iterator[str]:
+    key, colon, value = line.partition(b"#")[0].partition(b":")
+    # Editors leave no-break and ideographic spaces.
+    bare = (part.decode(errors="surrogateescape").strip() for part in (key, value))
+    line = colon.decode().join(bare).encode(errors="surrogateescape")
     if named := _AGENT_LINE.match(line):
         # Protego would take the group `crawl` for `crawler`, and miss `Crawler/2.0`.
         name = named[1].decode(errors="replace").strip().lower()
         is_ours = f"{agent}-".startswith(f"{name.strip('*')}-") and name != "*"
         yield f"User-agent: {agent if is_ours else '*' if name == '*' else '(another)'}"
     elif (rule := _RULE_LINE.match(line)) and not (path := _unescaped(rule[2].strip())).isascii():
-        yield from (rule[1].decode() + _letters(spelling) for spelling in _spellings(path))
+        spellings = _spellings(path) if next(respelt) < _MOST_RESPELT_RULES else {path}
+        yield from (rule[1].decode() + _letters(spelling) for spelling in spellings)
     else:
         yield quote(line, safe=bytes(range(128)))
 

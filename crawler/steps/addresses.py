@@ -14,7 +14,7 @@ from crawler.steps.visit import Visit
 _PROXIED_SECONDS = 5
 
 
-async def checked_addresses(visit: Visit, timeout: float, has_proxy: bool, url: str) -> list[str]:
+async def checked_addresses(visit: Visit, timeout: float, proxy: str | None, url: str) -> list[str]:
     """Where a request to `url` may be sent, IPv4 first. Empty if any address will do."""
     name = urls.hostname(url)
     try:
@@ -25,9 +25,8 @@ async def checked_addresses(visit: Visit, timeout: float, has_proxy: bool, url: 
     entry, allowed = visit.entry, visit.seed.options.allow_private
     if allowed or (allowed is None and "private" in entry.extra):
         return []
-    # Behind a proxy, this machine may have no name server at all.
-    addresses = await _resolve(name, min(timeout, _PROXIED_SECONDS) if has_proxy else timeout)
-    if not addresses and not has_proxy:
+    addresses = await _resolve(name, timeout, proxy)
+    if not addresses and not proxy:
         raise CannotResolveHostError(name)
     if entry.is_seed and name == urls.hostname(entry.url):
         if addresses and all(map(is_private, addresses)):
@@ -37,13 +36,17 @@ async def checked_addresses(visit: Visit, timeout: float, has_proxy: bool, url: 
     return sorted(addresses, key=lambda address: ":" in address)
 
 
-async def _resolve(name: str, timeout: float) -> list[str]:
+async def _resolve(name: str, timeout: float, proxy: str | None) -> list[str]:
     """Through the reactor, whose cache Scrapy's own handler reads too."""
     try:
         return [str(ip_address(name))]
     except ValueError:
         from twisted.internet import reactor
 
+        if proxy and proxy.startswith("socks5h:"):  # As with curl, no name server learns of it.
+            return []
+        # Behind a proxy, this machine may have no name server at all.
+        timeout = min(timeout, _PROXIED_SECONDS) if proxy else timeout
         answer = _Answer()
         cast(Any, reactor).nameResolver.resolveHostName(answer, name)
         done, _ = await asyncio.wait([answer.complete], timeout=timeout)

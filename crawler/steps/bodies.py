@@ -9,7 +9,7 @@ from crawler.net.sinks import FileSink, Limit
 from crawler.steps.visit import Visit
 from crawler.store.spool import Spool
 
-DEFAULT_LIMIT = Limit(8_000_000_000, "max_size")
+DEFAULT_LIMIT = Limit(8_000_000_000, "max_size", is_default=True)
 _PROJECT_COMPONENTS = (
     "DOWNLOADER_MIDDLEWARES",
     "SPIDER_MIDDLEWARES",

@@ -130,7 +130,7 @@ class Downloader:
     async def _send(self, visit: Visit, request: Request) -> Response:
         """After the last middleware, when the request can no longer change."""
         # The handlers connect to these, since a second DNS answer might differ.
-        check = partial(checked_addresses, visit, self._timeout, bool(request.meta.get("proxy")))
+        check = partial(checked_addresses, visit, self._timeout, request.meta.get("proxy"))
         request.meta.update(checked_addresses=await check(request.url), address_check=check)
         try:
             if not (self._uses_cookies and request.url.startswith("http")):

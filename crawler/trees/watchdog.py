@@ -9,13 +9,13 @@ class Watchdog:
     """Its `async with` block raises TimeoutError once `feed` has not been called for too long."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+        self.seconds = seconds
         self._loop = asyncio.get_running_loop()
         self._limit: asyncio.Timeout | None = None
         self._is_set = False
 
     def feed(self) -> None:
-        self._due = self._loop.time() + self._seconds
+        self._due = self._loop.time() + self.seconds
 
     def rest(self) -> None:
         """Until it is fed again, the wait is not the server's fault."""
@@ -36,6 +36,6 @@ class Watchdog:
         now = self._loop.time()
         self._is_set = self._limit is not None and now < self._due
         if self._is_set:
-            self._loop.call_at(min(self._due, now + self._seconds), self._check)
+            self._loop.call_at(min(self._due, now + self.seconds), self._check)
         elif self._limit:
             self._limit.reschedule(self._due)

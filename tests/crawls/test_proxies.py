@@ -7,8 +7,9 @@ import pytest
 
 from tests.support import servers
 from tests.support.ftp import Scripted, ftp_server, write_tree
-from tests.support.processes import free_port, wait_for
-from tests.support.site import page
+from tests.support.processes import Process, free_port, program, wait_for
+from tests.support.raw import RawServer, head
+from tests.support.site import Reply, page
 
 both = pytest.mark.parametrize("scheme", ["http", "socks5"])
 
@@ -106,3 +107,30 @@ def test_a_proxy_that_cannot_be_used_is_refused(crawl):
         server = stack.enter_context(Scripted({}))
         records = crawl.run(server.url, "--meta", "proxy=https://127.0.0.1:1")
     assert (records["/"]["error_code"], server.clients) == ("proxy", set())
+
+
+def test_a_site_that_says_407_is_no_dead_proxy(crawl, serve, stack):
+    proxy = stack.enter_context(servers.proxy("http", crawl.folder))
+    assert crawl.run(serve({"/": Reply("", 407)}).url, "--proxy", proxy)["/"]["status"] == 407
+
+
+def test_a_socks_password_may_be_in_any_script(crawl, serve, stack):
+    port = free_port()
+    command = [program("microsocks"), "-i", "127.0.0.1", "-p", port, "-u", "иван", "-P", "密码"]
+    stack.enter_context(Process(command, crawl.folder / "log", port))
+    proxy = f"socks5h://иван:密码@127.0.0.1:{port}"
+    url = serve({"/": page()}).url.replace("127.0.0.1", "localhost")
+    assert crawl.run(url, "--proxy", proxy)["/"]["kind"] == "page"
+
+
+def test_a_body_that_a_dying_proxy_cuts_is_not_stored(crawl, stack):
+    def answer(path, headers):
+        yield head() + b"half"
+        proxy.close()
+
+    proxy = stack.enter_context(ExitStack())
+    url = proxy.enter_context(servers.proxy("socks5", crawl.folder))
+    site = stack.enter_context(RawServer(answer))
+    running = crawl.start("run", site.url, "--proxy", url, "--no-robots")
+    wait_for(lambda: "Waiting: the proxy" in running.log or running.poll() is not None)
+    assert crawl.records() == []

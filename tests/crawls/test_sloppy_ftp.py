@@ -58,6 +58,11 @@ def epsv(session):
         {"FEAT": "211-Features\r\n MLST size;\r\n211 End", "MLSD": "451 no"},
         {"PASV": "500 no", "EPSV": epsv},
         {"PASV": "227 without an address", "EPSV": epsv},
+        {"PASV": "425 no", "EPSV": epsv},
+        {"PASV": "227 (127,0,0,1,0,1)", "EPSV": epsv},
+        {"LIST -a": lambda session: session.send(b"total 0\r\n")},
+        {"LIST -a": lambda session: session.send(b"ls: -a: No such file or directory\r\n")},
+        {"LIST -a": "150 here\r\n451 no"},
         {"HELLO": "120 In a moment\r\n220 ready"},
         {"HELLO": "Welcome!\r\n\r\n220-a\r\nb\r\n220 ready\r\n"},
         {"USER": "230 No password needed"},
@@ -105,6 +110,11 @@ def test_an_empty_directory_is_no_error(reply):
 def test_an_unreadable_directory_is_still_one():
     with pytest.raises(FetchError, match="Permission denied"):
         walk(replying({"LIST": "550 Permission denied"}))
+
+
+def test_no_file_is_read_in_text_mode():
+    with pytest.raises(FetchError, match="451"):
+        walk(replying({"TYPE": "451 try later"}))
 
 
 def test_a_dialect_that_nobody_knows_is_listed_by_name():

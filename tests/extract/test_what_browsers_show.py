@@ -134,3 +134,8 @@ def test_a_sitemap_gives_every_location_intact(body):
 def test_a_cut_sitemap_gives_its_whole_locations_and_says_so():
     sitemap = read_sitemap(f"{SITE}/s", SITEMAP[:-30].encode())
     assert (sitemap.urls, "breaks off" in sitemap.problem) == ([f"{SITE}/?a=1&b;c=2"], True)
+
+
+def test_markup_in_a_feed_does_not_hide_its_links():
+    feed = b'<feed><entry><summary><source src=a.mp4></summary><link href="/a?q=>"/></entry></feed>'
+    assert read_sitemap(f"{SITE}/s", feed).urls == [f"{SITE}/a?q=%3E"]

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import random
 import socket
+from contextlib import nullcontext
 
 import brotli
 import pytest
@@ -16,7 +17,7 @@ from crawler.net.sinks import Limit, Sink
 from tests.support.processes import wait_for
 from tests.support.raw import RESET, STAY, RawServer, ask, fetch, head
 
-TEXT = b"<html>" + random.Random(0).randbytes(3000).hex().encode()
+TEXT = b"<html>" + random.Random(0).randbytes(3000).hex().encode() + b"</html>"
 PACKED = gzip.compress(TEXT)
 GZIP = "Content-Encoding: gzip"
 
@@ -50,7 +51,9 @@ def test_a_whole_gzip_stream_needs_neither_the_right_length_nor_a_close(length):
             + b"\r\n0\r\n\r\n",
             STAY,
         ],
-        [head(GZIP, f"Content-Length: {3 * len(PACKED)}") + PACKED * 2],
+        [head(GZIP, f"Content-Length: {2 * len(PACKED)}") + gzip.compress(TEXT[:3000])],
+        [head("Content-Range: bytes 0-5/*", "Content-Length: 6", status="206 Part") + TEXT[:6]],
+        [head("Transfer-Encoding: chunked") + b"0x898\r\n" + TEXT[:1000]],
         [head("Content-Encoding: br") + brotli.compress(TEXT)[:1000]],
         [head("Content-Encoding: zstd") + zstd.compress(TEXT)[:1000]],
         [head() + TEXT, 0.2, RESET],
@@ -59,10 +62,17 @@ def test_a_whole_gzip_stream_needs_neither_the_right_length_nor_a_close(length):
             + TEXT[:6]
         ],
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_cut_body_is_an_error(pieces):
     assert fault_of(*pieces) is Fault.CUT_BODY
+
+
+def test_a_pause_where_a_body_might_end_is_not_its_end():
+    first, rest = gzip.compress(TEXT[:3000]), gzip.compress(TEXT[3000:])
+    assert fetch_answer(head(GZIP) + first, 3, rest).body == TEXT
+    lengths = head("Content-Length: 3000", f"Content-Length: {len(TEXT)}")
+    assert fetch_answer(lengths + TEXT[:3000], 3, TEXT[3000:]).body == TEXT
 
 
 def test_a_wrong_checksum_is_an_error():
@@ -213,3 +223,31 @@ def test_without_a_strong_validator_nothing_is_resumed(validator):
     with RawServer(Ranges(1, validator)) as server, pytest.raises(FetchError, match="whole body"):
         fetch(server.url + "/")
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "is_whole"),
+    [
+        ("200 OK", f"Content-Range: bytes 1000-/{len(TEXT)}".replace("-/", "-9/"), True),
+        ("206 Part", "Content-Range: bytes 1000-9/*", True),
+        ("200 OK", "X-None: 1", False),
+    ],
+)
+def test_an_odd_answer_to_a_resume_is_never_taken_for_the_whole(status, said, is_whole):
+    def answer(path, headers):
+        if "range" not in headers:
+            return head('ETag: "1"', f"Content-Length: {len(TEXT)}") + TEXT[:1000]
+        return (
+            head('ETag: "1"', said, f"Content-Length: {len(TEXT) - 1000}", status=status)
+            + TEXT[1000:]
+        )
+
+    with RawServer(answer) as server, nullcontext() if is_whole else pytest.raises(FetchError):
+        assert fetch(server.url + "/").body == TEXT
+
+
+def test_a_limit_that_was_asked_for_replaces_the_ratio():
+    answer = fetch_answer(
+        head(GZIP) + gzip.compress(bytes(70_000_000)), download=Download(Sink(Limit(10**9)))
+    )
+    assert len(answer.body) == 70_000_000

@@ -48,3 +48,10 @@ def test_a_rule_holds_however_it_and_the_link_are_encoded(closed, opened, legacy
         paths = f"/{closed}/a", f"/{opened}/a", f"/{closed}/{opened}"
         links = (SITE + quote(path, encoding=encoding) for path in paths)
         assert [robots.allows(link.lower()) for link in links] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    "rule", ["Disallow:\xa0/a", "\xa0Disallow: /a\xa0", "Disallow:\u3000/a", "Disallow /a"]
+)
+def test_any_kind_of_space_is_a_space(rule):
+    assert not Robots(SITE, f"User-agent: *\n{rule}".encode(), "crawler").allows(f"{SITE}/a")

@@ -42,8 +42,7 @@ class FtpClient(TreeClient):
         real_path = quoted[1].replace('""', '"').encode("latin-1") if quoted else path
         if b"\xff\xff" not in path:
             real_path = real_path.replace(b"\xff\xff", b"\xff")  # vsftpd doubles it in its replies.
-        command, data, reply = await self._read_listing()
-        entries, unparsed = listing.parse(data, command == "MLSD")
+        (entries, unparsed), reply = await self._read_listing()
         if unparsed and (names := await self._names()):
             names -= {entry.name for entry in entries}
             entries, unparsed = entries + [Listed(name, "link") for name in sorted(names)], []
@@ -91,8 +90,8 @@ class FtpClient(TreeClient):
     def close(self) -> None:
         self._connection.close()
 
-    async def _read_listing(self) -> tuple[str, bytes, str]:
-        """The first command that works, what it sent, and the reply that ended it."""
+    async def _read_listing(self) -> tuple[listing.Parsed, str]:
+        """What the first command that works has sent, and the reply that ended it."""
         refusal = None
         for number, command in enumerate(self._commands):
             sink, is_last = Sink(_LISTING_LIMIT), command == self._commands[-1]
@@ -104,15 +103,15 @@ class FtpClient(TreeClient):
                     raise
                 if command == "MLSD" and error.detail.startswith("550") and not is_empty:
                     refusal = error
-            if sink.size:
+            parsed = listing.parse(bytes(sink.buffer), command == "MLSD")
+            if parsed.entries:
                 self._commands = self._commands[number:]
-                return command, bytes(sink.buffer), reply
-            # A server that takes `-a` for a name refuses it, or lists nothing.
-            if reply and command == "MLSD":
-                break
-        if refusal:  # To LIST, a directory that cannot be read often looks empty.
+            # A server that takes `-a` for a name refuses it, lists nothing, or lists an error.
+            if parsed.entries or (reply and command == "MLSD"):
+                return parsed, reply
+        if refusal and not parsed.unparsed:  # To LIST, an unreadable directory often looks empty.
             raise refusal
-        return command, b"", reply
+        return parsed, reply
 
     def _says_empty(self, reply: str) -> bool:
         """After CWD has entered a directory, "not found" can only mean that it holds nothing."""

@@ -5,7 +5,7 @@ import re
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,7 @@ _LINE_BREAK = re.compile(r"[\r\n\0]")
 _CHUNK_BYTES = 256 * 1024
 # Routers forget a control connection that is idle during a long transfer.
 _KEEPALIVE_SECONDS = 30
+_LATE_DATA_SECONDS = 5
 
 
 def _refusal(reply: str) -> Refused:
@@ -125,7 +126,8 @@ class Connection:
             await self.ask("OPTS MLST type;size;modify;unique;")
         if self.account.encoding == "utf-8" and "UTF8" in features:
             await self.ask("OPTS UTF8 ON")
-        await self.ask("TYPE I")  # A server that lacks it knows no other type.
+        with suppress(Refused):  # A server that lacks it knows no other type.
+            await self.command("TYPE I")
 
     async def _transfer(self, write: Write, offset: int, line: str) -> str:
         with ExitStack() as sockets:
@@ -144,7 +146,10 @@ class Connection:
                 # It has sent all already, or had nothing to send and may never open the connection.
                 await self._receive_what_has_come(await ready(), write)
                 return reply
-            await self._receive(await ready(), write)
+            data = await ready()
+            # A server that gives up may leave the data connection open.
+            with self._control.on_error_reply(partial(_stop_reading, data)):
+                await self._receive(data, write)
         try:
             return await self._final_reply()
         except Refused as refusal:
@@ -152,7 +157,7 @@ class Connection:
 
     async def _receive_what_has_come(self, data: socket.socket, write: Write) -> None:
         try:
-            async with asyncio.timeout(1):
+            async with asyncio.timeout(min(_LATE_DATA_SECONDS, self.watchdog.seconds / 2)):
                 first = await asyncio.get_running_loop().sock_recv(data, _CHUNK_BYTES)
         except (TimeoutError, ConnectionError):
             return
@@ -197,6 +202,11 @@ class Connection:
             raise _refusal(reply[:300])
         is_full = reply.startswith("421")
         raise FetchError(Fault.FTP_FULL if is_full else Fault.FTP_ERROR, reply[:300])
+
+
+def _stop_reading(data: socket.socket) -> None:
+    with suppress(OSError):
+        data.shutdown(socket.SHUT_RD)
 
 
 async def _in_any_spelling(send: Callable[[str], Awaitable[str]], verb: str, path: bytes) -> str:

@@ -6,6 +6,8 @@ Text is Latin-1 here, so that it stands for raw bytes.
 import asyncio
 import ssl
 from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import cast
 
 from crawler.errors import Fault, FetchError
@@ -26,6 +28,7 @@ class Control(asyncio.Protocol):
         self._unread = 0
         self._waiter: asyncio.Future[None] | None = None
         self._error: Exception | None = None
+        self._on_error_reply: Callable[[], None] | None = None
 
     @property
     def has_spoken(self) -> bool:
@@ -44,6 +47,16 @@ class Control(asyncio.Protocol):
     def close(self) -> None:
         if hasattr(self, "transport"):
             self.transport.abort()
+
+    @contextmanager
+    def on_error_reply(self, action: Callable[[], None]) -> Iterator[None]:
+        """Do `action` if a 4xx or 5xx waits to be read at any time during the block."""
+        self._on_error_reply = action
+        try:
+            self._wake()
+            yield
+        finally:
+            self._on_error_reply = None
 
     async def reply(self) -> str:
         while not self._replies:
@@ -80,5 +93,7 @@ class Control(asyncio.Protocol):
         self._wake()
 
     def _wake(self) -> None:
+        if self._on_error_reply and self._replies and self._replies[-1].startswith(("4", "5")):
+            self._on_error_reply()
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)

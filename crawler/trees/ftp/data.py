@@ -37,16 +37,21 @@ class DataConnections:
 
     async def prepare(self, sockets: ExitStack) -> Opening:
         """Call it before a transfer's command. Whatever it opens is closed with `sockets`."""
+        problems: list[Exception] = []
         for number, mode in enumerate(self._modes):
             try:
                 opening = await (self._dial if mode.endswith("SV") else self._listen)(mode, sockets)
-            except Refused as error:
-                refusal = error
+            except FetchError as error:
+                if error.fault not in (Fault.FTP_REFUSAL, Fault.FTP_ERROR):
+                    raise
+                # Not a Refused, which would be held against the path.
+                problems.append(FetchError(Fault.FTP_ERROR, f"no data connection: {error.detail}"))
+            except ConnectionRefusedError as error:
+                problems.append(error)
             else:
                 del self._modes[:number]
                 return opening
-        # Not a Refused, which would be held against the path.
-        raise FetchError(Fault.FTP_ERROR, f"no data connection: {refusal.detail}")
+        raise problems[0]
 
     def _address(self, end: str) -> str:
         return str(self._control.transport.get_extra_info(end)[0])
