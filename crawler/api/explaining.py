@@ -1,6 +1,7 @@
 """What happened to a URL, or which rule refuses it."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from crawler import urls
@@ -20,20 +21,20 @@ from crawler.seeds import Seed
 from crawler.store.records import Store
 from crawler.worker.seeds import CompiledSeed
 
-_SEEDS_SHOWN = 10
+_SEEDS_SHOWN, _SEEDS_TRIED = 10, 200
 
 
 def explain(session: Session, typed: str) -> dict[str, Any]:
     url, frontier = read_seed(typed, {}).url, session.frontier()
-    seeds = list(SeedRegistry(frontier))
     with session.store(create=True) as store:
-        record = _find_record(url, seeds, store)
-        story = list(_story(url, record, seeds, frontier, store))
+        record = _find_record(url, SeedRegistry(frontier), store)
+        story = list(_story(url, record, frontier, store))
     is_stored = record and record["kind"] != UNSTORED
     return {"url": url, "record": record if is_stored else None, "story": story}
 
 
-def _find_record(url: str, seeds: list[Seed], store: Store) -> dict[str, Any] | None:
+def _find_record(url: str, registry: SeedRegistry, store: Store) -> dict[str, Any] | None:
+    seeds = registry.mentioning('"ftp_user"') if scheme_of(url).is_tree else ()
     users = {""} | {seed.ftp_user or "" for seed in seeds if seed.owns(url)}
     spellings = {url.rstrip("/"), url.rstrip("/") + "/"} if scheme_of(url).is_tree else {url}
     keys = [urls.request_key(each, ftp_user=user) for each in spellings for user in users]
@@ -41,7 +42,7 @@ def _find_record(url: str, seeds: list[Seed], store: Store) -> dict[str, Any] | 
 
 
 def _story(
-    url: str, record: dict[str, Any] | None, seeds: list[Seed], frontier: Frontier, store: Store
+    url: str, record: dict[str, Any] | None, frontier: Frontier, store: Store
 ) -> Iterator[str]:
     place = whereabouts(frontier, urls.host(url), url)
     if record:
@@ -50,7 +51,7 @@ def _story(
         yield f"It is {place}."
     if not record and not place:
         yield "It has not been fetched or queued."
-        yield from _why_not(url, seeds, frontier, store)
+        yield from _why_not(url, frontier, store)
 
 
 def _about(record: dict[str, Any]) -> Iterator[str]:
@@ -72,15 +73,17 @@ def _about(record: dict[str, Any]) -> Iterator[str]:
     yield from (f"{words} {record[name]}" for name, words in notes.items() if record.get(name))
 
 
-def _why_not(url: str, seeds: list[Seed], frontier: Frontier, store: Store) -> Iterator[str]:
+def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
     """Judged as a link of the shallowest page that holds it, or else as one of each seed."""
+    registry = SeedRegistry(frontier)
     if source := store.page_linking_to(url):
         link, text = Entry.decode(source["entry"]).child(url), source["text"]
         yield f"{link.referrer} links to it."
-        trials = [(seed, link) for seed in seeds if seed.id == link.seed]
+        trials = [(seed, link) for seed in registry.get([link.seed]) if seed]
     else:
         is_tree = scheme_of(url).is_tree
         yield "No listing has led to it." if is_tree else "No stored page links to it."
+        seeds = _likeliest_seeds(url, registry)
         text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
     robots_key = Shared(frontier).robots_key(urls.host(url), urls.origin(url))
     body = frontier.redis.one(command("GET", robots_key)) or b""
@@ -95,6 +98,17 @@ def _why_not(url: str, seeds: list[Seed], frontier: Frontier, store: Store) -> I
             (reason == "scope", f"Seed {seed.url}: {_verdict(seed, reason, bool(source))}")
         )
     yield from [verdict for _, verdict in sorted(verdicts)][:_SEEDS_SHOWN]
+
+
+def _likeliest_seeds(url: str, registry: SeedRegistry) -> list[Seed]:
+    """Of a great many, those on the URL's domain and those that may go anywhere."""
+    some = list(islice(registry.mentioning(""), _SEEDS_TRIED + 1))
+    if len(some) <= _SEEDS_TRIED:
+        return some
+    for text in (urls.domain(url), '"scope":"any"'):
+        if found := list(islice(registry.mentioning(text), _SEEDS_TRIED)):
+            return found
+    return some[:1]
 
 
 def _verdict(seed: Seed, reason: str | None, is_linked: bool) -> str:

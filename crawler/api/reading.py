@@ -95,6 +95,10 @@ def _checked_kinds(store: Store, kind: str | Sequence[str] | None) -> list[str]:
 
 def _catch_up(session: Session, store: Store, goal: int, title: str) -> None:
     total, done = catchup.backlog(store, goal), 0
-    for steps in catchup.catch_up(store, goal):
-        done += steps
-        session.say("progress", f"{title}: {min(done / max(total, 1), 1):.0%}")
+    try:
+        for steps in catchup.catch_up(store, goal):
+            done += steps
+            session.say("progress", f"{title}: {min(done / max(total, 1), 1):.0%}")
+    except CrawlerError as error:
+        # As under a role that may only read. If the store is away, the next query says so.
+        session.say("warning", f"{title} is left undone for the newest records: {error}")

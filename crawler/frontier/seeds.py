@@ -1,6 +1,7 @@
 """Seeds in Redis: those that wait, those that the crawl has, and those that it rejected."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import compress
@@ -66,12 +67,13 @@ class SeedRegistry:
     def get(self, seed_ids: Sequence[str]) -> list[Seed | None]:
         return list(map(self.read, self._redis.all(list(map(self.lookup, seed_ids)))))
 
-    def __iter__(self) -> Iterator[Seed]:
-        cursor = None
+    def mentioning(self, *texts: str) -> Iterator[Seed]:
+        """The seeds whose JSON holds any of `texts`. Parsing is slow, so no other is parsed."""
+        wanted, cursor = re.compile(b"|".join(re.escape(text.encode()) for text in texts)), None
         while cursor != b"0":
-            scan = command("HSCAN", self._frontier.key("seeds"), cursor or 0, "COUNT", 500)
+            scan = command("HSCAN", self._frontier.key("seeds"), cursor or 0, "COUNT", 2000)
             cursor, pairs = self._redis.one(scan)
-            yield from map(Seed.model_validate_json, pairs[1::2])
+            yield from map(Seed.model_validate_json, filter(wanted.search, pairs[1::2]))
 
     def reject(self, raw: bytes | str, cause: str) -> list[Command]:
         key = self._frontier.key("rejected")

@@ -13,7 +13,7 @@ from crawler.http.head import Head
 from crawler.net.route import Route
 
 # Well under the usual limit of 1,024 open files.
-_IDLE_ORIGINS = 128
+_MOST_IDLE = 256
 _IDLE_SECONDS = 30
 # Only these may be sent again if the server has just closed an idle connection.
 _REPEATABLE = ("GET", "HEAD")
@@ -36,10 +36,11 @@ class HttpRequest(NamedTuple):
 
 
 class Pool:
-    """Keeps idle connections to only the latest few origins."""
+    """Keeps a bounded number of idle connections, to the origins that it has used last."""
 
     def __init__(self) -> None:
         self._idle: OrderedDict[tuple[str, Route], list[tuple[float, Connection]]] = OrderedDict()
+        self._idle_count = 0
 
     async def send(self, request: HttpRequest) -> tuple[Connection, Head]:
         """The caller reads the body, and then calls `keep` or closes the connection."""
@@ -66,7 +67,8 @@ class Pool:
         key = urls.origin(request.url), request.route
         self._idle.setdefault(key, []).append((time.monotonic(), connection))
         self._idle.move_to_end(key)
-        if len(self._idle) > _IDLE_ORIGINS:
+        self._idle_count += 1
+        while max(self._idle_count, len(self._idle)) > _MOST_IDLE:
             self._close_oldest()
 
     def close(self) -> None:
@@ -92,6 +94,7 @@ class Pool:
         idle = self._idle.get((urls.origin(request.url), request.route))
         while idle:
             since, connection = idle.pop()
+            self._idle_count -= 1
             if connection.is_quiet and time.monotonic() - since < _IDLE_SECONDS:
                 return connection
             connection.close()
@@ -99,6 +102,7 @@ class Pool:
 
     def _close_oldest(self) -> None:
         for _, connection in self._idle.popitem(last=False)[1]:
+            self._idle_count -= 1
             connection.close()
 
 

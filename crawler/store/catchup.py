@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from crawler.store.database import Row
 from crawler.store.duplicates import mark_duplicates
 from crawler.store.index import index_of
 from crawler.store.records import Store
@@ -26,9 +27,16 @@ def catch_up(store: Store, goal: int) -> Iterator[int]:
 
 
 def _step(store: Store, stage: int, newest: int) -> int:
-    behind = "FROM records WHERE crawl = ? AND stage < 2 AND stage = ? AND id <= ? ORDER BY id"
-    given = store.crawl, stage, newest
-    sizes = store.db.query(f"SELECT size {behind} LIMIT {_BATCH_ROWS}", *given)
+    # So SQLite reads the index in its order. With `stage = ?`, it would sort all that is behind.
+    behind = "FROM records WHERE crawl = ? AND stage < 2 AND stage >= ? ORDER BY stage, id"
+
+    def first(count: int, columns: str) -> list[Row]:
+        rows = store.db.query(
+            f"SELECT id, stage, {columns} {behind} LIMIT {count}", store.crawl, stage
+        )
+        return [row for row in rows if row["stage"] == stage and row["id"] <= newest]
+
+    sizes = first(_BATCH_ROWS, "size")
     count = total = 0
     while count < len(sizes) and total < _BATCH_CHARACTERS:
         total += sizes[count]["size"] or 0
@@ -36,8 +44,7 @@ def _step(store: Store, stage: int, newest: int) -> int:
     if not count:
         return 0
     with store.db.transaction(exclusive=f"catch-up:{store.crawl}"):
-        columns = "id, kind, change, digest, title, content"
-        rows = store.db.query(f"SELECT {columns} {behind} LIMIT {count}", *given)
+        rows = first(count, "kind, change, digest, title, content")
         if stage == 0:
             mark_duplicates(store, rows)
         else:

@@ -93,6 +93,9 @@ class Database(ABC):
         return sql
 
     @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    @abstractmethod
     def _connect(self) -> Any: ...
 
     @abstractmethod
@@ -117,7 +120,15 @@ class Sqlite(Database):
         if rows:
             super().insert(into, rows, on_conflict)
 
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
     def _connect(self) -> Any:
+        if sqlite3.sqlite_version_info < (3, 35):  # For RETURNING.
+            raise CrawlerError(
+                f"SQLite 3.35 or later is needed, and this Python has {sqlite3.sqlite_version}: "
+                "use a newer Python build, or PostgreSQL (STORE_URL)"
+            )
         path = Path(self.url.removeprefix("sqlite:///"))
         path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(
@@ -153,6 +164,9 @@ class Postgres(Database):
         except ImportError:
             raise missing_extra("PostgreSQL", "postgres") from None
         self._driver = psycopg
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT to_regclass(?) AS found", name)[0]["found"])
 
     def _connect(self) -> Any:
         # Keep-alives notice a server that has gone without closing the connection.

@@ -127,10 +127,12 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
 
 def migrate(database: Database) -> None:
     """Bring the store up to this version's schema, whole or not at all."""
+    # A store that is up to date is not written to, so that a reader needs no right to write.
+    if database.has_table("schema_version") and _version(database) == len(MIGRATIONS):
+        return
     with database.transaction(exclusive="schema"):
         database.query("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
-        version = database.query("SELECT max(version) AS v FROM schema_version")[0]["v"] or 0
-        if version > len(MIGRATIONS):
+        if (version := _version(database)) > len(MIGRATIONS):
             raise CrawlerError(
                 f"the store at {database.label} has schema version {version}, and this version "
                 f"reads up to {len(MIGRATIONS)}: upgrade crawler"
@@ -141,3 +143,7 @@ def migrate(database: Database) -> None:
                 if sql:
                     database.query(sql.format_map(_TYPES[database.dialect]))
             database.query("INSERT INTO schema_version VALUES (?)", number)
+
+
+def _version(database: Database) -> int:
+    return int(database.query("SELECT max(version) AS v FROM schema_version")[0]["v"] or 0)

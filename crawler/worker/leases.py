@@ -17,6 +17,7 @@ from crawler.config import Config
 from crawler.errors import FetchError
 from crawler.frontier.queues import Lease
 from crawler.worker.alarm import Alarm
+from crawler.worker.descriptors import allowed_fetches
 from crawler.worker.held import HeldLease
 from crawler.worker.outcomes import Outcome, Wait
 from crawler.worker.slot import Slot
@@ -42,7 +43,7 @@ class Leases:
         self, config: Config, alarm: Alarm, may_claim: Callable[[], bool], start: Callable[[], None]
     ) -> None:
         """`start` is called when a lease may have become ready."""
-        self._concurrency = config.concurrent_requests or _MOST_HELD
+        self._concurrency = allowed_fetches(config.concurrent_requests or _MOST_HELD)
         self._most_bytes = config.scraper_slot_max_active_size
         self._alarm, self._may_claim, self.start = alarm, may_claim, start
         self.all: dict[str, HeldLease] = {}

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from crawler.frontier.seeds import SeedRegistry
+from crawler.seeds import Seed
 from tests.support.crawls import Driver
 from tests.support.processes import ROOT, processes_in, program, wait_for
 from tests.support.site import page, tree_of_pages
@@ -141,3 +143,10 @@ def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path, source):
         in crawler("export", "--store", "postgresql://localhost/x").stderr
     )
     assert "pip install '.[s3]'" in crawler("export", "-s", "FILES_STORE=s3://b").stderr
+
+
+def test_explain_finds_the_seed_that_matters_among_thousands(crawl):
+    seeds = [Seed.parse(f"http://site{n}.test/", {"deny": "/no"}) for n in range(3000)]
+    SeedRegistry(crawl.frontier).save(seeds)
+    story = crawl.command("explain", "http://site2999.test/no")
+    assert story.splitlines()[-1] == "  Seed http://site2999.test/: refused by deny = ['/no']"

@@ -1,10 +1,12 @@
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
 import urllib.request
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -197,3 +199,27 @@ def test_a_url_whose_every_record_is_refused_stays_queued_and_is_named(crawl, se
     wait_for(lambda: f"Waiting: cannot record that {site.url}/cursed failed" in running.log)
     wait_for(lambda: crawl.frontier.tally()[1:3] == (1, 0), "one queued, none leased")
     assert set(crawl.by_path()) == {"/", "/fine"}
+
+
+def test_a_role_that_may_only_read_can_export_and_search(crawl, serve, postgres):
+    site = serve({"/old": page(text="river"), "/new": page(text="river too")})
+    crawl.settings["STORE_URL"] = url = postgres.new_database()
+    crawl.run(site.url + "/old")
+    crawl.command("search", "river")
+    crawl.run(site.url + "/new")
+    postgres.execute("CREATE ROLE reader LOGIN IN ROLE pg_read_all_data")
+    crawl.settings["STORE_URL"] = url.replace("crawler@", "reader@")
+    assert len(crawl.export()) == 2
+    search = crawl.start("search", "river")
+    assert search.wait() == 0
+    assert site.url + "/old" in search.log
+    assert "Indexing is left undone for the newest records" in search.log
+
+
+def test_more_fetches_than_the_limit_on_open_files_allows_fail_no_url(crawl, serve):
+    site = serve(tree_of_pages(2000, fan=2000), latency=1)
+    settings = "-sCONCURRENT_REQUESTS=1500", "-sRETRY_TIMES=0", "--per-host=1500", "--no-traps"
+    limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (1024, 1024))
+    assert crawl.start("run", f"{site.url}/0", *settings, preexec_fn=limit).wait() == 0
+    assert crawl.status()["records"] == {"page": 2000}
+    assert "not 1500" in (crawl.folder / "crawl-data/workers.log").read_text()

@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from crawler.config import Config
 from crawler.errors import CrawlerError
 from crawler.store import catchup, schema
 from crawler.store.browse import list_directory
@@ -131,3 +132,9 @@ def test_only_a_file_that_passed_a_cap_is_read_again(store):
     capped = file("aa", error="longer than PARSE_SECONDS", error_code="parse_limit")
     store.write([capped, file("bb", error="SPARSE matrix.xls: damaged", error_code="damaged")])
     assert (store.text_of("aa"), store.text_of("bb")["error_code"]) == (None, "damaged")
+
+
+def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
+    with pytest.raises(CrawlerError, match=r"SQLite 3\.35 or later"):
+        Store(Config.load({"CRAWL_DIR": tmp_path})).open()

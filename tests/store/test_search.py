@@ -1,8 +1,12 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crawler.config import Config
 from crawler.store import catchup
+from crawler.store.records import Store
 from crawler.store.search import search
 from tests.store.conftest import record
 from tests.support.site import prose
@@ -79,3 +83,15 @@ def test_no_query_is_a_syntax_error(find):
         assert len(find(query, host=query, type_=query)) + len(find(query)) <= 14
 
     any_query()
+
+
+def test_catching_up_reads_no_more_for_a_long_backlog_than_for_a_short_one(tmp_path):
+    def steps_of_first_batch(records):
+        with closing(Store(Config.load({"CRAWL_DIR": tmp_path / str(records)})).open()) as store:
+            store.write(record(f"/{n}") for n in range(records))
+            steps = []
+            store.db._connection.set_progress_handler(lambda: steps.append(1), 100)
+            next(catchup.catch_up(store, catchup.MARKED))
+            return len(steps)
+
+    assert steps_of_first_batch(10_000) < 1.5 * steps_of_first_batch(500)
