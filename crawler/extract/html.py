@@ -21,6 +21,7 @@ _REFRESH = re.compile(
 )
 # Elements that show another document, and where they name it.
 _FRAMES = {"frame": "src", "iframe": "src", "embed": "src", "object": "data", "param": "value"}
+_SHOWN_SPECIALLY = ("template", "iframe", "noscript")
 _MEDIA_TYPE = re.compile(r"\s*(?:image/|video/|audio/|.*flash)", re.I)
 _HEAD_NOSCRIPT = re.compile(r"<body|<noscript[^<>]*+>(.*?)(?:</noscript|\Z)", re.I | re.S)
 _NOT_WORDS = re.compile(r"<style.*?(?:</style>|\Z)|<[^<>]*+>|\s+", re.I | re.S)
@@ -105,10 +106,13 @@ class Page:
         emptied = tree.select("script:empty, style:empty, a:empty")
         if any(len(list(element.ancestors)) > _DEEPEST for element in emptied):
             tree = _build_tree(_LEFT_OPEN.sub(lambda tag: "<br>" if tag[1] else "", self.source))
-        elif _has_noscript_in_head(tree) and (source := _with_early_body(self.source)):
-            tree = _build_tree(source)
-        for element in list(tree.iter_elements(("template", "iframe"))):
-            _show_or_hide(element)
+        special = list(tree.iter_elements(_SHOWN_SPECIALLY))
+        is_in_head = any(getattr(element.parent, "tag", "") == "head" for element in special)
+        if is_in_head and (source := _with_early_body(self.source)):
+            special = list((tree := _build_tree(source)).iter_elements(_SHOWN_SPECIALLY))
+        for element in special:
+            if element.tag != "noscript":
+                _show_or_hide(element)
         return tree
 
     def _give_up_tree(self) -> Document:
@@ -142,11 +146,6 @@ def _shown_in(frame: Element) -> str | None:
     if is_other_param or _MEDIA_TYPE.match(frame.attr("type") or ""):
         return None
     return (frame.attr(_FRAMES[frame.tag]) or "").strip(_SPACE)
-
-
-def _has_noscript_in_head(tree: Document) -> bool:
-    head = next(tree.iter_elements("head"), None)
-    return head is not None and next(head.iter_elements("noscript"), None) is not None
 
 
 def _with_early_body(source: str) -> str | None:

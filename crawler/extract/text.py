@@ -46,34 +46,48 @@ _END_OF_A_SENTENCE_OR_DATA = re.compile(rf"[^.]*[.。]\s*$|\s*{layout.CELL_END}.
 
 
 def all_text(document: Document) -> str:
-    _drop(document.iter_elements(_NEVER_TEXT))
-    _drop(_notices(document))
+    _drop_what_is_not_text(document)
     return layout.tidy(layout.render(document, {})[0])
 
 
 def main_text(document: Document) -> str:
-    _drop([*document.iter_elements(_NEVER_TEXT), *document.select(_INVISIBLE)])
-    _drop(_notices(document))
+    _drop_what_is_not_text(document)
+    _drop(document.select(_INVISIBLE))
     whole = _Part(document)
-    if len(marked := document.select(_MAIN)) == 1 and (main := _Part(marked[0])).is_much_of(whole):
-        whole = main
+    if len(marked := document.select(_MAIN)) == 1:
+        main = _Part(marked[0])
+        # Most of the text is in there, and is not measured twice.
+        whole.size = main.size + _size("".join(node.text for node in _outside(main.node)))
+        whole = main if main.is_much_of(whole) else whole
     for aside in _asides(whole):
         aside.replace_with(Text(layout.LINE_END))
     whole.node.strip_tags(_LINKS_THAT_ARE_CONTENT)
     return layout.tidy(_without_menus(*layout.render(whole.node, _LINKS)))
 
 
-def _notices(document: Document) -> Iterator[Element]:
-    found = document.iter_elements("noscript")
-    # A notice holds no other, and the text of nested ones would be read over and over.
-    return (e for e in found if e.select_one("noscript") is None and _is_a_notice(e))
+def _drop_what_is_not_text(document: Document) -> None:
+    found = list(document.iter_elements((*_NEVER_TEXT, "noscript")))
+    _drop(element for element in found if element.tag != "noscript")
+    _drop(element for element in found if element.tag == "noscript" and _is_a_notice(element))
 
 
 def _is_a_notice(noscript: Element) -> bool:
     """Such as "please enable JavaScript". Any other is the page as it is without scripts."""
+    if noscript.select_one("noscript") is not None:  # Or nested ones would be read over and over.
+        return False
     words = " ".join(noscript.text.split())
     is_small = len(words) < _LONGEST_NOTICE and len(list(noscript.iter_elements("a"))) < 3
     return is_small and bool(_ABOUT_SCRIPTS.search(words))
+
+
+def _outside(node: Node) -> Iterator[Node]:
+    for each in (node, *node.ancestors):
+        siblings = (*each.previous_siblings, *each.next_siblings)
+        yield from (sibling for sibling in siblings if isinstance(sibling, Element | Text))
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace").translate(None, b" \t\n"))
 
 
 def _drop(elements: Iterable[Node]) -> None:
@@ -89,7 +103,7 @@ class _Part:
 
     @cached_property
     def size(self) -> int:
-        return len(self.node.text.encode(errors="replace").translate(None, b" \t\n"))
+        return _size(self.node.text)
 
     @cached_property
     def prose(self) -> int:

@@ -20,6 +20,7 @@ _PIECE_BYTES = 256 * 1024
 _SNIFFED_BYTES = 1024
 _MAX_GZIP_HEADER_BYTES = 128 * 1024
 _GZIP, _ZSTD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
+_USUAL_ZLIB = (b"x\x01", b"x\x9c", b"x\xda")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _ASCII_START = re.compile(rb"(?:\xef\xbb\xbf)?[\t-\r -~]{8}")
 
@@ -162,6 +163,8 @@ class Decoder:
             return _Deflate("gzip"), data[control.start() :]
         if data.startswith(_ZSTD):
             return _Zstd(), data
+        if data.startswith(_USUAL_ZLIB) and self._label != b"br":
+            return _Deflate("zlib"), data
         has_no_signature = self._label in (b"br", b"deflate")
         if not control and (_ASCII_START.match(start) or not has_no_signature):
             return _Stream(), data

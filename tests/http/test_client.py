@@ -44,6 +44,7 @@ def test_a_whole_gzip_stream_needs_neither_the_right_length_nor_a_close(length):
     [
         [head(GZIP, "Content-Length: 1000") + PACKED[:1000], STAY],
         [head(GZIP) + PACKED[:1000]],
+        [head(GZIP) + b"x\x9c\xb3\xc9(\xc9\xcd"],
         [
             head(GZIP, "Transfer-Encoding: chunked")
             + b"3e8\r\n"
@@ -62,7 +63,7 @@ def test_a_whole_gzip_stream_needs_neither_the_right_length_nor_a_close(length):
             + TEXT[:6]
         ],
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_cut_body_is_an_error(pieces):
     assert fault_of(*pieces) is Fault.CUT_BODY
