@@ -26,6 +26,8 @@ services:
       - redis-server
       - --appendonly
       - "yes"
+      - --maxmemory # Past half of it, the queue is packed, and then moves to PostgreSQL.
+      - ${REDIS_MAXMEMORY:-2gb}
       - --maxmemory-policy
       - noeviction
       - --requirepass

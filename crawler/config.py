@@ -49,6 +49,7 @@ class Config(BaseModel):
     redis_db: int | None = None
     redis_params: Annotated[dict[str, Any], BeforeValidator(_as_dict)] = {}
     redis_start_urls_key: str = "%(name)s:start_urls"
+    redis_maxmemory: Size | None
     crawl_dir: Path
     crawl_name: Annotated[str, Field(pattern=r"^[^{}]+$")]
     store_url: str | None
@@ -70,6 +71,9 @@ class Config(BaseModel):
     download_warnsize: Size
     concurrent_requests: Annotated[int, Field(ge=0)]
     concurrent_requests_per_domain: Annotated[int, Field(gt=0)]
+    concurrent_requests_per_address: Annotated[int, Field(ge=0)]
+    connect_timeout: Seconds
+    first_byte_timeout: Seconds
     retry_times: Annotated[int, Field(ge=0)]
     redirect_max_times: Annotated[int, Field(ge=0)]
     scraper_slot_max_active_size: Size

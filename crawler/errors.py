@@ -16,6 +16,10 @@ class ProxyDown(Outage):
     """A proxy is away, or refuses its login. Only the URLs that need it wait."""
 
 
+class NetworkDown(Outage):
+    """This machine has no route, no name server or no sockets left, so no host is to blame."""
+
+
 class Postponed(Exception):
     """Not now, through no fault of the URL or its host: it goes back to the head of its queue."""
 
@@ -64,8 +68,12 @@ class Fault(Enum):
     # On the way to the server.
     BAD_HOST_NAME   = "dns",             FAIL,  NONE,        "not a valid host name: a part of it is empty or too long"
     DNS             = "dns",             RETRY, BACK_OFF,    "host name not found"
+    NO_NAME_SERVER  = "dns",             RETRY, BACK_OFF,    "host name not found: its name server gives no answer"
     REFUSED         = "refused",         RETRY, BACK_OFF,    "connection refused"
     TIMEOUT         = "timeout",         RETRY, BACK_OFF,    "timed out (DOWNLOAD_TIMEOUT)"
+    CONNECT_TIMEOUT = "timeout",         RETRY, BACK_OFF,    "timed out on connecting (CONNECT_TIMEOUT)"
+    NO_ROUTE        = "connection",      RETRY, BACK_OFF,    "no route to it: {}"
+    NO_SOCKET       = "connection",      WAIT,  NONE,        "cannot open a connection: {}"
     UNREACHABLE     = "connection",      RETRY, BACK_OFF,    "cannot connect: {}"
     CONNECTION_LOST = "connection",      RETRY, BACK_OFF,    "connection lost"
     TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS, or only an old one (DOWNLOAD_TLS_MIN_VERSION)"

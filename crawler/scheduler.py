@@ -17,6 +17,8 @@ from crawler.bridge.parts import parts_of
 from crawler.bridge.project import ProjectSteps
 from crawler.bridge.requests import RequestQueue
 from crawler.dupefilters import BloomDupeFilter
+from crawler.store.blocks import StoredBlocks
+from crawler.store.records import Store
 from crawler.worker.worker import Worker
 
 logger = logging.getLogger(__name__)
@@ -36,7 +38,9 @@ class Scheduler(BaseScheduler):
         self._queue = RequestQueue(crawler, worker.client, self._own_filter)
         if make_steps := getattr(self._spider, "make_steps", None):
             self._steps = make_steps(self._queue)
+            self._vault: StoredBlocks | None = StoredBlocks(Store(parts_of(crawler).config))
         else:
+            self._vault = None
             self._steps = ProjectSteps(crawler, self._queue, parts_of(crawler).downloading)
 
     @classmethod
@@ -71,7 +75,7 @@ class Scheduler(BaseScheduler):
     async def _open(self) -> None:
         settings = self._crawler.settings
         persist, flush = (settings.getbool(f"SCHEDULER_{n}") for n in ("PERSIST", "FLUSH_ON_START"))
-        await self._worker.open(self._steps, persist, flush)
+        await self._worker.open(self._steps, persist, flush, self._vault)
         await self._steps.open()
         if self._own_filter:
             self._own_filter.open()

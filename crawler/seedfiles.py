@@ -1,12 +1,13 @@
 """Seed lists and crawl.toml, as people save them."""
 
+import io
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_to_unicode, read_bom
 
 from crawler.errors import CrawlerError
 from crawler.seeds import Options, Seed, SeedError
@@ -20,11 +21,22 @@ def _read(path: Path) -> str:
         raise CrawlerError(f"cannot read {path}: {error.strerror}") from None
 
 
+def _lines(path: Path) -> Iterator[str]:
+    """As `_read`, without holding the file in memory."""
+    try:
+        with path.open("rb") as file:
+            encoding = read_bom(file.peek(4)[:4])[0] or "utf-8"
+            for line in io.TextIOWrapper(file, encoding, errors="replace"):
+                yield from line.splitlines()
+    except OSError as error:
+        raise CrawlerError(f"cannot read {path}: {error.strerror}") from None
+
+
 def read_list(path: Path) -> Iterator[tuple[int, str]]:
     """The seeds in a file with one a line, each with its line number."""
-    for number, line in enumerate(_read(path).splitlines(), 1):
+    for number, line in enumerate(_lines(path), 1):
         line = line.strip().lstrip("\ufeff")
-        if not line.startswith("{"):
+        if not line.startswith("{") and ("#" in line or '"' in line):
             line = re.sub(r"(^|\s)#.*", "", line).strip()
             # A spreadsheet quotes a cell that holds a comma.
             line = re.sub(r'^"(.*)"$', r"\1", line)

@@ -30,6 +30,10 @@ from crawler.schemes import SCHEMES, scheme_of
 MAX_SEED_BYTES = 65_536
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.I)
+# Needs none of the checks and repairs of `_read_url`.
+_PLAIN_URL = re.compile(r"https?://[a-z0-9.-]{1,253}(?::\d{1,5})?(?:/[!-?A-~]{0,1500})?", re.A)
+_PLAIN_NAME = re.compile(r"[a-z0-9.-]+\.[a-z]+")
+_NO_FORM = json.dumps([{}, []]).encode()
 _FTP_META = ("ftp_user", "ftp_password", "ftp_passive", "ftp_tls", "ftp_encoding")
 
 
@@ -265,7 +269,8 @@ class Seed(Options):
     @cached_property
     def id(self) -> str:
         """Stays the same when the seed comes again with other options."""
-        what = json.dumps([self.form, self.search_terms]).encode()
+        has_form = self.form or self.search_terms
+        what = json.dumps([self.form, self.search_terms]).encode() if has_form else _NO_FORM
         key = urls.request_key(self.url, self.method, what, self.ftp_user or "")
         return urlsafe_b64encode(key).decode()[:10]
 
@@ -275,6 +280,23 @@ class Seed(Options):
             return urls.hostname(url) == urls.hostname(self.url)
         scheme, own_scheme = urls.split(url)[0], urls.split(self.url)[0]
         return urls.site(url) == urls.site(self.url) and scheme in (own_scheme, own_scheme + "s")
+
+
+class SeedReader:
+    """Parses the lines of a long list. Their common options are checked once, not for each URL."""
+
+    def __init__(self, defaults: Mapping[str, Any]) -> None:
+        self._defaults = defaults
+        self._model: Seed | None = None
+
+    def parse(self, line: str) -> Seed:
+        # A bare name is the usual line of a list of domains.
+        text = f"https://{line}" if _PLAIN_NAME.fullmatch(line) else line
+        url = _PLAIN_URL.fullmatch(text) and urls.resolve("about:blank", text)
+        if not url or "login_url" in self._defaults:  # That is relative to the URL.
+            return Seed.parse(line, self._defaults)
+        self._model = self._model or Seed.parse(line, self._defaults)
+        return self._model.model_copy(update={"url": url})
 
 
 def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:

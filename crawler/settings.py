@@ -12,6 +12,8 @@ TWISTED_DNS_RESOLVER = "scrapy.resolver.CachingHostnameResolver"
 OWN: dict[str, Any] = {
     # Without it `crawler` commands start their own Redis, and `scrapy crawl` uses localhost:6379.
     "REDIS_URL": None,
+    # Of that Redis of their own. Default: a quarter of the machine's memory.
+    "REDIS_MAXMEMORY": None,
     "CRAWL_DIR": "crawl-data",
     # Prefixes every Redis key and names the crawl's records. Default: the spider's name.
     "CRAWL_NAME": None,
@@ -44,7 +46,14 @@ SITES: dict[str, Any] = {
     "DEFAULT_REQUEST_HEADERS": {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"},
     "DOWNLOAD_DELAY": 0.5,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 4,
-    "CONCURRENT_REQUESTS": 32,
+    # Most of them wait on a socket, which costs next to nothing.
+    "CONCURRENT_REQUESTS": 512,
+    # Over all workers, for hosts that have a delay. 0 is no limit.
+    "CONCURRENT_REQUESTS_PER_ADDRESS": 8,
+    # Long enough for a lost packet to be sent again three times.
+    "CONNECT_TIMEOUT": 10,
+    # A host that misses it is known to be slow, and then gets the whole DOWNLOAD_TIMEOUT.
+    "FIRST_BYTE_TIMEOUT": 15,
     # The longest silence. An HTTP body that only trickles counts as silent.
     "DOWNLOAD_TIMEOUT": 60,
     # For bodies that are held in memory. It limits streamed HTTP files only if a user sets it.
@@ -55,7 +64,8 @@ SITES: dict[str, Any] = {
     "REDIRECT_MAX_TIMES": 20,
     "SCHEDULER_PERSIST": True,
     "MAX_IDLE_TIME_BEFORE_CLOSE": 0,
-    # Bytes of responses that may wait for their commit before no new fetch starts.
+    # Bytes of small responses that may wait for their commit before no new fetch starts. Large
+    # ones have as many again, and wait on disk for their turn.
     "SCRAPER_SLOT_MAX_ACTIVE_SIZE": 20_000_000,
     "WARN_ON_GENERATOR_RETURN_VALUE": False,
     "TELNETCONSOLE_ENABLED": False,

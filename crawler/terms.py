@@ -17,6 +17,7 @@ _STRESS_AND_SOFT_HYPHENS = re.compile("[\u0301\u00ad]")
 
 _ENGLISH, _RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
 _stemming = threading.Lock()
+_LONGEST_KEPT, _MOST_KEPT = 32, 100_000
 
 
 def normalize(text: str) -> str:
@@ -36,9 +37,24 @@ def stem(word: str) -> str:
     return _FLEETING_VOWEL.sub("", word)
 
 
-def split(text: str) -> list[str]:
-    return list(map(stem, WORD.findall(normalize(text))))
+class _Terms(dict[str, str]):
+    """By what stands between two spaces: its terms, each with a space after it."""
+
+    def __missing__(self, chunk: str) -> str:
+        found = " ".join([*map(stem, WORD.findall(normalize(chunk))), ""])
+        if len(chunk) <= _LONGEST_KEPT:
+            if len(self) >= _MOST_KEPT:
+                self.clear()
+            self[chunk] = found
+        return found
+
+
+_terms = _Terms()
 
 
 def joined(text: str) -> str:
-    return " ".join(split(text))
+    return "".join(map(_terms.__getitem__, text.split()))[:-1]
+
+
+def split(text: str) -> list[str]:
+    return joined(text).split()

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -33,10 +33,11 @@ class EmbeddedRedis(NamedTuple):
 
     url: str
     users_lock: int  # A file descriptor. A child process that inherits it keeps Redis running too.
+    is_running: Callable[[], bool]
 
 
 @contextmanager
-def embedded_redis(folder: Path) -> Iterator[EmbeddedRedis]:
+def embedded_redis(folder: Path, maxmemory: int | None = None) -> Iterator[EmbeddedRedis]:
     folder = folder.resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     socket = _socket_path(folder)
@@ -49,8 +50,14 @@ def embedded_redis(folder: Path) -> Iterator[EmbeddedRedis]:
             if not _answers(client):
                 keeper = _start(folder, socket)
                 _await_start(keeper, client, folder)
+            if keeper or maxmemory is not None:
+                client.config_set(
+                    "maxmemory", _default_maxmemory() if maxmemory is None else maxmemory
+                )
             fcntl.flock(door, fcntl.LOCK_UN)
-            yield EmbeddedRedis(f"unix://{quote(str(socket))}", users.fileno())
+            yield EmbeddedRedis(
+                f"unix://{quote(str(socket))}", users.fileno(), lambda: _answers(client)
+            )
         finally:
             fcntl.flock(door, fcntl.LOCK_EX)
             with suppress(BlockingIOError):
@@ -58,6 +65,14 @@ def embedded_redis(folder: Path) -> Iterator[EmbeddedRedis]:
                 _stop(client, keeper)
             fcntl.flock(users, fcntl.LOCK_UN)
             client.close()
+
+
+def _default_maxmemory() -> int:
+    """A quarter of the machine's or the container's: rewriting its log can double Redis's size."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory // 4
 
 
 def _socket_path(folder: Path) -> Path:
@@ -76,6 +91,8 @@ def _answers(client: redis.Redis) -> bool:
         return bool(client.ping())
     except redis.ConnectionError:
         return False
+    except redis.ResponseError:
+        return True  # As when its disk is full.
 
 
 def _program(folder: Path) -> str:

@@ -8,6 +8,7 @@ from crawler import urls
 from crawler.api.seeding import read_seed
 from crawler.api.session import Session
 from crawler.entries import Entry
+from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import whereabouts
@@ -18,6 +19,7 @@ from crawler.policy.robots import Robots
 from crawler.policy.scope import scope_of
 from crawler.schemes import scheme_of
 from crawler.seeds import Seed
+from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
 from crawler.worker.seeds import CompiledSeed
 
@@ -44,7 +46,7 @@ def _find_record(url: str, registry: SeedRegistry, store: Store) -> dict[str, An
 def _story(
     url: str, record: dict[str, Any] | None, frontier: Frontier, store: Store
 ) -> Iterator[str]:
-    place = whereabouts(frontier, urls.host(url), url)
+    place = whereabouts(frontier, Blocks(frontier, StoredBlocks(store)), urls.host(url), url)
     if record:
         yield from _about(record)
     if place:

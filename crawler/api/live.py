@@ -1,6 +1,5 @@
 """What the live page can ask and do."""
 
-import logging
 import threading
 import time
 from collections import deque
@@ -8,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from crawler.api import control
+from crawler.api.indexer import Indexer
 from crawler.api.session import Session
 from crawler.errors import CrawlerError
 from crawler.frontier.overview import overview
@@ -19,7 +19,6 @@ from crawler.store.search import search
 if TYPE_CHECKING:
     from crawler.api.crawl import Crawl
 
-logger = logging.getLogger(__name__)
 _HISTORY_SECONDS = 600
 _TEXT_SHOWN = 100_000
 _LINKS_SHOWN = 300
@@ -39,22 +38,21 @@ class LiveView:
         self._crawl, self._session = crawl, session
         self._store = session.store
         self._history: deque[tuple[float, float, int]] = deque(maxlen=_HISTORY_SECONDS)
-        self._stop, self._searched = threading.Event(), threading.Event()
+        self._stop, self._indexer = threading.Event(), Indexer(session)
         self._summary: tuple[float, dict[str, Any]] = 0, {}
-        self._threads = [threading.Thread(target=job) for job in (self._sample, self._index)]
+        self._sampler = threading.Thread(target=self._sample)
 
     def __enter__(self) -> Self:
         self._session.frontier(create=True)
         self.status({})  # A wrong set-up is raised here.
-        for thread in self._threads:
-            thread.start()
+        self._sampler.start()
+        self._indexer.__enter__()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stop.set()
-        self._searched.set()
-        for thread in self._threads:
-            thread.join()
+        self._indexer.__exit__()
+        self._sampler.join()
 
     def status(self, query: Query) -> dict[str, Any]:
         valid_until, summary = self._summary
@@ -65,7 +63,7 @@ class LiveView:
         return overview(self._session.frontier()) | summary | {"history": list(self._history)}
 
     def search(self, query: Query) -> dict[str, Any]:
-        self._searched.set()
+        self._indexer.hurry()
         words, host, kind, type_ = (query.get(name, "") for name in ("q", "host", "kind", "type"))
         with self._store() as store:
             behind = catchup.backlog(store, catchup.SEARCHABLE)
@@ -125,15 +123,3 @@ class LiveView:
                 pass  # The page shows the outage itself.
             if self._stop.wait(1):
                 return
-
-    def _index(self) -> None:
-        """Only after a search, so that an open page costs the crawl nothing."""
-        while self._searched.wait() and not self._stop.is_set():
-            self._searched.clear()
-            try:
-                with self._store() as store:
-                    for _ in catchup.catch_up(store, catchup.SEARCHABLE):
-                        if self._stop.is_set():
-                            return
-            except CrawlerError as error:
-                logger.warning("Cannot index: %s", error)

@@ -93,7 +93,7 @@ def _checked_kinds(store: Store, kind: str | Sequence[str] | None) -> list[str]:
     return kinds
 
 
-def _catch_up(session: Session, store: Store, goal: int, title: str) -> None:
+def _catch_up(session: Session, store: Store, goal: catchup.Goal, title: str) -> None:
     total, done = catchup.backlog(store, goal), 0
     try:
         for steps in catchup.catch_up(store, goal):

@@ -16,7 +16,9 @@ from crawler.frontier.queues import Queues
 from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
+from crawler.store.blocks import StoredBlocks
 from crawler.store.records import PASSED_A_CAP, Store
+from crawler.worker.packer import Packer
 from crawler.worker.seeds import CompiledSeed
 
 # In the crawl's meta, while a pass is unfinished: "queuing" or "fetching".
@@ -46,6 +48,8 @@ def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:
     with session.store(create=True) as store:
         if frontier.drained() or stage == "queuing":
             if stage != "queuing":
+                # A whole pass lies between those blocks and now, so Redis cannot step back to them.
+                StoredBlocks(store).delete_before(store.pass_started())
                 store.begin_pass(frontier.now())
             frontier.note(_IN_PASS, "queuing")
             count = _queue(frontier, _to_revisit(store, due_only))
@@ -88,6 +92,10 @@ def _queue(frontier: Frontier, entries: Iterable[Entry]) -> int:
 
     admissions = (seed_of(entry).admission(entry, entry.depth, "revive") for entry in entries)
     count = 0
-    while batch := list(islice(admissions, 1000)):
-        count += sum(frontier.redis.all(Queues(frontier).admit(batch), replicate=True))
+    packer = Packer(frontier, StoredBlocks(Store(frontier.config))).start()  # No worker may run.
+    try:
+        while batch := list(islice(admissions, 1000)):
+            count += sum(frontier.redis.all(Queues(frontier).admit(batch), replicate=True))
+    finally:
+        packer.stop()
     return count

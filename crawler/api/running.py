@@ -1,10 +1,12 @@
 """Running workers until the crawl is drained."""
 
 import time
+from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
 from crawler.api import control, seeding
+from crawler.api.indexer import Indexer
 from crawler.api.session import Session
 from crawler.api.spider_file import SpiderFile
 from crawler.api.supervisor import Supervisor
@@ -40,14 +42,20 @@ class Team(NamedTuple):
 def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
     start_urls = team.spider.start_urls if team.spider else []
     own = {seed.id: seed for url in start_urls if (seed := seeding.read_seed(url, given.options))}
-    seeds = list((own | {seed.id: seed for seed in given.seeds}).values())
-    frontier = session.frontier(create=bool(seeds or team.spider))
+    frontier = session.frontier(create=given.has_seeds or bool(team.spider))
     registry = SeedRegistry(frontier)
-    known = registry.get([seed.id for seed in seeds])
-    news = [new for new, old in zip(seeds, known, strict=True) if _is_news(new, old)]
-    seeding.push(frontier, news, given.rejected)
+
+    own_news: list[Seed] = []
+
+    def news(seeds: list[Seed]) -> list[Seed]:
+        known = registry.get([seed.id for seed in seeds])
+        chosen = [new for new, old in zip(seeds, known, strict=True) if _is_news(new, old)]
+        own_news.extend(seed for seed in chosen if seed.id in own)
+        return chosen
+
+    seeding.push(session, frontier, given._replace(seeds=chain(own.values(), given.seeds)), news)
     # Or the workers would add `start_urls` again, without the options.
-    registry.save([seed for seed in news if seed.id in own])
+    registry.save(own_news)
     if not team.spider and _has_had_no_work(frontier):
         raise CrawlerError(_NOTHING_TO_CRAWL)
     result = work(session, team)
@@ -67,7 +75,7 @@ def work(session: Session, team: Team) -> dict[str, Any]:
     elif spider := frontier.meta.get("spider"):
         session.say("warning", f"This crawl has run with --spider {spider}, and now runs without.")
     if team.spider or not frontier.drained():
-        with _supervisor(session, team) as supervisor:
+        with _supervisor(session, team) as supervisor, Indexer(session):
             try:
                 _watch(session, supervisor, ends_itself=bool(team.spider))
             except KeyboardInterrupt:
@@ -122,7 +130,8 @@ def _watch(session: Session, supervisor: Supervisor, ends_itself: bool) -> None:
             line = f"{counts}, {rate:,.1f} a second" if workers else "Starting workers"
             session.say("progress", line, **numbers)
         except Outage as error:
-            if session.embedded:  # Another Redis may come back. Nothing would restart this one.
+            # Another Redis may come back. Nothing would restart this one.
+            if session.embedded and not session.embedded.is_running():
                 raise CrawlerError(f"{error}. Nothing is lost: run again to resume.") from None
             problems = {str(error)}
         for problem in problems - said - {""}:

@@ -1,19 +1,21 @@
 """Seeds from arguments, a seed list and crawl.toml."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from crawler import seedfiles
 from crawler.api.session import Session
-from crawler.errors import CrawlerError
+from crawler.errors import CrawlerError, Outage
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Options, Seed, SeedError, describe
+from crawler.frontier.seeds import REJECTIONS_KEPT, SeedRegistry
+from crawler.seeds import Options, Seed, SeedError, SeedReader, describe
 
 GivenSeed = str | Mapping[str, Any]
 _REJECTIONS_SHOWN = 20
+_BATCH = 2000
 
 
 class DefaultsFile(str):
@@ -21,11 +23,12 @@ class DefaultsFile(str):
 
 
 class Given(NamedTuple):
-    """What a caller has asked to crawl."""
+    """What a caller has asked to crawl. A seed list is read only as `seeds` is."""
 
-    seeds: list[Seed]
+    seeds: Iterator[Seed]
+    has_seeds: bool
     options: dict[str, Any]
-    rejected: list[tuple[str, str]]  # Lines of a seed list, and why.
+    rejected: list[tuple[str, str]]  # Lines of a seed list, and why. It grows meanwhile.
 
 
 def read_seeds(
@@ -37,23 +40,31 @@ def read_seeds(
 ) -> Given:
     """A bad option or a bad seed among the arguments stops all. A bad line costs only itself."""
     Options.checked(options)
-    seeds, rejected = [], []
+    seeds, rejected = [], list[tuple[str, str]]()
     if config:
         defaults, listed = seedfiles.read_toml(Path(config), options)
         options = defaults | options
         if not (isinstance(config, DefaultsFile) and (arguments or seeds_file)):
             seeds += listed
     seeds += [read_seed(argument, options) for argument in arguments]
-    for number, line in seedfiles.read_list(Path(seeds_file)) if seeds_file else ():
-        try:
-            seeds.append(Seed.parse(line, options))
-        except SeedError as error:
-            rejected.append((line, f"{seeds_file}, line {number}: {error}"))
-    for line, cause in rejected[:_REJECTIONS_SHOWN]:
-        session.say("warning", f"Rejected {describe(line)!r}: {cause}")
+    lines = _read_list(session, Path(seeds_file), options, rejected) if seeds_file else iter(())
+    seeds += islice(lines, 1)  # So a file that cannot be used stops all, too.
     if seeds_file and not seeds:
         raise CrawlerError(f"{seeds_file} holds no seed that can be crawled")
-    return Given(list({seed.id: seed for seed in seeds}.values()), options, rejected)
+    return Given(chain(seeds, lines), bool(seeds), options, rejected)
+
+
+def _read_list(
+    session: Session, path: Path, options: dict[str, Any], rejected: list[tuple[str, str]]
+) -> Iterator[Seed]:
+    reader = SeedReader(options)
+    for number, line in seedfiles.read_list(path):
+        try:
+            yield reader.parse(line)
+        except SeedError as error:
+            rejected.append((describe(line), cause := f"{path}, line {number}: {error}"))
+            if len(rejected) <= _REJECTIONS_SHOWN:
+                session.say("warning", f"Rejected {describe(line)!r}: {cause}")
 
 
 def read_seed(given: object, options: Mapping[str, Any]) -> Seed:
@@ -71,22 +82,37 @@ def read_seed(given: object, options: Mapping[str, Any]) -> Seed:
         raise CrawlerError(f"bad seed {describe(url)!r}: {error}") from None
 
 
-def push(frontier: Frontier, seeds: list[Seed], rejected: list[tuple[str, str]]) -> None:
-    registry = SeedRegistry(frontier)
+def push(
+    session: Session, frontier: Frontier, given: Given, choose: Callable[[list[Seed]], list[Seed]]
+) -> None:
+    """A batch at a time. Of a seed that a batch holds twice, the later counts."""
+    registry, count = SeedRegistry(frontier), 0
+    while batch := list(islice(given.seeds, _BATCH)):
+        try:
+            registry.push(choose(list({seed.id: seed for seed in batch}.values())))
+        except Outage as error:
+            after = f". The first {count:,} seeds have been added." if count else ""
+            raise CrawlerError(f"{error}{after}") from None
+        if (count := count + len(batch)) >= _BATCH:
+            session.say("progress", f"Adding seeds: {count:,}")
     recorded = {rejection["error"] for rejection in registry.rejected()}
-    for line, cause in rejected:
+    for line, cause in given.rejected[-REJECTIONS_KEPT:]:
         if cause not in recorded:
             frontier.redis.all(registry.reject(line, cause))
-    registry.push(seeds)
 
 
 def seed(session: Session, given: Given) -> dict[str, Any]:
-    if not given.seeds:
+    if not given.has_seeds:
         raise CrawlerError("give a seed, --seeds FILE or a crawl.toml")
-    frontier = session.frontier(create=True)
-    push(frontier, given.seeds, given.rejected)
+    frontier, added = session.frontier(create=True), list[str]()
+
+    def note(seeds: list[Seed]) -> list[Seed]:
+        added.extend(seed.url for seed in seeds)
+        return seeds
+
+    push(session, frontier, given, note)
     return {
-        "added": [seed.url for seed in given.seeds],
-        "rejected": [{"seed": describe(line), "error": cause} for line, cause in given.rejected],
+        "added": added,
+        "rejected": [{"seed": line, "error": cause} for line, cause in given.rejected],
         "workers": len(frontier.pulse().workers),
     }

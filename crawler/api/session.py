@@ -75,7 +75,7 @@ class Session:
         folder = config.crawl_dir / "redis"
         if not create and not folder.exists():
             raise self._no_crawl("--redis")
-        self.embedded = self._opened.enter_context(embedded_redis(folder))
+        self.embedded = self._opened.enter_context(embedded_redis(folder, config.redis_maxmemory))
         return config.model_copy(update={"redis_url": self.embedded.url})
 
     def _no_crawl(self, flag: str) -> CrawlerError:

@@ -1,5 +1,6 @@
 """Which fault a library's exception is."""
 
+import errno
 import gzip
 import os
 import re
@@ -12,6 +13,7 @@ from twisted.internet.error import ConnectError
 
 from crawler import urls
 from crawler.errors import Fault, FetchError
+from crawler.net.route import ConnectTimeout
 
 # The first that matches counts.
 _FAULTS: dict[type[Exception], Fault] = {
@@ -19,6 +21,7 @@ _FAULTS: dict[type[Exception], Fault] = {
     socket.gaierror: Fault.DNS,
     exceptions.DownloadConnectionRefusedError: Fault.REFUSED,
     ConnectionRefusedError: Fault.REFUSED,
+    ConnectTimeout: Fault.CONNECT_TIMEOUT,
     exceptions.DownloadTimeoutError: Fault.TIMEOUT,
     TimeoutError: Fault.TIMEOUT,
     exceptions.ResponseDataLossError: Fault.CUT_BODY,
@@ -30,6 +33,11 @@ _FAULTS: dict[type[Exception], Fault] = {
     TunnelError: Fault.UNREACHABLE,
     ConnectError: Fault.UNREACHABLE,
     OSError: Fault.UNREACHABLE,
+}
+_FAULTS_BY_NUMBER = {
+    socket.EAI_AGAIN: Fault.NO_NAME_SERVER,
+    **dict.fromkeys((errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL), Fault.NO_ROUTE),
+    **dict.fromkeys((errno.EMFILE, errno.ENFILE, errno.ENOBUFS), Fault.NO_SOCKET),
 }
 # OpenSSL's and Twisted's words for a bad certificate, and ours.
 _CERTIFICATE_PROBLEMS = {
@@ -62,5 +70,7 @@ def diagnose(error: BaseException) -> FetchError | None:
             return FetchError(Fault.TLS_HANDSHAKE)
     if isinstance(error, OSError) and (error.errno or 0) > 0:
         text = os.strerror(error.errno or 0).lower()
+    if isinstance(error, OSError) and error.errno in _FAULTS_BY_NUMBER:
+        return FetchError(_FAULTS_BY_NUMBER[error.errno], text)
     fault = next((fault for kind, fault in _FAULTS.items() if isinstance(error, kind)), None)
     return FetchError(fault, text[:200]) if fault else None

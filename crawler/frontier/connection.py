@@ -5,13 +5,15 @@ frontier must know when the server behind one has changed, and may have lost its
 """
 
 import itertools
+import secrets
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import truediv
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import hiredis
@@ -25,7 +27,8 @@ from redis.retry import Retry
 from crawler import urls
 from crawler.config import Config
 from crawler.errors import CrawlerError, Outage
-from crawler.frontier.commands import Command, script_sources
+from crawler.frontier.commands import Command, command, script, script_sources
+from crawler.frontier.keys import Keys
 
 Address = tuple[str, int]
 _REPLICA_WAIT_MS = 1000
@@ -43,20 +46,49 @@ class Restarted(Outage):
     """Another server answers now, and it may lack what the last one confirmed."""
 
 
+class Memory(NamedTuple):
+    """How full Redis is."""
+
+    fullness: float  # Of its fullest node, as a share of `maxmemory`.
+    limit: int  # The `maxmemory` of all nodes together. 0 if there is none, or Redis does not say.
+
+
 class Node:
     """The connection to one primary."""
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
         self.info: dict[str, str] = {}
+        self.replicas, self._counted_at, self.has_info = 0, 0.0, True
         self.refresh()
+        if not self.has_info:
+            self._introduce()
 
     def refresh(self, *sections: str) -> None:
-        lines = self.call("INFO", *sections).decode().splitlines()
+        if not self.has_info:
+            return
+        try:
+            lines = self.call("INFO", *sections).decode().splitlines()
+        except exceptions.ResponseError as error:
+            if not str(error).startswith("unknown command") and not _is_forbidden(error):
+                raise
+            self.has_info = False
+            return
         found = dict(line.split(":", 1) for line in lines if ":" in line)
         self.info |= found
-        self.replicas = sum("state=online" in value for value in found.values())
-        self._counted_at = time.monotonic()
+        if "role" in found:
+            self.replicas = sum("state=online" in value for value in found.values())
+            self._counted_at = time.monotonic()
+
+    def _introduce(self) -> None:
+        """Any user may say HELLO. Without a `run_id`, each connection counts as a new server."""
+        pairs = self.call("HELLO")
+        hello = dict(zip(pairs[::2], pairs[1::2], strict=True))
+        self.info = {
+            "redis_version": hello[b"version"].decode(),
+            "cluster_enabled": str(int(hello[b"mode"] == b"cluster")),
+            "run_id": secrets.token_hex(8),
+        }
 
     def call(self, *args: Any) -> Any:
         self.connection.send_command(*args)
@@ -72,10 +104,12 @@ class Node:
         except _WRONG_NODE:
             raise
         except exceptions.OutOfMemoryError:
-            return Outage("Redis is out of memory: raise its maxmemory")
+            return Outage(
+                "Redis is out of memory: if that lasts, raise its maxmemory (REDIS_MAXMEMORY)"
+            )
         except exceptions.ResponseError as error:
             passing = str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS"))
-            return (Outage if passing else CrawlerError)(f"Redis refused a command: {error}")
+            return Outage(f"Redis refused a command: {error}") if passing else _refusal(error)
 
     def replicate(self) -> None:
         """Return once every replica holds what this connection has written."""
@@ -94,7 +128,7 @@ class Connection:
     def __init__(self, config: Config) -> None:
         self.label = urls.redact(config.redis_url or config.redis_host or "localhost")
         self.epoch = 0  # Goes up whenever the servers are no longer the ones that we knew.
-        self._pool = _pool(config)
+        self._pool, self._any_key = _pool(config), Keys(config.crawl_name).crawl
         self._lock = threading.Lock()
         self._nodes: list[Node] = []
         self._owners: list[Node] = []  # By slot; empty unless this is a Cluster.
@@ -159,6 +193,22 @@ class Connection:
                 node.refresh()
             return [node.info for node in self._nodes]
 
+    def memory(self) -> Memory:
+        with self._connected():
+            for node in self._nodes:
+                node.refresh("memory")
+            known = [node.info for node in self._nodes if node.has_info]
+        if not known:
+            [reply] = self.attempt([script("has_room", self._any_key)])
+            return Memory(float(isinstance(reply, Outage)), 0)
+        limited = [info for info in known if int(info.get("maxmemory", 0))]
+        used = (int(i["used_memory"]) - int(i.get("mem_not_counted_for_evict", 0)) for i in limited)
+        limits = [int(info["maxmemory"]) for info in limited]
+        return Memory(max(map(truediv, used, limits), default=0), sum(limits))
+
+    def unlink(self, keys: Iterable[str]) -> None:
+        self.all([command("UNLINK", key) for key in keys])
+
     def close(self) -> None:
         for node in self._nodes:
             node.connection.disconnect()
@@ -177,6 +227,8 @@ class Connection:
                 if isinstance(error, exceptions.AuthenticationError):
                     message = f"Redis at {self.label} refused the password: {error}"
                     raise CrawlerError(message) from None
+                if _is_forbidden(error):
+                    raise _refusal(error) from None
                 if isinstance(error, redis.RedisError | OSError):
                     raise Outage(f"Redis at {self.label} is away: {error}") from None
                 raise
@@ -209,7 +261,7 @@ class Connection:
         primaries: dict[Address, Node] = {}
         peers = set()
         for start, end, *members in ranges:
-            addresses = [(m[0].decode() or first.connection.host, m[1]) for m in members]
+            addresses = [_address(member, first.connection.host) for member in members]
             peers.update(addresses)
             if addresses[0] not in primaries:
                 primaries[addresses[0]] = self._node(addresses[0])
@@ -226,6 +278,25 @@ class Connection:
         connection = self._pool.connection_class(**options)
         connection.connect()
         return Node(connection)
+
+
+def _is_forbidden(error: BaseException) -> bool:
+    return isinstance(error, exceptions.NoPermissionError) or "script can't" in str(error)
+
+
+def _refusal(error: BaseException) -> CrawlerError:
+    hint = ". docs/cluster.md lists what its user must be allowed" * _is_forbidden(error)
+    return CrawlerError(f"Redis refused a command: {error}{hint}")
+
+
+def _address(member: list[Any], asked: str) -> Address:
+    """Of a node in CLUSTER SLOTS. With no endpoint, it is on the host that was asked. With "?",
+    it should have announced a host name and has not.
+    """
+    endpoint, port, _, metadata = member
+    if endpoint == b"?":
+        endpoint = dict(zip(metadata[::2], metadata[1::2], strict=True)).get(b"ip")
+    return endpoint.decode() if endpoint else asked, port
 
 
 def _pool(config: Config) -> Any:

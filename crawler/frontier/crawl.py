@@ -126,7 +126,7 @@ class Frontier:
                 raise Outage("another worker has joined while the crawl was being deleted")
             # The meta goes last: until then, workers find the crawl as it was, paused or not.
             kept = self.key("lock"), self.key("meta")
-            self.redis.all([command("UNLINK", key) for key in found if key not in kept])
+            self.redis.unlink(key for key in found if key not in kept)
         if pattern is None:
             self.redis.one(command("UNLINK", self.key("meta")))
 

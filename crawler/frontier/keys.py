@@ -2,12 +2,14 @@
 
     NAME:start_urls                list, set or zset   seeds that wait
     {NAME:start_urls}:taken        zset    seed -> end of its lease
+    {NAME:start_urls}:options      hash    the options that waiting seeds share (see options.lua)
 
 Under `NAME:{crawl}:`, in one Cluster slot:
 
     meta            hash    format, id, partitions, Bloom parameters, paused, ...
     workers         hash    worker -> JSON heartbeat
     seeds           hash    seed id -> JSON
+    options         hash    the options that those seeds share
     changed         set     JSON of changed seeds whose parked links are not yet released
     rejected        list    JSON of the latest bad seeds
     refused         hash    reason -> links refused
@@ -17,16 +19,22 @@ Under `NAME:{crawl}:`, in one Cluster slot:
 
 Under `NAME:{N}:`, one slot for each partition N:
 
-    counts          hash    queued, admitted, done, and the fill of the last Bloom layer
+    counts          hash    queued, admitted, done; the last Bloom layer's fill; clock and skew
     layers          list    "shards bits hashes capacity" of each Bloom layer
     bloom:L:S       string  shard S of layer L
     ready           zset    host -> when it may be fetched; only hosts with work and a free slot
-    sizes           zset    host -> entries in its queue
+    untried, slow   zset    the same, for hosts that have not proven to be quick and well
+    address:IP      zset    holder -> the end of its slot on that address
+    sizes           zset    host -> entries in its queue's lists
     host:HOST       hash    its pace and back-off (see hosts.lua)
     work:HOST       hash    seed id -> its entries that are queued, leased or wait for a retry
     paces:HOST      zset    seed id -> its pace, for the seeds in work:HOST
     ranks:HOST      zset    the ranks that have entries; the lowest goes first
     queue:RANK:HOST list    entries
+    shelf:SHELF     zset    the blocks that hold further entries (see shelves.lua)
+    block_bytes     hash    block -> its bytes, unless they are in the store
+    packed          zset    host -> entries on its shelf
+    wanted          zset    shelf -> when a worker should bring entries back from it
     retries         zset    ticket -> when it returns to its queue
     leases          zset    lease -> its end
     leased          hash    lease -> ticket, which is "rank\\nhost\\nentry"
@@ -59,5 +67,13 @@ class Keys:
 
 
 def taken(seeds_key: str) -> str:
-    has_hash_tag = re.search(r"\{[^}]+\}", seeds_key)
-    return f"{seeds_key}:taken" if has_hash_tag else f"{{{seeds_key}}}:taken"
+    return _beside(seeds_key, "taken")
+
+
+def waiting_options(seeds_key: str) -> str:
+    return _beside(seeds_key, "options")
+
+
+def _beside(key: str, name: str) -> str:
+    """A key in the same Cluster slot."""
+    return f"{key}:{name}" if re.search(r"\{[^}]+\}", key) else f"{{{key}}}:{name}"

@@ -1,8 +1,12 @@
 """What the frontier looks like right now, for `status`, `explain` and the live page."""
 
+import json
+from itertools import chain
+from operator import add
 from typing import Any
 
 from crawler.entries import Entry
+from crawler.frontier.blocks import LOOSE, Blocks
 from crawler.frontier.bloom import BloomFilter
 from crawler.frontier.commands import as_dict, command
 from crawler.frontier.crawl import Frontier
@@ -10,6 +14,7 @@ from crawler.frontier.parking import Parking
 from crawler.frontier.seeds import SeedRegistry
 
 _BUSIEST = 10
+_SIZES = ("sizes", "packed")
 
 
 def overview(frontier: Frontier) -> dict[str, Any]:
@@ -37,36 +42,38 @@ def overview(frontier: Frontier) -> dict[str, Any]:
 
 
 def _busiest_hosts(frontier: Frontier) -> list[dict[str, Any]]:
-    tops = frontier.redis.all(
-        [
-            command("ZREVRANGE", prefix + "sizes", 0, _BUSIEST - 1, "WITHSCORES")
-            for prefix in frontier.keys.partitions
-        ]
-    )
-    sizes = {host: int(size) for top in tops for host, size in as_dict(top).items()}
-    hosts = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_BUSIEST]
+    prefixes = frontier.keys.partitions
+    tops = [command("ZREVRANGE", p + name, 0, _BUSIEST - 1) for p in prefixes for name in _SIZES]
+    long = {host.decode() for top in frontier.redis.all(tops) for host in top}
+    asked = [command("ZSCORE", frontier.keys.partition(h) + n, h) for h in long for n in _SIZES]
+    scores = [int(score or 0) for score in frontier.redis.all(asked)]
+    sizes = dict(zip(long, map(add, scores[::2], scores[1::2]), strict=True))
+    hosts = sorted(sizes, key=lambda host: (-sizes[host], host))[:_BUSIEST]
     states = frontier.redis.all(
         [command("HGETALL", f"{frontier.keys.partition(host)}host:{host}") for host in hosts]
     )
     now = frontier.now()
+    asked = [command("HGET", frontier.keys.partition(host) + "counts", "skew") for host in hosts]
+    skews = [int(skew or 0) for skew in frontier.redis.all(asked)]
     return [
         {
             "host": host,
             "queued": sizes[host],
             "active": int(state.get("active", 0)),
-            "wait": round(max(float(state.get("next", 0)) / 1000 - now, 0), 1),
+            "wait": round(max((float(state.get("next", 0)) - skew) / 1000 - now, 0), 1),
             "trouble": state.get("cause") if "strikes" in state else None,
         }
-        for host, state in zip(hosts, map(as_dict, states), strict=True)
+        for host, state, skew in zip(hosts, map(as_dict, states), skews, strict=True)
     ]
 
 
-def whereabouts(frontier: Frontier, host: str, url: str) -> str | None:
+def whereabouts(frontier: Frontier, blocks: Blocks, host: str, url: str) -> str | None:
     """In words, where in the frontier `url` is."""
     prefix, redis = frontier.keys.partition(host), frontier.redis
+    quoted = json.dumps(url).encode()
 
     def is_it(ticket: bytes) -> bool:
-        return Entry.decode(ticket.decode().rpartition("\n")[2]).url == url
+        return quoted in ticket and Entry.decode(ticket.decode().rpartition("\n")[2]).url == url
 
     if any(map(is_it, redis.one(command("HVALS", prefix + "leased")))):
         return "being fetched"
@@ -75,8 +82,11 @@ def whereabouts(frontier: Frontier, host: str, url: str) -> str | None:
     for rank in redis.one(command("ZRANGE", f"{prefix}ranks:{host}", 0, -1)):
         if any(map(is_it, redis.items(f"{prefix}queue:{rank.decode()}:{host}"))):
             return "queued"
+    if any(map(is_it, chain(blocks.entries(host, host), blocks.entries(host, LOOSE)))):
+        return "queued"
     for parked in Parking(frontier).summary():
-        if any(map(is_it, redis.items(f"{prefix}parked:{parked.label}"))):
+        packed = blocks.entries(host, LOOSE + parked.label)
+        if any(map(is_it, chain(redis.items(f"{prefix}parked:{parked.label}"), packed))):
             if parked.pattern:
                 return f"parked: pages like {parked.pattern} add nothing; `retry` releases it"
             return "parked: its seed has used up max_pages"

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from crawler.entries import Entry
@@ -20,6 +21,14 @@ _ADMIT_BATCH = 16
 Mode = Literal["new", "again", "revive"]
 # An action of lua/settle.lua, with its arguments.
 LeaseUpdate = tuple[Any, ...]
+
+
+class Lane(StrEnum):
+    """The hosts that are due wait in three lanes, so that a worker can limit the doubtful ones."""
+
+    PROVEN = "ready"  # Its last fetch was answered, and quickly.
+    UNTRIED = "untried"
+    SLOW = "slow"
 
 
 class Pace(NamedTuple):
@@ -59,13 +68,21 @@ class Lease:
     host_pace: Pace  # As it was when this took its slot.
     given_up: str  # Why the host's queue fails, if it does. Such a lease holds no slot.
     cookies: list[bytes]
+    lane: Lane = Lane.PROVEN
 
     def release(
-        self, effect: HostEffect, pace: Pace, pause: float = 0, cause: str = "", batch: int = 1
+        self,
+        effect: HostEffect,
+        pace: Pace,
+        pause: float = 0,
+        cause: str = "",
+        batch: int = 1,
+        was_slow: bool = False,
     ) -> LeaseUpdate:
         """The download has ended, so the host's slot is free. A slot may get `batch` leases."""
         timing = pace.slots, _ms(pace.delay), batch, _ms(pause)
-        return "release", self.id, self.host, self.entry.seed, effect.value, *timing, cause
+        lane = Lane.PROVEN if effect is HostEffect.ANSWERED and not was_slow else Lane.SLOW
+        return "release", self.id, self.host, self.entry.seed, effect.value, *timing, cause, lane
 
     def hand_over(self, successor: "Lease") -> LeaseUpdate:
         """The download has ended, and the next lease of its batch has the slot."""
@@ -91,6 +108,7 @@ class Claimed(NamedTuple):
 
     batches: list[list[Lease]]  # Each has one slot, which its leases use in turn.
     wait: float | None  # Until the partition may have more; None if it knows of nothing.
+    skew: float  # By how many seconds Redis's clock has stepped back, in all.
 
 
 def _ms(seconds: float) -> int:
@@ -123,14 +141,25 @@ class Queues:
         return command.args[:2] == script("admit", command.key).args[:2]
 
     def claim(
-        self, partition: str, want: int, token: str, held: Mapping[str, int], workers: int
+        self,
+        partition: str,
+        want: int,
+        token: str,
+        held: Mapping[str, int],
+        workers: int,
+        lanes: Mapping[Lane, int] | None = None,
     ) -> Command:
-        """`token` must never be used twice: the leases are named after it."""
-        return script("claim", partition, want, self._lease_ms, token, workers, json.dumps(held))
+        """`token` must never be used twice: the leases are named after it. `lanes` are served in
+        their order, each with at most so many slots.
+        """
+        lanes = dict.fromkeys(Lane, want) if lanes is None else lanes
+        shares = (part for lane, most in lanes.items() for part in (lane.value, most))
+        who = token, workers, json.dumps(held)
+        return script("claim", partition, want, self._lease_ms, *who, *shares)
 
     @staticmethod
     def read_claim(partition: str, reply: list[Any]) -> Claimed:
-        now, wait, rows = reply
+        now, skew, wait, rows = reply
         batches = [
             [
                 Lease(
@@ -143,12 +172,13 @@ class Queues:
                     Pace(delay / 1000, slots),
                     given_up.decode(),
                     cookies,
+                    Lane(lane.decode()),
                 )
                 for name, rank, entry in batch
             ]
-            for host, slots, delay, given_up, cookies, batch in rows
+            for host, lane, slots, delay, given_up, cookies, batch in rows
         ]
-        return Claimed(batches, None if wait < 0 else wait / 1000)
+        return Claimed(batches, None if wait < 0 else wait / 1000, skew / 1000)
 
     def settle(self, partition: str, updates: list[LeaseUpdate]) -> Command:
         patience = _ms(self._frontier.config.host_patience_seconds)

@@ -14,7 +14,9 @@ from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking
 from crawler.seeds import Seed, describe
 
-_REJECTIONS_KEPT = 1000
+REJECTIONS_KEPT = 1000
+_SEEDS_A_CALL = 250
+_MARK_END = 13  # Of the name of shared options, at the start of a seed (lua/options.lua).
 
 
 class SeedRegistry:
@@ -24,18 +26,22 @@ class SeedRegistry:
         self._frontier = frontier
         self._redis = frontier.redis
         self._taken = keys.taken(frontier.seeds_key)
+        self._options = keys.waiting_options(frontier.seeds_key)
 
     def push(self, seeds: Sequence[Seed]) -> None:
         key = self._frontier.seeds_key
         kind = self._redis.one(command("TYPE", key))
         if kind not in (b"none", b"list"):
             raise CrawlerError(f"{key} is a {kind.decode()}, not a list: add seeds with redis-cli")
-        self._redis.all([command("RPUSH", key, seed.to_json()) for seed in seeds], replicate=True)
+        batches = _batches([seed.to_json() for seed in seeds])
+        calls = [script("push_seeds", key, self._options, *batch) for batch in batches]
+        self._redis.all(calls, replicate=True)
 
     def take(self, most: int) -> list[bytes]:
         """Seeds, under a lease that `finish` ends."""
         lease_ms = round(self._frontier.config.lease_seconds * 1000)
-        take = script("take_seeds", self._frontier.seeds_key, self._taken, most, lease_ms)
+        key = self._frontier.seeds_key
+        take = script("take_seeds", key, self._taken, most, lease_ms, self._options)
         return list(self._redis.one(take))
 
     def finish(self, raw_seeds: Sequence[bytes], epoch: int) -> None:
@@ -44,7 +50,7 @@ class SeedRegistry:
             self._redis.attempt([command("ZREM", self._taken, *raw_seeds)], epoch=epoch)
 
     def discard_waiting(self) -> None:
-        self._redis.all([command("UNLINK", key) for key in (self._frontier.seeds_key, self._taken)])
+        self._redis.unlink([self._frontier.seeds_key, self._taken, self._options])
 
     def save(self, seeds: Sequence[Seed]) -> bool:
         """Keep `seeds`, and return whether the crawl had any of them with other options."""
@@ -57,30 +63,43 @@ class SeedRegistry:
             self._redis.one(command("SREM", self._frontier.key("changed"), seed.to_json()))
         return any(replies)
 
-    def lookup(self, seed_id: str) -> Command:
-        return command("HGET", self._frontier.key("seeds"), seed_id)
+    def lookup(self, *seed_ids: str) -> Command:
+        return script("get_seeds", self._frontier.keys.crawl, *seed_ids)
 
     @staticmethod
-    def read(reply: bytes | None) -> Seed | None:
-        return Seed.model_validate_json(reply) if reply else None
+    def read(reply: list[bytes | None]) -> list[Seed | None]:
+        return [Seed.model_validate_json(text) if text else None for text in reply]
 
     def get(self, seed_ids: Sequence[str]) -> list[Seed | None]:
-        return list(map(self.read, self._redis.all(list(map(self.lookup, seed_ids)))))
+        replies = self._redis.all([self.lookup(*batch) for batch in _batches(seed_ids)])
+        return [seed for reply in replies for seed in self.read(reply)]
 
     def mentioning(self, *texts: str) -> Iterator[Seed]:
         """The seeds whose JSON holds any of `texts`. Parsing is slow, so no other is parsed."""
-        wanted, cursor = re.compile(b"|".join(re.escape(text.encode()) for text in texts)), None
+        wanted = [text.encode() for text in texts]
+        shared = (name for name, text in self._scan("options") if any(w in text for w in wanted))
+        is_wanted, marks = re.compile(b"|".join(map(re.escape, wanted))).search, set(shared)
+        for seed_id, kept in self._scan("seeds"):
+            if is_wanted(kept) or (marks and kept[1:_MARK_END] in marks):
+                yield from filter(None, self.get([seed_id.decode()]))
+
+    def _scan(self, name: str) -> Iterator[tuple[bytes, bytes]]:
+        cursor = None
         while cursor != b"0":
-            scan = command("HSCAN", self._frontier.key("seeds"), cursor or 0, "COUNT", 2000)
+            scan = command("HSCAN", self._frontier.key(name), cursor or 0, "COUNT", 2000)
             cursor, pairs = self._redis.one(scan)
-            yield from map(Seed.model_validate_json, filter(wanted.search, pairs[1::2]))
+            yield from zip(pairs[::2], pairs[1::2], strict=True)
 
     def reject(self, raw: bytes | str, cause: str) -> list[Command]:
         key = self._frontier.key("rejected")
         return [
             command("LPUSH", key, json.dumps({"seed": describe(raw), "error": cause})),
-            command("LTRIM", key, 0, _REJECTIONS_KEPT - 1),
+            command("LTRIM", key, 0, REJECTIONS_KEPT - 1),
         ]
 
     def rejected(self) -> list[dict[str, str]]:
         return list(map(json.loads, self._redis.items(self._frontier.key("rejected"))))
+
+
+def _batches(texts: Sequence[str]) -> list[Sequence[str]]:
+    return [texts[start : start + _SEEDS_A_CALL] for start in range(0, len(texts), _SEEDS_A_CALL)]

@@ -1,4 +1,4 @@
-"""What one worker learns and all need: robots.txt, cookies, logins, and counts of refusals."""
+"""What workers share beside the queues: robots.txt, cookies, logins, addresses and counts."""
 
 from collections.abc import Mapping
 
@@ -44,6 +44,15 @@ class Shared:
             for name, cookie in cookies.items()
         ]
         return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
+
+    def take_address(self, address: str, holder: str) -> Command:
+        """Get one of the address's slots, or keep it for another lease's time."""
+        config, partition = self._frontier.config, self._frontier.keys.partition(address)
+        limits = config.concurrent_requests_per_address, round(config.lease_seconds * 1000)
+        return script("address", partition, address, holder, *limits)
+
+    def leave_address(self, address: str, holder: str) -> Command:
+        return command("ZREM", f"{self._frontier.keys.partition(address)}address:{address}", holder)
 
     def count_refused(self, reasons: Mapping[str, int]) -> list[Command]:
         key = self._frontier.key("refused")

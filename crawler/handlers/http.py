@@ -20,6 +20,8 @@ from crawler.net.sinks import Limit, Sink
 # What a project's middlewares and errbacks expect of a handler.
 _AS_IN_SCRAPY: dict[Fault, type[Exception]] = {
     Fault.DNS: exceptions.CannotResolveHostError,
+    Fault.NO_NAME_SERVER: exceptions.CannotResolveHostError,
+    Fault.CONNECT_TIMEOUT: exceptions.DownloadTimeoutError,
     Fault.REFUSED: exceptions.DownloadConnectionRefusedError,
     Fault.TIMEOUT: exceptions.DownloadTimeoutError,
     Fault.CONNECTION_LOST: exceptions.DownloadFailedError,
@@ -78,6 +80,7 @@ class HTTPHandler(HTTP11DownloadHandler):
         if not meta.get("download_fail_on_dataloss", self._wants_whole_bodies):
             download.tolerated = (*download.tolerated, Fault.CUT_BODY)
         download.addresses_of = meta.get("address_check")
+        download.first_byte_timeout = meta.get("first_byte_timeout")
         return download
 
 

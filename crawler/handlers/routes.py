@@ -22,6 +22,7 @@ class Routes:
         versions = (settings[f"DOWNLOAD_TLS_{end}_VERSION"] for end in ("MIN", "MAX"))
         self._tls = Tls(settings["DOWNLOADER_CLIENT_TLS_CIPHERS"], *versions)
         self._local_address = settings["DOWNLOAD_BIND_ADDRESS"]
+        self._connect_timeout = settings.getfloat("CONNECT_TIMEOUT") or None
         # Scrapy's default is not to verify. Here, only a project that says so goes without.
         name = "DOWNLOAD_VERIFY_CERTIFICATES"
         self._verifies = settings.getbool(name) or not settings.getpriority(name)
@@ -38,6 +39,7 @@ class Routes:
             _proxy(host, request) if meta.get("proxy") else None,
             self._verifies and not meta.get("dont_verify"),
             local,
+            self._connect_timeout,
         )
 
 

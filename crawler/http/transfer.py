@@ -33,8 +33,9 @@ class Download:
     page_limit: Limit | None = None  # In place of the sink's, if the body may be HTML.
     tolerated: Sequence[Fault] = ()  # After these, what has come so far will do.
     delay: float = 0  # Before each further request to the host.
+    first_byte_timeout: float | None = None  # If less than the whole time-out.
     # Checks the addresses of a URL that the server names for its issuer's certificate.
-    addresses_of: Callable[[str], Awaitable[list[str]]] | None = None
+    addresses_of: Callable[[str], Awaitable[Sequence[str]]] | None = None
 
 
 class Answer(NamedTuple):
@@ -102,7 +103,8 @@ class Transfer:
                 error = again
 
     async def _exchange(self, request: HttpRequest) -> None:
-        async with asyncio.timeout(self._timeout) as limit:
+        first_byte = None if self._head else self._download.first_byte_timeout
+        async with asyncio.timeout(min(first_byte or self._timeout, self._timeout)) as limit:
             connection, head = await self._pool.send(request)
             try:
                 body = Body(head, request.method, 0 if self._limit.is_default else self._limit.size)

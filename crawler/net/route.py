@@ -7,11 +7,16 @@ from dataclasses import dataclass, field
 
 import aiohappyeyeballs
 
+from crawler.net import names
 from crawler.net.proxies import Proxy
 from crawler.net.tls import Tls, check_name
 
 # RFC 8305: how long one address may be silent before the next is tried beside it.
 _NEXT_ADDRESS_SECONDS = 0.25
+
+
+class ConnectTimeout(TimeoutError):
+    """No address of the server took the connection in time."""
 
 
 @dataclass(frozen=True)
@@ -25,17 +30,25 @@ class Route:
     proxy: Proxy | None = None
     verifies: bool = True
     local_address: tuple[str, int] | None = None
+    connect_timeout: float | None = field(default=None, compare=False)
 
     async def connect(self, port: int) -> socket.socket:
         if self.proxy:
             return await self.proxy.tunnel(self.host, port)
-        targets = [_address_info(address, port) for address in self.addresses]
-        local = await _look_up(*self.local_address) if self.local_address else None
-        return await aiohappyeyeballs.start_connection(
-            targets or await _look_up(self.host, port),
-            local_addr_infos=local,
-            happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS,
-        )
+        targets = _address_infos(self.addresses or await names.look_up(self.host), port)
+        local = None
+        if self.local_address:
+            local = _address_infos(
+                await names.look_up(self.local_address[0]), self.local_address[1]
+            )
+        try:
+            async with asyncio.timeout(self.connect_timeout):
+                return await aiohappyeyeballs.start_connection(
+                    targets, local_addr_infos=local, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+                )
+        except OSError as error:
+            names.forget(self.host)
+            raise ConnectTimeout if isinstance(error, TimeoutError) else error from None
 
     @property
     def tls_name(self) -> str:
@@ -54,17 +67,9 @@ class Route:
             raise
 
 
-def _address_info(address: str, port: int) -> aiohappyeyeballs.AddrInfoType:
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    return family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (address, port)
-
-
-async def _look_up(host: str, port: int) -> list[aiohappyeyeballs.AddrInfoType]:
-    try:
-        # An address needs no thread.
-        return list(
-            socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-        )
-    except socket.gaierror:
-        loop = asyncio.get_running_loop()
-        return list(await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+def _address_infos(addresses: tuple[str, ...], port: int) -> list[aiohappyeyeballs.AddrInfoType]:
+    families = (socket.AF_INET6 if ":" in address else socket.AF_INET for address in addresses)
+    return [
+        (family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (address, port))
+        for family, address in zip(families, addresses, strict=True)
+    ]

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,17 +53,22 @@ class FileSink(Sink):
     """Goes on to a file once it holds much. Kept after a broken transfer, it lets one resume."""
 
     def __init__(
-        self, path: str, limit: Limit | None = None, in_memory: int = _BUFFER_BYTES
+        self,
+        path: str,
+        limit: Limit | None = None,
+        in_memory: int = 0,
+        reserve: Callable[[int], Awaitable[None]] | None = None,
     ) -> None:
-        """A body of at most `in_memory` bytes never touches the disk."""
-        self.path, self._in_memory = path, in_memory
+        """A whole body of at most `in_memory` bytes is read back, once `reserve` has returned. So
+        hundreds of slow downloads hold little memory, and none waits for another's.
+        """
+        self.path, self._in_memory, self._reserve = path, in_memory, reserve
         self.has_file = False  # Which may hold bytes from before a restart.
         super().__init__(limit)
 
     def restart(self) -> None:
         super().restart()
-        self._written, self._is_large = 0, False
-        self._hash = hashlib.sha256()
+        self._written, self._hash = 0, hashlib.sha256()
 
     @property
     def is_on_disk(self) -> bool:
@@ -73,20 +79,22 @@ class FileSink(Sink):
         """Of what is on disk."""
         return self._hash.hexdigest()
 
-    def expect(self, size: int) -> None:
-        super().expect(size)
-        self._is_large |= size > self._in_memory
-
     async def write(self, chunk: bytes) -> None:
         await super().write(chunk)
-        self._is_large |= self.size > self._in_memory
-        if self._is_large and len(self.buffer) >= _BUFFER_BYTES:
+        if len(self.buffer) >= _BUFFER_BYTES and self.size > _BUFFER_BYTES:
             await self.flush()
 
     async def finish(self) -> bytes:
-        if self.is_on_disk:
-            await self.flush()
-        return await super().finish()
+        if not self.is_on_disk:
+            return await super().finish()
+        await self.flush()
+        await super().finish()
+        if self.size > self._in_memory:
+            return b""
+        if self._reserve:
+            await self._reserve(self.size)
+        self._written = 0
+        return await asyncio.to_thread(Path(self.path).read_bytes)
 
     async def flush(self) -> None:
         self.has_file = True

@@ -21,6 +21,7 @@ from crawler.steps.pages import PageReader
 from crawler.steps.sites import SiteSteps
 from crawler.steps.trees import Trees
 from crawler.steps.web import Web
+from crawler.steps.wire import Wire
 
 if TYPE_CHECKING:
     from crawler.spiders.sites import SitesSpider
@@ -74,7 +75,9 @@ def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
     crawler, parts = spider.crawler, parts_of(spider.crawler)
     client, outages, config = parts.worker.client, parts.worker.outages, parts.config
     on_full_disk = partial(outages.watch, parts.spool.probe)
-    downloader = Downloader(ScrapyDownloader(crawler), crawler.settings, on_full_disk)
+    scrapy = ScrapyDownloader(crawler)
+    wire = Wire(scrapy, crawler.settings, client, parts.worker.leases.network)
+    downloader = Downloader(scrapy, wire, on_full_disk)
     bodies, scraping = Bodies(crawler.settings, parts.spool, spider.has_own_hook), Scraping(crawler)
     web = Web(client, downloader, bodies, PageReader(config.robots_agent, spider.process_value))
     return SiteSteps(

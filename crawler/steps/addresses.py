@@ -1,56 +1,73 @@
-"""Keeps a crawl of the public web away from this machine and its network."""
+"""Finds a request's addresses, and keeps a crawl of the public web off private ones."""
 
 import asyncio
-from ipaddress import ip_address
+import socket
 from typing import Any, cast
 
-from scrapy.exceptions import CannotResolveHostError
+from scrapy.settings import BaseSettings
 
 from crawler import urls
 from crawler.errors import Fault, FetchError
+from crawler.net import names
 from crawler.policy.addresses import is_private, may_reach
 from crawler.steps.visit import Visit
 
 _PROXIED_SECONDS = 5
 
 
-async def checked_addresses(visit: Visit, timeout: float, proxy: str | None, url: str) -> list[str]:
-    """Where a request to `url` may be sent, IPv4 first. Empty if any address will do."""
-    name = urls.hostname(url)
-    try:
-        name.encode("idna")
-    except UnicodeError:
-        # Twisted's resolver would never answer.
-        raise FetchError(Fault.BAD_HOST_NAME) from None
-    entry, allowed = visit.entry, visit.seed.options.allow_private
-    if allowed or (allowed is None and "private" in entry.extra):
-        return []
-    addresses = await _resolve(name, timeout, proxy)
-    if not addresses and not proxy:
-        raise CannotResolveHostError(name)
-    if entry.is_seed and name == urls.hostname(entry.url):
-        if addresses and all(map(is_private, addresses)):
-            entry.extra["private"] = 1  # Its links inherit this.
-    elif not all(may_reach(address, "private" in entry.extra, allowed) for address in addresses):
-        raise FetchError(Fault.PRIVATE_ADDRESS)
-    return sorted(addresses, key=lambda address: ":" in address)
+class Addresses:
+    """Our handlers connect to the addresses that this gives, since a second answer might differ."""
+
+    def __init__(self, settings: BaseSettings) -> None:
+        self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
+        # A project's own handler looks names up again, and must find the same in Twisted's cache.
+        has_own_resolver = not str(settings["TWISTED_DNS_RESOLVER"]).startswith("scrapy.")
+        self._uses_twisted = has_own_resolver or bool(settings.getdict("DOWNLOAD_HANDLERS"))
+
+    async def checked(self, visit: Visit, proxy: str | None, url: str) -> tuple[str, ...]:
+        """Where a request to `url` may be sent, IPv4 first. Empty if that is left to others."""
+        name = urls.hostname(url)
+        try:
+            name.encode("idna")
+        except UnicodeError:
+            # Twisted's resolver would never answer.
+            raise FetchError(Fault.BAD_HOST_NAME) from None
+        entry, allowed = visit.entry, visit.seed.options.allow_private
+        if allowed or (allowed is None and "private" in entry.extra):
+            return () if proxy or self._uses_twisted else await self._look_up(name, self._timeout)
+        addresses = await (
+            self._behind_proxy(name, proxy) if proxy else self._look_up(name, self._timeout)
+        )
+        if entry.is_seed and name == urls.hostname(entry.url):
+            if addresses and all(map(is_private, addresses)):
+                entry.extra["private"] = 1  # Its links inherit this.
+        elif not all(may_reach(each, "private" in entry.extra, allowed) for each in addresses):
+            raise FetchError(Fault.PRIVATE_ADDRESS)
+        return addresses
+
+    async def _behind_proxy(self, name: str, proxy: str) -> tuple[str, ...]:
+        if proxy.startswith("socks5h:") and not names.is_address(name):
+            return ()  # As with curl, no name server learns of it.
+        try:
+            return await self._look_up(name, min(self._timeout, _PROXIED_SECONDS))
+        except socket.gaierror:
+            return ()  # This machine may have no name server at all.
+
+    async def _look_up(self, name: str, timeout: float) -> tuple[str, ...]:
+        if self._uses_twisted and not names.is_address(name):
+            return await _ask_twisted(name, timeout)
+        return await names.look_up(name, timeout)
 
 
-async def _resolve(name: str, timeout: float, proxy: str | None) -> list[str]:
-    """Through the reactor, whose cache Scrapy's own handler reads too."""
-    try:
-        return [str(ip_address(name))]
-    except ValueError:
-        from twisted.internet import reactor
+async def _ask_twisted(name: str, timeout: float) -> tuple[str, ...]:
+    from twisted.internet import reactor
 
-        if proxy and proxy.startswith("socks5h:"):  # As with curl, no name server learns of it.
-            return []
-        # Behind a proxy, this machine may have no name server at all.
-        timeout = min(timeout, _PROXIED_SECONDS) if proxy else timeout
-        answer = _Answer()
-        cast(Any, reactor).nameResolver.resolveHostName(answer, name)
-        done, _ = await asyncio.wait([answer.complete], timeout=timeout)
-        return answer.complete.result() if done else []
+    answer = _Answer()
+    cast(Any, reactor).nameResolver.resolveHostName(answer, name)
+    done, _ = await asyncio.wait([answer.complete], timeout=timeout)
+    if not (done and (addresses := answer.complete.result())):
+        raise socket.gaierror(socket.EAI_NONAME, name)
+    return tuple(sorted(addresses, key=lambda address: ":" in address))
 
 
 class _Answer:

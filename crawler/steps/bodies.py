@@ -36,7 +36,8 @@ class Bodies:
         if own and "sitemap" in visit.entry.extra:
             own = max(own, sitemaps.MAX_BYTES)
         given = seed.meta.get("download_maxsize", self._setting if self._is_set else None)
-        sink = FileSink(self._spool.new_path(), _limit(own, given), self._in_memory)
+        path = self._spool.new_path()
+        sink = FileSink(path, _limit(own, given), self._in_memory, visit.slot.reserve)
         page_limit = _limit(max(own, MAX_PAGE_BYTES), given) if own else None
         return Download(sink, page_limit, delay=visit.slot.delay), sink
 

@@ -7,18 +7,17 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
-from scrapy.settings import BaseSettings
 
 from crawler import urls
 from crawler.bridge.diagnosis import diagnose
 from crawler.bridge.downloader import ScrapyDownloader
 from crawler.bridge.internals import forget_proxy, has_proxy_from_environment
-from crawler.errors import Fault, FetchError, Outage, ProxyDown
+from crawler.errors import Fault, FetchError, NetworkDown, Outage, ProxyDown
 from crawler.http.transfer import Download
 from crawler.steps import credentials
-from crawler.steps.addresses import checked_addresses
 from crawler.steps.proxies import DEAD_SECONDS, Proxies
 from crawler.steps.visit import Visit
+from crawler.steps.wire import Wire
 
 # The URL is sent as it was written, and Scrapy's middlewares let every status through.
 OWN_HANDLING = {"verbatim_url": True, "handle_httpstatus_all": True}
@@ -35,17 +34,15 @@ def redirect_target(response: Response) -> str | None:
 
 
 class Downloader:
-    """Signs a request, passes it through the project's middlewares, checks its address, adds its
-    cookies and sends it. Secrets are taken off again, since a hook may copy the request.
+    """Signs a request, passes it through the project's middlewares, and puts it on the
+    wire. Secrets are taken off again, since a hook may copy the request.
     """
 
     def __init__(
-        self, scrapy: ScrapyDownloader, settings: BaseSettings, on_full_disk: Callable[[], None]
+        self, scrapy: ScrapyDownloader, wire: Wire, on_full_disk: Callable[[], None]
     ) -> None:
-        self._scrapy, self._on_full_disk = scrapy, on_full_disk
+        self._scrapy, self._wire, self._on_full_disk = scrapy, wire, on_full_disk
         self.statuses, self._proxies = scrapy.statuses, Proxies()
-        self._uses_cookies = settings.getbool("COOKIES_ENABLED")
-        self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
 
     async def download(self, visit: Visit, request: Request) -> Response:
         """On the visit's slot. What the network or the server causes is raised as a FetchError."""
@@ -109,9 +106,9 @@ class Downloader:
         signature = credentials.sign(request, visit.seed.options, "request" in visit.entry.extra)
         try:
             result = await self._scrapy.pass_middlewares(
-                visit.slot, request, partial(self._send, visit)
+                visit.slot, request, partial(self._wire.send, visit)
             )
-        except (FetchError, ProxyDown):
+        except (FetchError, NetworkDown, ProxyDown):
             raise
         except Outage:
             self._on_full_disk()
@@ -126,18 +123,3 @@ class Downloader:
         if isinstance(result, Request):
             signature.remove_from(result)
         return result
-
-    async def _send(self, visit: Visit, request: Request) -> Response:
-        """After the last middleware, when the request can no longer change."""
-        # The handlers connect to these, since a second DNS answer might differ.
-        check = partial(checked_addresses, visit, self._timeout, request.meta.get("proxy"))
-        request.meta.update(checked_addresses=await check(request.url), address_check=check)
-        try:
-            if not (self._uses_cookies and request.url.startswith("http")):
-                return await self._scrapy.send(visit.slot, request)
-            with visit.cookies.added_to(request, visit.seed.options):
-                response = await self._scrapy.send(visit.slot, request)
-            visit.cookies.take_from(response, request)
-            return response
-        finally:
-            del request.meta["checked_addresses"], request.meta["address_check"]

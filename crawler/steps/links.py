@@ -1,5 +1,6 @@
 """From a response's links to admissions: drop repeats, apply the seed's rules, and rank."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -22,13 +23,15 @@ from crawler.worker.client import FrontierClient
 
 # A cookie gate comes back to a URL once or twice. More often is a loop.
 _RETURNS_OF_A_REDIRECT = 2
+LINKS_AT_A_TIME = 500
 
 
 class Follower:
     """What a worker remembers about links from one response to the next."""
 
     def __init__(self, client: FrontierClient, wants: Callable[[Link], bool]) -> None:
-        self.wants, self.frontier = wants, client.frontier
+        self.wants, self.client, self.frontier = wants, client, client.frontier
+        self.sitemap_turn = asyncio.Lock()  # One that is being read takes tens of megabytes.
         # Most links are repeats. This is exact, and holds only URLs that went to the frontier.
         self.seen: Recent[str, bool] = Recent(50_000)
         client.add_cache(self.seen.clear)
@@ -129,6 +132,18 @@ class Links:
     def refuse(self, reason: str, links: int = 1) -> None:
         if links > 0:
             self._refused[reason] += links
+
+    @property
+    def sitemap_turn(self) -> asyncio.Lock:
+        return self._follower.sitemap_turn
+
+    async def pass_on(self) -> None:
+        """For a source of very many links: admit those so far, and wait for Redis to keep up."""
+        client, (admissions, notes) = self._follower.client, self.finish()
+        self._admissions, self._notes, self._new, self._refused = [], [], set(), Counter()
+        client.admit(*admissions)
+        client.tell(*notes)
+        await client.keep_up()
 
     def finish(self) -> tuple[list[Admission], list[Command]]:
         """The caller must hand both to the frontier before it awaits anything."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from crawler.errors import Fault, FetchError
 from crawler.extract.selected import SelectedLinks
 from crawler.extract.sitemaps import MAX_BYTES, Sitemap, may_be_sitemap, read_sitemap
-from crawler.steps.links import Links
+from crawler.steps.links import LINKS_AT_A_TIME, Links
 from crawler.steps.visit import Fetched
 
 _START_BYTES = 65_536
@@ -32,14 +32,15 @@ async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -
     entry = fetched.visit.entry
     if "sitemap" not in entry.extra and (entry.depth or not may_be_sitemap(fetched.response.body)):
         return
-    sitemap = await asyncio.to_thread(_read, fetched, content_type)
-    for number, url in enumerate(sitemap.urls):
-        if sitemap.is_index:
-            links.sitemap(url)
-        else:
-            links.follow(entry.child(url))
-        if number % 1000 == 999:
-            await asyncio.sleep(0)
+    async with links.sitemap_turn:
+        sitemap = await asyncio.to_thread(_read, fetched, content_type)
+        for number, url in enumerate(sitemap.urls, 1):
+            if sitemap.is_index:
+                links.sitemap(url)
+            else:
+                links.follow(entry.child(url))
+            if number % LINKS_AT_A_TIME == 0:
+                await links.pass_on()
     if sitemap.problem and (sitemap.urls or "sitemap" in entry.extra):
         raise FetchError(Fault.BAD_SITEMAP, sitemap.problem)
 

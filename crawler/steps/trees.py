@@ -10,7 +10,7 @@ from crawler.extract.media_types import type_of_name
 from crawler.items import DIRECTORY, UNCHANGED, Record
 from crawler.net.sinks import FileSink
 from crawler.steps.download import OWN_HANDLING, Downloader
-from crawler.steps.links import Links
+from crawler.steps.links import LINKS_AT_A_TIME, Links
 from crawler.steps.records import attach_bytes, record_of
 from crawler.steps.visit import Fetched, Visit
 from crawler.store.spool import Spool
@@ -57,7 +57,7 @@ class Trees:
     async def read(self, fetched: Fetched, links: Links) -> Record:
         result = fetched.tree and fetched.tree.result
         if isinstance(result, Directory):
-            return _read_directory(fetched.visit, result, links)
+            return await _read_directory(fetched.visit, result, links)
         if isinstance(result, File):
             return _read_file(fetched, result)
         raise FetchError(Fault.IGNORED, "it answered in place of the server")
@@ -90,7 +90,7 @@ def _read_file(fetched: Fetched, file: File) -> Record:
     return record
 
 
-def _read_directory(visit: Visit, directory: Directory, links: Links) -> Record:
+async def _read_directory(visit: Visit, directory: Directory, links: Links) -> Record:
     here = visit.entry
     if directory.path.rstrip(b"/") != urls.path_bytes(here.url).rstrip(b"/"):
         # A link. Its target meets the scope and the filter, and so every loop ends.
@@ -98,7 +98,9 @@ def _read_directory(visit: Visit, directory: Directory, links: Links) -> Record:
         links.redirect(location, file_type="dir")
         return record_of(visit, "redirect", 302, location=location)
     parents = here.extra.get("parents", list(directory.lineage))
-    for listed in directory.entries:
+    for number, listed in enumerate(directory.entries, 1):
+        if number % LINKS_AT_A_TIME == 0:
+            await links.pass_on()
         path = directory.path + listed.name + b"/" * (listed.kind == "dir")
         entry = here.child(urls.tree_url(here.url, path))
         if listed.kind == "file":

@@ -55,7 +55,8 @@ class Database(ABC):
                 cursor.executemany(self._marks(sql), rows)
 
     def insert(self, into: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
-        self.run_many(f"INSERT INTO {into} VALUES ({marks(rows[0])}) {on_conflict}", rows)
+        if rows:
+            self.run_many(f"INSERT INTO {into} VALUES ({marks(rows[0])}) {on_conflict}", rows)
 
     @contextmanager
     def transaction(self, exclusive: str | None = None) -> Iterator[None]:
@@ -113,12 +114,12 @@ class Sqlite(Database):
 
     def insert(self, into: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
         # Each statement hands the GIL to the event loop and back, which costs more than a row.
-        while len(rows) >= _ROWS_PER_INSERT:
-            some, rows = rows[:_ROWS_PER_INSERT], rows[_ROWS_PER_INSERT:]
+        in_groups = len(rows) - len(rows) % _ROWS_PER_INSERT
+        for start in range(0, in_groups, _ROWS_PER_INSERT):
+            some = rows[start : start + _ROWS_PER_INSERT]
             values = ", ".join([f"({marks(some[0])})"] * len(some))
             self.query(f"INSERT INTO {into} VALUES {values} {on_conflict}", *chain(*some))
-        if rows:
-            super().insert(into, rows, on_conflict)
+        super().insert(into, rows[in_groups:], on_conflict)
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))

@@ -5,66 +5,97 @@ agree in about as many buckets as they share runs. Bands of four buckets find th
 """
 
 import struct
+from collections import defaultdict
 from hashlib import blake2b
+from itertools import repeat
+from typing import NamedTuple
 from zlib import crc32
 
 from crawler import terms
-from crawler.store.database import Row
+from crawler.store.database import Database, Row, marks
 from crawler.store.records import Store
 
 SIMILAR = 0.8
 _BUCKETS, _BANDS, _BAND_SIZE = 64, 8, 4
 _CHARACTERS_READ = 200_000
-_CANDIDATES = 8  # From each band: boilerplate would make one band hold a whole site.
+_CANDIDATES = 8  # In each band: boilerplate would make one band hold a whole site.
 _LAYOUT = struct.Struct(f"<{_BUCKETS}I")
+Sketch = tuple[int, ...]
 
 
-def sketch(text: str) -> tuple[int, ...]:
-    words = terms.WORD.findall(text[:_CHARACTERS_READ].lower())
-    runs = map(" ".join, zip(words, words[1:], words[2:], strict=False)) if words[2:] else [text]
-    hashes = sorted({crc32(run.encode()) for run in runs}, reverse=True)
+class Prepared(NamedTuple):
+    """What is known of a text before it is compared with others."""
+
+    sketch: Sketch
+    bands: list[int]
+
+
+def sketch(text: str) -> Sketch:
+    words = " ".join(terms.WORD.findall(text[:_CHARACTERS_READ].lower())).encode().split()
+    runs = map(b" ".join, zip(words, words[1:], words[2:], strict=False))
+    hashes = sorted(map(crc32, runs), reverse=True) or [crc32(text.encode())]
     least = {value % _BUCKETS: value for value in hashes}
-    return tuple(least.get(bucket, 0) for bucket in range(_BUCKETS))
+    return tuple(map(least.get, range(_BUCKETS), repeat(0)))
 
 
-def similarity(one: tuple[int, ...], other: tuple[int, ...]) -> float:
+def similarity(one: Sketch, other: Sketch) -> float:
     used = [a == b for a, b in zip(one, other, strict=True) if a or b]
     return sum(used) / len(used) if used else 1.0
 
 
-def mark_duplicates(store: Store, rows: list[Row]) -> None:
-    for row in rows:
-        _forget(store, row["id"])
-        if row["content"] and row["change"] != "gone":
-            _mark(store, row["id"], sketch(row["content"]))
+def prepare(store: Store, row: Row) -> Prepared | None:
+    if not row["content"] or row["change"] == "gone":
+        return None
+    own = sketch(row["content"])
+    return Prepared(own, _bands(store.crawl, own))
 
 
-def _forget(store: Store, record: int) -> None:
+def mark(store: Store, records: dict[int, Prepared | None]) -> None:
+    """Each is compared with the originals in the store, and with those before it in `records`."""
+    _forget(store.db, list(records))
+    texts = {record: text for record, text in records.items() if text}
+    originals = _originals_in(store.db, sorted({b for text in texts.values() for b in text.bands}))
+    sketches, members = [], []
+    for record, (own, bands) in texts.items():
+        candidates = {each for band in bands for each in originals.get(band, ())}
+        alike = (other for other, its in sorted(candidates) if similarity(own, its) >= SIMILAR)
+        original = next(alike, None)
+        sketches.append((record, original, _LAYOUT.pack(*own)))
+        for band in bands if original is None else ():
+            if len(originals[band]) < _CANDIDATES:
+                originals[band].append((record, own))
+                members.append((band, record))
+    store.db.insert("sketches", sketches, "")
+    store.db.insert("bands", sorted(members), "ON CONFLICT DO NOTHING")
+
+
+def _forget(database: Database, ids: list[int]) -> None:
     """A record that has changed is no longer what its duplicates were compared with."""
-    if store.db.query("DELETE FROM sketches WHERE id = ? RETURNING id", record):
-        copies = store.db.query("DELETE FROM sketches WHERE original = ? RETURNING id", record)
-        store.db.run_many("UPDATE records SET stage = 0 WHERE id = ?", ([c["id"]] for c in copies))
+    changed = database.query(f"DELETE FROM sketches WHERE id IN ({marks(ids)}) RETURNING id", *ids)
+    if ids := [row["id"] for row in changed]:
+        sql = f"DELETE FROM sketches WHERE original IN ({marks(ids)}) RETURNING id"
+        copies = ([row["id"]] for row in database.query(sql, *ids))
+        database.run_many("UPDATE records SET stage = 0 WHERE id = ?", copies)
 
 
-def _mark(store: Store, record: int, own: tuple[int, ...]) -> None:
-    bands = _bands(store.crawl, own)
-    in_band = f"SELECT id FROM (SELECT id FROM bands WHERE band = ? LIMIT {_CANDIDATES}) AS band"
-    candidates = store.db.query(
-        "SELECT id, sketch FROM sketches WHERE original IS NULL AND id IN "
-        f"({' UNION ALL '.join([in_band] * len(bands))}) ORDER BY id",
+def _originals_in(database: Database, bands: list[int]) -> dict[int, list[tuple[int, Sketch]]]:
+    found = defaultdict(list)
+    for row in database.query(
+        "SELECT band, id, sketch FROM (SELECT band, id, row_number() OVER "
+        f"(PARTITION BY band ORDER BY id) AS place FROM bands WHERE band IN ({marks([0, *bands])})"
+        ") AS members JOIN sketches USING (id) "
+        f"WHERE original IS NULL AND place <= {_CANDIDATES}",
+        0,
         *bands,
-    )
-    alike = (c["id"] for c in candidates if similarity(own, _LAYOUT.unpack(c["sketch"])) >= SIMILAR)
-    original = next(alike, None)
-    store.db.query("INSERT INTO sketches VALUES (?, ?, ?)", record, original, _LAYOUT.pack(*own))
-    if original is None:
-        insert = "INSERT INTO bands VALUES (?, ?) ON CONFLICT DO NOTHING"
-        store.db.run_many(insert, ((band, record) for band in bands))
+    ):
+        found[row["band"]].append((row["id"], _LAYOUT.unpack(row["sketch"])))
+    return found
 
 
-def _bands(crawl: str, own: tuple[int, ...]) -> list[int]:
+def _bands(crawl: str, own: Sketch) -> list[int]:
     """The whole sketch is a band too, so that an exact copy is always found."""
     parts = [own[start : start + _BAND_SIZE] for start in range(0, _BANDS * _BAND_SIZE, _BAND_SIZE)]
-    texts = (f"{crawl}{part}" for part in [own, *parts] if sum(map(bool, part)) > 1 or part is own)
-    digests = (blake2b(text.encode(), digest_size=7).digest() for text in texts)
-    return list(map(int.from_bytes, digests))
+    used = [own, *(part for part in parts if part.count(0) < _BAND_SIZE - 1)]
+    return [
+        int.from_bytes(blake2b(f"{crawl}{part}".encode(), digest_size=7).digest()) for part in used
+    ]

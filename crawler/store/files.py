@@ -13,7 +13,7 @@ from crawler import urls
 from crawler.errors import CrawlerError, Outage
 from crawler.store.database import missing_extra
 
-_CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 
 
 class Files(ABC):
@@ -23,7 +23,7 @@ class Files(ABC):
         self.location = location.rstrip("/")
 
     def path(self, sha256: str) -> str:
-        return f"{self.location}/{_name(sha256)}"
+        return f"{self.location}/{name_of(sha256)}"
 
     @abstractmethod
     def has(self, sha256: str) -> bool: ...
@@ -35,8 +35,13 @@ class Files(ABC):
     @abstractmethod
     def read(self, sha256: str) -> Iterator[bytes]: ...
 
+    def _missing(self, sha256: str) -> CrawlerError:
+        return CrawlerError(
+            f"{self.path(sha256)} is missing, or may not be read: check FILES_STORE"
+        )
 
-def _name(sha256: str) -> str:
+
+def name_of(sha256: str) -> str:
     return f"{sha256[:2]}/{sha256}"
 
 
@@ -79,9 +84,9 @@ class Folder(Files):
 
     def read(self, sha256: str) -> Iterator[bytes]:
         if not self.has(sha256):
-            raise CrawlerError(f"{self.path(sha256)} is missing: check FILES_STORE")
+            raise self._missing(sha256)
         with Path(self.path(sha256)).open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
+            while chunk := file.read(CHUNK_BYTES):
                 yield chunk
 
 
@@ -101,49 +106,12 @@ def _sync(path: str | Path) -> None:
         os.close(descriptor)
 
 
-class Bucket(Files):
-    """Endpoint and keys come from the usual AWS_ variables."""
-
-    def __init__(self, location: str) -> None:
-        super().__init__(location)
-        try:
-            from obstore.exceptions import BaseError
-            from obstore.store import S3Store
-        except ImportError:
-            raise missing_extra("S3", "s3") from None
-        self._error = BaseError
-        self._store = S3Store.from_url(
-            self.location, client_options={"allow_http": True}, retry_config={"max_retries": 2}
-        )
-
-    def has(self, sha256: str) -> bool:
-        try:
-            with self._reaching():
-                self._store.head(_name(sha256))
-        except FileNotFoundError:
-            return False
-        return True
-
-    def put(self, sha256: str, source: str) -> None:
-        with writing_to(self.location), self._reaching():
-            self._store.put(_name(sha256), Path(source), chunk_size=16 << 20, max_concurrency=2)
-
-    def read(self, sha256: str) -> Iterator[bytes]:
-        if not self.has(sha256):
-            raise CrawlerError(f"{self.path(sha256)} is missing: check FILES_STORE")
-        with self._reaching():
-            yield from map(bytes, self._store.get(_name(sha256)).stream(_CHUNK_BYTES))
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except self._error as error:
-            raise Outage(f"cannot use {self.location}: {str(error).splitlines()[0]}") from None
-
-
 def open_files(location: str) -> Files:
     if location.startswith("s3://"):
+        try:
+            from crawler.store.bucket import Bucket
+        except ImportError:
+            raise missing_extra("S3", "s3") from None
         return Bucket(location)
     if "://" in location.removeprefix("file://"):
         raise CrawlerError(f"FILES_STORE must be a folder or s3://...: {urls.redact(location)}")

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from crawler import terms
-from crawler.store.database import Database, Row
+from crawler.store.database import Database, Row, marks
 
 MAX_CHARACTERS = 1_000_000
 # Of more matches than this, the ones that match in the title are ranked and then the first others.
@@ -16,6 +16,7 @@ RANKED_MATCHES = 5000
 _MAX_VECTOR_BYTES = 900_000
 _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
 Phrase = list[str]
+Document = tuple[str, ...]  # A record's columns in the index.
 
 
 class Index(ABC):
@@ -24,26 +25,29 @@ class Index(ABC):
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def update(self, rows: list[Row]) -> None:
-        self._remove([[row["id"]] for row in rows])
-        self._add(
-            [
-                (row["id"], terms.split(row["title"] or ""), terms.split(text[:MAX_CHARACTERS]))
-                for row in rows
-                if row["kind"] in ("page", "file") and row["change"] != "gone"
-                for text in [row["content"] or ""]
-            ]
-        )
+    def prepare(self, row: Row) -> Document | None:
+        """None if the record should not be found."""
+        if row["kind"] not in ("page", "file") or row["change"] == "gone":
+            return None
+        text = (row["content"] or "")[:MAX_CHARACTERS]
+        return self._document(terms.joined(row["title"] or ""), terms.joined(text))
+
+    def update(self, documents: dict[int, Document | None]) -> None:
+        self._remove(list(documents))
+        self._add([(record, *document) for record, document in documents.items() if document])
 
     @abstractmethod
     def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
         """The ids of the best records that hold every phrase and satisfy `where`."""
 
     @abstractmethod
-    def _remove(self, ids: list[list[int]]) -> None: ...
+    def _document(self, title: str, body: str) -> Document: ...
 
     @abstractmethod
-    def _add(self, documents: list[tuple[int, list[str], list[str]]]) -> None: ...
+    def _remove(self, ids: list[int]) -> None: ...
+
+    @abstractmethod
+    def _add(self, rows: list[tuple[Any, ...]]) -> None: ...
 
 
 class SqliteIndex(Index):
@@ -61,11 +65,14 @@ class SqliteIndex(Index):
             rows += self._db.query(ranked, 0, query, *values, limit + len(rows))
         return list(dict.fromkeys(row["id"] for row in rows))[:limit]
 
-    def _remove(self, ids: list[list[int]]) -> None:
-        self._db.run_many("DELETE FROM search WHERE rowid = ?", ids)
+    def _document(self, title: str, body: str) -> Document:
+        return title, body
 
-    def _add(self, documents: list[tuple[int, list[str], list[str]]]) -> None:
-        rows = ((number, " ".join(title), " ".join(body)) for number, title, body in documents)
+    def _remove(self, ids: list[int]) -> None:
+        self._db.query(f"DELETE FROM search WHERE rowid IN ({marks(ids)})", *ids)
+
+    def _add(self, rows: list[tuple[Any, ...]]) -> None:
+        # A statement of several rows would make FTS5 write a segment of its own for them.
         self._db.run_many("INSERT INTO search (rowid, title, body) VALUES (?, ?, ?)", rows)
 
 
@@ -87,22 +94,15 @@ class PostgresIndex(Index):
             rows += self._db.query(ranked.format("vector"), *given, limit + len(rows))
         return list(dict.fromkeys(row["id"] for row in rows))[:limit]
 
-    def _remove(self, ids: list[list[int]]) -> None:
-        self._db.run_many("DELETE FROM search WHERE id = ?", ids)
+    def _document(self, title: str, body: str) -> Document:
+        in_title = title.split()
+        return _vector(in_title, []), _vector(in_title, body.split()), f" {title} | {body} "
 
-    def _add(self, documents: list[tuple[int, list[str], list[str]]]) -> None:
-        self._db.run_many(
-            "INSERT INTO search VALUES (?, ?::tsvector, ?::tsvector, ?)",
-            (
-                (
-                    number,
-                    _vector(title, []),
-                    _vector(title, body),
-                    f" {' '.join(title)} | {' '.join(body)} ",
-                )
-                for number, title, body in documents
-            ),
-        )
+    def _remove(self, ids: list[int]) -> None:
+        self._db.query(f"DELETE FROM search WHERE id IN ({marks(ids)})", *ids)
+
+    def _add(self, rows: list[tuple[Any, ...]]) -> None:
+        self._db.run_many("INSERT INTO search VALUES (?, ?::tsvector, ?::tsvector, ?)", rows)
 
 
 def _lexemes(words: list[str]) -> list[str]:

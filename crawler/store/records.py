@@ -199,7 +199,7 @@ class Store:
         with self.db.transaction():
             for table, column in (("search", search_id), ("bands", "id"), ("sketches", "id")):
                 self.db.query(f"DELETE FROM {table} WHERE {column} {ours}", self.crawl)
-            for table in ("records", "passes"):
+            for table in ("records", "passes", "blocks"):
                 self.db.query(f"DELETE FROM {table} WHERE crawl = ?", self.crawl)
 
     def _record(self, row: Row) -> dict[str, Any]:

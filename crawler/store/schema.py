@@ -122,6 +122,12 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
             f'(crawl, (substr(url, 1, 2000) COLLATE "C")) WHERE {FROM_A_TREE}',
         },
     ],
+    [
+        """CREATE TABLE blocks (
+            crawl TEXT, id TEXT, stored_at DOUBLE PRECISION NOT NULL, data {bytes} NOT NULL,
+            PRIMARY KEY (crawl, id)
+        )""",
+    ],
 ]
 
 

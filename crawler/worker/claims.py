@@ -5,7 +5,7 @@ from collections import deque
 
 # How often a partition is looked at when nothing is known to be due in it.
 POLL_SECONDS = 0.25
-_LEASES_PER_CALL = 8
+_LEASES_PER_CALL = 16
 
 
 class Claims:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
-from crawler.errors import CrawlerError, Outage
+from crawler.errors import CrawlerError, Outage, Postponed
 from crawler.frontier.commands import Command
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.queues import Admission, Queues
@@ -17,6 +17,9 @@ from crawler.worker.outages import Outages
 T = TypeVar("T")
 # With work enough, new links gather for this long: a script call costs more than a link.
 GATHER_SECONDS = 0.1
+# A round trip takes at most so many entries, so that it ends soon and renewals are never late.
+_ENTRIES_PER_TRIP = 1500
+MOST_BACKLOG = 8 * _ENTRIES_PER_TRIP
 
 
 class Message(NamedTuple):
@@ -51,6 +54,20 @@ class FrontierClient:
             self._alarm.ring_within(self.link_patience if self._leases.is_fetching else 0)
         self._admissions += admissions
         self.admitted += len(admissions)
+
+    @property
+    def backlog(self) -> int:
+        """How many entries wait for a round trip."""
+        return len(self._admissions)
+
+    async def keep_up(self) -> None:
+        """Whoever admits a great many entries calls this in between."""
+        self._alarm.ring_within(self.link_patience)
+        await asyncio.sleep(0)
+        while self.backlog >= 2 * _ENTRIES_PER_TRIP:
+            if self._outages.is_stopping():
+                raise Postponed("the worker is stopping")
+            await asyncio.sleep(LINGER_SECONDS)
 
     def tell(self, *commands: Command) -> None:
         self._messages += map(Message, commands)
@@ -94,15 +111,23 @@ class FrontierClient:
 
     @property
     def link_patience(self) -> float:
+        if self.backlog >= _ENTRIES_PER_TRIP:
+            return 0
         return LINGER_SECONDS if self.is_short_of_work else GATHER_SECONDS
 
     def take(self, with_admissions: bool) -> list[Message]:
         messages, self._messages = self._messages, []
-        if with_admissions:
+        # While Redis refuses entries, as when it is full, no more are piled on them.
+        if with_admissions and not any(Queues.is_admit(each.command) for each in messages):
             # They go last: whoever claims them must find the cookies that were set before.
-            messages += map(Message, self._queues.admit(self._admissions))
-            self._admissions = []
+            messages += map(Message, self._queues.admit(self._admissions[:_ENTRIES_PER_TRIP]))
+            del self._admissions[:_ENTRIES_PER_TRIP]
         return messages
+
+    @property
+    def taken(self) -> int:
+        """How many entries have gone into a round trip."""
+        return self.admitted - self.backlog
 
     def put_back(self, messages: list[Message]) -> None:
         self._messages[:0] = messages

@@ -4,6 +4,8 @@ import logging
 import resource
 from contextlib import suppress
 
+from crawler.settings import SITES
+
 logger = logging.getLogger("crawler.worker")
 # For idle connections, the store, the spool, parsers and name lookups.
 _KEPT_FREE = 384
@@ -25,7 +27,8 @@ def allowed_fetches(wanted: int) -> int:
         limit = raised
     allowed = min(wanted, max(limit - _KEPT_FREE, limit // 4) // _FOR_A_FETCH)
     if allowed < wanted:
-        logger.warning(
+        logger.log(
+            logging.INFO if wanted == SITES["CONCURRENT_REQUESTS"] else logging.WARNING,
             "Fetching %d URLs at once, not %d: this process may open only %d files (ulimit -n)",
             *(allowed, wanted, limit),
         )

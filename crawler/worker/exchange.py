@@ -2,16 +2,18 @@
 
 import asyncio
 import itertools
+import logging
 import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from crawler.errors import CrawlerError
 from crawler.frontier.commands import Command
 from crawler.frontier.connection import Restarted
 from crawler.frontier.queues import LeaseUpdate, Queues
+from crawler.worker import lanes
 from crawler.worker.alarm import Alarm
 from crawler.worker.claims import POLL_SECONDS, Claims
 from crawler.worker.client import GATHER_SECONDS, FrontierClient, Message
@@ -19,6 +21,16 @@ from crawler.worker.held import HeldLease
 from crawler.worker.leases import LINGER_SECONDS, Leases, Settled
 from crawler.worker.outages import RETRY_SECONDS, Outages
 from crawler.worker.outcomes import Done, Fail
+
+logger = logging.getLogger("crawler.worker")
+
+
+class _Flush(NamedTuple):
+    """Who waits for Redis to have the first so many entries that the worker has admitted."""
+
+    admitted: int
+    settled: list[Settled]
+    waiters: list[asyncio.Future[None]]
 
 
 @dataclass(slots=True)
@@ -32,9 +44,7 @@ class _RoundTrip:
     renewed: list[HeldLease]
     updates: dict[str, list[LeaseUpdate]] = field(default_factory=lambda: defaultdict(list))
     claims: dict[str, int] = field(default_factory=dict)  # Leases wanted, by partition.
-    # These wait for the messages to be taken.
-    settled: list[Settled] = field(default_factory=list)
-    flush_waiters: list[asyncio.Future[None]] = field(default_factory=list)
+    flush: _Flush | None = None  # If this trip takes the last of its entries.
 
 
 class Exchange:
@@ -52,7 +62,9 @@ class Exchange:
         self._tokens = (f"{name}.{number}." for number in itertools.count())
         self._epoch = self._frontier.redis.epoch
         self._ending: list[Settled] = []  # Their links are in Redis.
-        self._renew_at = self._admit_at = 0.0
+        self._flush: _Flush | None = None  # It takes several trips if there are many entries.
+        self._skews: dict[str, float] = {}
+        self._renew_at = self._admit_at = self._skew_said_at = 0.0
         self._is_sending_messages = False
         self.peers = 1  # Workers that share each host's slots, this one included.
         self.done = 0
@@ -91,15 +103,17 @@ class Exchange:
         refusal = self._client.deliver(trip.messages, replies[:first]) or replica_lag
         self._note_updates(trip, dict(zip(trip.updates, replies[first:last], strict=True)))
         self._accept_claims(trip, dict(zip(trip.claims, replies[last:], strict=True)))
-        if not refusal:
-            self._note_flush(trip)
+        if trip.flush and not refusal:
+            self._note_flush(trip.flush)
         if refusal := refusal or next(filter(_is_refusal, replies[first:]), None):
             raise refusal
 
     def _prepare(self) -> _RoundTrip:
         client, leases, now = self._client, self._leases, time.monotonic()
         is_urgent = client.is_short_of_work or not leases.is_fetching or client.flush_waiters
-        is_flush = bool(is_urgent or now >= self._admit_at)
+        is_flush = bool(
+            is_urgent or self._flush or not client.link_patience or now >= self._admit_at
+        )
         trip = _RoundTrip(
             sent_at=now,
             messages=client.take(with_admissions=is_flush),
@@ -109,7 +123,9 @@ class Exchange:
         )
         if is_flush:
             self._admit_at = now + GATHER_SECONDS
-            trip.settled, trip.flush_waiters = leases.settled[:], client.flush_waiters[:]
+            if not (self._flush and client.backlog):
+                self._flush = _Flush(client.admitted, leases.settled[:], client.flush_waiters[:])
+            trip.flush = self._flush if self._flush.admitted <= client.taken else None
         for held in trip.released:
             trip.updates[held.lease.partition].append(held.release_update())
             self._claims.touch(held.lease.partition)
@@ -126,13 +142,15 @@ class Exchange:
         return trip
 
     def _commands(self, trip: _RoundTrip) -> list[Command]:
-        queues, slots = self._queues, self._leases.slots()
+        queues, leases, peers = self._queues, self._leases, self.peers
+        slots = leases.slots() if trip.claims and peers > 1 else {}
+        shares = lanes.deal(leases.room_by_lane(), trip.claims.values()) if trip.claims else []
         return [
             *(message.command for message in trip.messages),
             *(queues.settle(partition, updates) for partition, updates in trip.updates.items()),
             *(
-                queues.claim(partition, want, next(self._tokens), slots[partition], self.peers)
-                for partition, want in trip.claims.items()
+                queues.claim(part, want, next(self._tokens), slots.get(part, {}), peers, share)
+                for (part, want), share in zip(trip.claims.items(), shares, strict=True)
             ),
         ]
 
@@ -143,7 +161,7 @@ class Exchange:
         def send() -> tuple[list[Any], CrawlerError | None]:
             replies = redis.attempt(commands, self._epoch)
             try:
-                if trip.settled or trip.flush_waiters:
+                if trip.flush and (trip.flush.settled or trip.flush.waiters):
                     redis.replicate()
             except CrawlerError as error:
                 return replies, error
@@ -184,7 +202,8 @@ class Exchange:
         deadline = trip.sent_at + self._frontier.config.lease_seconds
         for partition, reply in replies.items():
             if not _is_refusal(reply):
-                batches, wait = Queues.read_claim(partition, reply)
+                batches, wait, skew = Queues.read_claim(partition, reply)
+                self._note_skew(partition, skew)
                 self._claims.learn(partition, wait, time.monotonic())
                 for batch in batches:
                     self._leases.accept(batch, deadline)
@@ -192,11 +211,18 @@ class Exchange:
         self._client.is_short_of_work = self._leases.room > 0 and has_none_due
         self._leases.start()
 
-    def _note_flush(self, trip: _RoundTrip) -> None:
-        self._ending += trip.settled
-        del self._leases.settled[: len(trip.settled)]
-        del self._client.flush_waiters[: len(trip.flush_waiters)]
-        for waiter in trip.flush_waiters:
+    def _note_skew(self, partition: str, skew: float) -> None:
+        step, self._skews[partition] = skew - self._skews.get(partition, skew), skew
+        if step > 1 and time.monotonic() > self._skew_said_at + 10:  # Each partition tells of it.
+            self._skew_said_at = time.monotonic()
+            logger.warning("Redis's clock has stepped back by %.0f s. The crawl goes on.", step)
+
+    def _note_flush(self, flush: _Flush) -> None:
+        self._flush = None
+        self._ending += flush.settled
+        del self._leases.settled[: len(flush.settled)]
+        del self._client.flush_waiters[: len(flush.waiters)]
+        for waiter in flush.waiters:
             if not waiter.done():
                 waiter.set_result(None)
 
@@ -205,7 +231,9 @@ class Exchange:
         next_claim = self._claims.next_time() if leases.room > 0 else math.inf
         ring_within(min(next_claim - time.monotonic(), POLL_SECONDS))
         if self._client.has_messages:
-            ring_within(self._client.link_patience)
+            ring_within(0 if self._flush else self._client.link_patience)
+        if self._client.flush_waiters:
+            ring_within(0)
         if (self._ending or leases.settled) and not leases.is_fetching:
             ring_within(LINGER_SECONDS)
 

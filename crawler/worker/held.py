@@ -1,6 +1,7 @@
 """One lease in a worker's hands."""
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from crawler.worker.slot import Slot
 # A URL whose lease has expired this often may be what kills its workers.
 _SUSPECT_EXPIRIES = 2
 _FATAL_EXPIRIES = 4
+_SLOW_SECONDS = 5
 _LAST_RANK = 1_000_000
 _LARGEST_BATCH, _BATCH_SECONDS = 25, 0.25
 
@@ -29,7 +31,9 @@ class HeldLease:
     deadline: float  # On this machine's monotonic clock; never after the lease's real end.
     is_stale: bool = False  # Redis has restarted, and may have lost the links that it admitted.
     fetch: asyncio.Task[object] | None = None  # While it is fetching.
-    started_at: float = 0
+    started_at: float = math.inf
+    was_slow: bool = False  # Once its fetch has ended.
+    small_bytes: int = 0  # What its response has taken from the budget for small ones.
 
     batch: list["HeldLease"] = field(default_factory=list)  # Those that wait for its slot.
     batch_deadline: float = 0
@@ -55,6 +59,9 @@ class HeldLease:
     @property
     def holds_up_its_batch(self) -> bool:
         return bool(self.batch) and time.monotonic() > self.batch_deadline
+
+    def is_slow(self, now: float) -> bool:
+        return now - self.started_at > _SLOW_SECONDS
 
     def lead(self, batch: list["HeldLease"]) -> None:
         # This bounds how long a pause that another worker has met can go unheeded.
@@ -83,7 +90,7 @@ class HeldLease:
         """Tells Redis that its fetch has ended."""
         if self.successor:
             return self.lease.hand_over(self.successor.lease)
-        return self.slot.release(self.next_batch_size)
+        return self.slot.release(self.next_batch_size, self.was_slow)
 
     def final_update(self, outcome: Outcome) -> LeaseUpdate:
         """Tells Redis its outcome. This is the only place where a lease is acknowledged."""

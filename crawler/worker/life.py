@@ -49,7 +49,7 @@ async def live(
     try:
         with leases.slot_of(held) as slot:  # The host is free again when this block ends.
             fetched = await steps.fetch(slot)
-        await asyncio.sleep(0)  # Let the next request go out before this response is parsed.
+        await leases.unread.wait()  # Requests and renewals go out before this is parsed.
         reading = await steps.read(fetched)
         # Links go first, so that they can be fetched while the record waits for its commit.
         client.admit(*reading.links)

@@ -18,7 +18,7 @@ class Outages:
     """While there is one, the worker claims nothing, and `status` shows its cause."""
 
     def __init__(self, is_stopping: Callable[[], bool]) -> None:
-        self._is_stopping = is_stopping
+        self.is_stopping = is_stopping
         self._causes: dict[object, str] = {}
         self._watches: dict[Callable[[], None], asyncio.Task[None]] = {}
 
@@ -51,7 +51,7 @@ class Outages:
                     if starting and not isinstance(error, Outage):
                         raise
                     self.report(source, error)
-                    if self._is_stopping():
+                    if self.is_stopping():
                         raise Postponed(str(error)) from None
                 await asyncio.sleep(RETRY_SECONDS)
         finally:

@@ -66,7 +66,7 @@ class Seeds:
     async def of(self, entry: Entry) -> CompiledSeed:
         if seed := self._at_hand(entry):
             return seed
-        options = SeedRegistry.read(await self._client.ask(self._registry.lookup(entry.seed)))
+        [options] = SeedRegistry.read(await self._client.ask(self._registry.lookup(entry.seed)))
         return self._compile(entry, options)
 
     async def of_failure(self, entry: Entry) -> CompiledSeed:

@@ -12,13 +12,15 @@ from typing import Any, Protocol
 
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
+from crawler.store.blocks import StoredBlocks
 from crawler.worker import intake, membership
 from crawler.worker.alarm import Alarm
-from crawler.worker.client import FrontierClient
+from crawler.worker.client import MOST_BACKLOG, FrontierClient
 from crawler.worker.exchange import Exchange
 from crawler.worker.leases import Leases
 from crawler.worker.life import Steps, live
 from crawler.worker.outages import Outages
+from crawler.worker.packer import Packer
 
 logger = logging.getLogger("crawler.worker")
 _BEAT_SECONDS = 0.4
@@ -52,16 +54,26 @@ class Worker:
         self._frontier, self._engine = frontier, engine
         self._alarm = Alarm()
         self.outages = Outages(lambda: engine.is_stopping)
-        self.leases = Leases(frontier.config, self._alarm, self._may_claim, self.start_ready)
+        self.leases = Leases(
+            frontier.config, self._alarm, self._may_claim, self.start_ready, self._may_read
+        )
         self.client = FrontierClient(frontier, self.outages, self._alarm, self.leases)
         self.name = self.client.worker_name
         self._is_paused = False
         self._drained_after: int | None = None  # This many admissions of ours.
-        self._rate = 0.0
+        self._rate, self._cpu = 0.0, 1.0  # Lately: URLs a second, and the share of a core.
+        self._packer: Packer | None = None
         self._loops: list[asyncio.Task[None]] = []
         self._lives: set[asyncio.Task[None]] = set()
 
-    async def open(self, steps: Steps, persist: bool = True, flush: bool = False) -> None:
+    async def open(
+        self,
+        steps: Steps,
+        persist: bool = True,
+        flush: bool = False,
+        vault: StoredBlocks | None = None,
+    ) -> None:
+        """`vault` takes what Redis has no room for."""
         frontier, self._steps, self._persist = self._frontier, steps, persist
         join = partial(membership.join, frontier, self.name, self._state(), persist, flush)
         await self.client.call(join, starting=True)
@@ -69,6 +81,7 @@ class Worker:
             logger.warning(warning)
         self._is_paused = "paused" in frontier.meta
         self._exchange = Exchange(self.name, self.client, self.leases, self.outages, self._alarm)
+        self._packer = Packer(frontier, vault).start()
         self._keep_running(self._exchange.run())
         self._keep_running(self._beat())
         logger.info("Worker %s has joined crawl %r", self.name, frontier.config.crawl_name)
@@ -98,6 +111,8 @@ class Worker:
             await asyncio.sleep(0.01)
         for loop in self._loops:
             loop.cancel()
+        if self._packer:
+            await asyncio.to_thread(self._packer.stop)
         leave = partial(membership.leave, self._frontier, self.name, finished, self._persist)
         with suppress(CrawlerError):  # Leases and heartbeats run out by themselves.
             await self.client.call_once(leave)
@@ -113,6 +128,10 @@ class Worker:
 
     def _may_claim(self) -> bool:
         return self._is_well and not self._is_paused
+
+    def _may_read(self) -> bool:
+        """Reading finds links, so it waits while Redis is behind with those already found."""
+        return self.client.backlog < MOST_BACKLOG or self._engine.is_stopping
 
     def _end_life(self, life: asyncio.Task[None]) -> None:
         self._lives.remove(life)
@@ -132,18 +151,20 @@ class Worker:
 
     def _state(self) -> dict[str, object]:
         warning, until = self.leases.warning or (None, 0)
+        of_packer = self._packer.warning if self._packer else None
         return {
             "name": self.name,
             "machine": socket.gethostname(),
             "pid": os.getpid(),
             "active": len(self._lives),
             "rate": round(self._rate, 1),
-            "problem": self.outages.first,
-            "warning": warning if time.monotonic() < until else None,
+            "cpu": round(self._cpu, 2),
+            "problem": self.outages.first or self.leases.network.outage,
+            "warning": warning if time.monotonic() < until else of_packer,
         }
 
     async def _beat(self) -> None:
-        done, last, stopping_since = 0, time.monotonic(), None
+        done, used, last, stopping_since = 0, time.process_time(), time.monotonic(), None
         while True:
             try:
                 await self._send_heartbeat()
@@ -154,7 +175,8 @@ class Worker:
             await asyncio.sleep(_BEAT_SECONDS)
             now = time.monotonic()
             self._rate += ((self._exchange.done - done) / (now - last) - self._rate) / 5
-            done, last = self._exchange.done, now
+            self._cpu += ((time.process_time() - used) / (now - last) - self._cpu) / 5
+            done, used, last = self._exchange.done, time.process_time(), now
             if self._engine.is_stopping:
                 stopping_since = stopping_since or now
                 if now - stopping_since > _GRACE_SECONDS:

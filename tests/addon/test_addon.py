@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support import servers
 from tests.support.crawls import assert_clean
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import ROOT, wait_for
@@ -214,3 +215,16 @@ def test_a_rerun_that_empties_its_output_says_so(project, serve):
         assert worker.wait() == 0
         logs.append(worker.log)
     assert ["-O empties" in log for log in logs] == [False, True]
+
+
+def test_without_a_store_a_long_queue_is_packed_in_redis(project, serve, stack):
+    redis = stack.enter_context(servers.Redis(project.folder))
+    redis.crowd()
+    site = serve(tree_of_pages(300, fan=300), latency=0.02)
+    project.settings |= {"START": f"{site.url}/0", "REDIS_URL": redis.url}
+    worker = project.spider("plain")
+    wait_for(lambda: redis.client.keys("*:block_bytes"), "a block")
+    assert worker.wait() == 0
+    assert {item["url"] for item in items(project)} == {f"{site.url}/{n}" for n in range(300)}
+    assert not list(project.folder.glob("crawl-data/*.sqlite"))
+    assert_clean(worker.log)

@@ -6,10 +6,14 @@ FAULT_PAGES=2000 runs the full form. FAULT_SEED picks the moment and the victim.
 import os
 import random
 import signal
+from contextlib import closing
 from hashlib import sha256
 
 import pytest
 
+from crawler import urls
+from crawler.config import Config
+from crawler.store.records import Store
 from tests.support import servers
 from tests.support.crawls import Driver
 from tests.support.ftp import ftp_server, write_tree
@@ -67,6 +71,17 @@ def complaint(crawl, words):
     wait_for(lambda: any(words in worker.log for worker in crawl.workers), f"{words!r} in a log")
 
 
+def crash(crawl, redis, loses_writes):
+    [log] = redis.folder.glob("appendonlydir/*.incr.aof")
+    synced = log.stat().st_size
+    crawl.wait_until_done(crawl.frontier.tally().done + 30)
+    redis.kill()
+    if loses_writes:  # As a power cut would.
+        os.truncate(log, synced)
+    complaint(crawl, "is away")
+    redis.start()
+
+
 def test_kill_9(survives, redis_server):
     survives(redis_server.url, lambda crawl, victim: victim.kill() or victim)
 
@@ -98,18 +113,7 @@ def test_workers_joining(survives, redis_server):
 @pytest.mark.parametrize("loses_writes", [False, True])
 def test_redis_killed_and_restarted(survives, tmp_path, stack, loses_writes):
     redis = stack.enter_context(servers.Redis(tmp_path, *DURABLE))
-
-    def fault(crawl, _):
-        [log] = redis.folder.glob("appendonlydir/*.incr.aof")
-        synced = log.stat().st_size
-        crawl.wait_until_done(crawl.frontier.tally().done + 30)
-        redis.kill()
-        if loses_writes:  # As a power cut would.
-            os.truncate(log, synced)
-        complaint(crawl, "is away")
-        redis.start()
-
-    survives(redis.url, fault)
+    survives(redis.url, lambda crawl, _: crash(crawl, redis, loses_writes))
 
 
 def test_redis_out_of_memory(survives, tmp_path, stack):
@@ -139,3 +143,28 @@ def test_postgres_restarted(survives, redis_server, stack):
         postgres.start()
 
     survives(redis_server.url, fault, STORE_URL=postgres.new_database())
+
+
+@pytest.mark.parametrize("fault", ["kill -9", "lost writes"])
+@pytest.mark.parametrize("setup", ["sqlite", "postgresql and a cluster"])
+def test_faults_while_blocks_move_to_and_from_the_store(
+    survives, request, tmp_path, stack, setup, fault
+):
+    if setup == "sqlite":
+        nodes, settings = [stack.enter_context(servers.Redis(tmp_path, *DURABLE))], {}
+    else:
+        nodes = stack.enter_context(servers.redis_cluster(tmp_path, *DURABLE))
+        settings = {"STORE_URL": request.getfixturevalue("postgres").new_database()}
+    for node in nodes:
+        node.crowd()
+
+    def with_blocks(crawl, victim):
+        store = stack.enter_context(closing(Store(Config.load(crawl.settings))))
+        wait_for(lambda: store.db.query("SELECT 1 FROM blocks"), "a block in the store")
+        if fault == "kill -9":
+            return victim.kill() or victim
+        host = urls.host(crawl.records("page")[0]["url"])
+        [node] = [node for node in nodes if node.client.keys(f"*:host:{host}")]
+        return crash(crawl, node, loses_writes=True)
+
+    survives(nodes[0].url, with_blocks, **settings)

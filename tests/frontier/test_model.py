@@ -18,7 +18,7 @@ from crawler.entries import Entry
 from crawler.errors import HostEffect
 from crawler.frontier.commands import as_dict, command
 from crawler.frontier.parking import Parking
-from crawler.frontier.queues import Pace
+from crawler.frontier.queues import Lane, Pace
 from tests.support.frontier import Scripts
 
 PACES = {"one.test": Pace(0, 1), "three.test": Pace(0, 3), "slow.test": Pace(3600, 4)}
@@ -109,7 +109,8 @@ class Model(RuleBasedStateMachine):
         prefix = self.real.frontier.keys.partition("slow.test")
         if self.resting:
             self.real.redis.one(command("HSET", prefix + "host:slow.test", "next", 0))
-            self.real.redis.one(command("ZADD", prefix + "ready", "XX", 0, "slow.test"))
+            for lane in Lane:
+                self.real.redis.one(command("ZADD", prefix + lane, "XX", 0, "slow.test"))
             self.resting.clear()
 
     @invariant()

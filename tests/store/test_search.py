@@ -9,7 +9,8 @@ from crawler.store import catchup
 from crawler.store.records import Store
 from crawler.store.search import search
 from tests.store.conftest import record
-from tests.support.site import prose
+from tests.support.processes import wait_for
+from tests.support.site import prose, tree_of_pages
 
 
 @pytest.fixture
@@ -95,3 +96,21 @@ def test_catching_up_reads_no_more_for_a_long_backlog_than_for_a_short_one(tmp_p
             return len(steps)
 
     assert steps_of_first_batch(10_000) < 1.5 * steps_of_first_batch(500)
+
+
+def test_a_search_does_not_wait_for_duplicates_to_be_marked(store):
+    store.write(record(f"/{n}", prose(0)) for n in range(3))
+    list(catchup.catch_up(store, catchup.SEARCHABLE))
+    assert len(search(store, prose(0, 2))) == 3
+    assert catchup.backlog(store, catchup.MARKED) == 3
+    list(catchup.catch_up(store, catchup.MARKED))
+    assert sum(bool(each["duplicate_of"]) for each in store.records()) == 2
+    assert catchup.backlog(store, catchup.SEARCHABLE) == 0
+
+
+def test_run_indexes_while_it_waits_for_a_slow_site(crawl, serve):
+    crawl.start("run", f"{serve(tree_of_pages(1000)).url}/0", "--delay", 0.5)
+    crawl.wait_until_done(1)
+    with closing(Store(Config.load(crawl.settings))) as store:
+        wait_for(lambda: store.db.query("SELECT 1 FROM records WHERE stage = 2"))
+        assert search(store, prose(0, 2))

@@ -43,8 +43,9 @@ def succeeds(call, *errors):
 
 
 class Redis:
-    def __init__(self, folder, *options, password=None):
+    def __init__(self, folder, *options, password=None, environment=None):
         self.port, self.options, self.password = free_port(), options, password
+        self.environment = os.environ | (environment or {})
         self.folder = Path(folder) / f"redis-{self.port}"
         self.folder.mkdir()
         self.url = f"redis://{f':{password}@' if password else ''}127.0.0.1:{self.port}"
@@ -54,9 +55,22 @@ class Redis:
         command = [program("redis-server"), *self.options, "--port", self.port]
         command += ["--bind", "127.0.0.1"]
         command += ["--requirepass", self.password] if self.password else []
-        self.process = Process(command, self.folder / "log", self.port, cwd=self.folder)
+        where = {"cwd": self.folder, "env": self.environment}
+        self.process = Process(command, self.folder / "log", self.port, **where)
         wait_for(succeeds(self.client.ping, redis.ConnectionError))
         return self
+
+    def crowd(self):
+        """Fill it with something else, so far that only the very heads of queues may stay."""
+        self.client.setrange(f"ballast{{{self._own_tag()}}}", 100_000_000, "x")
+        self.options += "--maxmemory", int(self.client.info()["used_memory"] / 0.87)
+        self.client.config_set("maxmemory", self.options[-1])
+
+    def _own_tag(self):
+        def is_own(tag):
+            return succeeds(lambda: [self.client.get(tag)], redis.ResponseError)()
+
+        return next(filter(is_own, range(1000)))
 
     def kill(self):
         self.process.__exit__()
@@ -68,9 +82,9 @@ class Redis:
 
 
 @contextmanager
-def redis_cluster(folder):
+def redis_cluster(folder, *options):
     with ExitStack() as stack:
-        options = "--cluster-enabled", "yes", "--cluster-port"
+        options += "--cluster-enabled", "yes", "--cluster-port"
         nodes = [stack.enter_context(Redis(folder, *options, free_port())) for _ in range(3)]
         addresses = [f"127.0.0.1:{node.port}" for node in nodes]
         create = [program("redis-cli"), "--cluster", "create", *addresses, "--cluster-yes"]

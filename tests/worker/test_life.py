@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from crawler import urls
 from crawler.errors import CrawlerError, Fault, FetchError, Outage, Postponed
+from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.overview import whereabouts
 from crawler.worker import outages
@@ -105,7 +106,8 @@ def test_an_error_at_any_step_leaves_one_record_or_a_queued_url(
         asyncio.run(crawl())
         recorded = Counter(record["url"] for record in core.records())
         reached = {URLS[0], *(link for url in saboteur.has_read for link in SITE[url])}
-        queued = {url for url in URLS if whereabouts(core.frontier, urls.host(url), url)}
+        blocks = Blocks(core.frontier, None)
+        queued = {url for url in URLS if whereabouts(core.frontier, blocks, urls.host(url), url)}
         assert set(recorded.values()) <= {1}
         assert reached <= set(recorded) | queued
         tally = core.frontier.tally()

@@ -3,7 +3,7 @@
 -- so an entry's bits are set only after it is in its queue.
 -- ARGV after the filter's two: hash, host, rank, entry, limit, delay and mode, for each entry.
 -- Returns how many were queued.
---include clock
+--include steady_clock
 --include bloom
 --include hosts
 
@@ -17,7 +17,7 @@ for i = 3, #ARGV, 7 do
     if push(name, rank, entry) or new_seed or mode == 'revive' then
       local host = load_host(name)
       -- From then on, each fetch sets the pace. A stricter one need not wait for that.
-      if redis.call('EXISTS', host.key) == 0 then host.limit = tonumber(limit) end
+      if host.is_new then host.limit = tonumber(limit) end
       host.limit, host.delay = math.min(host.limit, limit), math.max(host.delay, delay)
       if mode == 'revive' and host.given_up then forgive(host) end
       save_host(host)

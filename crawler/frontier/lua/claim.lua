@@ -1,9 +1,11 @@
 #!lua flags=allow-oom
 -- Take up to `want` slots of the hosts whose time has come, after taking back expired leases
--- and due retries. `held` says how many slots the worker has on each host; no worker gets more
--- than its share of them, so that one busy host keeps every worker busy.
--- Returns now, the milliseconds until there may be more (-1: unknown), and the leases of each slot.
---include clock
+-- and due retries. From ARGV[6] on come the lanes to serve, each with the most slots that it may
+-- take. `held` says how many slots the worker has on each host; no worker gets more than its
+-- share of them, so that one busy host keeps every worker busy.
+-- Returns Redis's time, its skew, the milliseconds until there may be more (-1: unknown), and the
+-- leases of each slot.
+--include steady_clock
 --include hosts
 --include barren
 
@@ -48,7 +50,7 @@ local function parking_label(name, entry)
   end
 end
 
-local batches, parked, wait = {}, 0, -1
+local batches, parked = {}, 0
 local function has_share(host)
   return host.given_up or (held[host.name] or 0) < math.ceil(slots_of(host) / workers)
 end
@@ -91,9 +93,9 @@ local function lease_batch(host)
   return batch
 end
 
-local function lease_from(host)
+local function lease_from(host, most)
   local cookies = redis.call('HVALS', P .. 'cookies:' .. host.name)
-  while #batches < want and has_slot(host) do
+  while #batches < most and has_slot(host) do
     local batch = lease_batch(host)
     if not batch[1] then return end
     if not host.given_up then
@@ -101,31 +103,37 @@ local function lease_from(host)
       host.active, held[host.name] = host.active + 1, (held[host.name] or 0) + 1
     end
     batches[#batches + 1] =
-      {host.name, slots_of(host), host.delay, host.given_up or '', cookies, batch}
+      {host.name, host.lane, slots_of(host), host.delay, host.given_up or '', cookies, batch}
   end
 end
 
-local scan = want
-for _ in pairs(held) do scan = scan + 1 end
-local hosts = redis.call('ZRANGE', P .. 'ready', '0', scan, 'WITHSCORES')
-if #hosts > 2 * scan then wait = 0 end
-for i = 1, #hosts, 2 do
-  local ready_at = tonumber(hosts[i + 1])
-  if ready_at > now then
-    wait = ready_at - now
-    break
+local hosts_held = 0
+for _ in pairs(held) do hosts_held = hosts_held + 1 end
+
+-- Serves a lane until there are `most` batches. Returns the milliseconds until it has more.
+local function serve(lane, most)
+  local scan = most - #batches + hosts_held
+  local hosts = redis.call('ZRANGE', P .. lane, '0', scan, 'WITHSCORES')
+  for i = 1, #hosts, 2 do
+    local ready_at = tonumber(hosts[i + 1])
+    if ready_at > now then return ready_at - now end
+    if #batches >= most and not held[hosts[i]] then return 0 end
+    local host = load_host(hosts[i])
+    if #batches < most and has_share(host) then
+      -- A host that is due and yet paused was given up until a moment ago.
+      if host.given_up or host.next <= now then lease_from(host, most) end
+      save_host(host)
+    end
+    if has_slot(host) and redis.call('ZSCORE', P .. lane, host.name) then return 0 end
   end
-  local host = load_host(hosts[i])
-  if #batches < want and has_share(host) then
-    -- A host that is due and yet paused was given up until a moment ago.
-    if host.given_up or host.next <= now then lease_from(host) end
-    save_host(host)
-  end
-  if has_slot(host) and redis.call('ZSCORE', P .. 'ready', host.name) then
-    wait = 0
-    break
-  end
+  return #hosts > 2 * scan and 0 or math.huge
+end
+
+local wait = math.huge
+for i = 6, #ARGV, 2 do
+  if #batches == want and wait == 0 then break end
+  wait = math.min(wait, serve(ARGV[i], math.min(#batches + ARGV[i + 1], want)))
 end
 
 count('queued', queued)
-return {now, wait, batches}
+return {real_now, skew, wait == math.huge and -1 or wait, batches}

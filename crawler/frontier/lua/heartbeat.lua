@@ -7,7 +7,8 @@ if ARGV[1] then redis.call('HSET', P .. 'workers', ARGV[1], now + ARGV[2] .. ' '
 local workers, living = redis.call('HGETALL', P .. 'workers'), {}
 for i = 1, #workers, 2 do
   local until_ms, state = string.match(workers[i + 1], '^(%d+) (.*)$')
-  if tonumber(until_ms) > now then
+  -- One that is far ahead was written before the clock stepped back.
+  if tonumber(until_ms) > now and tonumber(until_ms) < now + 60000 then
     living[#living + 1] = state
   else
     redis.call('HDEL', P .. 'workers', workers[i])

@@ -1,4 +1,4 @@
--- Host queues. Invariant: a host is in `ready` exactly when it has entries and a free slot, and
+-- Host queues. Invariant: a host is in its lane exactly when it has entries and a free slot, and
 -- its score there is never before its `next`.
 --
 -- The fields of a host's hash. Stored crawls hold these names, so `load_host` maps them to ours.
@@ -7,13 +7,16 @@
 --   strikes, since        its back-off: failures in a row, and the time of the first
 --   struck, cause         the time and the words of the last failure
 --   cap, cap_until        a lower limit that the host itself has imposed
+--   lane                  `untried`, or by its last fetch `ready` (quick and well) or `slow`
+--   packed, low           the best rank in its blocks, and the size at which more must come back
 --   doom_until            until when its queue fails, because the back-off has lasted too long
 
 local FORGET_IDLE_HOST_MS = 600000
 
 local function load_host(name)
   local v = redis.call('HMGET', P .. 'host:' .. name, 'limit', 'delay', 'active', 'next',
-    'strikes', 'since', 'struck', 'cap', 'cap_until', 'cause', 'doom_until', 'line')
+    'strikes', 'since', 'struck', 'cap', 'cap_until', 'cause', 'doom_until', 'line', 'lane',
+    'packed', 'low')
   return {
     name = name, key = P .. 'host:' .. name,
     limit = tonumber(v[1] or 1), delay = tonumber(v[2] or 0), batch = tonumber(v[12] or 0),
@@ -21,6 +24,8 @@ local function load_host(name)
     strikes = tonumber(v[5] or 0), since = tonumber(v[6] or now), struck = tonumber(v[7] or 0),
     cap = tonumber(v[9] or 0) > now and tonumber(v[8]),
     given_up = tonumber(v[11] or 0) > now and v[10],
+    is_new = not v[1], lane = v[13] or v[1] and 'ready' or 'untried',
+    packed = tonumber(v[14]), low = tonumber(v[15]),
   }
 end
 
@@ -29,16 +34,28 @@ local function slots_of(host)
   return math.min(host.limit, host.cap or host.limit)
 end
 
+-- Whether the entries that should go next will soon be those in its blocks.
+local function runs_low(host, size)
+  if tonumber(size or 0) <= host.low then return true end
+  local rank = redis.call('ZRANGE', P .. 'ranks:' .. host.name, '0', '0')[1]
+  if tonumber(rank) ~= host.packed then return tonumber(rank) > host.packed end
+  return redis.call('LLEN', P .. 'queue:' .. rank .. ':' .. host.name) <= host.low
+end
+
 local function save_host(host)
   redis.call('HSET', host.key, 'limit', host.limit, 'delay', host.delay, 'line', host.batch,
-    'active', host.active, 'next', host.next)
-  local has_entries = redis.call('ZSCORE', P .. 'sizes', host.name)
-  if has_entries and (host.given_up or host.active < slots_of(host)) then
-    redis.call('ZADD', P .. 'ready', host.given_up and now or math.max(host.next, now), host.name)
+    'active', host.active, 'next', host.next, 'lane', host.lane)
+  local size = redis.call('ZSCORE', P .. 'sizes', host.name)
+  if size and (host.given_up or host.active < slots_of(host)) then
+    local due = host.given_up and now or math.max(host.next, now)
+    redis.call('ZADD', P .. host.lane, due, host.name)
   else
-    redis.call('ZREM', P .. 'ready', host.name)
+    redis.call('ZREM', P .. host.lane, host.name)
   end
-  if has_entries or host.active > 0 then
+  if host.packed and runs_low(host, size) then
+    redis.call('ZADD', P .. 'wanted', 'NX', now, host.name)
+  end
+  if size or host.active > 0 or host.packed then
     redis.call('PERSIST', host.key)
   else
     redis.call('PEXPIRE', host.key, math.max(host.next - now, 0) + FORGET_IDLE_HOST_MS)
@@ -113,6 +130,14 @@ local function park(label, ticket)
   remove_work(name, entry)
   redis.call('RPUSH', P .. 'parked:' .. label, ticket)
   redis.call('HINCRBY', P .. 'parked', label, 1)
+end
+
+-- Queues an entry that was set aside. It loses its pattern, and so is never parked as a trap.
+local function take_back(rank, name, entry)
+  add_work(name, entry)
+  if push(name, rank, (string.gsub(entry, '^(%S+ %S*) %S* %S*', '%1  ', 1))) then
+    save_host(load_host(name))
+  end
 end
 
 -- Returns the lease's ticket, or false if the lease has ended already.

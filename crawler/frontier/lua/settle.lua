@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Apply a worker's updates to its leases: ARGV[3] is a JSON list of {action, lease, ...}.
 -- An update to a lease that has ended changes nothing. Returns the leases it could not renew.
---include clock
+--include steady_clock
 --include hosts
 
 local lease_ms, patience_ms = tonumber(ARGV[1]), tonumber(ARGV[2])
@@ -24,7 +24,7 @@ local function strike(host, claimed_at, asked_ms, cause)
   end
 end
 
-function actions.release(id, name, seed, effect, limit, delay, batch, pause, cause)
+function actions.release(id, name, seed, effect, limit, delay, batch, pause, cause, lane)
   local claimed_at = tonumber(redis.call('HGET', P .. 'slots', id))
   if not claimed_at then return end
   redis.call('HDEL', P .. 'slots', id)
@@ -33,6 +33,8 @@ function actions.release(id, name, seed, effect, limit, delay, batch, pause, cau
   if effect == 'none' then
     host.next = math.max(host.next, now + pause)
   else
+    if lane ~= host.lane then redis.call('ZREM', P .. host.lane, name) end
+    host.lane = lane
     note_pace(name, seed, limit, delay)
     limit, delay = strictest_pace(name, limit, delay)
     host.limit, host.delay, host.batch = limit, delay, batch

@@ -1,0 +1,139 @@
+"""A queue larger than Redis: what will not be fetched soon is kept in compressed blocks.
+
+lua/shelves.lua describes them. Each step leaves every ticket in exactly one place, so a worker may
+die between any two, and Redis may step back to any earlier moment.
+"""
+
+import random
+import secrets
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from crawler.frontier.commands import command, script
+from crawler.frontier.connection import Connection
+from crawler.frontier.crawl import Frontier
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+LOOSE = "*"
+_ZSTD_START = b"\x28\xb5\x2f\xfd"  # A ticket starts with its rank.
+_LOOSE_TICKETS, _TICKETS_A_LOOK = 100, 1000
+_BLOCKS_A_MOVE = 50
+
+
+class Vault(Protocol):
+    """Where blocks go when they leave Redis. It never gives one up while its crawl may need it."""
+
+    def put(self, blocks: Mapping[str, bytes]) -> None:
+        """Returns once they are committed."""
+
+    def get(self, ids: Sequence[str]) -> dict[str, bytes]: ...
+
+
+class Restored(NamedTuple):
+    """What a look at all partitions came to."""
+
+    tickets: int
+    missing: int  # Tickets that are due, but whose block the vault lacks.
+    has_blocks: bool
+
+
+class _Listed(NamedTuple):
+    """A block as its shelf lists it."""
+
+    partition: str
+    shelf: bytes
+    listing: bytes
+    data: bytes | None  # None if it is in the vault.
+
+    @property
+    def id(self) -> str:
+        return self.listing.split()[0].decode()
+
+    @property
+    def left(self) -> int:
+        return int(self.listing.split()[1])
+
+
+class Blocks:
+    """Every method blocks, and does a bounded amount of work in each partition."""
+
+    def __init__(
+        self, frontier: Frontier, vault: Vault | None, redis: Connection | None = None
+    ) -> None:
+        self._frontier, self._vault, self._redis = frontier, vault, redis or frontier.redis
+
+    def queued_hosts(self) -> int:
+        return sum(self._redis.all([command("ZCARD", p + "sizes") for p in self._partitions]))
+
+    def cut(self, head: int) -> int:
+        """Pack all but the first `head` entries of long queues. Returns how many blocks it made."""
+        made = 0
+        for partition in self._partitions:
+            # Of blocks with one rank, the older goes first.
+            name = f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(5)}."
+            texts = self._redis.one(script("cut", partition, name, head))
+            packed = ((block, zstd.compress(text)) for block, text in texts)
+            self._redis.all([script("replace_block", partition, *each) for each in packed])
+            made += len(texts)
+        return made
+
+    def move_out(self) -> int:
+        """From Redis to the vault, if there is one. Returns how many blocks."""
+        moved = 0
+        for partition in self._partitions if self._vault else ():
+            pick = command("HRANDFIELD", partition + "block_bytes", _BLOCKS_A_MOVE, "WITHVALUES")
+            if self._vault and (pairs := self._redis.one(pick)):
+                blocks = dict(zip(map(bytes.decode, pairs[::2]), pairs[1::2], strict=True))
+                self._vault.put(blocks)
+                self._redis.all([script("replace_block", partition, block) for block in blocks])
+                moved += len(blocks)
+        return moved
+
+    def restore(self, head: int, has_room: bool) -> Restored:
+        """Give `head` entries to each host that runs low, and more hosts to a partition."""
+        partitions = self._partitions
+        ask = int(has_room), min(_TICKETS_A_LOOK // head, _BLOCKS_A_MOVE)
+        replies = self._redis.all([script("wanted", each, *ask) for each in partitions])
+        tickets = missing = 0
+        for partition, (_, rows) in zip(partitions, replies, strict=True):
+            calls = []
+            for block, lines in self._read([_Listed(partition, *row) for row in rows]):
+                if not lines:
+                    missing += block.left
+                    continue
+                end = 3 * (_LOOSE_TICKETS if block.shelf == LOOSE.encode() else head)
+                next_rank = lines[end] if end < len(lines) else 0
+                where = block.shelf, block.listing, head, next_rank
+                calls.append(script("restore", partition, *where, *lines[:end]))
+            tickets += sum(self._redis.all(calls)) if calls else 0
+        return Restored(tickets, missing, any(has_blocks for has_blocks, _ in replies))
+
+    def entries(self, host: str, shelf: str) -> Iterator[bytes]:
+        """Those of `host` that are on a shelf of its partition."""
+        partition, name = self._frontier.keys.partition(host), host.encode()
+        listings = self._redis.one(command("ZRANGE", f"{partition}shelf:{shelf}", 0, -1))
+        for listing in listings:
+            data = self._redis.one(command("HGET", partition + "block_bytes", listing.split()[0]))
+            for _, lines in self._read([_Listed(partition, shelf.encode(), listing, data)]):
+                yield from (e for h, e in zip(lines[1::3], lines[2::3], strict=True) if h == name)
+
+    @property
+    def _partitions(self) -> list[str]:
+        """In another order for each worker."""
+        partitions = self._frontier.keys.partitions
+        return random.sample(partitions, len(partitions))
+
+    def _read(self, blocks: list[_Listed]) -> Iterator[tuple[_Listed, list[bytes]]]:
+        """With the rank, host and entry of each ticket that is left. None are, if it is missing."""
+        elsewhere = [block.id for block in blocks if not block.data]
+        found = self._vault.get(elsewhere) if elsewhere and self._vault else {}
+        for block in blocks:
+            data = block.data or found.get(block.id, b"")
+            text = zstd.decompress(data) if data.startswith(_ZSTD_START) else data
+            yield block, text.split(b"\n")[-3 * block.left :] if text else []

@@ -1,0 +1,67 @@
+"""Host names to addresses, by the system's resolver, so that hosts files and intranets work."""
+
+import asyncio
+import socket
+import threading
+import time
+from contextlib import suppress
+from ipaddress import ip_address
+
+from crawler.recent import Recent
+
+# The system does not say how long an answer holds. Browsers take a minute too.
+LIFETIME_SECONDS = 60
+_Answer = tuple[str, ...] | Exception
+
+_known: Recent[str, tuple[tuple[str, ...], float]] = Recent(10_000)
+_pending: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Future[_Answer]] = {}
+
+
+def is_address(host: str) -> bool:
+    with suppress(ValueError):
+        return bool(ip_address(host))
+    return False
+
+
+async def look_up(host: str, timeout: float | None = None) -> tuple[str, ...]:
+    """Its addresses, IPv4 first. Raises the resolver's OSError."""
+    if (known := _known.get(host)) and known[1] > time.monotonic():
+        return known[0]
+    addresses = (host,) if is_address(host) else await look_up_anew(host, timeout)
+    _known[host] = addresses, time.monotonic() + LIFETIME_SECONDS
+    return addresses
+
+
+async def look_up_anew(name: str, timeout: float | None = None) -> tuple[str, ...]:
+    """Each name gets a thread of its own, so one that is never answered holds up no other."""
+    loop = asyncio.get_running_loop()
+
+    def ask() -> None:
+        answer = _ask_system(name)
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(lambda: _pending.pop((loop, name)).set_result(answer))
+
+    if (loop, name) not in _pending:
+        threading.Thread(target=ask, daemon=True).start()
+        _pending[loop, name] = loop.create_future()
+    pending = _pending[loop, name]
+    await asyncio.wait([pending], timeout=timeout)
+    if not pending.done():
+        raise socket.gaierror(socket.EAI_AGAIN, "no answer in time")
+    if isinstance(answer := pending.result(), Exception):
+        raise answer
+    return answer
+
+
+def forget(host: str) -> None:
+    """Its addresses have failed, and it may have moved."""
+    _known.forget(host)
+
+
+def _ask_system(name: str) -> _Answer:
+    try:
+        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    except Exception as error:
+        return error
+    addresses = dict.fromkeys(str(info[4][0]) for info in found)
+    return tuple(sorted(addresses, key=lambda address: ":" in address))

@@ -1,0 +1,36 @@
+"""Blocks of queued URLs for which Redis has no room."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from crawler.store.database import Database, marks
+from crawler.store.records import Store
+
+
+class StoredBlocks:
+    """A block stays after its URLs have returned, since Redis may step back to before that: to its
+    last second on disk, or to a backup. It takes far less room than its URLs' records.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._crawl, self._is_open = store, store.crawl, False
+
+    def put(self, blocks: Mapping[str, bytes]) -> None:
+        rows = [(self._crawl, name, time.time(), blocks[name]) for name in sorted(blocks)]
+        with self._db.transaction():
+            self._db.insert("blocks", rows, "ON CONFLICT DO NOTHING")
+
+    def get(self, ids: Sequence[str]) -> dict[str, bytes]:
+        sql = f"SELECT id, data FROM blocks WHERE crawl = ? AND id IN ({marks(ids)})"
+        return {row["id"]: bytes(row["data"]) for row in self._db.query(sql, self._crawl, *ids)}
+
+    def delete_before(self, moment: float) -> None:
+        self._db.query("DELETE FROM blocks WHERE crawl = ? AND stored_at < ?", self._crawl, moment)
+
+    def close(self) -> None:
+        self._store.close()
+
+    @property
+    def _db(self) -> Database:
+        self._is_open = self._is_open or bool(self._store.open())
+        return self._store.db

@@ -1,0 +1,103 @@
+"""Keeps the queue within Redis's `maxmemory`."""
+
+import logging
+import threading
+import time
+
+from crawler.frontier.blocks import Blocks
+from crawler.frontier.connection import Connection
+from crawler.frontier.crawl import Frontier
+from crawler.store.blocks import StoredBlocks
+
+logger = logging.getLogger("crawler.worker")
+# Shares of `maxmemory`. From the first on, queues are packed; from the second, blocks move to the
+# store; and from the third, what can be fetched or learnt again is dropped.
+_PACK_FROM, _MOVE_FROM, _SHED_FROM = 0.5, 0.6, 0.9
+_SHARE_OF_HEADS, _ENTRY_BYTES = 0.15, 200
+_SMALLEST_HEAD, _USUAL_HEAD, _LARGEST_HEAD = 4, 100, 500
+_SHED_SECONDS = 60
+_BUSY_SECONDS, _WATCH_SECONDS, _IDLE_SECONDS = 0.01, 0.1, 1
+_WARNING_SECONDS = 8
+
+
+class Packer:
+    """Packs long queues when Redis fills up, and brings entries back before their hosts run dry.
+
+    Every worker runs one, in a thread and on connections of its own, so that no lease waits for it.
+    """
+
+    def __init__(self, frontier: Frontier, vault: StoredBlocks | None) -> None:
+        """Without a `vault`, blocks stay in Redis."""
+        self._frontier, self._vault = frontier, vault
+        self._redis = Connection(frontier.config)
+        self._blocks = Blocks(frontier, vault, self._redis)
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="packer", daemon=True)
+        self._shed_at, self._has_blocks = 0.0, True
+        self._warning: tuple[str | None, float] = None, 0
+
+    @property
+    def warning(self) -> str | None:
+        text, until = self._warning
+        return text if time.monotonic() < until else None
+
+    def start(self) -> "Packer":
+        self._thread.start()
+        return self
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._thread.join(_IDLE_SECONDS)  # It may be waiting for a server that is away.
+
+    def _run(self) -> None:
+        pause = 0.0
+        while not self._stop.wait(pause):
+            try:
+                pause = self._step()
+            except Exception as error:
+                if not str(error).startswith("Redis"):  # The worker says that itself.
+                    self._warn(f"cannot move the queue's blocks: {error}")
+                pause = _IDLE_SECONDS
+        self._redis.close()
+        if self._vault:
+            self._vault.close()
+
+    def _step(self) -> float:
+        """Returns how long to wait before the next."""
+        fullness, limit = self._redis.memory()
+        is_packing = self._has_blocks or fullness > _PACK_FROM
+        head = self._head(fullness, limit) if is_packing else _SMALLEST_HEAD
+        is_busy = fullness > _PACK_FROM and self._blocks.cut(head) > 0
+        restored = self._blocks.restore(head, has_room=fullness < _MOVE_FROM)
+        self._has_blocks = restored.has_blocks
+        if restored.missing:
+            self._warn(
+                "some queued URLs are in a store that this worker does not use: "
+                "give all workers the same STORE_URL"
+            )
+        if fullness > _MOVE_FROM:
+            is_busy |= self._blocks.move_out() > 0
+        if fullness > _SHED_FROM and not is_busy and time.monotonic() > self._shed_at:
+            self._shed_at = time.monotonic() + _SHED_SECONDS
+            for cache in ("novel", "robots"):
+                for keys in self._redis.scan(f"{self._frontier.keys.pattern}}}:{cache}:*"):
+                    self._redis.unlink(key for key in keys if not key.endswith(":turn"))
+        if is_busy or restored.tickets:
+            return _BUSY_SECONDS
+        return _WATCH_SECONDS if restored.has_blocks or fullness > _PACK_FROM / 4 else _IDLE_SECONDS
+
+    def _head(self, fullness: float, limit: int) -> int:
+        """How many entries a host keeps in Redis: the fewer, the more hosts there are, and the more
+        of it the filter or other programs take.
+        """
+        if not limit:
+            return _USUAL_HEAD
+        each = limit * _SHARE_OF_HEADS / _ENTRY_BYTES / max(self._blocks.queued_hosts(), 1)
+        ease = min((_SHED_FROM - fullness) / (_SHED_FROM - _MOVE_FROM), 1)
+        most = _SMALLEST_HEAD * (_LARGEST_HEAD / _SMALLEST_HEAD) ** ease
+        return int(max(min(each, most), _SMALLEST_HEAD))
+
+    def _warn(self, text: str) -> None:
+        if text != self.warning:
+            logger.warning("Waiting: %s", text)
+        self._warning = text, time.monotonic() + _WARNING_SECONDS
