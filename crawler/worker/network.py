@@ -89,7 +89,7 @@ class Network:
 
     def _end_outage(self) -> None:
         logger.info("The network is back.")
-        self._outage = None
+        self._outage, self._was_down_at = None, time.monotonic()  # Trials may still fail of it.
 
     async def _own_fault(self, error: FetchError, name: str) -> str | None:
         if error.fault is Fault.NO_SOCKET:

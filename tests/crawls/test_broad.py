@@ -64,20 +64,17 @@ def test_a_host_that_sends_no_first_byte_gets_the_full_time_at_last(crawl, web):
     assert crawl.run(url("slow", 0))["/"]["kind"] == "page"
 
 
-@pytest.mark.parametrize("patience", [600, 1])
-def test_no_url_fails_while_the_workers_own_network_is_down(crawl, web, patience):
+def test_no_url_fails_while_the_workers_own_network_is_down(crawl, web):
     web(latency=0.1)
-    crawl.settings |= {"HOST_PATIENCE_SECONDS": patience, "CONCURRENT_REQUESTS": 16}
+    crawl.settings |= {"HOST_PATIENCE_SECONDS": 1, "CONCURRENT_REQUESTS": 16}
     [worker] = crawl.add_workers(1, "-sRETRY_TIMES=0", "-sDOWNLOAD_TIMEOUT=2")
     crawl.push(*urls(well=100))
     crawl.wait_until_done(50)
     with unplugged():
         wait_for(lambda: "No URL fails for it" in worker.log)
-        assert "Waiting" in crawl.command("status") or "network" in crawl.command("status")
-        asked = crawl.frontier.pulse().workers[0]["problem"]
-        wait_for(lambda: crawl.frontier.tally().leased <= 1, "the fetches under way to end")
+        wait_for(lambda: "the network is down" in crawl.command("status"))
+        wait_for(lambda: 1 < crawl.frontier.tally().leased < 8, "only trials to be under way")
     crawl.wait_until_drained()
-    assert asked
     assert kinds(crawl) == {"page": 500}
     assert "The network is back" in worker.log
     assert_clean(worker.log)

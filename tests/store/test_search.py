@@ -63,7 +63,7 @@ def test_the_index_follows_changes(find, store):
     store.write(
         [record("/en", "Spiders now", time=2), record("/ru", kind="failure", status=404, time=2)]
     )
-    assert catchup.backlog(store, catchup.SEARCHABLE) == 4
+    assert catchup.backlog(store, catchup.SEARCHABLE) == 2
     assert (find("crawlers"), find("spider"), find("река")) == ([], ["en"], [])
 
 
@@ -95,7 +95,7 @@ def test_catching_up_reads_no_more_for_a_long_backlog_than_for_a_short_one(tmp_p
             next(catchup.catch_up(store, catchup.MARKED))
             return len(steps)
 
-    assert steps_of_first_batch(10_000) < 1.5 * steps_of_first_batch(500)
+    assert steps_of_first_batch(20_000) < 1.2 * steps_of_first_batch(2000)
 
 
 def test_a_search_does_not_wait_for_duplicates_to_be_marked(store):

@@ -43,20 +43,19 @@ def succeeds(call, *errors):
 
 
 class Redis:
-    def __init__(self, folder, *options, password=None, environment=None):
+    def __init__(self, folder, *options, password=None, launcher=None):
         self.port, self.options, self.password = free_port(), options, password
-        self.environment = os.environ | (environment or {})
+        self.launcher = launcher or [program("redis-server")]
         self.folder = Path(folder) / f"redis-{self.port}"
         self.folder.mkdir()
         self.url = f"redis://{f':{password}@' if password else ''}127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url, retry=Retry(NoBackoff(), 0), protocol=2)
 
     def start(self):
-        command = [program("redis-server"), *self.options, "--port", self.port]
+        command = [*self.launcher, *self.options, "--port", self.port]
         command += ["--bind", "127.0.0.1"]
         command += ["--requirepass", self.password] if self.password else []
-        where = {"cwd": self.folder, "env": self.environment}
-        self.process = Process(command, self.folder / "log", self.port, **where)
+        self.process = Process(command, self.folder / "log", self.port, cwd=self.folder)
         wait_for(succeeds(self.client.ping, redis.ConnectionError))
         return self
 
