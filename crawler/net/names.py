@@ -34,18 +34,13 @@ async def look_up(host: str, timeout: float | None = None) -> tuple[str, ...]:
 
 async def look_up_anew(name: str, timeout: float | None = None) -> tuple[str, ...]:
     """Each name gets a thread of its own, so one that is never answered holds up no other."""
-    loop = asyncio.get_running_loop()
-
-    def ask() -> None:
-        answer = _ask_system(name)
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(lambda: _pending.pop((loop, name)).set_result(answer))
-
-    if (loop, name) not in _pending:
-        threading.Thread(target=ask, daemon=True).start()
-        _pending[loop, name] = loop.create_future()
-    pending = _pending[loop, name]
-    await asyncio.wait([pending], timeout=timeout)
+    key = asyncio.get_running_loop(), name
+    pending = _pending[key] = _pending.get(key) or _ask_in_thread(name)
+    try:
+        await asyncio.wait([pending], timeout=timeout)
+    finally:
+        if _pending.get(key) is pending:  # A query may have been lost, so the next asks again.
+            del _pending[key]
     if not pending.done():
         raise socket.gaierror(socket.EAI_AGAIN, "no answer in time")
     if isinstance(answer := pending.result(), Exception):
@@ -56,6 +51,19 @@ async def look_up_anew(name: str, timeout: float | None = None) -> tuple[str, ..
 def forget(host: str) -> None:
     """Its addresses have failed, and it may have moved."""
     _known.forget(host)
+
+
+def _ask_in_thread(name: str) -> asyncio.Future[_Answer]:
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[_Answer] = loop.create_future()
+
+    def ask() -> None:
+        answer = _ask_system(name)
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(future.set_result, answer)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return future
 
 
 def _ask_system(name: str) -> _Answer:
