@@ -1,6 +1,7 @@
 """The shared Bloom filter, seen from Python. Its layout is in lua/bloom.lua."""
 
 import math
+from statistics import fmean
 from typing import NamedTuple
 
 import mmh3
@@ -55,11 +56,18 @@ class BloomFilter:
         for layers, last_fill in zip(replies[::2], replies[1::2], strict=True):
             held, rate = 0, 0.0
             for number, layer in enumerate(layers, 1):
-                shards, bits, hashes, capacity = map(int, layer.split())
+                blocks, bits, hashes, capacity = map(int, layer.split())
                 fill = int(last_fill) if number == len(layers) else capacity
                 held += fill
-                size += shards * bits // 8
-                rate += (1 - math.exp(-hashes * fill / (shards * bits))) ** hashes
+                size += blocks * bits // 8
+                rate += _error_rate(fill / blocks, bits, hashes)
             total += held
             weighted_rate += held * rate
         return BloomSize(total, size, weighted_rate / total if total else 0.0)
+
+
+def _error_rate(keys: float, bits: int, hashes: int) -> float:
+    """Of blocks that have so many keys on average. Three loads stand for their spread."""
+    spread = math.sqrt(3 * keys)
+    loads = max(keys - spread, 0), *[keys] * 4, keys + spread
+    return fmean((1 - math.exp(-hashes * load / bits)) ** hashes for load in loads)

@@ -20,7 +20,7 @@ Under `NAME:{crawl}:`, in one Cluster slot:
 Under `NAME:{N}:`, one slot for each partition N:
 
     counts          hash    queued, admitted, done; the last Bloom layer's fill; clock and skew
-    layers          list    "shards bits hashes capacity" of each Bloom layer
+    layers          list    "blocks bits hashes capacity" of each Bloom layer
     bloom:L:S       string  shard S of layer L
     ready           zset    host -> when it may be fetched; only hosts with work and a free slot
     untried, slow   zset    the same, for hosts that have not proven to be quick and well

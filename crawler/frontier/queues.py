@@ -13,8 +13,8 @@ from crawler.frontier.bloom import BloomFilter, bloom_hash
 from crawler.frontier.commands import Command, script
 from crawler.frontier.crawl import Frontier
 
-# Keeps one call short even just after Redis has forked, when each link costs some 18 page faults.
-_ADMIT_BATCH = 16
+# Keeps one call short even just after Redis has forked, when each link costs a few page faults.
+_ADMIT_ARGUMENTS = 200
 
 # `new` passes the filter. `again` is queued even if seen. `revive` is too, and it also
 # gives a host whose queue failed another chance.
@@ -124,17 +124,23 @@ class Queues:
         self._lease_ms = _ms(frontier.config.lease_seconds)
 
     def admit(self, admissions: Iterable[Admission]) -> list[Command]:
-        by_partition: dict[str, list[Any]] = defaultdict(list)
+        # Entries that differ only in their text cost Redis one push together.
+        groups: dict[tuple[str, int, Pace, Mode, str], list[Any]] = defaultdict(list)
         for host, key, entry, rank, pace, mode in admissions:
             digest = bloom_hash(key) if key else b""
-            row = digest, host, rank, entry.encode(), pace.slots, _ms(pace.delay), mode
-            by_partition[self._frontier.keys.partition(host)] += row
-        size = _ADMIT_BATCH * 7
-        return [
-            script("admit", partition, *self._bloom.parameters, *args[start : start + size])
-            for partition, args in by_partition.items()
-            for start in range(0, len(args), size)
-        ]
+            groups[host, rank, pace, mode, entry.seed] += digest, entry.encode()
+        calls: list[tuple[str, list[Any]]] = []
+        unfilled: dict[str, list[Any]] = {}
+        for (host, rank, pace, mode, seed), pairs in groups.items():
+            partition = self._frontier.keys.partition(host)
+            for start in range(0, len(pairs), _ADMIT_ARGUMENTS):
+                some = pairs[start : start + _ADMIT_ARGUMENTS]
+                if not (args := unfilled.get(partition)) or len(args) >= _ADMIT_ARGUMENTS:
+                    args = unfilled[partition] = []
+                    calls.append((partition, args))
+                heading = f"{rank} {pace.slots} {_ms(pace.delay)} {mode} {len(some) // 2} {seed}"
+                args += host, heading, *some
+        return [script("admit", part, *self._bloom.parameters, *args) for part, args in calls]
 
     @staticmethod
     def is_admit(command: Command) -> bool:

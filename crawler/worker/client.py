@@ -16,7 +16,7 @@ from crawler.worker.outages import Outages
 
 T = TypeVar("T")
 # With work enough, new links gather for this long: a script call costs more than a link.
-GATHER_SECONDS = 0.1
+GATHER_SECONDS = 0.25
 # A round trip takes at most so many entries, so that it ends soon and renewals are never late.
 _ENTRIES_PER_TRIP = 1500
 MOST_BACKLOG = 8 * _ENTRIES_PER_TRIP

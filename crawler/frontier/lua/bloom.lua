@@ -1,79 +1,109 @@
 -- A partition's Bloom filter: layers that are added as it fills, each stricter than the last, so
--- that their error rates sum to less than the configured one. A key's bits lie in one shard of a
--- layer. ARGV[1] is the partition's share of the capacity, ARGV[2] the error rate.
+-- that their error rates sum to less than the configured one. A key's bits lie in one block of a
+-- layer, so one command reads them all and one writes them.
+-- ARGV[1] is the partition's share of the capacity, ARGV[2] the error rate.
+--include bloom_format_1
 
+-- A block is 85 words of 48 bits, which Lua's numbers hold exactly.
+local BLOCK_BYTES, BLOCK_BITS, WORD_BITS, WORDS = 510, 4080, 48, '<' .. string.rep('I6', 85)
 -- Just under a size class of Redis's allocator, and too small to block it.
-local SHARD_BITS = 65500 * 8
+local SHARD_BLOCKS = 128
 
-local format = string.format
+local format, byte = string.format, string.byte
 local layers = {}
 local function load_layer(text)
-  local shards, bits, hashes, capacity = string.match(text, '(%d+) (%d+) (%d+) (%d+)')
+  local blocks, bits, hashes, capacity = string.match(text, '(%d+) (%d+) (%d+) (%d+)')
   layers[#layers + 1] = {
-    prefix = P .. 'bloom:' .. #layers .. ':',
-    shards = tonumber(shards), bits = tonumber(bits),
-    hashes = tonumber(hashes), capacity = tonumber(capacity),
+    prefix = P .. 'bloom:' .. #layers .. ':', blocks = tonumber(blocks), bits = tonumber(bits),
+    hashes = tonumber(hashes), capacity = tonumber(capacity), read = {},
   }
 end
-for _, text in ipairs(redis.call('LRANGE', P .. 'layers', 0, -1)) do load_layer(text) end
+for _, text in ipairs(redis.call('LRANGE', P .. 'layers', '0', '-1')) do load_layer(text) end
 local fill = tonumber(redis.call('HGET', P .. 'counts', 'fill') or 0)
 
 local function add_layer()
   -- Hosts never spread evenly, so the second layer is small. From the third, the total doubles.
-  -- At the default capacity and rate, the first two just fill four shards and one.
-  local shares = ({1, 0.24, 0.76})[#layers + 1] or 2 ^ (#layers - 2)
+  local shares = ({1, 0.2, 0.8})[#layers + 1] or 2 ^ (#layers - 2)
   local capacity = math.max(math.ceil(ARGV[1] * shares), 16)
-  local rate = ARGV[2] * 0.19 * 0.8 ^ #layers
-  -- Setting bits is most of Redis's work. Setting 30% fewer than is best takes 4% more memory.
-  local hashes = math.ceil(-math.log(rate) / math.log(2) * 0.7)
+  local rate = ARGV[2] * 0.2 * 0.8 ^ #layers
+  -- Setting 20% fewer bits than is best takes 1% more memory.
+  local best = -math.log(rate) / math.log(2)
+  local hashes = math.ceil(best * 0.8)
   local bits = -capacity * hashes / math.log(1 - rate ^ (1 / hashes))
-  -- Among very few bits, a key's positions would often repeat.
-  bits = math.max(bits, 16381)
-  local shards = math.ceil(bits / SHARD_BITS)
-  local text = format('%d %d %d %d', shards, math.ceil(bits / shards), hashes, capacity)
+  -- Some blocks get more keys than others. This makes up for it, down to a rate of 1e-13.
+  local blocks = math.ceil(bits * (1 + 0.000106 * best ^ 2) / BLOCK_BITS)
+  local text = format('%d %d %d %d', blocks, BLOCK_BITS, hashes, capacity)
   redis.call('RPUSH', P .. 'layers', text)
   load_layer(text)
   fill = 0
 end
 
--- Three hashes make the positions: with two, whole sequences would repeat within a shard.
-local function layer_holds(layer, shard, position, step, turn)
-  local key = format('%s%d', layer.prefix, shard % layer.shards)
+-- Its shard's key, its start in that, and its bytes: '' in a new shard. A call reads it only once.
+local function block_of(layer, number)
+  local block = layer.read[number]
+  if not block then
+    local place = number % SHARD_BLOCKS
+    local key = format('%s%d', layer.prefix, (number - place) / SHARD_BLOCKS)
+    local start = format('%d', place * BLOCK_BYTES)
+    local last = format('%d', (place + 1) * BLOCK_BYTES - 1)
+    block = {key = key, start = start, bytes = redis.call('GETRANGE', key, start, last)}
+    layer.read[number] = block
+  end
+  return block
+end
+
+-- A key's positions come from Lehmer's generator, with the key's own start and increment.
+local PRIME, FACTOR = 2147483647, 48271
+local MASKS = {}
+for bit = 0, WORD_BITS - 1 do MASKS[bit] = bit == 0 and 1 or 2 * MASKS[bit - 1] end
+
+local function layer_holds(layer, hash)
+  if layer.bits ~= BLOCK_BITS then return format_1_holds(layer, hash) end
+  local number, state, step = struct.unpack('<I4I4I4', hash)
+  local bytes = block_of(layer, number % layer.blocks).bytes
+  if bytes == '' then return false end
   for _ = 1, layer.hashes do
-    if redis.call('GETBIT', key, format('%d', position % layer.bits)) == 0 then
-      return false
-    end
-    position, step = position + step, step + turn
+    local position = state % BLOCK_BITS
+    local bit = position % 8
+    if byte(bytes, (position - bit) / 8 + 1) / MASKS[bit] % 2 < 1 then return false end
+    state = (state * FACTOR + step) % PRIME
   end
   return true
 end
 
+local function layer_add(layer, hash)
+  if layer.bits ~= BLOCK_BITS then return format_1_add(layer, hash) end
+  local number, state, step = struct.unpack('<I4I4I4', hash)
+  number = number % layer.blocks
+  local block = block_of(layer, number)
+  if block.bytes == '' then
+    -- A shard gets its full size at once. Grown, it would take twice the memory.
+    local blocks = math.min(layer.blocks - number + number % SHARD_BLOCKS, SHARD_BLOCKS)
+    redis.call('SETRANGE', block.key, blocks * BLOCK_BYTES, '\0')
+    block.bytes = string.rep('\0', BLOCK_BYTES)
+  end
+  local words = {struct.unpack(WORDS, block.bytes)}
+  for _ = 1, layer.hashes do
+    local position = state % BLOCK_BITS
+    local bit = position % WORD_BITS
+    local index, mask = (position - bit) / WORD_BITS + 1, MASKS[bit]
+    if words[index] / mask % 2 < 1 then words[index] = words[index] + mask end
+    state = (state * FACTOR + step) % PRIME
+  end
+  block.bytes = struct.pack(WORDS, unpack(words))
+  redis.call('SETRANGE', block.key, block.start, block.bytes)
+end
+
 local function bloom_holds(hash)
-  local shard, position, step, turn = struct.unpack('<I4I4I4I4', hash)
   for index = #layers, 1, -1 do
-    if layer_holds(layers[index], shard, position, step, turn) then return true end
+    if layer_holds(layers[index], hash) then return true end
   end
   return false
 end
 
 local function bloom_add(hash)
   if #layers == 0 or fill >= layers[#layers].capacity then add_layer() end
-  local layer = layers[#layers]
-  local shard, position, step, turn = struct.unpack('<I4I4I4I4', hash)
-  if not layer.writes then
-    -- Touching the bit past the end makes a new shard full size at once; grown, it would double.
-    local all = {'SET', 'u1', tostring(layer.bits), '0'}
-    for i = 5, 4 * layer.hashes + 1, 4 do
-      all[i], all[i + 1], all[i + 2], all[i + 3] = 'SET', 'u1', '', '1'
-    end
-    layer.writes = all
-  end
-  local writes, bits = layer.writes, layer.bits
-  for i = 7, #writes, 4 do
-    writes[i] = format('%d', position % bits)
-    position, step = position + step, step + turn
-  end
-  redis.call('BITFIELD', format('%s%d', layer.prefix, shard % layer.shards), unpack(writes))
+  layer_add(layers[#layers], hash)
   fill = fill + 1
 end
 

@@ -16,20 +16,20 @@ local MOST = 100
 local queued = 0
 
 local function due(key)
-  return redis.call('ZRANGE', P .. key, '-inf', now, 'BYSCORE', 'LIMIT', '0', MOST)
+  return redis.call('ZRANGE', P .. key, '-inf', digits(now), 'BYSCORE', 'LIMIT', '0', digits(MOST))
 end
 
 for _, id in ipairs(due('leases')) do
   local rank, name, entry = read_ticket(end_lease(id))
   local expiries, rest = string.match(entry, '^.(%d+)(.*)$')
-  push(name, rank, '0' .. expiries + 1 .. rest, true)
+  push(name, rank, {'0' .. expiries + 1 .. rest}, true)
   save_host(load_host(name))
   queued = queued + 1
 end
 
 for _, member in ipairs(due('retries')) do
   local rank, name, entry = read_ticket(string.match(member, '^.-\n(.*)$'))
-  push(name, rank, entry)
+  push(name, rank, {entry})
   save_host(load_host(name))
   redis.call('ZREM', P .. 'retries', member)
 end

@@ -13,6 +13,9 @@
 
 local FORGET_IDLE_HOST_MS = 600000
 
+-- Redis would print a whole number as a float, which is several times slower.
+local function digits(number) return number == 1 and '1' or string.format('%d', number) end
+
 local function load_host(name)
   local v = redis.call('HMGET', P .. 'host:' .. name, 'limit', 'delay', 'active', 'next',
     'strikes', 'since', 'struck', 'cap', 'cap_until', 'cause', 'doom_until', 'line', 'lane',
@@ -43,12 +46,13 @@ local function runs_low(host, size)
 end
 
 local function save_host(host)
-  redis.call('HSET', host.key, 'limit', host.limit, 'delay', host.delay, 'line', host.batch,
-    'active', host.active, 'next', host.next, 'lane', host.lane)
+  redis.call('HSET', host.key, 'limit', digits(host.limit), 'delay', digits(host.delay),
+    'line', digits(host.batch), 'active', digits(host.active), 'next', digits(host.next),
+    'lane', host.lane)
   local size = redis.call('ZSCORE', P .. 'sizes', host.name)
   if size and (host.given_up or host.active < slots_of(host)) then
     local due = host.given_up and now or math.max(host.next, now)
-    redis.call('ZADD', P .. host.lane, due, host.name)
+    redis.call('ZADD', P .. host.lane, digits(due), host.name)
   else
     redis.call('ZREM', P .. host.lane, host.name)
   end
@@ -67,12 +71,13 @@ local function forgive(host)
   host.strikes, host.given_up = 0, false
 end
 
--- Returns true if the host's queue was empty. The caller counts the entry as queued.
-local function push(name, rank, entry, at_head)
-  if redis.call(at_head and 'LPUSH' or 'RPUSH', P .. 'queue:' .. rank .. ':' .. name, entry) == 1 then
+-- Returns true if the host's queue was empty. The caller counts the entries as queued.
+local function push(name, rank, entries, at_head)
+  local queue, size = P .. 'queue:' .. rank .. ':' .. name, digits(#entries)
+  if redis.call(at_head and 'LPUSH' or 'RPUSH', queue, unpack(entries)) == #entries then
     redis.call('ZADD', P .. 'ranks:' .. name, rank, rank)
   end
-  return redis.call('ZINCRBY', P .. 'sizes', '1', name) == '1'
+  return redis.call('ZINCRBY', P .. 'sizes', size, name) == size
 end
 
 local function pop(name)
@@ -93,10 +98,9 @@ local function read_ticket(ticket) return string.match(ticket, '^(.-)\n(.-)\n(.*
 -- A host keeps the strictest pace of the seeds that have work there: entries that are queued,
 -- leased or waiting for a retry. A pace's score is its delay, or without one, minus its limit.
 
--- Returns the entry's seed if that had no work on the host.
-local function add_work(name, entry)
-  local seed = string.match(entry, '^%S+ (%S+)')
-  return seed and redis.call('HINCRBY', P .. 'work:' .. name, seed, '1') == 1 and seed
+-- Returns true if the seed had no work on the host.
+local function add_work(name, seed, entries)
+  return seed ~= '' and redis.call('HINCRBY', P .. 'work:' .. name, seed, digits(entries)) == entries
 end
 
 local function remove_work(name, entry)
@@ -122,7 +126,7 @@ local function strictest_pace(name, limit, delay)
 end
 
 local function count(field, by)
-  if by ~= 0 then redis.call('HINCRBY', P .. 'counts', field, by) end
+  if by ~= 0 then redis.call('HINCRBY', P .. 'counts', field, digits(by)) end
 end
 
 local function park(label, ticket)
@@ -134,8 +138,8 @@ end
 
 -- Queues an entry that was set aside. It loses its pattern, and so is never parked as a trap.
 local function take_back(rank, name, entry)
-  add_work(name, entry)
-  if push(name, rank, (string.gsub(entry, '^(%S+ %S*) %S* %S*', '%1  ', 1))) then
+  add_work(name, string.match(entry, '^%S+ (%S*)'), 1)
+  if push(name, rank, {(string.gsub(entry, '^(%S+ %S*) %S* %S*', '%1  ', 1))}) then
     save_host(load_host(name))
   end
 end

@@ -21,7 +21,7 @@ if shelf == LOOSE then
   for i = 5, #ARGV, 3 do take_back(unpack(ARGV, i, i + 2)) end
   redis.call('ZADD', P .. 'wanted', now, LOOSE)
 else
-  for i = 5, #ARGV, 3 do push(shelf, ARGV[i], ARGV[i + 2]) end
+  for i = 5, #ARGV, 3 do push(shelf, ARGV[i], {ARGV[i + 2]}) end
   redis.call('ZREM', P .. 'wanted', shelf)
   note_shelf(shelf, -returned, head)
 end

@@ -85,7 +85,7 @@ function actions.requeue(id, entry, wait, rank)
   if wait > 0 then
     redis.call('ZADD', P .. 'retries', now + wait, id .. '\n' .. make_ticket(rank, name, entry))
   else
-    push(name, rank, entry, true)
+    push(name, rank, {entry}, true)
     save_host(load_host(name))
   end
   count('queued', 1)
