@@ -68,6 +68,7 @@ def rates(count, hosts, megabytes):
         closing(Store(Config.load(crawl.settings)).open()) as store,
     ):
         redis.client.config_set("maxmemory", megabytes * 10**6)
+        redis.client.config_set("slowlog-max-len", 0)  # Its entries count as memory.
         scripts = Scripts(redis.url, CRAWL_NAME=crawl.settings["CRAWL_NAME"])
         SeedRegistry(scripts.frontier).save([SEED])
         packer = Packer(scripts.frontier, StoredBlocks(Store(Config.load(crawl.settings)))).start()

@@ -43,6 +43,7 @@ class UrlEffect(Enum):
 class HostEffect(Enum):
     """What a fetch tells the frontier about its host."""
 
+    EXCUSED = "excused"  # It was this machine's fault.
     NONE = "none"  # Nothing was sent.
     ANSWERED = "answered"  # Any back-off ends.
     BACK_OFF = "back_off"  # It pauses, for longer each time.
@@ -51,7 +52,7 @@ class HostEffect(Enum):
 
 
 FAIL, RETRY, WAIT = UrlEffect
-NONE, ANSWERED, BACK_OFF, DOUBT, FEWER_SLOTS = HostEffect
+EXCUSED, NONE, ANSWERED, BACK_OFF, DOUBT, FEWER_SLOTS = HostEffect
 # The code of an error that a subclass wrote, or that an older version stored and no row matches.
 OTHER = "other"
 _RETRIES_AFTER_LOGOUT = 8

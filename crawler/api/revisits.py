@@ -48,8 +48,7 @@ def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:
     with session.store(create=True) as store:
         if frontier.drained() or stage == "queuing":
             if stage != "queuing":
-                # A whole pass lies between those blocks and now, so Redis cannot step back to them.
-                StoredBlocks(store).delete_before(store.pass_started())
+                _delete_old_blocks(frontier, store)
                 store.begin_pass(frontier.now())
             frontier.note(_IN_PASS, "queuing")
             count = _queue(frontier, _to_revisit(store, due_only))
@@ -62,6 +61,12 @@ def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:
         frontier.switch(_IN_PASS, False)
     with session.store() as store:
         return result | {"changes": dict.fromkeys(("new", "changed", "gone"), 0) | store.changes()}
+
+
+def _delete_old_blocks(frontier: Frontier, store: Store) -> None:
+    """A whole pass lies between those and now, so Redis cannot step back to them."""
+    if not Parking(frontier).summary():  # Parked links may be in a block of any age.
+        StoredBlocks(store).delete_before(store.pass_started())
 
 
 def _to_revisit(store: Store, due_only: bool) -> Iterator[Entry]:
@@ -91,11 +96,14 @@ def _queue(frontier: Frontier, entries: Iterable[Entry]) -> int:
         )
 
     admissions = (seed_of(entry).admission(entry, entry.depth, "revive") for entry in entries)
-    count = 0
+    count, batch = 0, list(islice(admissions, 1000))
+    if not batch:  # As with the add-on, whose workers could not read blocks from a store.
+        return 0
     packer = Packer(frontier, StoredBlocks(Store(frontier.config))).start()  # No worker may run.
     try:
-        while batch := list(islice(admissions, 1000)):
+        while batch:
             count += sum(frontier.redis.all(Queues(frontier).admit(batch), replicate=True))
+            batch = list(islice(admissions, 1000))
     finally:
         packer.stop()
     return count

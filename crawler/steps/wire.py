@@ -60,7 +60,7 @@ class Wire:
             for name in _OUR_META:
                 request.meta.pop(name, None)
         is_direct = addresses and not proxy
-        server = Server(urls.hostname(url), urls.port(url), addresses[0]) if is_direct else None
+        server = Server(urls.hostname(url), urls.port(url), addresses) if is_direct else None
         self._network.note_answer(server)
         return response
 

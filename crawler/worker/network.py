@@ -29,7 +29,7 @@ class Server(NamedTuple):
 
     name: str
     port: int
-    address: str
+    addresses: tuple[str, ...]
 
 
 # Gives the cause of an outage, if there is one.
@@ -66,8 +66,8 @@ class Network:
     def note_answer(self, server: Server | None) -> None:
         self._answered_at = time.monotonic()
         if server:
-            self._witnesses[server.address] = server, self._answered_at
-            self._witnesses.move_to_end(server.address)
+            self._witnesses[server.name] = server, self._answered_at
+            self._witnesses.move_to_end(server.name)
             if len(self._witnesses) > _WITNESSES_KEPT:
                 self._witnesses.popitem(last=False)
         if self._outage:
@@ -100,8 +100,13 @@ class Network:
             return await self._fault_without_witnesses(error.fault, name)
         if error.fault.code == "dns":
             named = [one for one in witnesses if not names.is_address(one.name)]
-            return await self._shared(_names_fail, named) if named else None
-        if len(witnesses) < _QUORUM and error.fault is not Fault.NO_ROUTE:
+            # A cache may still know those names while the network is down.
+            if named and (cause := await self._shared(_names_fail, named)):
+                return cause
+        if (
+            len({one.addresses[0] for one in witnesses}) < _QUORUM
+            and error.fault is not Fault.NO_ROUTE
+        ):
             return None
         return await self._shared(self._witnesses_fail, witnesses)
 
@@ -125,7 +130,7 @@ class Network:
         if self._answered_at >= began:
             return None
         chosen = random.sample(witnesses, min(len(witnesses), _QUORUM))
-        if await _any(probes.connects(one.address, one.port) for one in chosen):
+        if await _any(probes.connects(each, one.port) for one in chosen for each in one.addresses):
             return None
         return None if self._answered_at >= began else "no host answers, so the network is down"
 

@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 
+from crawler import urls
 from crawler.frontier.blocks import Blocks
+from crawler.frontier.commands import command
 from crawler.frontier.connection import Connection
 from crawler.frontier.crawl import Frontier
 from crawler.store.blocks import StoredBlocks
@@ -79,12 +81,21 @@ class Packer:
             is_busy |= self._blocks.move_out() > 0
         if fullness > _SHED_FROM and not is_busy and time.monotonic() > self._shed_at:
             self._shed_at = time.monotonic() + _SHED_SECONDS
-            for cache in ("novel", "robots"):
-                for keys in self._redis.scan(f"{self._frontier.keys.pattern}}}:{cache}:*"):
-                    self._redis.unlink(key for key in keys if not key.endswith(":turn"))
+            self._shed()
         if is_busy or restored.tickets:
             return _BUSY_SECONDS
         return _WATCH_SECONDS if restored.has_blocks or fullness > _PACK_FROM / 4 else _IDLE_SECONDS
+
+    def _shed(self) -> None:
+        """A host with work keeps its robots.txt, or it might spend every turn on fetching that."""
+        pattern, redis = self._frontier.keys.pattern, self._redis
+        for keys in redis.scan(pattern + "}:novel:*"):
+            redis.unlink(keys)
+        for keys in redis.scan(pattern + "}:robots:*"):
+            parts = [key.partition("}:robots:") for key in keys if not key.endswith(":turn")]
+            works = [f"{prefix}}}:work:{urls.host(origin + '/')}" for prefix, _, origin in parts]
+            busy = redis.all([command("EXISTS", work) for work in works])
+            redis.unlink("".join(key) for key, has in zip(parts, busy, strict=True) if not has)
 
     def _head(self, fullness: float, limit: int) -> int:
         """How many entries a host keeps in Redis: the fewer, the more hosts there are, and the more

@@ -62,7 +62,7 @@ class Slot:
 
     def forget_trouble(self) -> None:
         """It was not the host's fault. Its delay still holds, since the request may have come."""
-        self.effect, self.pause, self.cause = HostEffect.NONE, self.delay, ""
+        self.effect, self.pause, self.cause = HostEffect.EXCUSED, self.delay, ""
 
     def note_error(self, error: FetchError) -> None:
         if error.fault.host is not HostEffect.NONE:

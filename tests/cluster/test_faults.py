@@ -13,6 +13,8 @@ import pytest
 
 from crawler import urls
 from crawler.config import Config
+from crawler.frontier.blocks import Blocks
+from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
 from tests.support import servers
 from tests.support.crawls import Driver
@@ -168,3 +170,15 @@ def test_faults_while_blocks_move_to_and_from_the_store(
         return crash(crawl, node, loses_writes=True)
 
     survives(nodes[0].url, with_blocks, **settings)
+
+
+def test_parked_links_in_the_store_outlast_recrawls(tmp_path, serve, stack):
+    redis = stack.enter_context(servers.Redis(tmp_path))
+    crawl, site = stack.enter_context(Driver(tmp_path, redis.url)), serve(tree_of_pages(200, 200))
+    crawl.run(f"{site.url}/0", "--max-pages", 5)
+    store = stack.enter_context(closing(Store(Config.load(crawl.settings))))
+    blocks = Blocks(crawl.frontier, StoredBlocks(store))
+    assert blocks.cut(4) == blocks.move_out() == 1
+    for _ in range(2):
+        crawl.command("recrawl")
+    assert len(crawl.run(f"{site.url}/0", "--max-pages", 1000)) == 200

@@ -53,7 +53,9 @@ local function cut_untried_hosts()
       redis.call('ZADD', P .. 'untried', host.next, name)
     elseif size <= room then
       take_tail(name, size, tickets)
-      redis.call('DEL', host.key, P .. 'work:' .. name, P .. 'paces:' .. name)
+      redis.call('DEL', host.key, P .. 'work:' .. name)
+      -- A seed that asks for a long delay goes on holding others to it.
+      if host.delay <= 1000 then redis.call('DEL', P .. 'paces:' .. name) end
       redis.call('ZREM', P .. 'untried', name)
     end
   end
@@ -77,8 +79,10 @@ end
 
 local function cut_parked_links()
   for _, label in ipairs(redis.call('HRANDFIELD', P .. 'parked', '20')) do
-    if room >= head and redis.call('LLEN', P .. 'parked:' .. label) >= head then
-      local tickets = redis.call('LPOP', P .. 'parked:' .. label, room)
+    -- One stays, from which unpark.lua learns the host of a trap.
+    local spare = math.min(redis.call('LLEN', P .. 'parked:' .. label) - 1, room)
+    if spare >= head then
+      local tickets = redis.call('LPOP', P .. 'parked:' .. label, spare)
       shelve(LOOSE .. label, 0, tickets)
       room = room - #tickets
     end

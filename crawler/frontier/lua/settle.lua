@@ -30,7 +30,9 @@ function actions.release(id, name, seed, effect, limit, delay, batch, pause, cau
   redis.call('HDEL', P .. 'slots', id)
   local host = load_host(name)
   host.active = host.active - 1
-  if effect == 'none' then
+  if effect == 'none' or effect == 'excused' then
+    -- An outage of ours is not held against the host.
+    if effect == 'excused' and host.strikes > 0 then redis.call('HSET', host.key, 'since', now) end
     host.next = math.max(host.next, now + pause)
   else
     if lane ~= host.lane then redis.call('ZREM', P .. host.lane, name) end
