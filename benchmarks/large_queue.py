@@ -5,7 +5,8 @@ Arguments: the URLs to queue, their hosts, and Redis's megabytes. By default 100
 
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+from statistics import harmonic_mean
 
 from benchmarks import measure
 from crawler.config import Config
@@ -25,8 +26,8 @@ from tests.support.processes import wait_for
 from tests.support.servers import succeeds
 from tests.support.site import prose
 
-# More than the heads of the queues hold, so that most of it comes back from the store.
-DRAWN, SECONDS = 500_000, 30
+# Together, the turns draw more than the heads of the queues hold.
+TURNS, DRAWN, SECONDS = 10, 50_000, 4
 PACE, WORDS = Pace(0, 4), prose("slugs", 20_011).split()
 SEED = Seed.parse(wide_web.url("well", 0), {"scope": "any"})
 
@@ -59,19 +60,19 @@ def draw(scripts):
         scripts.redis.all(settles)
 
 
-def rates(count, hosts, megabytes):
-    """URLs a second: drawn by scripts alone, and then fetched by a worker."""
+@contextmanager
+def queued(count, hosts, megabytes):
     with (
         measure.fresh_redis() as redis,
-        wide_web.serving(redis.folder),
         Driver(redis.folder, redis.url) as crawl,
         closing(Store(Config.load(crawl.settings)).open()) as store,
     ):
         redis.client.config_set("maxmemory", megabytes * 10**6)
         redis.client.config_set("slowlog-max-len", 0)  # Its entries count as memory.
-        scripts = Scripts(redis.url, CRAWL_NAME=crawl.settings["CRAWL_NAME"])
+        scripts = crawl.scripts = Scripts(redis.url, CRAWL_NAME=crawl.settings["CRAWL_NAME"])
         SeedRegistry(scripts.frontier).save([SEED])
-        packer = Packer(scripts.frontier, StoredBlocks(Store(Config.load(crawl.settings)))).start()
+        vault = StoredBlocks(Store(Config.load(crawl.settings)))
+        crawl.packer = Packer(scripts.frontier, vault).start()
         seconds = measure.timed(lambda: fill(scripts, count, hosts))
         [stored] = store.db.query("SELECT coalesce(sum(length(data)), 0) AS bytes FROM blocks")
         print(
@@ -81,18 +82,40 @@ def rates(count, hosts, megabytes):
             f"store {stored['bytes'] / 1e6:.0f} MB",
             flush=True,
         )
-        drawn = DRAWN / measure.timed(lambda: draw(scripts))
-        packer.stop()
-        crawl.add_workers()
-        crawl.wait_until_done(DRAWN + 3000)
-        before = scripts.frontier.tally().done
-        time.sleep(SECONDS)
-        return drawn, (scripts.frontier.tally().done - before) / SECONDS
+        yield crawl
+
+
+def fetch(crawl):
+    crawl.frontier.switch("paused", False)
+    crawl.wait_until_done(crawl.frontier.tally().done + 100)
+    before = crawl.frontier.tally().done
+    time.sleep(SECONDS)
+    done = crawl.frontier.tally().done - before
+    crawl.frontier.switch("paused", True)
+    wait_for(lambda: not crawl.frontier.tally().leased)
+    return done / SECONDS
+
+
+def compare(name, rate, crawls):
+    """They take turns, since the machine's speed drifts."""
+    turns = [list(map(rate, crawls)) for _ in range(TURNS)]
+    large, small = map(harmonic_mean, zip(*turns, strict=True))
+    print(f"{name}: {large:,.0f} a second; of the small queue {small:,.0f}; {large / small:.0%}")
+    sys.stdout.flush()
 
 
 if __name__ == "__main__":
     count, hosts, megabytes = map(int, sys.argv[1:] or (10_000_000, 1000, 300))
-    with own_network():
-        large, small = rates(count, hosts, megabytes), rates(DRAWN + 100_000, hosts, 0)
-    for name, ours, usual in zip(("Drawn", "Fetched"), large, small, strict=True):
-        print(f"{name}: {ours:,.0f} a second; of the small queue {usual:,.0f}; {ours / usual:.0%}")
+    with (
+        own_network(),
+        measure.scratch() as folder,
+        wide_web.serving(folder),
+        queued(count, hosts, megabytes) as large,
+        queued(TURNS * DRAWN + 100_000, hosts, 0) as small,
+    ):
+        compare("Drawn", lambda c: DRAWN / measure.timed(lambda: draw(c.scripts)), (large, small))
+        for crawl in (large, small):
+            crawl.packer.stop()
+            crawl.frontier.switch("paused", True)
+            crawl.add_workers()
+        compare("Fetched", fetch, (large, small))
