@@ -1,98 +1,98 @@
-"""How well and how fast main text is picked out, beside resiliparse, on three public test sets.
+"""How well and how fast main text is picked out, on the third of the sites that is held out.
 
-docs/performance.md says how to put them in ../shared/pages.
+trafilatura is included if it is installed. `--worst` lists the twenty worst of the other pages,
+which are the ones to tune on.
 """
 
-import ast
-import re
+import sys
 import time
-from collections import Counter
-from contextlib import suppress
-from statistics import fmean, harmonic_mean
+from collections import Counter, defaultdict
+from importlib.util import find_spec
+from statistics import fmean
 
 from resiliparse.extract.html2text import extract_plain_text
-from w3lib.encoding import html_to_unicode
 
+from benchmarks import pages
 from crawler.extract.html import Page
-from tests.support.processes import ROOT
-
-PAGES = ROOT.parent / "shared/pages"
-WORD = re.compile(r"[\u0e00-\u109f\u3040-\u9fff]|\w+")
 
 
-def ours(body):
-    return Page("http://127.0.0.1/", body).main_text()
+def crawler(case):
+    return Page(case.url, case.body, pages.CONTENT_TYPE).main_text()
 
 
-def resiliparse(body):
+def resiliparse(case):
     off = dict.fromkeys(("alt_texts", "list_bullets", "comments", "post_meta"), False)
-    return extract_plain_text(html_to_unicode("", body)[1], main_content=True, **off)
+    return extract_plain_text(case.body.decode(), main_content=True, **off)
 
 
-def shingles(text):
-    words = WORD.findall(text.lower())
-    return Counter(zip(words, words[1:], words[2:], words[3:], strict=False))
+def trafilatura(case):
+    import trafilatura
+
+    return trafilatura.extract(case.body.decode(), include_comments=case.type == "forum") or ""
 
 
-def against_text(expected):
-    """Precision and recall of the runs of four words."""
-    wanted = shingles(expected)
-
-    def score(text):
-        found = shingles(text)
-        right = (found & wanted).total()
-        return right / (found.total() or 1), right / wanted.total()
-
-    return score
+def precision_and_recall(text, case, run_length):
+    found, wanted = (pages.runs(pages.words(each), run_length) for each in (text, case.text))
+    right = (found & wanted).total()
+    return right / (found.total() or 1), right / (wanted.total() or 1)
 
 
-def against_phrases(wanted, unwanted):
-    def score(text):
-        text = " ".join(text.split())
-        right, wrong = (sum(phrase in text for phrase in some) for some in (wanted, unwanted))
-        return right / (right + wrong or 1), right / len(wanted)
-
-    return score
+def f1(precision, recall):
+    return 2 * precision * recall / (precision + recall or 1)
 
 
-def readability():
-    for folder in sorted((PAGES / "readability").iterdir()):
-        expected = extract_plain_text((folder / "expected.html").read_text("utf-8"))
-        if "lorem" not in expected.lower():  # Those are not real pages.
-            yield folder / "source.html", against_text(expected)
+def scores(cases, texts):
+    """By each set's own measure: the mean F1 of words, or the F1 of means over runs of four."""
+    of_words, of_runs = defaultdict(list), defaultdict(list)
+    for case, text in zip(cases, texts, strict=True):
+        if case.set == "wcxb":
+            for group in ("wcxb", f"wcxb {case.type}"):
+                of_words[group].append(f1(*precision_and_recall(text, case, 1)))
+        if case.set != "wcxb" or case.type == "article":
+            of_runs[f"{case.set} {case.type}, runs"].append(precision_and_recall(text, case, 4))
+    return {f"{group} ({len(each)})": fmean(each) for group, each in sorted(of_words.items())} | {
+        f"{group} ({len(each)})": f1(*map(fmean, zip(*each, strict=True)))
+        for group, each in sorted(of_runs.items())
+    }
 
 
-def newspaper():
-    for expected in sorted((PAGES / "newspaper/txt").iterdir()):
-        if (page := PAGES / f"newspaper/html/{expected.stem}.html").exists():
-            yield page, against_text(expected.read_text("utf-8"))
+def compare(cases):
+    extractors = [crawler, resiliparse] + [trafilatura] * bool(find_spec("trafilatura"))
+    table = defaultdict(list)
+    for extract in extractors:
+        started = time.process_time()
+        texts = list(map(extract, cases))
+        cost = 1000 * (time.process_time() - started) / len(cases)
+        for row, value in (scores(cases, texts) | {"ms a page": cost}).items():
+            table[row].append(value)
+    print(" " * 32, *(f"{extract.__name__:>12}" for extract in extractors))
+    for row, values in table.items():
+        print(f"{row:32}", *(f"{value:12.3f}" for value in values))
 
 
-def trafilatura():
-    """Its tests assert phrases to be in, or not in, the text of each page."""
-    source = (PAGES / "trafilatura/realworld_tests.py").read_text("utf-8")
-    files = dict(re.findall(r"^\s*'(http\S+)': '(\S+)',", source, re.M))
-    for test in re.sub(r"(?m)(^|\s)#.*", "", source).split("= load_mock_page('")[1:]:
-        phrases = {"in": [], "not in": []}
-        for literal, test_for in re.findall(r"('[^'<\n]+') (in|not in) result", test):
-            with suppress(SyntaxError):
-                phrases[test_for].append(" ".join(ast.literal_eval(literal).split()))
-        page = PAGES / "trafilatura/cache" / files[test.partition("'")[0]]
-        if phrases["in"] and page.exists():
-            yield page, against_phrases(*phrases.values())
+def bylines(cases):
+    counts = Counter()
+    for case in cases:
+        said = Page(case.url, case.body, pages.CONTENT_TYPE).metadata(with_byline=True)
+        for name in ("published", "author"):
+            if wanted := getattr(case, name):
+                found = getattr(said, name)
+                is_right = found and (wanted.lower() in found.lower() or found in wanted)
+                counts[name, "right" if is_right else "wrong" if found else "missing"] += 1
+    for name in ("published", "author"):
+        own = {verdict: count for (what, verdict), count in counts.items() if what == name}
+        print(f"{name}: {own['right'] / sum(own.values()):.0%} right;", own)
+
+
+def worst(cases):
+    scored = ((precision_and_recall(crawler(case), case, 1), case) for case in cases)
+    for (precision, recall), case in sorted(scored, key=lambda each: f1(*each[0]))[:20]:
+        print(f"precision {precision:.2f}, recall {recall:.2f}: {case.type} {case.url}")
 
 
 if __name__ == "__main__":
-    for test_set in (readability, newspaper, trafilatura):
-        cases = [(page.read_bytes(), score) for page, score in test_set()]
-        print(f"{test_set.__name__}: {len(cases)} pages")
-        for extract in (ours, resiliparse):
-            started = time.process_time()
-            texts = [extract(body) for body, _ in cases]
-            cost = 1000 * (time.process_time() - started) / len(cases)
-            scores = [score(text) for (_, score), text in zip(cases, texts, strict=True)]
-            precision, recall = map(fmean, zip(*scores, strict=True))
-            print(
-                f"  {extract.__name__:12} precision {precision:.3f}  recall {recall:.3f}  "
-                f"F1 {harmonic_mean((precision, recall)):.3f}  {cost:.1f} ms a page"
-            )
+    if "--worst" in sys.argv:
+        worst(case for case in pages.cases() if not case.is_held_out)
+    else:
+        compare(held_out := [case for case in pages.cases() if case.is_held_out])
+        bylines(held_out)

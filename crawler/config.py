@@ -61,6 +61,7 @@ class Config(BaseModel):
     host_patience_seconds: Positive
     max_crawl_delay: Seconds
     parse_seconds: Positive
+    ocr_seconds: Positive
     parse_memory_mb: Annotated[int, BeforeValidator(_as_megabytes), Field(gt=0)]
     warc_max_bytes: Annotated[ByteSize, Field(gt=0)]
     user_agent: str | None

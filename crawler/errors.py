@@ -121,6 +121,7 @@ class Fault(Enum):
     # Reading a file. Its record is still a `file`, with its bytes.
     ENCRYPTED       = "encrypted",       FAIL,  NONE,        "encrypted: it needs a password"
     DAMAGED         = "damaged",         FAIL,  NONE,        "damaged: {}"
+    NEEDS_OCR       = "needs_ocr",       FAIL,  NONE,        "scanned pages have no text without the option ocr: {}"
     OVER_LIMIT      = "too_large",       FAIL,  NONE,        "{}"
     PARSE_LIMIT     = "parse_limit",     FAIL,  NONE,        "{}"
     # fmt: on

@@ -3,14 +3,18 @@
 import io
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from w3lib.encoding import html_to_unicode, read_bom
 
+from crawler import seedtables
 from crawler.errors import CrawlerError
 from crawler.seeds import Options, Seed, SeedError
+
+_LINES_THAT_TELL = 30
 
 
 def _read(path: Path) -> str:
@@ -33,14 +37,20 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def read_list(path: Path) -> Iterator[tuple[int, str]]:
-    """The seeds in a file with one a line, each with its line number."""
-    for number, line in enumerate(_lines(path), 1):
+    """The seeds in a file with one a line, or in a table, each with its line number."""
+    lines = _lines(path)
+    start = [line.lstrip("\ufeff") for line in islice(lines, _LINES_THAT_TELL)]
+    return seedtables.url_column(path, start, lines) or _one_a_line(chain(start, lines))
+
+
+def _one_a_line(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(lines, 1):
         line = line.strip().lstrip("\ufeff")
         if not line.startswith("{") and ("#" in line or '"' in line):
             line = re.sub(r"(^|\s)#.*", "", line).strip()
             # A spreadsheet quotes a cell that holds a comma.
             line = re.sub(r'^"(.*)"$', r"\1", line)
-        if line:
+        if line and not (number < _LINES_THAT_TELL and seedtables.is_a_heading(line)):
             yield number, line
 
 

@@ -25,6 +25,7 @@ from pydantic import (
 
 from crawler import urls
 from crawler.errors import CrawlerError
+from crawler.read_options import ReadOptions, is_xpath
 from crawler.schemes import SCHEMES, scheme_of
 
 MAX_SEED_BYTES = 65_536
@@ -65,6 +66,34 @@ def _css(selector: str) -> str:
     except SelectorError as error:
         raise ValueError(f"bad CSS selector {selector!r}: {error}") from None
     return selector
+
+
+def _content_css(selector: str) -> str:
+    from turbohtml import parse
+
+    try:
+        parse("").select(selector)
+    except ValueError as error:
+        raise ValueError(f"bad CSS selector {selector!r}: {error}") from None
+    return selector
+
+
+def _fields(selectors: dict[str, str]) -> dict[str, str]:
+    names = [name.removesuffix("[]") for name in selectors]
+    if "" in names or len(set(names)) < len(names):
+        raise ValueError("each field needs a name of its own")
+    for name, selector in selectors.items():
+        try:
+            (_xpath if is_xpath(selector) else _css)(selector)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return selectors
+
+
+def _languages(names: str) -> str:
+    if not re.fullmatch(r"[\w/]+(?:\s*[+,]\s*[\w/]+)*", names.strip(), re.A):
+        raise ValueError("give Tesseract's languages, such as chi_sim+rus")
+    return "+".join(re.findall(r"[\w/]+", names))
 
 
 def _encoding(name: str) -> str:
@@ -140,6 +169,18 @@ class Options(BaseModel):
     )
     warc: bool = _option("also write WARC files", False)
 
+    markdown: bool = _option("also keep the text as Markdown", False)
+    content_css: Annotated[str, AfterValidator(_content_css)] | None = _option(
+        "CSS selector of the part of a page that is its text; body keeps all"
+    )
+    fields: Annotated[dict[str, str], AfterValidator(_fields)] = _option(
+        "CSS or XPath of a value to pick from each page; NAME[] takes all matches", {}
+    )
+    ocr: Annotated[str, AfterValidator(_languages)] | None = _option(
+        "read scans and pictures in these languages, such as chi_sim+rus"
+    )
+    keep_html: bool = _option("keep the bytes of pages, for `crawler reread`", False)
+
     allow: Regexes = _option("follow only URLs that match", [])
     deny: Regexes = _option("never follow URLs that match", [])
     allow_domains: Words = _option("follow only links into these domains", [])
@@ -189,6 +230,10 @@ class Options(BaseModel):
     method: Literal["GET", "POST"] = _option("method of the seed's own request", "GET")
     form: dict[str, str] = _option("form data that a POST seed sends", {})
     meta: dict[str, Any] = _option("Scrapy meta for every request", {})
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(self.markdown, self.content_css, self.fields, self.ocr)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

@@ -31,6 +31,7 @@ OWN: dict[str, Any] = {
     "MAX_CRAWL_DELAY": 30,
     # Caps on the child process that reads one document.
     "PARSE_SECONDS": 60,
+    "OCR_SECONDS": 900,
     "PARSE_MEMORY_MB": 2048,
     # A WARC file is closed once it has passed this size.
     "WARC_MAX_BYTES": 1_000_000_000,

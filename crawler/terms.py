@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import Stemmer
 
+from crawler.radicals import as_characters
+
 # Han and kana: scripts that put no spaces between words.
 UNSPACED = r"\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]{{1,64}}")
@@ -21,7 +23,7 @@ _LONGEST_KEPT, _MOST_KEPT = 32, 100_000
 
 
 def normalize(text: str) -> str:
-    return _STRESS_AND_SOFT_HYPHENS.sub("", unicodedata.normalize("NFKC", text))
+    return _STRESS_AND_SOFT_HYPHENS.sub("", unicodedata.normalize("NFKC", as_characters(text)))
 
 
 @lru_cache(maxsize=100_000)

@@ -194,3 +194,15 @@ def redact(text: str) -> str:
     """`text` without the credentials of the URLs in it."""
     text = re.sub(r"(?<=://)\S*@", "***@", text)
     return re.sub(r"(?i)(password=)[^&\s]*", r"\1***", text)
+
+
+def readable(url: str, encoding: str = "utf-8") -> str:
+    """For a person: with its letters in place of their escapes. It leads to the same place."""
+
+    def letters(escapes: re.Match[str]) -> str:
+        text = unquote_to_bytes(escapes[0]).decode(encoding, "replace")
+        return text if text.isprintable() and "\ufffd" not in text else escapes[0]
+
+    if "xn--" in (name := hostname(url)):
+        url = url.replace(name, ada_url.idna_to_unicode(name), 1)
+    return re.sub(r"(?:%[89A-Fa-f][0-9A-Fa-f])+", letters, url)

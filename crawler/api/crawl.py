@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from os import PathLike
 from typing import Any, Self, TextIO
 
-from crawler.api import control, explaining, reading, revisits, running, seeding
+from crawler.api import control, explaining, reading, rereading, revisits, running, seeding
 from crawler.api.seeding import GivenSeed
 from crawler.api.session import Listener, Session, reporting_os_errors
+from crawler.store.search import Hits
 
 Location = str | PathLike[str]
 Data = dict[str, Any]
@@ -136,16 +137,33 @@ class Crawl:
         return explaining.explain(self._session, url)
 
     @reporting_os_errors()
-    def records(self, kind: str | Sequence[str] = (), *, changed: bool = False) -> Iterator[Data]:
-        """One at a time, in constant memory. `changed` keeps what the last pass changed."""
-        return reading.records(self._session, kind, changed)
+    def records(
+        self,
+        kind: str | Sequence[str] = (),
+        *,
+        changed: bool = False,
+        match: str = "",
+        host: str = "",
+        seed: str = "",
+    ) -> Iterator[Data]:
+        """One at a time, in constant memory. `changed` keeps what the last pass changed, and
+        `match` is a regular expression for the URL.
+        """
+        return reading.records(self._session, reading.chosen(kind, changed, match, host, seed))
 
     @reporting_os_errors()
     def search(
-        self, query: str, *, host: str = "", kind: str = "", type: str = "", limit: int = 10
-    ) -> list[Data]:
-        """The best records, each with a `snippet` and the `highlights` in it."""
-        return reading.search(self._session, query, host, kind, type, limit)
+        self,
+        query: str,
+        *,
+        host: str = "",
+        kind: str = "",
+        type: str = "",
+        limit: int = 10,
+        offset: int = 0,
+    ) -> Hits:
+        """A list of the best records, each with a `snippet`. Its `total` counts all results."""
+        return reading.search(self._session, query, host, kind, type, limit, offset)
 
     @reporting_os_errors()
     def export(
@@ -155,9 +173,19 @@ class Crawl:
         format: str | None = None,
         kind: str | Sequence[str] = (),
         changed: bool = False,
+        match: str = "",
+        host: str = "",
+        seed: str = "",
+        columns: str | Sequence[str] = (),
     ) -> int:
         """Write to a path or an open text file. Returns how many records, rows or files."""
-        return reading.export(self._session, output, format, kind, changed)
+        only = reading.chosen(kind, changed, match, host, seed)
+        return reading.export(self._session, output, format, only, columns)
+
+    @reporting_os_errors()
+    def reread(self, seed: str | None = None, **options: Any) -> Data:
+        """Read stored pages and files again, with these options changed. Nothing is fetched."""
+        return rereading.reread(self._session, seed, options)
 
     @contextmanager
     def ui(

@@ -68,11 +68,12 @@ class LiveView:
         with self._store() as store:
             behind = catchup.backlog(store, catchup.SEARCHABLE)
             hits = search(store, words, host, kind, type_, limit=30)
-        return {"hits": hits, "indexing": behind > 0}
+        return {"hits": hits, "total": hits.total, "indexing": behind > 0}
 
     def record(self, query: Query) -> dict[str, Any]:
         record = self._find(query)
-        record.pop("hrefs", None)
+        for name in ("hrefs", "markdown", "page_starts"):
+            record.pop(name, None)
         for name, most in (("content", _TEXT_SHOWN), ("links", _LINKS_SHOWN)):
             if record.get(name):
                 record[name] = record[name][:most]

@@ -16,7 +16,10 @@ from crawler.frontier.queues import Queues
 from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
+from crawler.read_options import ReadOptions
+from crawler.seeds import Seed
 from crawler.store.blocks import StoredBlocks
+from crawler.store.database import Row
 from crawler.store.records import PASSED_A_CAP, Store
 from crawler.worker.packer import Packer
 from crawler.worker.seeds import CompiledSeed
@@ -51,7 +54,7 @@ def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:
                 _delete_old_blocks(frontier, store)
                 store.begin_pass(frontier.now())
             frontier.note(_IN_PASS, "queuing")
-            count = _queue(frontier, _to_revisit(store, due_only))
+            count = _queue(frontier, _to_revisit(frontier, store, due_only))
             frontier.note(_IN_PASS, "fetching")
             session.say("note", f"Visiting {count:,} URL{'s' * (count != 1)} again.")
         elif not stage:
@@ -69,17 +72,28 @@ def _delete_old_blocks(frontier: Frontier, store: Store) -> None:
         StoredBlocks(store).delete_before(store.pass_started())
 
 
-def _to_revisit(store: Store, due_only: bool) -> Iterator[Entry]:
+def _to_revisit(frontier: Frontier, store: Store, due_only: bool) -> Iterator[Entry]:
     now = store.pass_started()
-    columns = "id, kind, entry, known, change, first_seen, fetched_at, changes"
+    seed_of = lru_cache(2000)(lambda seed_id: SeedRegistry(frontier).get([seed_id])[0])
+    columns = "id, kind, entry, known, change, first_seen, fetched_at, changes, reading, has_bytes"
     for row in store.rows(columns, "entry IS NOT NULL AND fetched_at < ?", now):
         # Only its listing can show what is new in a directory, and listing is cheap.
         history = row["first_seen"], row["fetched_at"], row["changes"]
         if not due_only or row["kind"] == DIRECTORY or is_due(*history, now):
             entry = Entry.decode(row["entry"])
             has_validators = row["known"] and row["change"] != "gone"
+            if row["kind"] == "page" and _lacks_what_is_asked(row, seed_of(entry.seed)):
+                has_validators = False
             entry.extra["known"] = json.loads(row["known"]) if has_validators else {}
             yield entry
+
+
+def _lacks_what_is_asked(page: Row, seed: Seed | None) -> bool:
+    """Then an answer of "not modified" would not do."""
+    if not seed:
+        return False
+    is_as_asked = (page["reading"] or ReadOptions().mark("page")) == seed.read_options.mark("page")
+    return not is_as_asked or (seed.keep_html and not page["has_bytes"])
 
 
 def _queue(frontier: Frontier, entries: Iterable[Entry]) -> int:

@@ -11,6 +11,7 @@ from crawler.api.session import Session
 from crawler.api.spider_file import SpiderFile
 from crawler.api.supervisor import Supervisor
 from crawler.errors import CrawlerError, Outage
+from crawler.extract.ocr import check_tesseract
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds import Seed
@@ -49,6 +50,8 @@ def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
 
     def news(seeds: list[Seed]) -> list[Seed]:
         known = registry.get([seed.id for seed in seeds])
+        for languages in {seed.ocr for seed in (*seeds, *known) if seed and seed.ocr}:
+            check_tesseract(languages)
         chosen = [new for new, old in zip(seeds, known, strict=True) if _is_news(new, old)]
         own_news.extend(seed for seed in chosen if seed.id in own)
         return chosen

@@ -20,6 +20,7 @@ _COMMANDS = {
     "export": ("results", "write records, links or files"),
     "explain": ("results", "say what happened to a URL, or which rule refuses it"),
     "recrawl": ("run", "visit a finished crawl again, and note what has changed"),
+    "reread": ("reread", "read stored pages and files again, with other options"),
     "retry": ("control", "queue failures and parked links again"),
     "pause": ("control", "stop all workers from starting fetches"),
     "resume": ("control", "let them go on"),

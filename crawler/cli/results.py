@@ -16,22 +16,35 @@ def search_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--kind", choices=("page", "file"), default="")
     parser.add_argument("--type", default="", help="an extension or a media type, such as pdf")
     parser.add_argument("--limit", type=positive, default=10, metavar="N", help="results (10)")
+    parser.add_argument("--offset", type=int, default=0, metavar="N", help="results to skip")
     parser.add_argument("--json", action="store_true", help="print a record a line")
 
 
 def search(arguments: Namespace) -> None:
-    filters = {name: vars(arguments)[name] for name in ("host", "kind", "type", "limit")}
+    names = ("host", "kind", "type", "limit", "offset")
+    filters = {name: vars(arguments)[name] for name in names}
     with open_crawl(arguments) as crawl:
         hits = crawl.search(" ".join(arguments.query), **filters)
     for hit in hits:
         if arguments.json:
             print(json.dumps(hit, ensure_ascii=False))
         else:
-            title = hit.get("title") or hit.get("name") or hit["url"]
+            title = hit.get("title") or hit.get("name") or hit["readable_url"]
             text = _highlighted(plain(hit["snippet"]), hit["highlights"])
-            print(f"{plain(title)}\n  {hit['url']}\n  {text}\n")
-    if not hits:
-        print("Nothing found.", file=sys.stderr)
+            page = f", page {hit['page']}" if hit["page"] else ""
+            print(f"{plain(title + page)}\n  {plain(hit['readable_url'])}\n  {text}\n")
+    sys.stdout.flush()
+    print(_which_results(arguments.offset, len(hits), hits.total), file=sys.stderr)
+
+
+def _which_results(offset: int, shown: int, total: int) -> str:
+    if not total:
+        return "Nothing found."
+    if shown in (0, total):
+        return counted({"result": total}) + ("." if shown else f", and none past {offset:,}.")
+    end = offset + shown
+    more = f" For more: --offset {end}" * (end < total)
+    return f"Results {offset + 1:,} to {end:,} of {total:,}.{more}"
 
 
 def _highlighted(text: str, spans: list[list[int]]) -> str:
@@ -42,17 +55,22 @@ def _highlighted(text: str, spans: list[list[int]]) -> str:
 
 
 def export_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, help="jsonl, or csv if -o ends in .csv")
+    parser.add_argument("--format", choices=FORMATS, help="jsonl, or csv or parquet as -o ends")
     parser.add_argument("--kind", action="append", default=[], help="page, file, redirect, failure")
     parser.add_argument("--changed", action="store_true", help="only what the last pass changed")
+    parser.add_argument("--match", default="", metavar="REGEX", help="only URLs that match")
+    parser.add_argument("--host", default="", help="only this host and its subdomains")
+    parser.add_argument("--seed", default="", metavar="URL", help="only what this seed has stored")
+    parser.add_argument("--columns", default="", metavar="A,B", help="only these, in this order")
     parser.add_argument("-o", "--output", type=Path, metavar="PATH", help="(standard output)")
 
 
 def export(arguments: Namespace) -> None:
-    options = {name: vars(arguments)[name] for name in ("format", "kind", "changed")}
+    names = ("format", "kind", "changed", "match", "host", "seed", "columns")
+    options = {name: vars(arguments)[name] for name in names}
     with open_crawl(arguments) as crawl:
         count = crawl.export(arguments.output or sys.stdout, **options)
-    if arguments.format == "tree":
+    if arguments.format in ("tree", "markdown"):
         print(f"{counted({'file': count})} in {arguments.output}", file=sys.stderr)
 
 

@@ -11,6 +11,7 @@ from crawler import urls
 from crawler.api.crawl import Crawl
 from crawler.cli import seeding
 from crawler.cli.context import open_crawl, say
+from crawler.cli.status import gaps
 from crawler.cli.terminal import counted, plain, positive
 from crawler.items import KINDS
 
@@ -76,6 +77,8 @@ def _sum_up(result: dict[str, Any]) -> None:
         say(plain(f"  {trap['links']:,} parked as a trap: {trap['pattern']}"))
     if result["over_budget"]:
         say(f"  {result['over_budget']:,} left by max_pages")
+    for line in gaps(result):
+        say(f"  {plain(line)}")
 
 
 def _point_onward(arguments: Namespace, result: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """`crawler seed`, and the seeds and seed options that `run` takes too."""
 
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,10 @@ def seed_arguments(parser: ArgumentParser) -> None:
     option_arguments(parser)
 
 
-def option_arguments(parser: ArgumentParser) -> None:
+def option_arguments(parser: ArgumentParser, names: Iterable[str] = Options.model_fields) -> None:
     group = parser.add_argument_group("seed options")
-    for name, field in Options.model_fields.items():
+    for name in names:
+        field = Options.model_fields[name]
         flag, kind = f"--{name.replace('_', '-')}", str(field.annotation)
         common: dict[str, Any] = {"help": field.description, "default": SUPPRESS}
         if "bool" in kind:
@@ -42,16 +44,20 @@ def option_arguments(parser: ArgumentParser) -> None:
 
 def keywords(arguments: Namespace) -> dict[str, Any]:
     """The flags above, as arguments of `Crawl.run` and `Crawl.seed`."""
+    config = arguments.config or (_DEFAULT_FILE if Path(_DEFAULT_FILE).exists() else None)
+    return given_options(arguments) | {"seeds_file": arguments.seeds, "config": config}
+
+
+def given_options(arguments: Namespace) -> dict[str, Any]:
     options = {
         name: value for name, value in vars(arguments).items() if name in Options.model_fields
     }
     for name, value in options.items():
         if Options.model_fields[name].default == {}:
-            if not all("=" in pair for pair in value):
+            if not all("=" in pair for pair in value if pair):
                 raise CrawlerError(f"--{name.replace('_', '-')} takes NAME=VALUE")
-            options[name] = dict(pair.split("=", 1) for pair in value)
-    config = arguments.config or (_DEFAULT_FILE if Path(_DEFAULT_FILE).exists() else None)
-    return options | {"seeds_file": arguments.seeds, "config": config}
+            options[name] = dict(pair.split("=", 1) for pair in value if pair)
+    return options
 
 
 def seed(arguments: Namespace) -> None:

@@ -54,10 +54,20 @@ def status(arguments: Namespace) -> None:
         (f"{h['queued']:>8,}  {h['host']}{_note(h['trouble'])}" for h in now["hosts"]),
     )
     _section("Failures", _failures(now))
+    _section("Missing text", gaps(now))
     _section("Parked traps", (f"{t['links']:>8,}  {t['pattern']}" for t in now["traps"]))
     _section("Refused links", (f"{n:>8,}  {reason}" for reason, n in now["refused"].items()))
     _section("Rejected seeds", (f"{r['seed']!r}: {r['error']}" for r in now["rejected_seeds"][:20]))
     _section("Warning", filter(None, [now["warning"]]))
+
+
+def gaps(now: dict[str, Any]) -> Iterator[str]:
+    """What the stored records lack, and how to get it."""
+    for selector in now["never_matched"]:
+        yield f"No page has matched {selector}"
+    if now["needs_ocr"]:
+        files = counted({"file": now["needs_ocr"]})
+        yield f"{files} with scanned pages, which `crawler reread --ocr LANGUAGES` reads"
 
 
 def _failures(now: dict[str, Any]) -> Iterator[str]:

@@ -8,30 +8,40 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from crawler.extract.documents import Text, read
+from crawler.extract import documents
+from crawler.extract.ocr import Ocr
+from crawler.extract.parsers import Caps, Job, Reading
+from crawler.read_options import ReadOptions
 
 
-def main(seconds: float, memory_mb: int) -> None:
+def main(caps: Caps) -> None:
     # A parser that prints must not write into the answers.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     os.nice(5)  # The worker has leases to renew and servers waiting.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # macOS has no such limit.
-        resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
+        resource.setrlimit(resource.RLIMIT_DATA, (caps.memory_mb << 20, caps.memory_mb << 20))
     for line in sys.stdin:
         for job in json.loads(line):
-            print(json.dumps(_read_within(seconds, *job)), file=answers, flush=True)
+            # Unhandled, the alarm ends the process even inside native code.
+            signal.setitimer(signal.ITIMER_REAL, caps.seconds)
+            reading = _read(Job(*job), caps)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            print(json.dumps(reading), file=answers, flush=True)
 
 
-def _read_within(seconds: float, path: str, name: str, content_type: str) -> Text:
-    # Unhandled, the alarm ends the process even inside native code.
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    with Path(path).open("rb") as file:
-        text = read(file, name, content_type)
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    return text
+def _read(job: Job, caps: Caps) -> Reading:
+    options = ReadOptions(*job.options)
+    with Path(job.path).open("rb") as file:
+        if job.page_url:
+            from crawler.extract.html import Page
+            from crawler.extract.pages import read_page
+
+            return read_page(Page(job.page_url, file.read(), job.content_type), options)
+        ocr = Ocr(options.ocr, caps.ocr_seconds) if options.ocr else None
+        return documents.read(file, job.name, job.content_type, options.markdown, ocr)
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]), int(sys.argv[2]))
+    main(Caps(*json.loads(sys.argv[1])))

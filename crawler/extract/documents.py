@@ -6,39 +6,35 @@ import email.policy
 import gzip
 import lzma
 import re
-import tarfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from io import BytesIO
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from w3lib.encoding import html_to_unicode
 
 from crawler.errors import Fault, FetchError
-from crawler.extract.kinds import MAX_DOCUMENT_BYTES, kind_of
+from crawler.extract import archives
+from crawler.extract.calendar import day_in
+from crawler.extract.contents import Contents
+from crawler.extract.kinds import MAX_DOCUMENT_BYTES, PICTURE, kind_of
+from crawler.extract.language import language_of
 from crawler.extract.media_types import type_of_name
+from crawler.extract.ocr import Ocr
 
 MAX_UNPACKED_BYTES = 512_000_000
 MAX_MEMBERS = 10_000
 MAX_NESTING = 3
 MAX_TEXT_CHARACTERS = 10_000_000
+_LONGEST_PROPERTY = 1000
 
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
 }
-Member = tuple[str, Callable[[], IO[bytes]]]
-
-
-class Text(NamedTuple):
-    """These fields of a file's record."""
-
-    content: str | None = None
-    content_type: str | None = None
-    error: str | None = None
-    error_code: str | None = None
 
 
 class Unreadable(Exception):
@@ -49,27 +45,51 @@ class OverLimit(Unreadable):
     """Ends a whole archive, where another error only costs one member."""
 
 
-def read(file: IO[bytes], name: str, content_type: str = "") -> Text:
-    reader = _Reader()
+def read(
+    file: IO[bytes],
+    name: str,
+    content_type: str = "",
+    as_markdown: bool = False,
+    ocr: Ocr | None = None,
+) -> dict[str, Any]:
+    """The fields of its record."""
+    reader = _Reader(as_markdown, ocr)
     kind = kind_of(file, name)
     reader.read(file, kind, name, content_type)
     content = "\n\n".join(reader.texts).strip() if reader.texts else None
-    by_kind = type_of_name(f"x.{kind}") if kind not in ("txt", "ole", *_DECOMPRESSORS) else None
-    media_type = by_kind or type_of_name(name) or {"txt": "text/plain"}.get(kind or "")
-    if not reader.errors:
-        return Text(content, media_type)
+    is_vague = kind in ("txt", "ole", PICTURE, *_DECOMPRESSORS)
+    by_kind = None if is_vague else type_of_name(f"x.{kind}")
     # Such a file is read again after `retry`, so that code wins.
-    faults = [fault for fault, _ in reader.errors]
-    fault = Fault.PARSE_LIMIT if Fault.PARSE_LIMIT in faults else faults[0]
-    return Text(content, media_type, "; ".join(text for _, text in reader.errors[:5]), fault.code)
+    faults = sorted((fault for fault, _ in reader.errors), key=lambda f: f is not Fault.PARSE_LIMIT)
+    own = reader.own
+    return {
+        "content": content,
+        "content_type": by_kind or type_of_name(name) or {"txt": "text/plain"}.get(kind or ""),
+        "error": "; ".join(text for _, text in reader.errors[:5]) or None,
+        "error_code": faults[0].code if faults else None,
+        "language": language_of(content or "", own.language),
+        "published": day_in(own.published),
+        "author": _tidy(own.author),
+        "description": _tidy(own.description),
+        **(
+            {"markdown": own.markdown and own.markdown[:MAX_TEXT_CHARACTERS]} if as_markdown else {}
+        ),
+        **({"page_starts": own.page_starts} if own.page_starts else {}),
+    }
+
+
+def _tidy(value: str | None) -> str | None:
+    return " ".join((value or "")[:_LONGEST_PROPERTY].split()) or None
 
 
 class _Reader:
     """Gathers text and errors. Its limits hold over an archive and all that is nested in it."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_markdown: bool, ocr: Ocr | None) -> None:
         self.texts: list[str] = []
         self.errors: list[tuple[Fault, str]] = []
+        self.own = Contents("")  # Of the file itself, and not of a member.
+        self._as_markdown, self._ocr = as_markdown, ocr
         self._characters = self._members = self._unpacked = 0
 
     def read(self, file: IO[bytes], kind: str | None, name: str, content_type: str) -> None:
@@ -86,9 +106,14 @@ class _Reader:
         self, kind: str | None, file: IO[bytes], name: str, content_type: str, nesting: int
     ) -> None:
         if kind == "zip":
-            self._read_members(_zip_members(file), nesting)
+            archive = zipfile.ZipFile(file)
+            if sum(info.file_size for info in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise _too_much_unpacked()
+            self._read_members(archives.zip_members(archive), nesting)
         elif kind == "tar":
-            self._read_members(_tar_members(file), nesting)
+            self._read_members(archives.tar_members(file), nesting)
+        elif kind in ("rar", "7z"):
+            self._read_members(archives.rar_or_7z_members(file), nesting)
         elif kind in _DECOMPRESSORS:
             self._read_compressed(_DECOMPRESSORS[kind](file), name, nesting)
         elif kind == "eml":
@@ -96,11 +121,23 @@ class _Reader:
         elif kind == "txt":
             text = html_to_unicode(content_type, file.read(4 * MAX_TEXT_CHARACTERS + 4))[1]
             self._add(text.rstrip("\0"))
+        elif kind == PICTURE:
+            if self._ocr:
+                with self._ocr.budget():
+                    self._add(self._ocr.read(_whole(file)))
         elif kind:
-            # Loading the libraries takes as long as reading a thousand text files.
-            from crawler.extract.formats import document_text
+            self._read_document(kind, file, content_type, is_own=not nesting)
 
-            self._add(document_text(kind, _whole(file), content_type))
+    def _read_document(self, kind: str, file: IO[bytes], content_type: str, is_own: bool) -> None:
+        # Loading the libraries takes as long as reading a thousand text files.
+        from crawler.extract.formats import read_document
+
+        as_markdown = self._as_markdown and is_own
+        contents = read_document(kind, _whole(file), content_type, as_markdown, self._ocr)
+        self.own = contents if is_own else self.own
+        self._add(contents.text)
+        if contents.problem:
+            raise contents.problem
 
     def _add(self, text: str) -> None:
         self.texts.append(text[: MAX_TEXT_CHARACTERS - self._characters])
@@ -108,31 +145,31 @@ class _Reader:
         if self._characters > MAX_TEXT_CHARACTERS:
             raise OverLimit(f"text cut at the limit of {MAX_TEXT_CHARACTERS} characters")
 
-    def _unpack(self, stream: IO[bytes], nesting: int) -> IO[bytes]:
+    def _unpack(self, read_bytes: Callable[[int], bytes], nesting: int) -> IO[bytes]:
         if nesting >= MAX_NESTING:
             raise Unreadable(f"archives nested deeper than the limit of {MAX_NESTING}")
-        data = stream.read(MAX_UNPACKED_BYTES - self._unpacked + 1)
+        data = read_bytes(MAX_UNPACKED_BYTES - self._unpacked + 1)
         self._unpacked += len(data)
         if self._unpacked > MAX_UNPACKED_BYTES:
-            raise OverLimit(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
+            raise _too_much_unpacked()
         return BytesIO(data)
 
     def _read_compressed(self, stream: IO[bytes], name: str, nesting: int) -> None:
         is_tar = stream.read(262)[257:] == b"ustar"
         stream.seek(0)
         if is_tar:
-            self._read_members(_tar_members(stream), nesting)
+            self._read_members(archives.tar_members(stream), nesting)
         else:
-            self._read(self._unpack(stream, nesting), name.rpartition(".")[0], "", nesting + 1)
+            self._read(self._unpack(stream.read, nesting), name.rpartition(".")[0], "", nesting + 1)
 
-    def _read_members(self, members: Iterable[Member], nesting: int) -> None:
-        for name, open_member in members:
+    def _read_members(self, members: Iterable[archives.Member], nesting: int) -> None:
+        for name, read_bytes in members:
             self._members += 1
             if self._members > MAX_MEMBERS:
                 raise OverLimit(f"more members than the limit of {MAX_MEMBERS}")
             self._add(name)
             try:
-                self._read(self._unpack(open_member(), nesting), name, "", nesting + 1)
+                self._read(self._unpack(read_bytes, nesting), name, "", nesting + 1)
             except OverLimit:
                 raise
             except Exception as error:
@@ -143,6 +180,11 @@ class _Reader:
         message = email.message_from_bytes(_whole(file), policy=email.policy.default)
         names = ("From", "To", "Subject", "Date")
         self._add("\n".join(f"{name}: {message[name]}" for name in names if message[name]))
+        if not nesting:
+            self.own = Contents("", author=message["From"])
+            with suppress(ValueError):
+                day = parsedate_to_datetime(message["Date"]).isoformat()
+                self.own = self.own._replace(published=day)
         # Of the same text in several forms, one is enough.
         choices = (part for part in message.walk() if part.get_content_subtype() == "alternative")
         repeats = {id(form) for choice in choices for form in list(choice.iter_parts())[1:]}
@@ -150,10 +192,14 @@ class _Reader:
             if not isinstance(data := part.get_payload(decode=True), bytes):
                 continue
             if attachment := part.get_filename():
-                self._read_members([(attachment, partial(BytesIO, data))], nesting)
+                self._read_members([(attachment, BytesIO(data).read)], nesting)
             elif part.get_content_maintype() == "text" and id(part) not in repeats:
                 name = f"body.{part.get_content_subtype()}"
                 self._read(BytesIO(data), name, part.get("Content-Type", ""), nesting + 1)
+
+
+def _too_much_unpacked() -> OverLimit:
+    return OverLimit(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
 
 
 def _whole(file: IO[bytes]) -> bytes:
@@ -163,31 +209,9 @@ def _whole(file: IO[bytes]) -> bytes:
     return file.read()
 
 
-def _zip_members(file: IO[bytes]) -> Iterator[Member]:
-    archive = zipfile.ZipFile(file)
-    members = [info for info in archive.infolist() if not info.is_dir()]
-    if sum(info.file_size for info in members) > MAX_UNPACKED_BYTES:
-        raise OverLimit(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
-    # Unless it is marked as UTF-8, a name is in the code page of the machine that packed it.
-    legacy = [info for info in members if not info.flag_bits & 0x800]
-    raw = "\n".join(info.filename.replace("\n", " ") for info in legacy).encode("cp437", "replace")
-    names = dict(zip(legacy, html_to_unicode(None, raw)[1].split("\n"), strict=False))
-    for info in members:
-        yield names.get(info, info.filename), partial(archive.open, info)
-
-
-def _tar_members(file: IO[bytes]) -> Iterator[Member]:
-    with tarfile.open(fileobj=file, mode="r|") as archive:
-        for info in archive:
-            if info.isfile():
-                yield info.name, partial(_tar_member, archive, info)
-
-
-def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
-    return archive.extractfile(info) or BytesIO()
-
-
 def _diagnose(error: Exception) -> FetchError:
+    if isinstance(error, FetchError):
+        return error
     if isinstance(error, Unreadable):
         return FetchError(Fault.OVER_LIMIT, error)
     if isinstance(error, MemoryError):
@@ -195,6 +219,8 @@ def _diagnose(error: Exception) -> FetchError:
     if isinstance(error, ImportError):
         cause = f"its parser did not load, perhaps for PARSE_MEMORY_MB: {error}"
         return FetchError(Fault.PARSE_LIMIT, cause)
-    if re.search("password|encrypt", f"{type(error).__name__} {error}", re.I):
+    if re.search("password|passphrase|encrypt", f"{type(error).__name__} {error}", re.I):
         return FetchError(Fault.ENCRYPTED)
-    return FetchError(Fault.DAMAGED, str(error)[:200] or type(error).__name__)
+    # libarchive's own words are followed by an address in memory.
+    words = getattr(error, "msg", None) or str(error)
+    return FetchError(Fault.DAMAGED, words[:200] or type(error).__name__)

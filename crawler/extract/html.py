@@ -2,13 +2,16 @@
 
 import re
 from collections import defaultdict
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+from urllib.parse import quote
 
 from turbohtml import Document, Element, Namespace, parse
 from w3lib.encoding import html_to_unicode
 
 from crawler import urls
-from crawler.extract import text
+from crawler.extract import layout, text
+from crawler.extract.markdown import markdown_of
+from crawler.extract.metadata import Metadata
 from crawler.extract.xml import xhtml_as_html
 from crawler.items import Link
 
@@ -25,6 +28,11 @@ _SHOWN_SPECIALLY = ("template", "iframe", "noscript")
 _MEDIA_TYPE = re.compile(r"\s*(?:image/|video/|audio/|.*flash)", re.I)
 _HEAD_NOSCRIPT = re.compile(r"<body|<noscript[^<>]*+>(.*?)(?:</noscript|\Z)", re.I | re.S)
 _NOT_WORDS = re.compile(r"<style.*?(?:</style>|\Z)|<[^<>]*+>|\s+", re.I | re.S)
+_MANUAL_TOOL = re.compile(
+    r"docutils|sphinx|docbook|asciidoc|antora|mkdocs|mdbook|vitepress|doxygen|javadoc|rustdoc"
+    r"|texi2|makeinfo|latex2html|pandoc|groff|dita",
+    re.I,
+)
 _DEEPEST = 500
 _LEFT_OPEN = re.compile(r"</?(?:(div|center)|font|span|b|i|u|strong|em)(?:\s[^<>]*)?>", re.I)
 _build_tree = partial(parse, positions=False, allow_declarative_shadow_roots=False)
@@ -49,7 +57,7 @@ class Page:
             self.source = xhtml_as_html(self.source)
         self._tree: Document | None = self._parse()
         found: dict[str, list[Element]] = defaultdict(list)
-        for element in self._tree.iter_elements(("title", "base", "meta", *_FRAMES)):
+        for element in self._tree.iter_elements(("title", "base", "meta", "link", *_FRAMES)):
             found[element.tag].append(element)
         titles = (title.text for title in found["title"] if title.namespace is Namespace.HTML)
         self.title = " ".join(next(titles, "").split())
@@ -58,10 +66,53 @@ class Page:
         href = next((href for href in hrefs if href is not None), "")
         self.base = urls.resolve(url, href, self.encoding) or url
         self._folder = self.base.partition("?")[0].rpartition("/")[0] + "/"
+        self._relations = {
+            relation: link.attr("href") or ""
+            for link in reversed(found["link"])
+            for relation in (link.attr("rel") or "").lower().split()
+        }
 
-    def main_text(self) -> str:
-        # An index is all links, which count as boilerplate.
-        return text.main_text(self._give_up_tree()) or self.all_text()
+    @property
+    def canonical(self) -> str | None:
+        href = self._relations.get("canonical", "").strip(_SPACE)
+        return urls.resolve(self.base, href, self.encoding) if href else None
+
+    @cached_property
+    def is_manual(self) -> bool:
+        """Whether a documentation tool has made it, or it has a book's links to its parts."""
+        relations = self._relations
+        if "genindex" in relations.get("index", "") or {"up", "contents"} <= relations.keys():
+            return True
+        named = (m for m in self._metas if (m.attr("name") or "").lower() == "generator")
+        return any(_MANUAL_TOOL.search(meta.attr("content") or "") for meta in named)
+
+    def metadata(self, with_byline: bool = False) -> Metadata:
+        tree = self._tree or self._parse()
+        has_json_ld = "ld+json" in self.source
+        scripts = tree.select('script[type*="ld+json"]') if has_json_ld else []
+        said = Metadata(tree, self._metas, scripts)
+        # The dates in a manual are about its subject.
+        if with_byline and not self.is_manual and (body := tree.select_one("body")):
+            said.read_byline(body, self.title, self.url)
+        return said
+
+    def markup(self) -> str:
+        """As a browser's inspector shows it, with a `tbody` in each table."""
+        return (self._tree or self._parse()).html
+
+    def main_text(self, css: str | None = None) -> str:
+        """With `css`, the text of what that selects."""
+        return layout.text_of(self._main_part(css)) or ("" if css else self.all_text())
+
+    def markdown(self, css: str | None = None, absolute_only: bool = False) -> str:
+        def resolve(href: str) -> str | None:
+            path, mark, fragment = href.strip(_SPACE).partition("#")
+            if path.startswith("mailto:"):
+                return path
+            url = urls.resolve("about:blank" if absolute_only else self.base, path, self.encoding)
+            return url and url + mark + quote(fragment, safe="%/:=&?!")
+
+        return markdown_of(self._main_part(css), resolve)
 
     def all_text(self) -> str:
         return text.all_text(self._give_up_tree())
@@ -114,6 +165,10 @@ class Page:
             if element.tag != "noscript":
                 _show_or_hide(element)
         return tree
+
+    def _main_part(self, css: str | None) -> Element:
+        tree = self._give_up_tree()
+        return text.selected(tree, css) if css else text.main_part(tree, self.title, self.is_manual)
 
     def _give_up_tree(self) -> Document:
         tree, self._tree = self._tree, None

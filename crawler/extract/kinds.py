@@ -23,6 +23,7 @@ _STARTS_AS_FILE = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:%PDF-|PK\x03\x04|\xd0\xcf\x11\xe0|\{\\rtf|\x1f\x8b|Rar!|7z\xbc\xaf"
     rb"|\x89PNG|\xff\xd8\xff|GIF8|AT&TFORM)"
 )
+PICTURE = "picture"
 _HEAD_BYTES = 8192
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _SIGNATURES = {
@@ -33,6 +34,9 @@ _SIGNATURES = {
     rb"\x1f\x8b\x08": "gz",
     rb"BZh[1-9]": "bz2",
     rb"\xfd7zXZ": "xz",
+    rb"Rar!\x1a\x07": "rar",
+    rb"7z\xbc\xaf\x27\x1c": "7z",
+    rb"(?s)\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP|BM.{4}\0{4}": PICTURE,
     rb"(?s).{257}ustar": "tar",
     rb"(?i)(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?(?:received|message-id|mime-version):": "eml",
 }

@@ -1,40 +1,60 @@
 """A tree as lines of text. turbohtml does it, once the tree is rid of what it gets wrong."""
 
+import re
+
 from turbohtml import Node, PlainText, Text
 
-Span = tuple[int, int, str]
 # Marks that are not white space to HTML, and so come through as they are.
-LINE_END, CELL_END = "\x1e", "\x1f"
+_LINE_END, _CELL_END, _ROW_START, _ROW_END = "\x1e", "\x1f", "\x1c", "\x1d"
 
 _OPTIONS = PlainText(layout="strict", bullet="")
 # It would run these together, indent them, or put a whole page that is a table on one line.
 _TABLE = ("table", "tbody", "thead", "tfoot", "caption", "tr")
-_AS_DIV = (*_TABLE, "center", "form", "fieldset", "legend", "blockquote")
-_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+AS_DIV = (*_TABLE, "center", "form", "fieldset", "legend", "blockquote")
+HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _SECTIONS = ("main", "article", "section", "aside", "nav", "header", "footer", "address")
 _FIGURES = ("figure", "figcaption", "details", "summary")
-_BLOCKS = {"div", "p", "hr", "ul", "ol", "li", "dl", "dt", "dd", *_HEADINGS, *_SECTIONS, *_FIGURES}
-_PARENTS = {*_BLOCKS, "body"}
+BLOCKS = {"div", "p", "hr", "ul", "ol", "li", "dl", "dt", "dd", *HEADINGS, *_SECTIONS, *_FIGURES}
+_PARENTS = {*BLOCKS, "body"}
+_OF_A_LAYOUT = ("table", "pre", "form", *HEADINGS)
+_LONGEST_CELL = 1500
+_ROW = re.compile(f"{_ROW_START}([^{_ROW_START}{_ROW_END}]*){_ROW_END}")
 
 
-def render(root: Node, marked: dict[str, list[str]]) -> tuple[str, list[Span]]:
-    """The text, and where in it the `marked` elements are. Changes the tree."""
-    for block in list(root.iter_elements(_AS_DIV)):
-        block.tag = "div"
+def text_of(root: Node) -> str:
+    """A line for each paragraph, and for each row of data, with tabs between its cells.
+
+    Changes the tree.
+    """
+    for row in list(root.iter_elements("tr")):
+        cells = list(row.iter_elements(("td", "th"))) if is_a_row_of_data(row) else []
+        if len(cells) > 1:
+            cells[0].insert(0, Text(_ROW_START))
+            cells[-1].append(Text(_ROW_END))
     for cell in list(root.iter_elements(("td", "th"))):
-        cell.append(Text(CELL_END))
+        cell.append(Text(_CELL_END))
+    for block in list(root.iter_elements(AS_DIV)):
+        block.tag = "div"
     # In an inline element, and anywhere in <pre>, it would break no line for a block.
-    blocks = root.iter_elements((*_BLOCKS, "pre"))
+    blocks = root.iter_elements((*BLOCKS, "pre"))
     unheeded = {block for block in blocks if getattr(block.parent, "tag", "") not in _PARENTS}
     for pre in root.iter_elements("pre"):
-        unheeded.update(pre.iter_elements((*_BLOCKS, "pre", "br")))
+        unheeded.update(pre.iter_elements((*BLOCKS, "pre", "br")))
     for block in unheeded:
-        block.insert_before(Text(LINE_END))
-        block.insert_after(Text(LINE_END))
-    text, spans = root.to_annotated_text(marked, _OPTIONS)
-    return text.replace(LINE_END, "\n"), spans
+        block.insert_before(Text(_LINE_END))
+        block.insert_after(Text(_LINE_END))
+    text = _ROW.sub(_on_one_line, root.to_text(_OPTIONS))
+    for mark, meaning in (_LINE_END, "\n"), (_CELL_END, "\t"), ("\xa0", " "):
+        text = text.replace(mark, meaning)
+    return "\n".join(filter(None, map(str.rstrip, text.split("\n")))).lstrip(" ").rstrip()
 
 
-def tidy(text: str) -> str:
-    lines = map(str.rstrip, text.replace(CELL_END, "\t").replace("\xa0", " ").split("\n"))
-    return "\n".join(filter(None, lines)).strip()
+def is_a_row_of_data(row: Node) -> bool:
+    """And not one that lays a page out."""
+    if next(row.iter_elements(_OF_A_LAYOUT), None) is not None:
+        return False
+    return all(len(cell.text) < _LONGEST_CELL for cell in row.iter_elements("td"))
+
+
+def _on_one_line(row: re.Match[str]) -> str:
+    return _CELL_END.join(" ".join(cell.split()) for cell in row[1].split(_CELL_END))

@@ -1,20 +1,23 @@
 """Reads documents in child processes, where a parser that hangs or crashes costs one file."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import LifoQueue
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from weakref import WeakSet
 
 from crawler.errors import Fault
+from crawler.read_options import ReadOptions
 
-_CHILDREN = 2
-_FIELDS = ("content", "content_type", "error", "error_code")
-_Answer = list[str | None]
-Reading = dict[str, Any]  # Those fields of a record.
+if TYPE_CHECKING:
+    from crawler.config import Config
+
+Reading = dict[str, Any]  # Fields of a record.
 
 
 class Job(NamedTuple):
@@ -23,31 +26,53 @@ class Job(NamedTuple):
     path: str
     name: str
     content_type: str
+    options: ReadOptions = ReadOptions()
+    page_url: str = ""  # If it is to be read as the page of this URL.
+
+
+class Caps(NamedTuple):
+    """On reading one file."""
+
+    seconds: float
+    memory_mb: int
+    ocr_seconds: float = 0
+
+    @classmethod
+    def of(cls, config: "Config") -> Self:
+        return cls(config.parse_seconds, config.parse_memory_mb, config.ocr_seconds)
 
 
 class Parsers:
     """Every job gets an answer: its text, or why its parser failed."""
 
-    def __init__(self, seconds: float, memory_mb: int) -> None:
-        self._seconds, self._memory_mb = seconds, memory_mb
+    def __init__(self, caps: Caps, children: int = 2) -> None:
+        self._caps = caps
+        self._started: WeakSet[subprocess.Popen[bytes]] = WeakSet()
         # Children start when they are first needed.
         self._idle: LifoQueue[subprocess.Popen[bytes] | None] = LifoQueue()
-        for _ in range(_CHILDREN):
+        for _ in range(children):
             self._idle.put(None)
 
     def read(self, jobs: list[Job]) -> list[Reading]:
         """Blocks; any thread may call it."""
-        answers: list[_Answer] = []
+        answers: list[Reading] = []
         while len(answers) < len(jobs):
             answers += self._ask(jobs[len(answers) :])
-        return [dict(zip(_FIELDS, answer, strict=True)) for answer in answers]
+        return answers
 
     def close(self) -> None:
         while not self._idle.empty():
             if child := self._idle.get():
                 child.communicate()
 
-    def _ask(self, jobs: list[Job]) -> Iterator[_Answer]:
+    def kill(self) -> None:
+        """End the readings that are under way, each with its Tesseract."""
+        for child in list(self._started):
+            with suppress(ProcessLookupError):
+                if child.poll() is None:
+                    os.killpg(child.pid, signal.SIGKILL)
+
+    def _ask(self, jobs: list[Job]) -> Iterator[Reading]:
         """One child's answers, up to the job on which it dies."""
         child = self._idle.get()
         try:
@@ -59,25 +84,30 @@ class Parsers:
                 child.stdin.flush()
             for _ in jobs:
                 if not (line := child.stdout.readline()).endswith(b"\n"):
-                    yield [None, None, self._cause_of_death(child), Fault.PARSE_LIMIT.code]
+                    error = {
+                        "error": self._cause_of_death(child),
+                        "error_code": Fault.PARSE_LIMIT.code,
+                    }
+                    yield {"content": None, "content_type": None, **error}
                     return
                 yield json.loads(line)
         finally:
             self._idle.put(child)
 
     def _start(self) -> subprocess.Popen[bytes]:
-        limits = str(self._seconds), str(self._memory_mb)
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "crawler.extract.child", *limits],
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "crawler.extract.child", json.dumps(self._caps)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # Ctrl-C is for the worker, which lets its children finish.
             start_new_session=True,
         )
+        self._started.add(child)
+        return child
 
     def _cause_of_death(self, child: subprocess.Popen[bytes]) -> str:
         child.communicate()
         if child.returncode == -signal.SIGALRM:
-            return f"reading it took longer than PARSE_SECONDS ({self._seconds:g})"
-        limit = f"PARSE_MEMORY_MB ({self._memory_mb})"
+            return f"reading it took longer than PARSE_SECONDS ({self._caps.seconds:g})"
+        limit = f"PARSE_MEMORY_MB ({self._caps.memory_mb})"
         return f"its parser crashed or passed {limit}: exit {child.returncode}"

@@ -11,8 +11,8 @@ from scrapy.crawler import Crawler
 
 from crawler.bridge.parts import parts_of
 from crawler.config import Config
-from crawler.extract.parsers import Job, Parsers, Reading
-from crawler.items import Record
+from crawler.extract.parsers import Caps, Job, Parsers, Reading
+from crawler.items import ABOUT, READ_FIELDS, Record, declared_type, read_options_of
 from crawler.recent import Recent
 from crawler.store.files import open_files
 from crawler.store.spool import Spool
@@ -23,13 +23,15 @@ _REMEMBERED_TEXT = 20_000
 # Small files go in batches: the disk commits them together, and a parser is asked once for all.
 _BATCH_FILES, _BATCH_BYTES = 100, 256_000
 _LINGER_SECONDS = 0.1
+# A SHA-256, and the mark of how those bytes are read. A page has been read already.
+_Key = tuple[str, str | None]
 
 
 @dataclass
 class _Arrival:
     """A file in a batch."""
 
-    sha256: str
+    key: _Key
     body: bytes | None  # None once it is in the spool.
     job: Job
     reading: asyncio.Future[Reading]
@@ -49,9 +51,9 @@ class FilePipeline:
         self._spool, self._recorder, self._expects_more = spool, recorder, expects_more
         self._in_thread = partial(outages.outlast, ThreadPoolExecutor(4, "files"))
         self._files = open_files(config.files_location)
-        self._parsers = Parsers(config.parse_seconds, config.parse_memory_mb)
+        self._parsers = Parsers(Caps.of(config))
         # Readings that the store may not have yet.
-        self._readings: Recent[str, asyncio.Future[Reading]] = Recent(1000)
+        self._readings: Recent[_Key, asyncio.Future[Reading]] = Recent(1000)
         self._batch: list[_Arrival] = []
         self._batch_bytes = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -67,27 +69,32 @@ class FilePipeline:
         await self._in_thread(self._parsers.close)
 
     async def process_item(self, item: Any) -> Any:
-        if not (isinstance(item, Record) and item["kind"] == "file" and item["sha256"]):
+        if not (isinstance(item, Record) and _has_bytes_to_keep(item)):
             return item
-        sha256 = item["sha256"]
-        if not (reading := self._readings.get(sha256)):
-            reading = self._readings[sha256] = self._add(item)
+        is_file = item["kind"] == "file"
+        key = item["sha256"], read_options_of(item).mark("file") if is_file else None
+        if not (reading := self._readings.get(key)):
+            reading = self._readings[key] = self._add(key, item)
         try:
             text = await reading
         except BaseException:
-            self._readings.forget(sha256)
+            self._readings.forget(key)
             raise
+        item["path"] = self._files.path(item["sha256"])
+        if not is_file:
+            return item
         if len(text["content"] or "") > _REMEMBERED_TEXT:
             # Too large to hold on to for longer than the store needs.
-            asyncio.get_running_loop().call_later(1, self._readings.forget, sha256)
+            asyncio.get_running_loop().call_later(1, self._readings.forget, key)
         declared = (
             item["content_type"] if item["content_type"] != "application/octet-stream" else ""
         )
-        item.update(text, path=self._files.path(sha256))
+        of_a_hook = {name: item[name] for name in READ_FIELDS if name in item}
+        item.update(dict.fromkeys(ABOUT) | text | of_a_hook)
         item["content_type"] = declared or text["content_type"] or "application/octet-stream"
         return item
 
-    def _add(self, item: Record) -> asyncio.Future[Reading]:
+    def _add(self, key: _Key, item: Record) -> asyncio.Future[Reading]:
         assert item.response
         loop, body = asyncio.get_running_loop(), None if item.spooled else item.response.body
         size = _BATCH_BYTES if body is None else len(body)
@@ -95,9 +102,9 @@ class FilePipeline:
             self._send_batch()
         if not self._batch:
             self._linger = loop.call_later(_LINGER_SECONDS, self._send_batch)
-        declared = (item.response.headers.get(b"Content-Type") or b"").decode("latin-1")
-        job = Job(item.spooled or self._spool.new_path(), item["name"], declared)
-        self._batch.append(arrival := _Arrival(item["sha256"], body, job, loop.create_future()))
+        path = item.spooled or self._spool.new_path()
+        job = Job(path, item.get("name", ""), declared_type(item), read_options_of(item))
+        self._batch.append(arrival := _Arrival(key, body, job, loop.create_future()))
         self._batch_bytes += size
         if not self._expects_more():
             loop.call_soon(self._send_batch)
@@ -118,12 +125,12 @@ class FilePipeline:
                 arrival.reading.set_exception(error)
         else:
             for arrival in batch:
-                arrival.reading.set_result(readings[arrival.sha256])
+                arrival.reading.set_result(readings.get(arrival.key, {}))
         finally:
             await self._in_thread(partial(self._spool.discard, *(one.job.path for one in batch)))
 
-    def _put(self, batch: list[_Arrival]) -> list[str]:
-        """Returns the hashes of those that were there already."""
+    def _put(self, batch: list[_Arrival]) -> list[_Key]:
+        """Returns those that were there already."""
         for arrival in batch:
             if arrival.body is not None:
                 self._spool.write(arrival.job.path, arrival.body)
@@ -131,15 +138,24 @@ class FilePipeline:
                 arrival.body = None
         known = []
         for arrival in batch:
-            if self._files.has(arrival.sha256):
-                known.append(arrival.sha256)
+            if self._files.has(sha256 := arrival.key[0]):
+                known.append(arrival.key)
             else:
-                self._files.put(arrival.sha256, arrival.job.path)
+                self._files.put(sha256, arrival.job.path)
         return known
 
-    async def _read(self, batch: list[_Arrival], known: list[str]) -> dict[str, Reading]:
-        readings = await self._recorder.texts_of(known) if known else {}
-        if jobs := {new.sha256: new.job for new in batch if new.sha256 not in readings}:
+    async def _read(self, batch: list[_Arrival], known: list[_Key]) -> dict[_Key, Reading]:
+        read_before = [(sha256, mark) for sha256, mark in known if mark]
+        readings: dict[_Key, Reading] = {}
+        readings.update((await self._recorder.texts_of(read_before)).items() if read_before else ())
+        if jobs := {new.key: new.job for new in batch if new.key[1] and new.key not in readings}:
             texts = await self._in_thread(partial(self._parsers.read, list(jobs.values())))
             readings.update(zip(jobs, texts, strict=True))
         return readings
+
+
+def _has_bytes_to_keep(record: Record) -> bool:
+    if record["kind"] == "page":  # One that asks not to be indexed has no content.
+        seed = getattr(record, "seed", None)
+        return bool(seed and seed.keep_html and record.get("content") is not None)
+    return record["kind"] == "file" and bool(record["sha256"])

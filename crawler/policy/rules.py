@@ -18,6 +18,7 @@ _MEDIA_AND_EXECUTABLES = """
     css js eot otf ttf woff woff2
     apk bat bin cpl deb dll dmg exe hta img iso jar msi msp rpm sh
 """
+_FOR_OCR = ("bmp", "gif", "jpeg", "jpg", "png", "tif", "tiff", "webp")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}$")
 
 
@@ -33,6 +34,7 @@ class LinkRules:
         extensions = seed.deny_extensions
         if extensions is None:
             extensions = _MEDIA_AND_EXECUTABLES.split() if scheme_of(seed.url).skips_media else []
+            extensions = [name for name in extensions if not (seed.ocr and name in _FOR_OCR)]
         self._extensions = {name.lstrip(".").lower() for name in extensions}
 
     def covers(self, url: str, home: str | None = None) -> bool:

@@ -9,6 +9,7 @@ from scrapy.http import Response
 from crawler.errors import Fault, FetchError
 from crawler.extract import forms
 from crawler.extract.html import Page
+from crawler.extract.pages import read_page
 from crawler.extract.selected import SelectedLinks
 from crawler.items import Link
 from crawler.policy import robots
@@ -30,7 +31,7 @@ class PageReader:
         if seed.obeys_robots:
             tags = [value.decode("latin-1") for value in response.headers.getlist(b"X-Robots-Tag")]
             asked = robots.directives(tags + page.robots_tags(self._agent), self._agent)
-        found, text = page.links(seed.options.unique), page.main_text()
+        found, fields = page.links(seed.options.unique), read_page(page, seed.options.read_options)
         if seed.options.search_terms and visit.entry.depth == 0:
             _submit_searches(visit, page, links)
         elif "nofollow" in asked:
@@ -38,9 +39,12 @@ class PageReader:
         else:
             if _has_seed_moved(visit, target := page.refresh_target()):
                 links.redirect(str(target))
+            # A selector that misses a page must not make it look like a trap.
+            text = page.main_text() if seed.options.content_css else fields["content"]
             links.follow_page(self._select(seed, page, found, links), f"{page.title}\n{text}")
-        content = None if "noindex" in asked else text
-        return {"title": page.title, "content": content, **link_fields(page.url, found)}
+        if "noindex" in asked:
+            fields |= {name: None for name in ("content", "markdown", "fields") if name in fields}
+        return fields | link_fields(page.url, found)
 
     def _select(
         self, seed: CompiledSeed, page: Page, found: list[Link], links: Links

@@ -62,5 +62,5 @@ def make_record(
         record["encoding"] = seed.ftp_encoding
     record.entry, record.time, record.response = entry, lease.claimed_at, response
     record.known, record.spooled, record.receipt = {}, None, None
-    record.warc = bool(seed and seed.warc)
+    record.seed, record.warc = seed, bool(seed and seed.warc)
     return record

@@ -54,19 +54,27 @@ def mark(store: Store, records: dict[int, Prepared | None]) -> None:
     """Each is compared with the originals in the store, and with those before it in `records`."""
     _forget(store.db, list(records))
     texts = {record: text for record, text in records.items() if text}
-    originals = _originals_in(store.db, sorted({b for text in texts.values() for b in text.bands}))
-    sketches, members = [], []
+    found, members = compare(store.db, texts)
+    sketches = [(record, found[record], _LAYOUT.pack(*texts[record].sketch)) for record in texts]
+    store.db.insert("sketches", sketches, "")
+    store.db.insert("bands", sorted(members), "ON CONFLICT DO NOTHING")
+
+
+def compare(
+    database: Database, texts: dict[int, Prepared]
+) -> tuple[dict[int, int | None], list[tuple[int, int]]]:
+    """The original of each that has one, and the rows that the others would add to `bands`."""
+    originals = _originals_in(database, sorted({b for text in texts.values() for b in text.bands}))
+    found, members = {}, []
     for record, (own, bands) in texts.items():
         candidates = {each for band in bands for each in originals.get(band, ())}
         alike = (other for other, its in sorted(candidates) if similarity(own, its) >= SIMILAR)
-        original = next(alike, None)
-        sketches.append((record, original, _LAYOUT.pack(*own)))
-        for band in bands if original is None else ():
+        found[record] = next(alike, None)
+        for band in bands if found[record] is None else ():
             if len(originals[band]) < _CANDIDATES:
                 originals[band].append((record, own))
                 members.append((band, record))
-    store.db.insert("sketches", sketches, "")
-    store.db.insert("bands", sorted(members), "ON CONFLICT DO NOTHING")
+    return found, members
 
 
 def _forget(database: Database, ids: list[int]) -> None:

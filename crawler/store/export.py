@@ -10,14 +10,10 @@ from typing import Any, TextIO
 
 from crawler import urls
 from crawler.errors import Fault
+from crawler.store.columns import Columns, as_text
 from crawler.store.records import Store
 
 Records = Iterable[dict[str, Any]]
-_CSV_COLUMNS = (
-    *("kind", "url", "status", "fetched_at", "depth", "referrer", "title", "name", "content_type"),
-    *("size", "sha256", "modified", "path", "location", "error", "change", "duplicate_of"),
-    *("content", "error_code"),
-)
 # Excel's limit, which it counts in UTF-16 units.
 _CELL_UNITS = 32_767
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
@@ -35,8 +31,9 @@ def write_jsonl(records: Records, out: TextIO) -> int:
     return count
 
 
-def write_csv(records: Records, out: TextIO) -> int:
-    return _write_table(_CSV_COLUMNS, (map(record.get, _CSV_COLUMNS) for record in records), out)
+def write_csv(records: Records, out: TextIO, columns: Columns | None = None) -> int:
+    columns = columns or Columns([])
+    return _write_table(list(columns.types), (columns.of(r).values() for r in records), out)
 
 
 def write_links(records: Records, out: TextIO) -> int:
@@ -88,7 +85,7 @@ def _write_table(header: Sequence[str], rows: Iterable[Iterable[Any]], out: Text
     out.write("\ufeff")
     # Where Excel splits on semicolons, an unquoted cell could still hide a formula behind one.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(header)
+    writer.writerow(map(_cell, header))
     count = 0
     for row in rows:
         count += 1
@@ -97,6 +94,10 @@ def _write_table(header: Sequence[str], rows: Iterable[Iterable[Any]], out: Text
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = "\n".join(value)
+    if isinstance(value, list | dict):
+        value = as_text(value)
     if not isinstance(value, str):
         return value
     if value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r")):

@@ -16,6 +16,7 @@ RANKED_MATCHES = 5000
 _MAX_VECTOR_BYTES = 900_000
 _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
 Phrase = list[str]
+Clause = list[Phrase]  # A record must have one of them. If several, they are pairs of characters.
 Document = tuple[str, ...]  # A record's columns in the index.
 
 
@@ -37,8 +38,23 @@ class Index(ABC):
         self._add([(record, *document) for record, document in documents.items() if document])
 
     @abstractmethod
-    def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
-        """The ids of the best records that hold every phrase and satisfy `where`."""
+    def best(
+        self, clauses: list[Clause], in_title: bool, where: str, values: list[Any]
+    ) -> list[int]:
+        """The ids of the records that meet every clause and `where`, the best first."""
+
+    def count(self, clauses: list[Clause], where: str, values: list[Any]) -> int:
+        """Of those, with each set of marked duplicates as one."""
+        matches, given = self._matches(clauses, False, where)
+        sql = (
+            "SELECT count(DISTINCT coalesce(original, id)) AS n "
+            f"FROM (SELECT records.id {matches}) AS matches LEFT JOIN sketches USING (id)"
+        )
+        return int(self._db.query(sql, *given, *values)[0]["n"])
+
+    @abstractmethod
+    def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
+        """FROM and WHERE, and the values that come before those of `where`."""
 
     @abstractmethod
     def _document(self, title: str, body: str) -> Document: ...
@@ -53,17 +69,20 @@ class Index(ABC):
 class SqliteIndex(Index):
     """On FTS5."""
 
-    def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
-        query = " ".join(f'"{" ".join(phrase)}"' for phrase in phrases)
-        ranked = (
-            "SELECT * FROM (SELECT records.id, bm25(search, 8, 1) + ? AS score FROM search "
-            f"CROSS JOIN records ON records.id = search.rowid WHERE search MATCH ? AND {where} "
-            f"LIMIT {RANKED_MATCHES}) ORDER BY score, id LIMIT ?"
-        )
-        rows = self._db.query(ranked, -1e6, f"title : ({query})", *values, limit)
-        if len(rows) < limit:
-            rows += self._db.query(ranked, 0, query, *values, limit + len(rows))
-        return list(dict.fromkeys(row["id"] for row in rows))[:limit]
+    def best(
+        self, clauses: list[Clause], in_title: bool, where: str, values: list[Any]
+    ) -> list[int]:
+        matches, given = self._matches(clauses, in_title, where)
+        scored = f"SELECT records.id, bm25(search, 8, 1) AS score {matches} LIMIT {RANKED_MATCHES}"
+        rows = self._db.query(f"SELECT id FROM ({scored}) ORDER BY score, id", *given, *values)
+        return [row["id"] for row in rows]
+
+    def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
+        choices = (" OR ".join(f'"{" ".join(phrase)}"' for phrase in either) for either in clauses)
+        query = " AND ".join(f"({choice})" for choice in choices)
+        tables = "search CROSS JOIN records ON records.id = search.rowid"
+        sql = f"FROM {tables} WHERE search MATCH ? AND {where}"
+        return sql, [f"title : ({query})" if in_title else query]
 
     def _document(self, title: str, body: str) -> Document:
         return title, body
@@ -79,20 +98,27 @@ class SqliteIndex(Index):
 class PostgresIndex(Index):
     """A tsvector has no positions past 16,383, so phrases are checked against the terms' text."""
 
-    def best(self, phrases: list[Phrase], where: str, values: list[Any], limit: int) -> list[int]:
-        lexemes = [f"'{lexeme}'" for phrase in phrases for lexeme in _lexemes(phrase)]
-        checked = [f" {' '.join(p)} " for p in phrases if p[1:] and "".join(p) not in _lexemes(p)]
-        ranked = (
-            "SELECT id FROM (SELECT id, vector FROM search JOIN records USING (id) "
-            f"WHERE search.{{}} @@ ?::tsquery {'AND strpos(terms, ?) > 0 ' * len(checked)}"
-            f"AND {where} LIMIT {RANKED_MATCHES}) AS matches "
-            "ORDER BY ts_rank(vector, ?::tsquery, 1) DESC, id LIMIT ?"
+    def best(
+        self, clauses: list[Clause], in_title: bool, where: str, values: list[Any]
+    ) -> list[int]:
+        matches, given = self._matches(clauses, in_title, where)
+        rows = self._db.query(
+            f"SELECT id FROM (SELECT id, vector {matches} LIMIT {RANKED_MATCHES}) AS matches "
+            "ORDER BY ts_rank(vector, ?::tsquery, 1) DESC, id",
+            *(*given, *values, given[0].replace("&", "|")),
         )
-        given = " & ".join(lexemes), *checked, *values, " | ".join(lexemes)
-        rows = self._db.query(ranked.format("title"), *given, limit)
-        if len(rows) < limit:
-            rows += self._db.query(ranked.format("vector"), *given, limit + len(rows))
-        return list(dict.fromkeys(row["id"] for row in rows))[:limit]
+        return [row["id"] for row in rows]
+
+    def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
+        def all_of(phrase: Phrase) -> str:
+            return " & ".join(f"'{lexeme}'" for lexeme in _lexemes(phrase))
+
+        query = " & ".join(f"({' | '.join(map(all_of, either))})" for either in clauses)
+        phrases = (phrase for [phrase, *others] in clauses if not others and phrase[1:])
+        checked = [f" {' '.join(p)} " for p in phrases if "".join(p) not in _lexemes(p)]
+        column = "title" if in_title else "vector"
+        tests = f"search.{column} @@ ?::tsquery {'AND strpos(terms, ?) > 0 ' * len(checked)}"
+        return f"FROM search JOIN records USING (id) WHERE {tests} AND {where}", [query, *checked]
 
     def _document(self, title: str, body: str) -> Document:
         in_title = title.split()

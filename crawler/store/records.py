@@ -7,22 +7,23 @@ from typing import Any
 
 from crawler.config import Config
 from crawler.errors import OTHER, Fault
-from crawler.items import DIRECTORY, UNCHANGED, UNSTORED
-from crawler.store import database, schema
+from crawler.items import DIRECTORY, READ_FIELDS, UNCHANGED, UNSTORED
+from crawler.read_options import ReadOptions
+from crawler.store import database, history, schema
 from crawler.store.database import Row, marks
 from crawler.store.files import open_files
-from crawler.store.rows import to_record, to_row
+from crawler.store.filters import IS_SHOWN, Filter
+from crawler.store.rows import read_anew, to_record, to_row
 
 # Such a file may be read after all, once the cap is raised.
 PASSED_A_CAP = f"kind = 'file' AND coalesce(error_code, '') = '{Fault.PARSE_LIMIT.code}'"
-_IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
 # Of two fetches the newer wins, but a real record is never lost to a mere note that the URL is
 # done. Only a failure is, once the URL has been fetched after all.
 _REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
     THEN records.kind = '{UNSTORED}' OR (records.kind = 'failure' AND excluded.error IS NULL)
     ELSE records.kind = '{UNSTORED}' OR records.fetched_at <= excluded.fetched_at END"""
 _PAGE_ROWS = 100
-_WORTH_KEEPING = ("page", "file", DIRECTORY)
+_TEXT = "SELECT sha256, size, title, links, content FROM records"
 _HISTORY = ("fetched_at", "status", "changed_at", "changes", "change", "last_error", "stage")
 _WITH_ORIGINAL = """*, (
     SELECT original.url FROM sketches JOIN records AS original ON original.id = sketches.original
@@ -51,7 +52,8 @@ class Store:
         rows = dict(sorted({row["key"]: row for row in by_age}.items()))
         with self.db.transaction():
             found = self.db.query(
-                f"SELECT key, kind, digest, first_seen, {', '.join(_HISTORY)} FROM records "
+                f"SELECT id, key, kind, digest, first_seen, reading, {', '.join(_HISTORY)} "
+                "FROM records "
                 f"WHERE crawl = ? AND key IN ({marks(list(rows))})",
                 self.crawl,
                 *rows,
@@ -60,13 +62,15 @@ class Store:
             whole, notes = [], []
             for key, row in rows.items():
                 old = before.get(key)
-                if old and _keeps_its_text(old, row):
-                    note = _noted(old, row)
+                if old and history.keeps_its_text(old, row):
+                    note = history.noted(old, row)
                     notes.append([*map(note.get, _HISTORY), self.crawl, key, row["fetched_at"]])
                 else:
                     if row["kind"] == UNCHANGED:  # The record that it confirms has been deleted.
                         row["kind"] = UNSTORED
-                    whole.append({"crawl": self.crawl} | row | _history(old, row))
+                    if old and history.is_read_otherwise(old, row):
+                        old |= self.db.query(f"{_TEXT} WHERE id = ?", old["id"])[0]
+                    whole.append({"crawl": self.crawl} | row | history.replaced(old, row))
             if whole:
                 self._upsert(whole)
             self.db.run_many(
@@ -101,10 +105,29 @@ class Store:
             last = page[-1]["id"]
 
     def records(self, kinds: Sequence[str] = (), changed: bool = False) -> Iterator[dict[str, Any]]:
-        where = f"kind IN ({marks(kinds)})" if kinds else _IS_SHOWN
-        since = self.pass_started() if changed else 0
-        rows = self.rows(_WITH_ORIGINAL, f"{where} AND changed_at >= ?", *kinds, since)
-        return map(self._record, rows)
+        return self.select(Filter(kinds, changed))
+
+    def select(self, only: Filter) -> Iterator[dict[str, Any]]:
+        return map(self._record, self._rows_of(_WITH_ORIGINAL, only))
+
+    def extras(self, only: Filter) -> Iterator[dict[str, Any]]:
+        """Of each record, the fields that have no column."""
+        return (json.loads(row["extra"] or "{}") for row in self._rows_of("id, url, extra", only))
+
+    def _rows_of(self, columns: str, only: Filter) -> Iterator[Row]:
+        where = only.condition(self)
+        return (
+            row for row in self.rows(columns, where.sql, *where.values) if only.admits(row["url"])
+        )
+
+    def replace_reading(self, read: Row, reading: Mapping[str, Any], options: ReadOptions) -> None:
+        """Unless a worker has stored other bytes since the row `read` was looked at."""
+        same = "WHERE id = ? AND sha256 = ?", read["id"], read["sha256"]
+        with self.db.transaction():
+            for row in self.db.query(f"SELECT * FROM records {same[0]}", *same[1:]):
+                new = read_anew(row, reading, options)
+                columns = ", ".join(f"{name} = ?" for name in new)
+                self.db.query(f"UPDATE records SET {columns} {same[0]}", *new.values(), *same[1:])
 
     def find(self, column: str, value: Any) -> dict[str, Any] | None:
         """The record with this `id` or `key`."""
@@ -124,15 +147,17 @@ class Store:
             return row | {"text": next(texts, "")}
         return None
 
-    def text_of(self, sha256: str) -> Row | None:
-        """What came of reading these bytes before."""
-        found = self.db.query(
-            "SELECT content, content_type, error, error_code FROM records "
-            "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 "
+    def text_of(self, sha256: str, mark: str) -> Row | None:
+        """What came of reading these bytes in this way before."""
+        for row in self.db.query(
+            "SELECT content, content_type, error, error_code, extra FROM records "
+            "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 AND reading = ? "
             f"AND NOT ({PASSED_A_CAP}) LIMIT 1",
-            sha256,
-        )
-        return found[0] if found else None
+            *(sha256, mark),
+        ):
+            extra = json.loads(row.pop("extra") or "{}")
+            return row | {name: value for name, value in extra.items() if name in READ_FIELDS}
+        return None
 
     def counts(self) -> dict[str, int]:
         sql = "SELECT kind, count(*) AS n FROM records WHERE crawl = ? GROUP BY kind"
@@ -164,8 +189,18 @@ class Store:
         )
         return {row["code"]: row["urls"] for row in rows}
 
+    def never_matched(self) -> list[str]:
+        """In words, the selectors that have found nothing on any page."""
+        sql = "SELECT DISTINCT matched FROM records WHERE crawl = ? AND matched IS NOT NULL"
+        rows = self.db.query(sql, self.crawl)
+        pairs = {pair for row in rows for pair in json.loads(row["matched"]).items()}
+        return sorted(name for name, _ in pairs if (name, True) not in pairs)
+
     def summary(self) -> dict[str, Any]:
+        scans = f"FROM records WHERE crawl = ? AND error_code = '{Fault.NEEDS_OCR.code}'"
         return {
+            "needs_ocr": self.db.query(f"SELECT count(*) AS n {scans}", self.crawl)[0]["n"],
+            "never_matched": self.never_matched(),
             "records": self.counts(),
             "failures": self.failures(),
             "failures_by_code": self.failures_by_code(),
@@ -175,7 +210,7 @@ class Store:
         """What the last pass found new, changed and gone."""
         rows = self.db.query(
             "SELECT change, count(*) AS n FROM records "
-            f"WHERE crawl = ? AND {_IS_SHOWN} AND changed_at >= ? GROUP BY change",
+            f"WHERE crawl = ? AND {IS_SHOWN} AND changed_at >= ? GROUP BY change",
             *(self.crawl, self.pass_started()),
         )
         return {row["change"]: row["n"] for row in rows}
@@ -204,38 +239,3 @@ class Store:
 
     def _record(self, row: Row) -> dict[str, Any]:
         return to_record(row, self.files.path(row["sha256"]) if row["has_bytes"] else None)
-
-
-def _keeps_its_text(old: Row, new: Row) -> bool:
-    if new["kind"] == "redirect" and new["status"] in (302, 303, 307):
-        return old["kind"] in ("page", "file")  # Such as to a maintenance notice.
-    if new["kind"] == "failure":
-        # A directory has no text to keep, and a cut listing must show.
-        return old["kind"] in ("page", "file") or (_is_gone(new) and old["kind"] == DIRECTORY)
-    return bool(new["kind"] == UNCHANGED)
-
-
-def _is_gone(failure: Row) -> bool:
-    return failure["status"] in (404, 410)
-
-
-def _noted(old: Row, new: Row) -> Row:
-    """The history of a record after a fetch that brought no new text."""
-    note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
-    if new["location"]:
-        note["last_error"] = f"redirects for now to {new['location']}"
-    if _is_gone(new) and old["change"] != "gone":
-        note |= {"status": new["status"], "change": "gone", "changed_at": new["fetched_at"]}
-        note |= {"changes": old["changes"] + 1, "stage": 0}
-    return note
-
-
-def _history(old: Row | None, new: Row) -> Row:
-    now = new["fetched_at"]
-    history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
-    if old and bytes(old["digest"]) == new["digest"] and old["change"] != "gone":
-        history = {name: old[name] for name in (*history, "stage")}
-    elif old and old["kind"] in _WORTH_KEEPING:
-        history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
-        history["change"] = "changed"
-    return {"stage": 0, "last_error": None} | history

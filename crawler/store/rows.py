@@ -10,7 +10,19 @@ from typing import Any, cast
 from crawler import urls
 from crawler.entries import Extra
 from crawler.errors import OTHER
-from crawler.items import DIRECTORY, KINDS, UNCHANGED, UNSTORED, Record, iso_time
+from crawler.items import (
+    ABOUT,
+    DIRECTORY,
+    KINDS,
+    READ_FIELDS,
+    UNCHANGED,
+    UNSTORED,
+    Record,
+    declared_type,
+    iso_time,
+    read_options_of,
+)
+from crawler.read_options import ReadOptions
 from crawler.schemes import PREFIXES
 from crawler.store.database import Row, storable
 
@@ -43,6 +55,8 @@ def to_row(item: Mapping[str, Any]) -> Row:
     is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(PREFIXES))
     fields = item if is_ours else {}
     extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
+    if is_ours and kind in ("page", "file"):
+        extra = without_unknowns(extra)
     row = {name: fields.get(name) for name in (*_PLAIN, *_TEXT)}
     row |= {
         "kind": kind if is_ours or kind not in (*KINDS, DIRECTORY, UNCHANGED, UNSTORED) else "item",
@@ -54,7 +68,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "extra": _to_json(extra) if extra else None,
         "fetched_at": time.time(),
         "entry": None,
-        "known": None,
+        **dict.fromkeys(("known", "reading", "declared_type", "matched")),
     }
     if "error_code" in _FIELDS.get(kind, ()):
         row["error_code"] = (row["error_code"] or OTHER) if row["error"] else None
@@ -63,15 +77,10 @@ def to_row(item: Mapping[str, Any]) -> Row:
     for name, value in row.items():
         if isinstance(value, str):
             row[name] = storable(value)
-    # A page's bytes may change with every advert, and its text is what was asked for.
-    what = (
-        ("title", "content", "links")
-        if kind == "page"
-        else ("sha256", "location", "extra", "error")
-    )
-    what_else = (kind, row["size"], row["modified"]) if not row["sha256"] else (kind,)
-    text = "\0".join(map(str, (*what_else, *(row[name] for name in what))))
-    row["digest"] = blake2b(text.encode(errors="replace"), digest_size=16).digest()
+    if isinstance(item, Record) and (kind == "page" or (kind == "file" and row["has_bytes"])):
+        row |= how_read(item, read_options_of(item), kind)
+        row["declared_type"] = storable(declared_type(item)) if row["has_bytes"] else None
+    row["digest"] = digest(row, kind)
     row["key"] = urls.request_key(url) if is_ours else row["digest"]
     if isinstance(item, Record):
         lasting = {name: value for name, value in item.entry.extra.items() if name not in _PASSING}
@@ -82,6 +91,51 @@ def to_row(item: Mapping[str, Any]) -> Row:
         row["entry"] = None if is_called else entry.encode()
         row["known"] = json.dumps(item.known) if item.known else None
     return row
+
+
+def without_unknowns(extra: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in extra.items() if value is not None or name not in ABOUT}
+
+
+def how_read(fields: Mapping[str, Any], options: ReadOptions, kind: str) -> Row:
+    matched = {}
+    if kind == "page" and fields.get("content") is not None:
+        picked = fields.get("fields") if options.fields else None
+        if isinstance(picked, dict):
+            matched = {
+                f"the field {name}": value not in (None, []) for name, value in picked.items()
+            }
+        if options.content_css:
+            matched[f"content_css {options.content_css}"] = bool(fields["content"])
+    return {
+        "reading": options.mark(kind),
+        "matched": storable(_to_json(matched)) if matched else None,
+    }
+
+
+def digest(row: Row, kind: str) -> bytes:
+    """Of what must differ for a record to count as changed."""
+    # A page's bytes may change with every advert, and its text is what was asked for.
+    if kind == "page":
+        picked = [json.loads(row["extra"] or "{}").get("fields")] if row["matched"] else []
+        what = [row["title"], row["content"], row["links"], *picked]
+    else:
+        what = [row["sha256"], row["location"], row["extra"], row["error"]]
+    what_else = (kind, row["size"], row["modified"]) if not row["sha256"] else (kind,)
+    text = "\0".join(map(str, (*what_else, *what)))
+    return blake2b(text.encode(errors="replace"), digest_size=16).digest()
+
+
+def read_anew(row: Row, reading: Mapping[str, Any], options: ReadOptions) -> Row:
+    """The columns that change when a stored page or file is read again."""
+    extra = json.loads(row["extra"] or "{}")
+    extra = {name: value for name, value in extra.items() if name not in READ_FIELDS}
+    extra |= without_unknowns({name: reading[name] for name in reading if name in READ_FIELDS})
+    new = {n: reading[n] for n in ("title", "content", "error", "error_code") if n in reading}
+    new["extra"] = _to_json(extra) if extra else None
+    new = {name: text and storable(text) for name, text in new.items()}
+    new |= how_read(reading, options, row["kind"])
+    return new | {"digest": digest(row | new, row["kind"]), "stage": 0}
 
 
 def _links(item: Mapping[str, Any]) -> str:
@@ -118,5 +172,6 @@ def to_record(row: Row, path: str | None) -> dict[str, Any]:
     names = ("status", "depth", "referrer", *_FIELDS[row["kind"]], "change", "last_error")
     record |= {name: values[name] for name in names}
     if row["kind"] in ("page", "file"):
-        record["duplicate_of"] = row.get("duplicate_of")
+        record |= {"duplicate_of": row.get("duplicate_of")} | dict.fromkeys(ABOUT)
+        record |= {"path": path} if path else {}
     return {**record, **extra}

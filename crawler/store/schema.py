@@ -128,6 +128,21 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
             PRIMARY KEY (crawl, id)
         )""",
     ],
+    [
+        "ALTER TABLE records ADD COLUMN reading TEXT",  # Its `ReadOptions.mark`.
+        "ALTER TABLE records ADD COLUMN declared_type TEXT",  # Of kept bytes, with the charset.
+        "ALTER TABLE records ADD COLUMN matched TEXT",  # JSON: whether each selector has matched.
+        "CREATE INDEX records_by_matched ON records (crawl, matched) WHERE matched IS NOT NULL",
+        "CREATE INDEX records_with_scans ON records (crawl) WHERE error_code = 'needs_ocr'",
+        # Radicals now have the terms of their characters.
+        {
+            dialect: f"UPDATE records SET stage = 0 WHERE kind = 'file' AND content {has_radicals}"
+            for dialect, has_radicals in (
+                ("sqlite", "GLOB '*[⺀-⻳]*'"),
+                ("postgresql", "~ '[⺀-⻳]'"),
+            )
+        },
+    ],
 ]
 
 

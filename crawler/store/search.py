@@ -1,122 +1,107 @@
-"""Ranked search with snippets. Any text is a valid query."""
+"""Ranked search, with one hit for each set of duplicates."""
 
-import re
+import json
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
-from crawler import terms, urls
-from crawler.errors import CrawlerError
-from crawler.store.database import marks, storable
-from crawler.store.index import MAX_CHARACTERS, Phrase, index_of
+from crawler import urls
+from crawler.store import catchup, duplicates
+from crawler.store.database import Row, marks
+from crawler.store.filters import Condition, Filter
+from crawler.store.index import MAX_CHARACTERS, index_of
+from crawler.store.query import Query, parse_query
 from crawler.store.records import Store
+from crawler.store.snippets import snippet
 
-MAX_QUERY_CHARACTERS = 1000
-_BEFORE, _AFTER = 60, 180
-_PART = re.compile(r'["“”«»「」]([^"“”«»「」]*)["“”«»「」]|([^\s"“”«»「」,;，；、]+)')
-Span = tuple[int, int]
+_FOLDED_AT_A_TIME = 20
 
 
-def parse_query(query: str) -> list[Phrase]:
-    """Every word and quoted phrase must occur. A run of Han characters is a phrase."""
-    if len(query) > MAX_QUERY_CHARACTERS:
-        raise CrawlerError(f"a query may have at most {MAX_QUERY_CHARACTERS} characters")
-    phrases: list[Phrase] = []
-    for quoted, bare in _PART.findall(storable(query)):
-        # In "Redis集群" the two scripts are two words.
-        pieces = [quoted] if quoted else re.split(f"([{terms.UNSPACED}]+)", bare)
-        phrases += filter(None, map(terms.split, pieces))
-    return phrases
+class Hits(list[dict[str, Any]]):
+    """Some of the results of a search, of which there are `total`."""
+
+    total = 0
 
 
 def search(
-    store: Store, query: str, host: str = "", kind: str = "", type_: str = "", limit: int = 10
-) -> list[dict[str, Any]]:
-    """`highlights` are the offsets of the matches in `snippet`."""
-    if not (phrases := parse_query(query)):
-        return []
-    where, values = _filters(store.crawl, *map(storable, (host, kind, type_)))
-    ids = index_of(store.db).best(phrases, where, values, limit)
-    rows = store.db.query(
-        f"SELECT id, kind, url, title, content_type, size, substr(content, 1, {MAX_CHARACTERS}) "
-        f"AS content FROM records WHERE id IN ({marks([0, *ids])})",
-        0,
-        *ids,
+    store: Store,
+    text: str,
+    host: str = "",
+    kind: str = "",
+    type_: str = "",
+    limit: int = 10,
+    offset: int = 0,
+) -> Hits:
+    hits, query = Hits(), parse_query(text)
+    if not query.phrases:
+        return hits
+    where = Filter(kinds=[kind] if kind else [], host=host, type=type_).condition(store)
+    ranked, folder = _ranked(store, query, where), _Folder(store)
+    while len(folder.ids) < offset + limit and (ids := list(islice(ranked, _FOLDED_AT_A_TIME))):
+        folder.add(ids)
+    hits.total = len(folder.ids)
+    if next(ranked, None) is not None:
+        hits.total = index_of(store.db).count(query.loose, *where) - folder.unmarked_copies
+    hits += (_hit(store, query, record) for record in folder.ids[offset : offset + limit])
+    return hits
+
+
+def _ranked(store: Store, query: Query, where: Condition) -> Iterator[int]:
+    """First the records that have the query's signs, then its runs whole, then the rest."""
+    position = "instr" if store.db.dialect == "sqlite" else "strpos"
+    has = f" AND ({position}(lower(records.title), ?) > 0 OR {position}(lower(content), ?) > 0)"
+    values = [*where.values, *(word for word in query.literals for _ in range(2))]
+    tiers = [(query.exact, Condition(where.sql + has * len(query.literals), values))]
+    tiers += [(query.exact, where)] * bool(query.literals)
+    tiers += [(query.loose, where)] * (query.loose != query.exact)
+    seen = set()
+    for clauses, condition in tiers:
+        for in_title in (True, False):
+            for record in index_of(store.db).best(clauses, in_title, *condition):
+                if record not in seen:
+                    seen.add(record)
+                    yield record
+
+
+class _Folder:
+    """Keeps the first record of each text. What is not marked yet, it compares on the spot."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._originals = store, set[int]()
+        self._unmarked: dict[int, duplicates.Prepared] = {}
+        self.ids: list[int] = []
+        self.unmarked_copies = 0
+
+    def add(self, ids: list[int]) -> None:
+        rows = self._store.db.query(
+            "SELECT id, original, change, CASE WHEN stage IN (?, ?) THEN content END AS content "
+            f"FROM records LEFT JOIN sketches USING (id) WHERE id IN ({marks(ids)})",
+            *catchup.MARKED.stages,
+            *ids,
+        )
+        new = {r["id"]: text for r in rows if (text := duplicates.prepare(self._store, r))}
+        self._unmarked |= new
+        found = duplicates.compare(self._store.db, self._unmarked)[0] if new else {}
+        originals = {row["id"]: found.get(row["id"], row["original"]) or row["id"] for row in rows}
+        for record in filter(originals.__contains__, ids):
+            if originals[record] not in self._originals:
+                self._originals.add(originals[record])
+                self.ids.append(record)
+            elif record in new:
+                self.unmarked_copies += 1
+
+
+def _hit(store: Store, query: Query, record: int) -> Row:
+    [row] = store.db.query(
+        "SELECT id, kind, url, title, content_type, size, extra, "
+        f"substr(content, 1, {MAX_CHARACTERS}) AS content FROM records WHERE id = ?",
+        record,
     )
-    for row in rows:
-        row["snippet"], row["highlights"] = snippet(row.pop("content") or "", phrases)
-    return sorted(rows, key=lambda row: ids.index(row["id"]))
-
-
-def _filters(crawl: str, host: str, kind: str, type_: str) -> tuple[str, list[Any]]:
-    tests, values = ["crawl = ?"], [crawl]
-    if host:
-        name = host.lower().rpartition("://")[2].partition("/")[0]
-        name = urls.ascii_host(re.sub(r":\d+$", "", name))
-        tests += ["(host = ? OR host LIKE ? ESCAPE '!')"]
-        values += [name, _ending_in(f".{name}")]
-    if kind:
-        tests += ["kind = ?"]
-        values += [kind]
-    if type_ := type_.lower().lstrip("."):
-        by_name = "kind = 'file' AND lower(records.title) LIKE ? ESCAPE '!'"
-        tests += [f"(content_type IN (?, ?, ?) OR {by_name})"]
-        values += [type_, f"text/{type_}", f"application/{type_}", _ending_in(f".{type_}")]
-    return " AND ".join(tests), list(values)
-
-
-def _ending_in(text: str) -> str:
-    """A pattern for LIKE in which no character of `text` is a wildcard."""
-    return "%" + re.sub("[%_!]", r"!\g<0>", text)
-
-
-def snippet(content: str, phrases: list[Phrase]) -> tuple[str, list[Span]]:
-    text, first = _locate(content, phrases)
-    start, end = max(first - _BEFORE, 0), first + _AFTER
-    words = text[start:end].split()
-    # The window's edges may have cut a word in two.
-    if start and len(words) > 3 and not text[start - 1].isspace() and len(words[0]) < _BEFORE // 2:
-        words = words[1:]
-    shown = "…" * bool(start) + " ".join(words) + "…" * (end < len(text))
-    spans = {
-        span
-        for word in terms.WORD.finditer(shown)
-        for phrase in phrases
-        if (span := _match(shown, word.start(), phrase))
+    extra = json.loads(row.pop("extra") or "{}")
+    found = snippet(row.pop("content") or "", query, extra.get("page_starts"))
+    return row | {
+        "readable_url": urls.readable(row["url"], extra.get("encoding", "utf-8")),
+        "snippet": found.text,
+        "highlights": found.highlights,
+        "page": found.page,
     }
-    merged: list[Span] = []
-    for begin, finish in sorted(spans):
-        if merged and begin <= merged[-1][1]:
-            begin, earlier_finish = merged.pop()
-            finish = max(finish, earlier_finish)
-        merged.append((begin, finish))
-    return shown, merged
-
-
-def _locate(content: str, phrases: list[Phrase]) -> tuple[str, int]:
-    """The text as it was written if a match shows in that, else normalized; and the place."""
-    for form in (str, terms.normalize):
-        text = form(content)
-        for phrase in sorted(phrases, key=lambda phrase: -len("".join(phrase))):
-            if (place := _first(text, phrase)) is not None:
-                return text, place
-    return content, 0
-
-
-def _first(text: str, phrase: Phrase) -> int | None:
-    # Stemming a whole text is slow, and a stem shares its start with its word.
-    start = re.escape(phrase[0][:-1] or phrase[0]).replace("е", "[её]")
-    for candidate in re.finditer(start, text, re.I):
-        if _match(text, candidate.start(), phrase):
-            return candidate.start()
-    return None
-
-
-def _match(text: str, start: int, phrase: Phrase) -> Span | None:
-    if start and (before := terms.WORD.match(text, start - 1)) and before.end() > start:
-        return None
-    end = start
-    for stem in phrase:
-        word = terms.WORD.search(text, end)
-        if not word or terms.stem(word[0]) != stem:
-            return None
-        end = word.end()
-    return start, end

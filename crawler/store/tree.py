@@ -7,13 +7,21 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from crawler import urls
 from crawler.store.files import Files
 
 _MAX_NAME_BYTES = 240
+
+
+class File(NamedTuple):
+    """What is to be written."""
+
+    chunks: Iterable[bytes]
+    sha256: str
+    modified: str | None = None
 
 
 def segments(url: str, name: str = "", encoding: str = "utf-8") -> list[str]:
@@ -31,7 +39,8 @@ def write_tree(records: Iterable[dict[str, Any]], files: Files, folder: Path) ->
     for record in records:
         if record["kind"] == "file" and record["path"] and record["change"] != "gone":
             parts = segments(record["url"], record["name"], record.get("encoding", "utf-8"))
-            _write(record, list(map(_safe, parts)), files, folder)
+            file = File(files.read(record["sha256"]), record["sha256"], record["modified"])
+            write_file(folder, parts, file)
             count += 1
     return count
 
@@ -44,7 +53,8 @@ def _safe(name: str) -> str:
     return name if name.strip(".") else f"_{name}"
 
 
-def _write(record: dict[str, Any], parts: list[str], files: Files, folder: Path) -> None:
+def write_file(folder: Path, parts: list[str], file: File) -> None:
+    parts = list(map(_safe, parts))
     # Each step is relative to an open directory and follows no link, so none leads out.
     with ExitStack() as opened:
         directory = os.open(folder, os.O_DIRECTORY)
@@ -53,8 +63,8 @@ def _write(record: dict[str, Any], parts: list[str], files: Files, folder: Path)
             directory = _enter(part, directory)
             opened.callback(os.close, directory)
         name = Path(parts[-1])
-        for candidate in (parts[-1], f"{name.stem}~{record['sha256'][:8]}{name.suffix}"):
-            if _place(candidate, directory, record, files):
+        for candidate in (parts[-1], f"{name.stem}~{file.sha256[:8]}{name.suffix}"):
+            if _place(candidate, directory, file):
                 return
         raise FileExistsError(f"{folder.joinpath(*parts)} is in the way")
 
@@ -68,22 +78,22 @@ def _enter(name: str, directory: int) -> int:
         return _enter(f"{name}~", directory)
 
 
-def _place(name: str, directory: int, record: dict[str, Any], files: Files) -> bool:
+def _place(name: str, directory: int, file: File) -> bool:
     """False if something else has this name."""
     try:
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=directory)
     except FileExistsError:
         flags = os.O_RDONLY | os.O_NOFOLLOW
         with suppress(OSError), os.fdopen(os.open(name, flags, dir_fd=directory), "rb") as there:
-            return bool(file_digest(there, "sha256").hexdigest() == record["sha256"])
+            return bool(file_digest(there, "sha256").hexdigest() == file.sha256)
         return False
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.writelines(files.read(record["sha256"]))
+        with os.fdopen(descriptor, "wb") as out:
+            out.writelines(file.chunks)
     except BaseException:
         os.unlink(name, dir_fd=directory)
         raise
-    if record["modified"]:
-        seconds = datetime.fromisoformat(record["modified"]).timestamp()
+    if file.modified:
+        seconds = datetime.fromisoformat(file.modified).timestamp()
         os.utime(name, (seconds, seconds), dir_fd=directory)
     return True

@@ -43,10 +43,10 @@ class Recorder:
             self._committer = asyncio.create_task(self._commit_all())
         return await receipt
 
-    async def texts_of(self, hashes: list[str]) -> dict[str, dict[str, Any]]:
-        """What came of reading these files before, for those that the store has."""
+    async def texts_of(self, keys: list[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Any]]:
+        """What came of reading these bytes in these ways before, for those that the store has."""
         find = self._store.text_of
-        return await self._in_thread(lambda: {one: text for one in hashes if (text := find(one))})
+        return await self._in_thread(lambda: {key: text for key in keys if (text := find(*key))})
 
     @property
     def _is_due(self) -> bool:

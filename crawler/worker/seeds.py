@@ -8,6 +8,7 @@ from crawler import urls
 from crawler.config import Config
 from crawler.entries import Entry
 from crawler.errors import Fault, FetchError
+from crawler.extract.ocr import check_tesseract
 from crawler.frontier.queues import Admission, Mode, Pace
 from crawler.frontier.seeds import SeedRegistry
 from crawler.policy.rules import LinkRules
@@ -82,6 +83,8 @@ class Seeds:
         for raw in raw_seeds:
             try:
                 seed = Seed.parse(raw)
+                if seed.ocr:
+                    check_tesseract(seed.ocr)
                 admissions.append(CompiledSeed(seed, self._config).first_admission())
             except Exception as error:
                 reject(self._client, raw, error)

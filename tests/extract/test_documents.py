@@ -4,12 +4,14 @@ import json
 import tarfile
 import zipfile
 from email.message import EmailMessage
+from types import SimpleNamespace
 
 import office_oxide
 import pytest
 
 from crawler.extract import documents
-from crawler.extract.parsers import Job, Parsers
+from crawler.extract.parsers import Caps, Job, Parsers
+from tests.support.documents import rar, seven_zip
 from tests.support.processes import ROOT
 
 SHARED = ROOT.parent / "shared/documents"
@@ -18,7 +20,7 @@ CHINESE = "长江今年夏天的水位比去年高，沿岸的城市都做好了
 
 
 def read(data, name="file"):
-    return documents.read(io.BytesIO(data), name)
+    return SimpleNamespace(**documents.read(io.BytesIO(data), name))
 
 
 def zipped(members):
@@ -63,7 +65,9 @@ def test_every_sample_document_gives_its_phrase_or_its_error(crawl, serve, named
     ],
 )
 def test_plain_text_in_its_usual_encodings(text, encoding):
-    assert read(text.encode(encoding), "a.txt") == (text, "text/plain", None, None)
+    got = read(text.encode(encoding), "a.txt")
+    assert (got.content, got.content_type, got.error) == (text, "text/plain", None)
+    assert got.language == ("ru" if text == RUSSIAN else "zh")
 
 
 def test_equal_bytes_are_stored_once_and_read_once(crawl, serve):
@@ -119,9 +123,9 @@ def test_a_damaged_member_costs_only_itself(compression):
         "bad.pdf": b"%PDF-1.4 torn",
         "in.zip": zipped({"a.txt.gz": gzip.compress(b"deep words")}),
     }
-    content, _, error, code = read(tarred(members, compression))
-    assert "deep words" in content
-    assert (error[:16], code) == ("bad.pdf: damaged", "damaged")
+    got = read(tarred(members, compression))
+    assert "deep words" in got.content
+    assert (got.error[:16], got.error_code) == ("bad.pdf: damaged", "damaged")
 
 
 def test_limits_are_named(monkeypatch):
@@ -141,12 +145,33 @@ def test_limits_are_named(monkeypatch):
 
 
 def test_unknown_bytes_have_no_text_and_no_error():
-    assert read(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "a.png") == (
-        None,
-        "image/png",
-        None,
-        None,
-    )
+    got = read(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "a.png")
+    assert (got.content, got.content_type, got.error) == (None, "image/png", None)
+
+
+@pytest.mark.parametrize("pack", [rar, seven_zip])
+def test_rar_and_7z_are_read_under_the_same_limits(pack, monkeypatch):
+    archive = pack({"отчёт.txt": RUSSIAN.encode("cp1251"), "in.zip": zipped({"a.txt": CHINESE})})
+    assert read(archive).content.split("\n\n") == ["отчёт.txt", RUSSIAN, "in.zip", "a.txt", CHINESE]
+    assert read(archive[:60]).error_code == "damaged"
+    monkeypatch.setattr(documents, "MAX_UNPACKED_BYTES", 1000)
+    assert "unpacks to more" in read(pack({"a": bytes(500_000)})).error
+
+
+def test_an_encrypted_rar_says_so():
+    assert read(rar({"a.txt": bytes(32)}, is_encrypted=True)).error_code == "encrypted"
+
+
+@pytest.mark.outside
+def test_documents_give_their_properties_and_structure():
+    if not SHARED.exists():
+        pytest.skip(f"{SHARED} is absent")
+    with (SHARED / "testWORD.docx").open("rb") as file:
+        got = documents.read(file, "a.docx", as_markdown=True)
+    assert (got["author"], got["published"]) == ("Keith Bennett", "2008-12-11")
+    assert "# Heading Level 1" in got["markdown"]
+    assert read((SHARED / "TestChineseProperties.doc").read_bytes()).author == "雅虎"
+    assert read((SHARED / "testPDF.pdf").read_bytes()).published == "2007-09-15"
 
 
 @pytest.mark.parametrize(
@@ -156,7 +181,7 @@ def test_unknown_bytes_have_no_text_and_no_error():
 def test_a_parser_past_its_caps_costs_one_file(tmp_path, seconds, memory_mb, setting):
     (bomb := tmp_path / "bomb").write_bytes(gzip.compress(bytes(10_000_000)) * 40)
     (empty := tmp_path / "empty").write_bytes(b"")
-    parsers = Parsers(seconds, memory_mb)
+    parsers = Parsers(Caps(seconds, memory_mb))
     try:
         harmless = Job(str(empty), "empty.txt", "")
         before, failed, after = parsers.read([harmless, Job(str(bomb), "bomb.gz", ""), harmless])

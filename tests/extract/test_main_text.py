@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler.extract.html import Page
+from tests.support.site import prose
 
 STORY = "Главный вход закрыт на ремонт, 请走东门. " * 12 + "The end."
 
@@ -64,6 +65,10 @@ def test_content_is_found_however_it_is_wrapped(wrapping):
         ('<h1><a href="/t/1">Как настроить сервер</a></h1>', "Как настроить сервер"),
         ('<table><tr><td><a href="/1">Иванов Иван</a><td>12</table>', "Иванов Иван\t12"),
         ('<p><a href="/1">北京市</a>是<a href="/2">首都</a>。', "北京市是首都。"),
+        ("<table><tr><td><p>Ann</p><td><p>31<p>or so</table>", "Ann\t31 or so"),
+        ('<h3><a href="/1">Lamp</a></h3><h3><a href="/2">Desk</a></h3>', "Lamp\nDesk"),
+        ('<h2>Why?<a href="#why">¶</a><span class="editsection">[edit]</span></h2>', "Why?"),
+        ("<aside><p>A note in a box</aside>", "A note in a box"),
         ("<center>One</center><center>Two</center>", "One\nTwo"),
         ('<pre><span class="k">if</span> a &lt; 1:\n    b</pre>', "if a < 1:\n    b"),
     ],
@@ -108,3 +113,19 @@ def test_no_nesting_runs_two_lines_together(wrappers, block):
 def test_a_template_is_not_part_of_its_page():
     page = Page("http://h/", b'<template><title>No</title><base href="/no/"></template><a href=a>')
     assert (page.title, page.links()[0].url) == ("", "http://h/a")
+
+
+def test_on_a_templated_page_the_model_finds_the_article_and_keeps_its_table():
+    def menu(name):
+        items = (
+            f'<li class="{name}-{n}"><a href="/{n}">{prose(name + str(n), 2)}</a>'
+            for n in range(25)
+        )
+        return f'<div class="{name}"><ul>{"".join(items)}</ul></div>'
+
+    story = [f"{prose(n, 30)}, {prose(-n, 20)}." for n in range(1, 7)]
+    cells = "<table><tr><th>Year<th>Level<tr><td>2020<td>31</table>"
+    article = f"<p>{'<p>'.join(story[:3])}</p><h2>Levels</h2>{cells}<p>{'<p>'.join(story[3:])}"
+    markup = f"{menu('top')}<div><h1>Flood</h1><div>{article}</div></div>{menu('bottom')}"
+    lines = main_text(markup).removeprefix("Flood\n").split("\n")
+    assert lines == [*story[:3], "Levels", "Year\tLevel", "2020\t31", *story[3:]]

@@ -4,6 +4,7 @@ import pytest
 
 from crawler.config import Config
 from crawler.errors import CrawlerError
+from crawler.read_options import ReadOptions
 from crawler.store import catchup, schema
 from crawler.store.browse import list_directory
 from crawler.store.records import Store
@@ -131,10 +132,28 @@ def test_only_a_file_that_passed_a_cap_is_read_again(store):
 
     capped = file("aa", error="longer than PARSE_SECONDS", error_code="parse_limit")
     store.write([capped, file("bb", error="SPARSE matrix.xls: damaged", error_code="damaged")])
-    assert (store.text_of("aa"), store.text_of("bb")["error_code"]) == (None, "damaged")
+    assert (
+        store.text_of("aa", ReadOptions().mark("file")),
+        store.text_of("bb", ReadOptions().mark("file"))["error_code"],
+    ) == (None, "damaged")
 
 
 def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
     with pytest.raises(CrawlerError, match=r"SQLite 3\.35 or later"):
         Store(Config.load({"CRAWL_DIR": tmp_path})).open()
+
+
+@pytest.mark.parametrize(
+    ("text", "size", "change"),
+    [
+        ("Why?\nThe level is 31 metres.\nAnn\t31", 1003, "new"),
+        ("Why?\nThe level is 32 metres.\nAnn\t31", 1000, "changed"),
+        ("The level is 31 metres.\nA whole new paragraph.\nAnn\t31", 1100, "changed"),
+    ],
+)
+def test_other_rules_alone_do_not_make_a_page_changed(store, text, size, change):
+    store.write([record("/", "The level is 31 metres.¶\nAnn\n31", sha256="a", size=1000)])
+    store.db.query("UPDATE records SET reading = NULL")
+    store.write([record("/", text, time=2, sha256="b", size=size)])
+    assert [(each["change"], each["content"]) for each in store.records()] == [(change, text)]

@@ -101,7 +101,7 @@ def test_catching_up_reads_no_more_for_a_long_backlog_than_for_a_short_one(tmp_p
 def test_a_search_does_not_wait_for_duplicates_to_be_marked(store):
     store.write(record(f"/{n}", prose(0)) for n in range(3))
     list(catchup.catch_up(store, catchup.SEARCHABLE))
-    assert len(search(store, prose(0, 2))) == 3
+    assert search(store, prose(0, 2))
     assert catchup.backlog(store, catchup.MARKED) == 3
     list(catchup.catch_up(store, catchup.MARKED))
     assert sum(bool(each["duplicate_of"]) for each in store.records()) == 2
@@ -114,3 +114,46 @@ def test_run_indexes_while_it_waits_for_a_slow_site(crawl, serve):
     with closing(Store(Config.load(crawl.settings))) as store:
         wait_for(lambda: store.db.query("SELECT 1 FROM records WHERE stage = 2"))
         assert search(store, prose(0, 2))
+
+
+def names(store, query, **options):
+    list(catchup.catch_up(store, catchup.SEARCHABLE))
+    hits = search(store, query, **options)
+    return [hit["url"].rpartition("/")[2] for hit in hits], hits.total
+
+
+def test_chinese_words_may_stand_apart_but_rank_below_the_whole_run(store):
+    texts = {"apart": "预警：长江出现洪水。", "whole": "今天发布长江洪水预警和其他许多通知。"}
+    texts |= {"part": "长江洪水", "radical": "\u2ed3江的洪\u2f54引起预警"}
+    store.write(record(f"/{name}", text) for name, text in texts.items())
+    found, total = names(store, "长江洪水预警")
+    assert (found[0], set(found), total) == ("whole", {"whole", "apart", "radical"}, 3)
+    assert names(store, '"长江洪水预警"') == (["whole"], 1)
+
+
+@pytest.mark.parametrize(("query", "other"), [("C++", "C"), ("__init__", "init"), (".NET", "net")])
+def test_a_word_with_signs_finds_itself_first(store, query, other):
+    store.write([record("/other", f"{other} {other}", title=other)])
+    store.write([record("/own", f"{prose(1)} {other} {prose(2)} {query} {prose(3)}")])
+    assert names(store, query) == (["own", "other"], 2)
+    hit = search(store, query)[0]
+    assert query in [hit["snippet"][start:end] for start, end in hit["highlights"]]
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_duplicates_are_one_hit_and_pages_of_hits_do_not_overlap(store, is_marked):
+    store.write(record(f"/{n}", f"river {prose(n // 2)}") for n in range(90))
+    if is_marked:
+        list(catchup.catch_up(store, catchup.MARKED))
+        assert names(store, "river")[1] == 45
+    pages = [names(store, "river", offset=offset) for offset in range(0, 60, 10)]
+    assert sorted(int(name) // 2 for found, _ in pages for name in found) == list(range(45))
+    assert pages[-1] == ([], 45)
+
+
+def test_a_hit_has_a_url_that_a_person_can_read(store):
+    store.write(
+        [record("http://xn--e1afmkfd.test/%D1%80%D0%B5%D0%BA%D0%B0%20%E2%80%AE%2F", "river")]
+    )
+    names(store, "river")
+    assert search(store, "river")[0]["readable_url"] == "http://пример.test/река%20%E2%80%AE%2F"

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from crawler.items import ABOUT
+from tests.support import servers
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import ROOT, program, wait_for
 from tests.support.site import Reply, page, tree_of_pages
@@ -80,7 +82,7 @@ def test_its_records_get_codes_and_are_otherwise_the_same(old, serve, ftp_root, 
     del old.settings["PYTHONPATH"]
     after = old.export()
     codes = {r["url"].rpartition("/")[2]: r.pop("error_code") for r in after if "error" in r}
-    assert after == before
+    assert [{k: v for k, v in r.items() if k not in ABOUT or v} for r in after] == before
     assert codes == {
         "lost": "http_status",
         "torn.pdf": "damaged",
@@ -108,3 +110,33 @@ def test_its_cookies_are_still_sent_and_can_be_replaced(crawl, release, serve, h
         *[cookies["/old"]] * 2,
         cookies["/b"],
     ]
+
+
+def test_new_rules_for_text_change_no_page_and_a_real_edit_does(old, serve):
+    faq, edits = servers.manual(servers.PYTHON_MANUAL) / "faq", {}
+
+    def with_a_token(hit):
+        if (file := faq / hit.path[1:]).is_file():
+            return (
+                file.read_text().replace(*edits.get(hit.path, ("", ""))) + f"<!--{hit.started}-->"
+            )
+        return None
+
+    old.command("run", f"{serve(with_a_token).url}/index.html", "--allow", r":\d+/\w+\.html$", "--no-traps")
+    before = old.export("--kind", "page")
+    del old.settings["PYTHONPATH"]
+    edits["/gui.html"] = "object-oriented interface", "object-centered interface"
+    assert "0 new, 1 changed, 0 gone" in old.command("recrawl")
+    assert [record["url"][-8:] for record in old.export("--changed")] == ["gui.html"]
+    after = old.export("--kind", "page")
+    assert (
+        sum(one["content"] != other["content"] for one, other in zip(before, after, strict=True))
+        > 5
+    )
+
+
+def test_radicals_in_its_files_are_found(old, serve):
+    old.command("run", serve({"/a.txt": "\u2ed3江".encode()}).url + "/a.txt")
+    assert "a.txt" not in old.command("search", "长江")
+    del old.settings["PYTHONPATH"]
+    assert "a.txt" in old.command("search", "长江")

@@ -9,9 +9,10 @@ export async function showSearch(query) {
   let shown;
   // The index catches up in the background, so the same search may find more in a moment.
   for (let round = 0; query.q; round++) {
-    const { hits, indexing } = await api("search", query);
+    const { hits, total, indexing } = await api("search", query);
     if (location.hash !== asked) return;
-    const found = hits.length ? `${hits.length} best matches` : "Nothing found";
+    const all = `${total.toLocaleString("en")} ${total === 1 ? "match" : "matches"}`;
+    const found = !total ? "Nothing found" : total > hits.length ? `The best ${hits.length} of ${all}` : all;
     $("#found").textContent = indexing ? `${found} so far; new records are being indexed` : found;
     const isReading = $("#hits").contains(document.activeElement);
     if (shown !== JSON.stringify(hits) && !(isReading && shown)) {
@@ -23,7 +24,7 @@ export async function showSearch(query) {
   }
 }
 
-function hit({ id, title, url, snippet, highlights, size }) {
+function hit({ id, title, url, snippet, highlights, size, page }) {
   // Offsets count code points, and JavaScript's strings do not.
   const characters = [...snippet];
   const piece = (start, end) => characters.slice(start, end).join("");
@@ -36,7 +37,7 @@ function hit({ id, title, url, snippet, highlights, size }) {
   return h(
     "li", {},
     h("a", { href: route("record", { id }) }, title || readable(url)),
-    h("div", { class: "quiet" }, `${readable(url)} · ${bytes(size)}`),
+    h("div", { class: "quiet" }, `${readable(url)} · ${bytes(size)}${page ? ` · page ${page}` : ""}`),
     h("p", {}, parts, piece(position)),
   );
 }

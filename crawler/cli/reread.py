@@ -1,0 +1,33 @@
+"""`crawler reread`."""
+
+from argparse import ArgumentParser, Namespace
+
+from crawler.cli import seeding
+from crawler.cli.context import open_crawl, say
+from crawler.cli.status import gaps
+from crawler.cli.terminal import plain
+from crawler.read_options import ReadOptions
+
+
+def reread_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("seed", nargs="?", metavar="SEED", help="only what this seed has stored")
+    seeding.option_arguments(parser, ReadOptions._fields)
+
+
+def reread(arguments: Namespace) -> int:
+    with open_crawl(arguments) as crawl:
+        try:
+            result = crawl.reread(arguments.seed, **seeding.given_options(arguments))
+        except KeyboardInterrupt:
+            say("Stopped. Run the same command again to resume.")
+            return 130
+        failed = f" Could not be read: {result['failed']:,}." * bool(result["failed"])
+        say(f"Read again: {result['read']:,}. Up to date: {result['up_to_date']:,}.{failed}")
+        if result["without_html"]:
+            say(
+                f"  Pages that were stored without --keep-html: {result['without_html']:,}. "
+                "`crawler recrawl` fetches them, with these options."
+            )
+        for line in gaps(result):
+            say(f"  {plain(line)}")
+    return 0

@@ -1,0 +1,72 @@
+"""Which records a search, an export or `reread` is about."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from crawler import urls
+from crawler.entries import Entry
+from crawler.items import DIRECTORY, UNSTORED
+from crawler.seeds import Seed
+from crawler.store.database import marks, storable
+
+if TYPE_CHECKING:
+    from crawler.store.records import Store
+
+IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
+
+
+class Condition(NamedTuple):
+    """For a WHERE clause on `records`."""
+
+    sql: str
+    values: list[Any]
+
+
+class Filter(NamedTuple):
+    """What is left empty lets every record through."""
+
+    kinds: Sequence[str] = ()
+    changed: bool = False
+    host: str = ""  # With its subdomains, on any port.
+    type: str = ""  # An extension or a media type.
+    seed: Seed | None = None
+    match: re.Pattern[str] | None = None  # Not part of `condition`: see `admits`.
+
+    def condition(self, store: "Store") -> Condition:
+        kinds = list(map(storable, self.kinds))
+        tests: list[tuple[Any, ...]] = [
+            ("+crawl = ?" if store.db.dialect == "sqlite" else "crawl = ?", store.crawl),
+            (f"kind IN ({marks(kinds)})", *kinds) if kinds else (IS_SHOWN,),
+        ]
+        if self.changed:
+            tests += [("changed_at >= ?", store.pass_started())]
+        if self.host:
+            name = storable(self.host).lower().rpartition("://")[2].partition("/")[0]
+            name = urls.ascii_host(re.sub(r":\d+$", "", name))
+            tests += [("(host = ? OR host LIKE ? ESCAPE '!')", name, _ending_in(f".{name}"))]
+        if type_ := storable(self.type).lower().lstrip("."):
+            by_name = "kind = 'file' AND lower(records.title) LIKE ? ESCAPE '!'"
+            types = type_, f"text/{type_}", f"application/{type_}", _ending_in(f".{type_}")
+            tests += [(f"(content_type IN (?, ?, ?) OR {by_name})", *types)]
+        if self.seed:
+            ids = _seed_ids(store, self.seed)
+            # An entry starts with two digits, a space and its seed's id.
+            tests += [(f"substr(entry, 4, {len(self.seed.id)}) IN ({marks(ids)})", *ids)]
+        values = [value for _, *own in tests for value in own]
+        return Condition(" AND ".join(sql for sql, *_ in tests), values)
+
+    def admits(self, url: str) -> bool:
+        return not self.match or any(map(self.match.search, (url, urls.readable(url))))
+
+
+def _seed_ids(store: "Store", seed: Seed) -> list[str]:
+    """A form or an FTP user is part of a seed's id, so its URL alone may stand for several."""
+    sql = "SELECT entry FROM records WHERE crawl = ? AND depth = 0 AND url = ? AND entry <> ''"
+    rows = store.db.query(sql, store.crawl, seed.url)
+    return list({seed.id, *(Entry.decode(row["entry"]).seed for row in rows)})
+
+
+def _ending_in(text: str) -> str:
+    """A pattern for LIKE in which no character of `text` is a wildcard."""
+    return "%" + re.sub("[%_!]", r"!\g<0>", text)

@@ -1,0 +1,83 @@
+"""Whether a record that is fetched again is new, changed, gone or the same."""
+
+import re
+from difflib import get_close_matches
+
+from crawler.items import DIRECTORY, UNCHANGED
+from crawler.store.database import Row
+
+_WORTH_KEEPING = ("page", "file", DIRECTORY)
+# Tokens and clocks change a page's size by less than a new sentence does.
+_SIZE_OF_NOISE = 40
+_MOST_LINES_COMPARED = 50
+
+
+def keeps_its_text(old: Row, new: Row) -> bool:
+    if new["kind"] == "redirect" and new["status"] in (302, 303, 307):
+        return old["kind"] in ("page", "file")  # Such as to a maintenance notice.
+    if new["kind"] == "failure":
+        # A directory has no text to keep, and a cut listing must show.
+        return old["kind"] in ("page", "file") or (_is_gone(new) and old["kind"] == DIRECTORY)
+    return bool(new["kind"] == UNCHANGED)
+
+
+def noted(old: Row, new: Row) -> Row:
+    """The history of a record after a fetch that brought no new text."""
+    note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
+    if new["location"]:
+        note["last_error"] = f"redirects for now to {new['location']}"
+    if _is_gone(new) and old["change"] != "gone":
+        note |= {"status": new["status"], "change": "gone", "changed_at": new["fetched_at"]}
+        note |= {"changes": old["changes"] + 1, "stage": 0}
+    return note
+
+
+def is_read_otherwise(old: Row, new: Row) -> bool:
+    """By other rules or options, so that two texts may differ though the page has not changed."""
+    return bool(new["reading"] and old["kind"] == new["kind"] and old["reading"] != new["reading"])
+
+
+def replaced(old: Row | None, new: Row) -> Row:
+    """The history of a record after a fetch that has brought its text. If that `is_read_otherwise`,
+    `old` must have its own text.
+    """
+    now = new["fetched_at"]
+    history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
+    if old and old["change"] != "gone" and bytes(old["digest"]) == new["digest"]:
+        history = {name: old[name] for name in (*history, "stage")}
+    elif old and old["change"] != "gone" and is_read_otherwise(old, new) and _is_same(old, new):
+        history = {name: old[name] for name in history}
+    elif old and old["kind"] in _WORTH_KEEPING:
+        history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
+        history["change"] = "changed"
+    return {"stage": 0, "last_error": None} | history
+
+
+def _is_gone(failure: Row) -> bool:
+    return failure["status"] in (404, 410)
+
+
+def _is_same(old: Row, new: Row) -> bool:
+    """Other rules keep or drop whole lines. An edit rewords one, or changes the page's size."""
+    if old["sha256"] == new["sha256"] or new["kind"] != "page":
+        return bool(old["sha256"] == new["sha256"])
+    if (old["title"], old["links"]) != (new["title"], new["links"]):
+        return False
+    if abs((old["size"] or 0) - (new["size"] or 0)) > _SIZE_OF_NOISE:
+        return False
+    before, after = _lines(old), _lines(new)
+    lost, gained = _missing(before, after), _missing(after, before)
+    if lost and gained and len(lost) == len(gained) and len(before) == len(after):
+        return False
+    return not any(get_close_matches(line, gained, 1, 0.7) for line in lost)
+
+
+def _lines(row: Row) -> list[str]:
+    lines = re.sub(r"\[edit\]", "", row["content"] or "").splitlines()
+    return list(filter(None, (" ".join(re.findall(r"\w+", line)) for line in lines)))
+
+
+def _missing(lines: list[str], others: list[str]) -> list[str]:
+    whole, known = f" {' '.join(others)} ", set(others)
+    missing = (line[:300] for line in lines if line not in known and f" {line} " not in whole)
+    return [line for line, _ in zip(missing, range(_MOST_LINES_COMPARED), strict=False)]

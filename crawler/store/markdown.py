@@ -1,0 +1,56 @@
+"""Pages and documents as Markdown files with front matter."""
+
+import json
+import re
+from collections.abc import Iterable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from turbohtml import Element, Text
+
+from crawler.items import ABOUT
+from crawler.store import tree
+
+_FRONT_MATTER = ("url", "title", "name", "fetched_at", *ABOUT, "fields")
+# JSON is YAML, but for these.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+def write_markdown(records: Iterable[dict[str, Any]], folder: Path) -> tuple[int, int]:
+    """Returns how many files, and how many of them are pages that have only plain text."""
+    folder.mkdir(parents=True, exist_ok=True)
+    count = plain = 0
+    for record in records:
+        if record["kind"] in ("page", "file") and record["content"] and record["change"] != "gone":
+            said = (f"{n}: {_yaml(record[n])}\n" for n in _FRONT_MATTER if record.get(n))
+            body = record.get("markdown") or _escaped(record["content"])
+            data = f"---\n{''.join(said)}---\n\n{body}\n".encode()
+            file = tree.File([data], sha256(data).hexdigest())
+            tree.write_file(folder, _path(record), file)
+            count, plain = (
+                count + 1,
+                plain + (record["kind"] == "page" and "markdown" not in record),
+            )
+    return count, plain
+
+
+def _path(record: dict[str, Any]) -> list[str]:
+    url, encoding = record["url"], record.get("encoding", "utf-8")
+    *folders, name = tree.segments(url, record.get("name") or "", encoding)
+    if record["kind"] == "page":
+        name = re.sub(r"\.x?html?$", "", name) or "index"
+        name += f"_{unquote(query)}" if (query := url.partition("?")[2]) else ""
+    return [*folders, f"{name}.md"]
+
+
+def _yaml(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _escaped(text: str) -> str:
+    """So that nothing in it becomes markup."""
+    paragraphs = [Element("p", children=[Text(line)]) for line in text.splitlines()]
+    return Element("div", children=paragraphs).to_markdown()

@@ -1,0 +1,38 @@
+"""Real manuals keep their headings, cells, terms and notes."""
+
+import re
+from pathlib import Path
+
+import pytest
+from turbohtml import parse
+
+from crawler.extract.html import Page
+from tests.support import servers
+
+PARTS = "h1, h2, h3, h4, h5, th, td, dt, .footnote, .note, .warning, .admonition, .sidebar, pre"
+MANUALS = {
+    "Python": (servers.PYTHON_MANUAL, "faq/*.html", "[role=main]"),
+    "Python's reference": (servers.PYTHON_MANUAL, "reference/*.html", "[role=main]"),
+    "PostgreSQL": (
+        servers.POSTGRES_MANUAL,
+        "functions-[a-j]*.html",
+        "body > div:not([class^=nav])",
+    ),
+    "Debian": (Path("/usr/share/debian-reference"), "ch0[1-4].zh-cn.html", "div.chapter"),
+}
+
+
+def letters(text):
+    return re.sub(r"[\s¶]", "", text)
+
+
+@pytest.mark.parametrize("name", MANUALS)
+def test_a_manual_keeps_its_parts_and_loses_its_frame(name):
+    folder, pattern, content = MANUALS[name]
+    paths = sorted(folder.glob(pattern)) or pytest.skip(f"{folder} is not installed")
+    for path in paths:
+        text = Page("http://h/", path.read_bytes()).main_text()
+        parts = [p for each in parse(path.read_text()).select(content) for p in each.select(PARTS)]
+        whole = letters(text)
+        assert [part.text for part in parts if letters(part.text) not in whole] == []
+        assert not re.search(r"¶$|^Previous topic|^Prev\tUp", text, re.M)
