@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 # Of the block CJK Radicals Supplement, those that are also a common character by themselves, each
-# with its Equivalent_Unified_Ideograph from Unicode. NFKC maps only the Kangxi radicals.
+# with that character. NFKC maps only the Kangxi radicals.
 _PAIRS = (
     "⺁厂 ⺎兀 ⺏尣 ⺐尢 ⺒巳 ⺓幺 ⺝月 ⺞歺 ⺟母 ⺠民 ⺢氺 ⺦丬 ⺩王 ⺯糹 ⺰纟 ⺱罓 "
     "⺶羊 ⺺肀 ⻁虎 ⻃覀 ⻄西 ⻅见 ⻆角 ⻈讠 ⻉贝 ⻋车 ⻐钅 ⻑長 ⻒镸 ⻓长 ⻔门 ⻗雨 "

@@ -4,7 +4,7 @@ import re
 
 from turbohtml.detect import detect_language
 
-_SAMPLE, _FEWEST_LETTERS, _SURE = 1200, 20, 0.9
+_SAMPLE, _FIRST_TRY, _FEWEST_LETTERS, _SURE = 1200, 300, 20, 0.9
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?(?![a-z])")
 _LETTERS = {
     "Han": re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]+"),
@@ -42,7 +42,9 @@ def language_of(text: str, declared: str | None = None) -> str | None:
         return "ru"
     if not script and len(sample) < _FEWEST_LETTERS:
         return None
-    found = detect_language(letters)
+    # Its time grows with the text, and a few sentences mostly settle it.
+    if (found := detect_language(letters[:_FIRST_TRY])).confidence < 1 and letters[_FIRST_TRY:]:
+        found = detect_language(letters)
     return _TWO_LETTERS.get(found.language or "") if found.confidence >= _SURE else None
 
 

@@ -26,19 +26,23 @@ def text_of(root: Node) -> str:
 
     Changes the tree.
     """
-    for row in list(root.iter_elements("tr")):
-        cells = list(row.iter_elements(("td", "th"))) if is_a_row_of_data(row) else []
-        if len(cells) > 1:
+    # Each walk over a large tree costs as much as rendering a third of it.
+    found = list(root.iter_elements((*BLOCKS, *AS_DIV, "pre", "td", "th")))
+    special = [element for element in found if element.tag not in BLOCKS]
+    for row in [row for row in special if row.tag == "tr" and is_a_row_of_data(row)]:
+        if len(cells := list(row.iter_elements(("td", "th")))) > 1:
             cells[0].insert(0, Text(_ROW_START))
             cells[-1].append(Text(_ROW_END))
-    for cell in list(root.iter_elements(("td", "th"))):
+    cells = [element for element in special if element.tag in ("td", "th")]
+    for cell in cells:
         cell.append(Text(_CELL_END))
-    for block in list(root.iter_elements(AS_DIV)):
-        block.tag = "div"
+    for block in special:
+        if block.tag in AS_DIV:
+            block.tag = "div"
     # In an inline element, and anywhere in <pre>, it would break no line for a block.
-    blocks = root.iter_elements((*BLOCKS, "pre"))
-    unheeded = {block for block in blocks if getattr(block.parent, "tag", "") not in _PARENTS}
-    for pre in root.iter_elements("pre"):
+    unheeded = {block for block in found if getattr(block.parent, "tag", "") not in _PARENTS}
+    unheeded.difference_update(cells)
+    for pre in (element for element in special if element.tag == "pre"):
         unheeded.update(pre.iter_elements((*BLOCKS, "pre", "br")))
     for block in unheeded:
         block.insert_before(Text(_LINE_END))

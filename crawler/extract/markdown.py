@@ -1,12 +1,12 @@
 """A part of a page as Markdown."""
 
 from collections.abc import Callable
+from functools import partial
 
 from turbohtml import Element, Markdown, Text
 
 from crawler.extract import layout
 
-_OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"))
 _OF_A_TABLE = ("tbody", "thead", "tfoot", "caption", "tr", "td", "th")
 
 
@@ -28,6 +28,9 @@ def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
     # What holds a term and its definition would otherwise run them together.
     for term in list(root.iter_elements(("dt", "dd"))):
         term.tag = "div"
+    for node in root.descendants:
+        if isinstance(node, Text) and "\xa0" in node.data:  # It would become an entity.
+            node.data = node.data.replace("\xa0", " ")
     return root.to_markdown(_OPTIONS)
 
 
@@ -36,3 +39,17 @@ def _make_boxes_of(table: Element) -> None:
     parts = [part for part in table.iter_elements(_OF_A_TABLE) if part.closest("table") == table]
     for part in (table, *parts):
         part.tag = "div"
+
+
+def _emphasis(mark: str, _: Element, text: str) -> str:
+    """turbohtml would write HTML around Chinese and Russian. Beside a sign, marks may not count."""
+    words = text.strip()
+    is_safe = words[:1].isalnum() and words[-1:].isalnum() and "\n" not in words
+    return text.replace(words, f"{mark}{words}{mark}", 1) if is_safe else text
+
+
+_MARKS = {"strong": "**", "b": "**", "em": "*", "i": "*"}
+_OPTIONS = Markdown(
+    tables=Markdown.Tables(cell_blocks="text"),
+    converters={tag: partial(_emphasis, mark) for tag, mark in _MARKS.items()},
+)

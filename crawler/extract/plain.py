@@ -41,10 +41,11 @@ def of_manual(body: Element) -> Element:
     """It is large and nearly all content, so this looks at few of its elements."""
     if len(marked := body.select(_MAIN)) == 1 and _has_text(marked[0]):
         return marked[0].remove("nav, button, dialog, [role=navigation], [role=search]")
+    whole = _size(body)
     for box in _outer_boxes(body, depth=3):
         is_framing = box.tag in ("footer", *_CONTROLS) or box.attr("role") in _ASIDE_ROLES
         is_named = _has_name(_FRAME_NAME, box.attr("class") or "") and not _is_inside_a_text(box)
-        if (is_framing or is_named) and not _is_much_of(box, body):
+        if (is_framing or is_named) and not _is_much_of(box, body, whole):
             _cut(box)
     return body
 
@@ -127,12 +128,13 @@ def _is_inside_a_text(box: Element) -> bool:
 
 
 def _has_name(pattern: re.Pattern[str], names: str) -> bool:
-    return any(map(pattern.fullmatch, _words(names[:_LONGEST_NAMES])))
+    return _has_word(pattern, names[:_LONGEST_NAMES])
 
 
 @lru_cache(4096)
-def _words(names: str) -> list[str]:
-    return [word.lower() for word in _WORD_OF_A_NAME.findall(_MODIFIER.sub("", names))]
+def _has_word(pattern: re.Pattern[str], names: str) -> bool:
+    words = _WORD_OF_A_NAME.findall(_MODIFIER.sub("", names))
+    return any(pattern.fullmatch(word.lower()) for word in words)
 
 
 def _cut_menus_at_the_edges(outline: Outline) -> None:

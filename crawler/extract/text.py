@@ -18,6 +18,7 @@ _ABOUT_SCRIPTS = re.compile(
     r"(?<![a-z])(?:java ?)?script|\bjs\b|browser|скрипт|браузер|脚本|浏览器|瀏覽器", re.I
 )
 _LONGEST_NOTICE = 400
+_PERMALINKS = "a[href^='#']"
 _BESIDE_HEADINGS = "a[href*='#'], span[class*=edit]"
 _PERMALINK_OR_EDIT = re.compile(
     r"[¶§#🔗⚓\u200b\ue000-\uf8ff]|\[\s*(?:edit|править|编辑|編輯)[^\]]{0,40}\]", re.I
@@ -35,19 +36,20 @@ def all_text(document: Document) -> str:
     return layout.text_of(document)
 
 
-def readable_body(document: Document) -> Element:
+def readable_body(document: Document, is_manual: bool = False) -> Element:
     """Without what nobody reads, and the controls that stand beside headings."""
     _drop_what_is_not_text(document)
     body = document.select_one("body") or Element("body")
-    body.remove(_INVISIBLE)
-    controls = body.select(_BESIDE_HEADINGS)
+    controls = (
+        body.select(_PERMALINKS) if is_manual else body.remove(_INVISIBLE).select(_BESIDE_HEADINGS)
+    )
     _drop(each for each in controls if _PERMALINK_OR_EDIT.fullmatch(each.text.strip()))
     return body
 
 
 def main_part(document: Document, title: str, is_manual: bool) -> Element:
     """The element that has the main text, with all else taken out of it."""
-    body = readable_body(document)
+    body = readable_body(document, is_manual)
     if is_manual:
         return plain.of_manual(body)
     if not _has_a_template(body) or len(outline := Outline(body)) > _MOST_BOXES:

@@ -101,6 +101,14 @@ def test_markdown_has_structure_and_absolute_links():
     ]
 
 
+def test_markdown_has_no_html_for_emphasis_or_spaces():
+    markup = "<p>基本的<strong>参数</strong>。 Это <b>важно</b> и&nbsp;<i>верно</i>, a<b> b </b>c"
+    assert (
+        read(markup, markdown=True)["markdown"]
+        == "基本的**参数**。 Это **важно** и *верно*, a **b** c"
+    )
+
+
 def test_content_css_takes_the_place_of_the_rules():
     markup = (
         f"<nav>Menu</nav><div class=a>One<div class=a>Two</div></div><p>{ENGLISH}<b class=a>3</b>"

@@ -122,7 +122,9 @@ def test_new_rules_for_text_change_no_page_and_a_real_edit_does(old, serve):
             )
         return None
 
-    old.command("run", f"{serve(with_a_token).url}/index.html", "--allow", r":\d+/\w+\.html$", "--no-traps")
+    old.command(
+        "run", f"{serve(with_a_token).url}/index.html", "--allow", r":\d+/\w+\.html$", "--no-traps"
+    )
     before = old.export("--kind", "page")
     del old.settings["PYTHONPATH"]
     edits["/gui.html"] = "object-oriented interface", "object-centered interface"
