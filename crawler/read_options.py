@@ -8,6 +8,14 @@ from typing import NamedTuple
 # Goes up when the same bytes and options come to give another text.
 _RULES = 2
 _XPATH = re.compile(r"\s*(?:\.{0,2}/|\(|[\w-]+\()")
+_STRING = re.compile(r"'[^']*'" r'|"[^"]*"')
+# XPath 1.0's functions, node tests and operators, and Scrapy's `has-class`.
+_BEFORE_A_BRACKET = """
+    last position count id local-name namespace-uri name string concat starts-with contains
+    substring-before substring-after string-length normalize-space translate boolean not true false
+    lang number sum floor ceiling round node text comment processing-instruction and or div mod
+    substring has-class
+"""
 
 
 class ReadOptions(NamedTuple):
@@ -20,12 +28,22 @@ class ReadOptions(NamedTuple):
 
     def mark(self, kind: str) -> str:
         """The same for two readings of a page, or of a file, if they must agree."""
-        own = (self.content_css, self.fields or None) if kind == "page" else (self.ocr,)
-        if not (self.markdown or any(own)):
-            return str(_RULES)
-        return blake2b(
-            json.dumps([_RULES, self.markdown, *own]).encode(), digest_size=8
-        ).hexdigest()
+        for_text, for_more = (self.content_css, self.fields) if kind == "page" else (self.ocr, None)
+        return f"{_RULES}{_short(for_text)}/{'m' * self.markdown}{_short(for_more)}"
+
+
+def have_same_text(mark: str | None, other: str) -> bool:
+    """Whether two readings of the same bytes must agree in `content`."""
+    return (mark or "").partition("/")[0] == other.partition("/")[0]
+
+
+def _short(value: object) -> str:
+    return f".{blake2b(json.dumps(value).encode(), digest_size=6).hexdigest()}" if value else ""
+
+
+def unknown_function(xpath: str) -> str | None:
+    called = re.findall(r"(?<![\w:-])([a-z][\w-]*)\s*\(", _STRING.sub("", xpath))
+    return next((name for name in called if name not in _BEFORE_A_BRACKET.split()), None)
 
 
 def is_xpath(selector: str) -> bool:

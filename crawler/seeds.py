@@ -25,7 +25,7 @@ from pydantic import (
 
 from crawler import urls
 from crawler.errors import CrawlerError
-from crawler.read_options import ReadOptions, is_xpath
+from crawler.read_options import ReadOptions, is_xpath, unknown_function
 from crawler.schemes import SCHEMES, scheme_of
 
 MAX_SEED_BYTES = 65_536
@@ -85,6 +85,9 @@ def _fields(selectors: dict[str, str]) -> dict[str, str]:
     for name, selector in selectors.items():
         try:
             (_xpath if is_xpath(selector) else _css)(selector)
+            # In a predicate, such a function would fail only on the pages that reach it.
+            if is_xpath(selector) and (unknown := unknown_function(selector)):
+                raise ValueError(f"XPath 1.0 has no function {unknown}()")
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     return selectors

@@ -38,3 +38,15 @@ def test_commas_in_a_plain_list_stay(tmp_path):
 def test_two_columns_of_urls_are_named(tmp_path):
     with pytest.raises(CrawlerError, match="columns 'old' and 'new'"):
         seeds(tmp_path, f"old,new\n{A},{A}y\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "urls"),
+    [
+        (f"url,note\n{A},one; two\n{A}y,three; four", [A, A + "y"]),
+        (f"{A}?ll=1,2\n{A}?ll=3,4", [f"{A}?ll=1,2", f"{A}?ll=3,4"]),
+        (f"name,url\nA,10.0.0.5\n#1 shop,{A}", ["10.0.0.5", A]),
+    ],
+)
+def test_no_row_is_cut_or_lost(tmp_path, text, urls):
+    assert seeds(tmp_path, text) == urls

@@ -83,12 +83,20 @@ def _tasks(
     where = only.condition(store)
     for row in store.rows(f"{_COLUMNS}, {PASSED_A_CAP} AS is_cut", where.sql, *where.values):
         options = options_of.get(Entry.decode(row["entry"]).seed if row["entry"] else "")
-        if row["reading"] == options.mark(row["kind"]) and not row["is_cut"]:
+        if (
+            row["reading"] == options.mark(row["kind"]) and not row["is_cut"]
+        ) or _has_lost_its_charset(row):
             skipped["up_to_date"] += 1
         elif row["has_bytes"]:
             yield row, options
         else:
             skipped["without_html"] += row["kind"] == "page"
+
+
+def _has_lost_its_charset(row: Row) -> bool:
+    """Store schema 1 kept no Content-Type header, so the text that it has is the better one."""
+    is_text = (row["content_type"] or "").startswith("text/") and row["url"].startswith("http")
+    return row["kind"] == "file" and is_text and row["reading"] is None
 
 
 def _read_all(

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from lxml import etree
 from parsel import Selector
 
 from crawler.read_options import is_xpath
 
 Value = str | list[str] | None
-_TEXT = ".//text()[not(ancestor::script or ancestor::style)]"
 _BREAKS = ("br", "p", "div", "li", "tr", "td", "th", "dt", "dd", "h1", "h2", "h3", "h4")
 
 
@@ -15,7 +15,10 @@ def pick_fields(markup: str, selectors: Mapping[str, str]) -> dict[str, Value]:
     """With Scrapy's selectors, so that `::text` and `::attr(href)` work as its users know them."""
     page, picked = Selector(text=markup, type="html"), dict[str, Value]()
     for name, selector in selectors.items():
-        matches = page.xpath(selector) if is_xpath(selector) else page.css(selector)
+        try:
+            matches = list(page.xpath(selector) if is_xpath(selector) else page.css(selector))
+        except ValueError:  # As for a wrong argument. The summary says that it never matched.
+            matches = []
         if name.endswith("[]"):
             picked[name.removesuffix("[]")] = list(map(_text, matches))
         else:
@@ -29,8 +32,10 @@ def _text(match: Selector) -> str:
     if match.root.tag in ("script", "style"):
         return str(match.root.text or "").strip()
     parts: list[str] = []
-    for text in match.root.xpath(f"{_TEXT} | {' | '.join(f'.//{tag}' for tag in _BREAKS)}"):
-        is_text = isinstance(text, str)
-        is_after_a_block = is_text and text.is_tail and text.getparent().tag in _BREAKS
-        parts += [" " * is_after_a_block, text] if is_text else [" "]
+    for event, element in etree.iterwalk(match.root, ("start", "end", "comment", "pi")):
+        parts.append(" " * (element.tag in _BREAKS))
+        if event == "start":
+            parts.append((element.tag not in ("script", "style") and element.text) or "")
+        elif element is not match.root:
+            parts.append(element.tail or "")
     return " ".join("".join(parts).split())

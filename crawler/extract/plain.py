@@ -5,6 +5,7 @@ Only what stands around the content goes. Inside it, notes, tables and lists of 
 
 import re
 from functools import lru_cache
+from itertools import islice
 
 from turbohtml import Element, Text
 
@@ -12,6 +13,7 @@ from crawler.extract import layout
 from crawler.extract.outline import Outline
 
 _MAIN = '[itemprop="articleBody"], main, [role="main"]'
+_CONTROLS_IN_A_MANUAL = "nav, dialog, div > button, pre button, [role=navigation], [role=search]"
 _CONTROLS = ("nav", "dialog", "button", "textarea", "audio", "video")
 _ASIDES = ("aside", "footer", *_CONTROLS)
 _BOXES = ("div", "section", "header", "form", "ul", "ol", "dl", "table", "td", "p", *_ASIDES)
@@ -32,6 +34,7 @@ _CLUTTER_NAME = re.compile(
 # These name a state or a topic of the box, and not the box.
 _MODIFIER = re.compile(r"(?:(?<!\S)(?:has|is|no|with|category|tag)[-_]|--)\S*")
 _LONGEST_NAMES = 300  # They are cached.
+_NEAR = 20  # Cells or siblings. Looking at all of them for each would take quadratic time.
 _LENGTH_OF_PROSE, _LENGTH_OF_AN_ARTICLE = 80, 300
 _NEARLY_ALL, _LINK_SHARE_OF_A_MENU = 0.9, 0.6
 _SEPARATORS = re.compile(r" ?[|·•/>»] ?| ")
@@ -40,7 +43,7 @@ _SEPARATORS = re.compile(r" ?[|·•/>»] ?| ")
 def of_manual(body: Element) -> Element:
     """It is large and nearly all content, so this looks at few of its elements."""
     if len(marked := body.select(_MAIN)) == 1 and _has_text(marked[0]):
-        return marked[0].remove("nav, button, dialog, [role=navigation], [role=search]")
+        return marked[0].remove(_CONTROLS_IN_A_MANUAL)
     whole = _size(body)
     for box in _outer_boxes(body, depth=3):
         is_framing = box.tag in ("footer", *_CONTROLS) or box.attr("role") in _ASIDE_ROLES
@@ -95,6 +98,8 @@ def _is_much_of(part: Element, whole: Element, whole_size: int | None = None) ->
 
 
 def _looks_like_an_aside(box: Element) -> bool:
+    if box.tag == "button" and getattr(box.parent, "tag", "") == "p":  # A word of a sentence.
+        return False
     if box.tag in _CONTROLS or box.attr("role") in _CONTROL_ROLES or box.attr("hidden") is not None:
         return True
     if _HIDING_STYLE.search(box.attr("style") or ""):
@@ -112,7 +117,11 @@ def _is_data(box: Element) -> bool:
 
 def _is_of_data(part: Element) -> bool:
     """Whether its table has header cells, as one that lays a page out has not."""
-    return bool((table := part.closest("table")) and table.select_one("th"))
+    return bool((table := part.closest("table")) and _has_header_cells(table))
+
+
+def _has_header_cells(table: Element) -> bool:
+    return any(cell.tag == "th" for cell in islice(table.iter_elements(("th", "td")), _NEAR))
 
 
 def _is_inside_a_text(box: Element) -> bool:
@@ -123,7 +132,7 @@ def _is_inside_a_text(box: Element) -> bool:
     is_in_a_section = getattr(box.parent, "tag", "body") != "body" or box.tag == "aside"
     if linked > len(box.text) / 2 or box.tag == "footer" or not is_in_a_section:
         return False
-    earlier = (each for each in box.previous_siblings if isinstance(each, Element))
+    earlier = (each for each in islice(box.previous_siblings, _NEAR) if isinstance(each, Element))
     return any(each.tag in ("p", "pre", *layout.HEADINGS) for each in earlier)
 
 
@@ -162,7 +171,7 @@ def _is_a_menu(outline: Outline, box: int) -> bool:
         if tag in ("td", "th") and (cell := outline.elements[each]) and _is_of_data(cell):
             return False
         if tag == "tr":  # A row of data has cells that are not links, and none that is a page.
-            cells = list(outline.paragraphs(each))
+            cells = list(islice(outline.paragraphs(each), _NEAR))
             is_short = all(len(outline.texts[n]) < _LENGTH_OF_AN_ARTICLE for n in cells)
             return not (is_short and any(not outline.linked[n] for n in cells))
     return True

@@ -43,8 +43,15 @@ def readable_body(document: Document, is_manual: bool = False) -> Element:
     controls = (
         body.select(_PERMALINKS) if is_manual else body.remove(_INVISIBLE).select(_BESIDE_HEADINGS)
     )
-    _drop(each for each in controls if _PERMALINK_OR_EDIT.fullmatch(each.text.strip()))
+    _drop(each for each in controls if _is_a_mark(each))
     return body
+
+
+def _is_a_mark(control: Element) -> bool:
+    if not _PERMALINK_OR_EDIT.fullmatch(words := control.text.strip()):
+        return False
+    # In a sentence, these two may be words.
+    return words not in "#§" or getattr(control.parent, "tag", "") not in ("p", "li", "td")
 
 
 def main_part(document: Document, title: str, is_manual: bool) -> Element:

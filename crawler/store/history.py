@@ -4,6 +4,7 @@ import re
 from difflib import get_close_matches
 
 from crawler.items import DIRECTORY, UNCHANGED
+from crawler.read_options import have_same_text
 from crawler.store.database import Row
 
 _WORTH_KEEPING = ("page", "file", DIRECTORY)
@@ -63,6 +64,8 @@ def _is_same(old: Row, new: Row) -> bool:
         return bool(old["sha256"] == new["sha256"])
     if (old["title"], old["links"]) != (new["title"], new["links"]):
         return False
+    if have_same_text(old["reading"], new["reading"]):
+        return bool(old["content"] == new["content"])
     if abs((old["size"] or 0) - (new["size"] or 0)) > _SIZE_OF_NOISE:
         return False
     before, after = _lines(old), _lines(new)

@@ -13,7 +13,7 @@ from turbohtml import Element, Text
 from crawler.items import ABOUT
 from crawler.store import tree
 
-_FRONT_MATTER = ("url", "title", "name", "fetched_at", *ABOUT, "fields")
+_FRONT_MATTER = ("url", "title", "name", *ABOUT, "fields")
 # JSON is YAML, but for these.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 

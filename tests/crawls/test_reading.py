@@ -80,6 +80,7 @@ def test_reread_resumes(crawl, serve):
     [
         (("--content-css", "div["), "content_css: bad CSS selector 'div['"),
         (("--fields", "price=//b["), "fields: price: XPath error"),
+        (("--fields", "price=//b[ends-with(., 'f(')]"), "has no function ends-with()"),
         (("--fields", "price=b >"), "fields: price: bad CSS selector"),
         (("--ocr", "eng+klingon"), "Tesseract has no language 'klingon'"),
     ],

@@ -68,6 +68,10 @@ def test_content_is_found_however_it_is_wrapped(wrapping):
         ("<table><tr><td><p>Ann</p><td><p>31<p>or so</table>", "Ann\t31 or so"),
         ('<h3><a href="/1">Lamp</a></h3><h3><a href="/2">Desk</a></h3>', "Lamp\nDesk"),
         ('<h2>Why?<a href="#why">¶</a><span class="editsection">[edit]</span></h2>', "Why?"),
+        (
+            '<p>Press <button>Save</button> or <a href="/x#y">#</a> to go on',
+            "Press Save or # to go on",
+        ),
         ("<aside><p>A note in a box</aside>", "A note in a box"),
         ("<center>One</center><center>Two</center>", "One\nTwo"),
         ('<pre><span class="k">if</span> a &lt; 1:\n    b</pre>', "if a < 1:\n    b"),

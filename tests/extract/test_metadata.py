@@ -126,3 +126,18 @@ def test_fields_by_css_and_xpath():
         **{"name": "A lamp red", "cells": ["5", "6"], "link": "/x", "none": None},
         **{"count": "2.0", "href": "/x", "nones": []},
     }
+
+
+def test_markdown_fills_spans_and_joins_no_words():
+    rows = "<tr><th colspan=2>A<th>B<tr><td rowspan=2 onclick=f()>1<td>2<td>3<tr><td>4<td>5"
+    lines = read(f"<p>one<b> </b>two<table>{rows}</table>", markdown=True)["markdown"].split("\n")
+    assert [line.replace("  ", " ") for line in lines] == [
+        *("one two", "", "| A | | B |", "| --- | --- | --- |", "| 1 | 2 | 3 |", "| | 4 | 5 |")
+    ]
+
+
+def test_an_xpath_that_fails_on_a_page_costs_only_its_field():
+    assert read("<b>x</b>", fields={"a": "//b[contains(.)]", "b": "b"})["fields"] == {
+        "a": None,
+        "b": "x",
+    }
