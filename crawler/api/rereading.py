@@ -83,9 +83,8 @@ def _tasks(
     where = only.condition(store)
     for row in store.rows(f"{_COLUMNS}, {PASSED_A_CAP} AS is_cut", where.sql, *where.values):
         options = options_of.get(Entry.decode(row["entry"]).seed if row["entry"] else "")
-        if (
-            row["reading"] == options.mark(row["kind"]) and not row["is_cut"]
-        ) or _has_lost_its_charset(row):
+        is_as_asked = row["reading"] == options.mark(row["kind"]) and not row["is_cut"]
+        if is_as_asked or _has_lost_its_charset(row):
             skipped["up_to_date"] += 1
         elif row["has_bytes"]:
             yield row, options
