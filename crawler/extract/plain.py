@@ -59,7 +59,7 @@ def of_page(body: Element) -> Element:
     whole, sizes = _size(root), dict[Element, int]()
     for box in filter(_looks_like_an_aside, root.iter_elements(_BOXES)):
         # Pages give their content names such as `left-of-menu`, or hide it until a script has run.
-        if sizes.keys().isdisjoint(box.ancestors) and not _is_much_of(box, root, whole):
+        if not any(map(sizes.__contains__, box.ancestors)) and not _is_much_of(box, root, whole):
             sizes[box] = _size(box)
     if sum(sizes.values()) < _NEARLY_ALL * whole:  # A forum's thread is nothing but comments.
         for box in sizes:

@@ -76,7 +76,7 @@ def selected(document: Document, css: str) -> Element:
     """One element with all that `css` selects."""
     readable_body(document)
     matches = dict.fromkeys(document.select(css))
-    outermost = [each for each in matches if matches.keys().isdisjoint(each.ancestors)]
+    outermost = [each for each in matches if not any(map(matches.__contains__, each.ancestors))]
     return Element("div", children=[Element("div", children=[each]) for each in outermost])
 
 

@@ -154,8 +154,8 @@ async def _names_fail(witnesses: list[Server]) -> str | None:
 async def _any(checks: Iterable[Awaitable[bool]]) -> bool:
     tasks = list(map(asyncio.ensure_future, checks))
     try:
-        for task in asyncio.as_completed(tasks):
-            if await task:
+        for first in asyncio.as_completed(tasks):
+            if await first:
                 return True
         return False
     finally:
