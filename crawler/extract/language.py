@@ -14,6 +14,9 @@ _WRITTEN_IN = {"Han": "zh ja ko yue", "Cyrillic": "ru uk be bg sr mk kk ky mn tg
 _SCRIPTS = {tag: script for script, tags in _WRITTEN_IN.items() for tag in tags.split()}
 # Of Cyrillic letters, those that Russian lacks, and those that it has unlike its neighbours.
 _NOT_RUSSIAN, _RUSSIAN = re.compile("[\u0452-\u04ffґ]"), re.compile("[ыэё]")
+# Words that English alone uses much. Looking for them takes a tenth of the detector's time.
+_ENGLISH = (" the ", " and ", " that ", " with ", " this ", " which ", " are ", " from ", " be ")
+_ENGLISH_WORDS_NEEDED, _LETTERS_FOR_EACH = 3, 150
 # The detector's ISO 639-3 codes, each with the two letters that BCP 47 asks for.
 _CODES = (
     "afr af aka ak amh am ara ar aze az bel be ben bn bul bg cat ca ces cs cmn zh cym cy dan da "
@@ -42,10 +45,18 @@ def language_of(text: str, declared: str | None = None) -> str | None:
         return "ru"
     if not script and len(sample) < _FEWEST_LETTERS:
         return None
+    if not script and _is_plainly_english(sample):
+        return "en"
     # Its time grows with the text, and a few sentences mostly settle it.
     if (found := detect_language(letters[:_FIRST_TRY])).confidence < 1 and letters[_FIRST_TRY:]:
         found = detect_language(letters)
     return _TWO_LETTERS.get(found.language or "") if found.confidence >= _SURE else None
+
+
+def _is_plainly_english(sample: str) -> bool:
+    counts = [count for word in _ENGLISH if (count := sample.count(word))]
+    is_dense = sum(counts) * _LETTERS_FOR_EACH > len(sample)
+    return len(counts) >= _ENGLISH_WORDS_NEEDED and is_dense
 
 
 def _script(sample: str) -> tuple[str | None, str]:

@@ -84,7 +84,9 @@ def _has_text(element: Element) -> bool:
 
 
 def _size(element: Element) -> int:
-    return len(element.text.encode(errors="replace").translate(None, b" \t\n"))
+    text = element.text
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return size - text.count(" ") - text.count("\n") - text.count("\t")
 
 
 def _prose(element: Element) -> int:
