@@ -20,6 +20,15 @@ class Known(TypedDict, total=False):
     modified: str | None
 
 
+class View(TypedDict):
+    """Why a link may be only another view of the page that holds it (policy/views.py)."""
+
+    pattern: str
+    is_marked: bool
+    trusts_noindex: bool  # The page that holds it does not say noindex too.
+    source_text: int  # That page's `text_mark`.
+
+
 class Extra(TypedDict, total=False):
     """What few entries need."""
 
@@ -29,6 +38,11 @@ class Extra(TypedDict, total=False):
     home: str  # Where its seed redirected to, out of scope. Links inherit this.
     redirects: list[str]  # The keys of the redirects that led here.
     sitemap: int
+    nofollow: int  # Its link says so.
+    meta_nofollow: int  # It has said so of all its links, when it was last fetched.
+    notice: str  # On a recrawl, the text by which it has said that there is no such page.
+    view: View
+    relink: list[str]  # It is no URL, but the task to follow these seeds' stored links again.
     method: str
     body: str
     known: Known
@@ -49,7 +63,8 @@ class Entry:
     depth: int = 0
     referrer: str | None = None
     extra: Extra = field(default_factory=Extra)
-    # The ids of its URL pattern and of its referrer's, by which traps are parked.
+    # What traps and views are parked by: the ids "PATTERN,FAMILY,VIEW" of its own URL, and
+    # "PATTERN,FAMILY" of its referrer's. Any may be missing.
     pattern: str = ""
     source: str = ""
     # Only an entry that was never claimed can be parked.

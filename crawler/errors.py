@@ -32,6 +32,10 @@ class OverBudget(Postponed):
     """The URL's seed has used up `max_pages`, so the URL is parked."""
 
 
+class NoLongerWanted(Postponed):
+    """The seed's options have changed since the URL was queued, and now refuse it."""
+
+
 class UrlEffect(Enum):
     """What a fault means for its URL."""
 

@@ -163,8 +163,12 @@ class Options(BaseModel):
     )
     keywords: Words = _option("what a focused crawl looks for", [])
     robots: bool | None = _option("obey robots.txt and robots tags (on)")
+    robots_meta: bool | None = _option("obey robots meta tags and X-Robots-Tag (as robots)")
+    nofollow: Literal["follow", "last", "skip"] | None = _option(
+        "what to do with rel=nofollow links (default: last; skip with credentials)"
+    )
     sitemaps: bool = _option("follow the sitemaps that robots.txt names (on)", True)
-    traps: bool = _option("park links of URL patterns that add nothing (on)", True)
+    traps: bool = _option("park traps and other views of pages, which add nothing (on)", True)
     allow_private: bool | None = _option("reach private addresses (on if the seed is on one)")
     verify: bool = _option("verify the certificate of the seed's own host (on)", True)
     proxy: Annotated[list[Annotated[Secret, AfterValidator(_proxy)]], _OneOrMany] = _option(

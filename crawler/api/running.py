@@ -58,7 +58,7 @@ def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
 
     seeding.push(session, frontier, given._replace(seeds=chain(own.values(), given.seeds)), news)
     # Or the workers would add `start_urls` again, without the options.
-    registry.save(own_news)
+    registry.replace(own_news)
     if not team.spider and _has_had_no_work(frontier):
         raise CrawlerError(_NOTHING_TO_CRAWL)
     result = work(session, team)

@@ -126,7 +126,7 @@ class Page:
                 # Most of a page's links are repeats, so they are dropped before they are resolved.
                 if (href := href.partition("#")[0]) not in seen:
                     found.append((href.strip(_SPACE), element))
-                if unique:
+                if unique and href not in seen and not element.attr("rel"):
                     seen.add(href)
         found += [(source, None) for frame in self._frames if (source := _shown_in(frame))]
         if target := self.refresh_target():
@@ -136,7 +136,9 @@ class Page:
             return list(resolved)
         links: dict[str, Link] = {}
         for link in resolved:
-            links.setdefault(link.url, link)
+            first = links.setdefault(link.url, link)
+            if first.nofollow and not link.nofollow:
+                links[link.url] = first._replace(nofollow=False)
         return list(links.values())
 
     def refresh_target(self) -> str | None:

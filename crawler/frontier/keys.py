@@ -10,9 +10,11 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     workers         hash    worker -> JSON heartbeat
     seeds           hash    seed id -> JSON
     options         hash    the options that those seeds share
-    changed         set     JSON of changed seeds whose parked links are not yet released
+    changed         set     JSON of changed seeds on which no worker has acted yet
     rejected        list    JSON of the latest bad seeds
     refused         hash    reason -> links refused
+    refused_by      hash    seed id -> the same as JSON
+    history         list    what the live page's charts show
     budget:SEED     set     keys of the requests that count against max_pages
     login:SEED      string  when the seed logged in, or why it could not
     lock            string  its owner, while a worker joins or leaves
@@ -39,9 +41,10 @@ Under `NAME:{N}:`, one slot for each partition N:
     leases          zset    lease -> its end
     leased          hash    lease -> ticket, which is "rank\\nhost\\nentry"
     slots           hash    lease -> when it took its host's slot, until the download ends
-    parked          hash    label -> entries parked; a label is a seed's or a pattern's id
+    parked          hash    label -> entries parked; parking.py lists the kinds of label
     parked:LABEL    list    tickets
-    patterns        hash    id -> text, of the patterns judged to be traps
+    patterns        hash    id -> text, of the patterns judged to be traps or views
+    holds           hash    label -> what is paused or dropped (see holds.lua)
     spent           set     seeds that have used up max_pages
     barren:HOST     hash    pattern id -> how long its pages have added nothing
     novel:HOST      string  4-byte marks of what the host's latest pages added

@@ -1,18 +1,39 @@
-"""Links that are set aside and never dropped: suspected traps, and those past `max_pages`."""
+"""Links that are set aside, and never lost. Each waits under a label that says why."""
 
 from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
 from typing import NamedTuple
 
 from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.crawl import Frontier
 
 
+class Why(StrEnum):
+    """A label is one of these and an id, with a colon between. A trap's and a budget's is bare."""
+
+    TRAP = "trap"  # The id is its pattern's.
+    VIEW = "v"  # The same.
+    BUDGET = "budget"  # The id is its seed's, which has used up `max_pages`.
+    RULES = "r"  # The id is its seed's, whose options have changed since it was queued.
+    PAUSE = "p"  # Such links still count as queued.
+    DROP = "d"
+
+    def label(self, name: str) -> str:
+        return name if self in (Why.TRAP, Why.BUDGET) else f"{self}:{name}"
+
+
 class Parked(NamedTuple):
     """The links that are parked under one label."""
 
     label: str
-    pattern: str | None  # None where the label is a seed that is over its budget.
+    pattern: str | None  # Of a trap or a view.
     links: int
+
+    @property
+    def why(self) -> Why:
+        prefix, colon, _ = self.label.partition(":")
+        return Why(prefix) if colon else Why.TRAP if self.pattern else Why.BUDGET
 
 
 class Parking:
@@ -21,9 +42,16 @@ class Parking:
     def __init__(self, frontier: Frontier) -> None:
         self._frontier = frontier
 
-    def judge(self, host: str, label: str, pattern: str, marks: bytes, needed: int) -> Command:
+    def judge(self, host: str, patterns: dict[str, str], marks: bytes, needed: int) -> Command:
+        """`patterns` are by their labels."""
+        pairs = (part for pair in patterns.items() for part in pair)
+        return script("judge", self._frontier.keys.partition(host), host, marks, needed, *pairs)
+
+    def judge_view(
+        self, host: str, label: str, pattern: str, verdict: str, marks: bytes = b"", needed: int = 1
+    ) -> Command:
         partition = self._frontier.keys.partition(host)
-        return script("judge", partition, host, label, pattern, marks, needed)
+        return script("judge_view", partition, host, label, pattern, verdict, marks, needed)
 
     def spend(self, seed: str, key: bytes) -> Command:
         return script("spend", self._frontier.keys.crawl, seed, key[:8])
@@ -38,9 +66,19 @@ class Parking:
             counts.update({label: int(links) for label, links in reply.items()})
         return [Parked(label, patterns.get(label), n) for label, n in counts.most_common()]
 
-    def release(self, label: str) -> int:
-        calls = [script("unpark", prefix, label) for prefix in self._frontier.keys.partitions]
+    def release(self, *labels: str) -> int:
+        prefixes = self._frontier.keys.partitions
+        calls = [script("unpark", prefix, label) for label in labels for prefix in prefixes]
         total = 0
-        while moved := sum(self._frontier.redis.all(calls)):
-            total += moved
+        while calls:
+            moved = self._frontier.redis.all(calls)
+            total += sum(moved)
+            calls = [call for call, links in zip(calls, moved, strict=True) if links]
         return total
+
+    def pardon(self, hosts: Iterable[str]) -> None:
+        """Forget the scores of these hosts' patterns, and release their links."""
+        keys, names = self._frontier.keys, set(hosts)
+        self._frontier.redis.unlink(f"{keys.partition(host)}barren:{host}" for host in names)
+        theirs = (p for p in self.summary() if p.pattern and p.pattern.partition("/")[0] in names)
+        self.release(*(parked.label for parked in theirs))

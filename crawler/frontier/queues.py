@@ -98,9 +98,9 @@ class Lease:
         self.entry.fresh = False
         return "requeue", self.id, self.entry.encode(), _ms(wait), str(self.rank)
 
-    def park(self) -> LeaseUpdate:
-        """The seed has used up `max_pages`: park this entry, and its like from now on."""
-        return "park", self.id, self.entry.seed
+    def park(self, label: str | None = None) -> LeaseUpdate:
+        """Without a label, its seed has used up `max_pages`, and its like are parked too."""
+        return "park", self.id, label or self.entry.seed, label is None
 
 
 class Claimed(NamedTuple):

@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import compress
 
 from crawler.errors import CrawlerError
 from crawler.frontier import keys
 from crawler.frontier.commands import Command, command, script
 from crawler.frontier.connection import Restarted
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.parking import Parking
+from crawler.frontier.parking import Parking, Why
+from crawler.seed_changes import Change
 from crawler.seeds import Seed, describe
 
 REJECTIONS_KEPT = 1000
@@ -52,16 +52,33 @@ class SeedRegistry:
     def discard_waiting(self) -> None:
         self._redis.unlink([self._frontier.seeds_key, self._taken, self._options])
 
+    def replace(self, seeds: Sequence[Seed]) -> list[Change]:
+        """Keep `seeds`. A change is returned each time, until it is acknowledged."""
+        calls = [script("save_seed", self._frontier.keys.crawl, s.id, s.to_json()) for s in seeds]
+        earlier = self.read(self._redis.all(calls, replicate=True))
+        changes = [Change(old, new) for old, new in zip(earlier, seeds, strict=True) if old]
+        self.release([change.new.id for change in changes])
+        return changes
+
+    def release(self, seed_ids: Sequence[str]) -> None:
+        """Queue the links that these seeds' options have parked, to be judged again."""
+        if seed_ids:
+            parking = Parking(self._frontier)
+            labels = {why.label(each) for each in seed_ids for why in (Why.BUDGET, Why.RULES)}
+            parking.release(*labels.intersection(parked.label for parked in parking.summary()))
+            self._redis.replicate()
+
+    def acknowledge(self, changes: Sequence[Change]) -> None:
+        key = self._frontier.key("changed")
+        self._redis.all([command("SREM", key, change.new.to_json()) for change in changes])
+
     def save(self, seeds: Sequence[Seed]) -> bool:
         """Keep `seeds`, and return whether the crawl had any of them with other options."""
-        calls = [script("save_seed", self._frontier.keys.crawl, s.id, s.to_json()) for s in seeds]
-        replies = self._redis.all(calls, replicate=True)
-        for seed in compress(seeds, replies):
-            # max_pages may be among the options that changed.
-            Parking(self._frontier).release(seed.id)
-            self._redis.replicate()
-            self._redis.one(command("SREM", self._frontier.key("changed"), seed.to_json()))
-        return any(replies)
+        self.acknowledge(changes := self.replace(seeds))
+        return bool(changes)
+
+    def count(self) -> int:
+        return int(self._redis.one(command("HLEN", self._frontier.key("seeds"))))
 
     def lookup(self, *seed_ids: str) -> Command:
         return script("get_seeds", self._frontier.keys.crawl, *seed_ids)

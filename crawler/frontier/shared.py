@@ -17,6 +17,9 @@ class Shared:
     def robots_key(self, host: str, origin: str) -> str:
         return f"{self._frontier.keys.partition(host)}robots:{origin}"
 
+    def cookies_key(self, host: str) -> str:
+        return f"{self._frontier.keys.partition(host)}cookies:{host}"
+
     def login_key(self, seed_id: str) -> str:
         return self._frontier.key(f"login:{seed_id}")
 
@@ -38,7 +41,7 @@ class Shared:
 
     def set_cookies(self, host: str, cookies: Mapping[str, str | None]) -> list[Command]:
         """None deletes a cookie. Every lease on `host` comes with its cookies."""
-        key = f"{self._frontier.keys.partition(host)}cookies:{host}"
+        key = self.cookies_key(host)
         changes = [
             command("HDEL", key, name) if cookie is None else command("HSET", key, name, cookie)
             for name, cookie in cookies.items()
@@ -54,6 +57,9 @@ class Shared:
     def leave_address(self, address: str, holder: str) -> Command:
         return command("ZREM", f"{self._frontier.keys.partition(address)}address:{address}", holder)
 
-    def count_refused(self, reasons: Mapping[str, int]) -> list[Command]:
-        key = self._frontier.key("refused")
-        return [command("HINCRBY", key, reason, links) for reason, links in reasons.items()]
+    def count_refused(self, seed_id: str, reasons: Mapping[str, int]) -> list[Command]:
+        pairs = [part for pair in reasons.items() for part in pair]
+        return [script("refused", self._frontier.keys.crawl, seed_id, *pairs)] if pairs else []
+
+    def forget_refused(self, seed_id: str) -> Command:
+        return script("refused", self._frontier.keys.crawl, seed_id)

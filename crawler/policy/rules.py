@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from crawler import urls
 from crawler.entries import Entry
+from crawler.policy import actions
 from crawler.policy.scope import in_scope, scope_of
 from crawler.schemes import scheme_of
 from crawler.seeds import Seed
@@ -19,6 +20,7 @@ _MEDIA_AND_EXECUTABLES = """
     apk bat bin cpl deb dll dmg exe hta img iso jar msi msp rpm sh
 """
 _FOR_OCR = ("bmp", "gif", "jpeg", "jpg", "png", "tif", "tiff", "webp")
+_ASKED_FOR = frozenset({"request", "sitemap", "method"})
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}$")
 
 
@@ -31,6 +33,8 @@ class LinkRules:
         self._allow = [re.compile(pattern) for pattern in seed.allow]
         self._deny = [re.compile(pattern) for pattern in seed.deny]
         self._logout = re.compile(seed.logout) if seed.login_url or seed.cookies else None
+        self._has_credentials = actions.has_credentials(seed)
+        self.nofollow = seed.nofollow or ("skip" if self._has_credentials else "last")
         extensions = seed.deny_extensions
         if extensions is None:
             extensions = _MEDIA_AND_EXECUTABLES.split() if scheme_of(seed.url).skips_media else []
@@ -55,9 +59,17 @@ class LinkRules:
         if self._logout and any(map(self._logout.search, (urls.split(url)[2], text))):
             return "logout"
         if not scheme_of(url).is_tree:
-            return self._extractor_refusal(link, is_way="sitemap" in link.extra)
+            is_way = "sitemap" in link.extra
+            return self._extractor_refusal(link, is_way) or self._caution(link, text)
         is_way = "sitemap" in link.extra or _may_be_directory(link)
         return self._extractor_refusal(link, is_way) or self._tree_refusal(link)
+
+    def refuses_queued(self, entry: Entry) -> bool:
+        """Not the seed itself, a search, a sitemap or a hook's request, which no rule admitted."""
+        is_search = self._seed.search_terms and entry.depth == 1
+        if not entry.depth or is_search or not _ASKED_FOR.isdisjoint(entry.extra):
+            return False
+        return bool(self.refusal(entry))
 
     def _extractor_refusal(self, link: Entry, is_way: bool) -> str | None:
         """LinkExtractor's tests, in its order. A directory or a sitemap is only the way to what
@@ -75,6 +87,25 @@ class LinkRules:
         if not is_way and self._has_denied_extension(url):
             return "deny_extensions"
         return None
+
+    def _caution(self, link: Entry, text: str) -> str | None:
+        """`allow` lifts these only where it is meant to: `/wiki/` must not open every editor."""
+        may_act = self._has_credentials and self._seed.owns(link.url)
+        if may_act and (word := actions.acting_part(link.url)):
+            if not any(_is_catch_all(p) or word.lower() in p.pattern.lower() for p in self._allow):
+                return "action"
+        elif may_act and actions.is_acting_label(text) and not self._is_singled_out(link):
+            return "action"
+        is_skipped = self.nofollow == "skip" and "nofollow" in link.extra
+        return "rel_nofollow" if is_skipped and not self._is_singled_out(link) else None
+
+    def _is_singled_out(self, link: Entry) -> bool:
+        """Whether `allow` matches it by something that the page which holds it does not have."""
+        url, page = unquote(link.url), unquote(link.referrer or "")
+        return any(
+            _is_catch_all(pattern) or any(found[0] not in page for found in pattern.finditer(url))
+            for pattern in self._allow
+        )
 
     def _has_denied_extension(self, url: str) -> bool:
         rest = url.partition("?")[0].rpartition("/")[2].lower()
@@ -105,6 +136,10 @@ class LinkRules:
         if size is not None and self._seed.max_size is not None and size > self._seed.max_size:
             return "max_size"
         return None
+
+
+def _is_catch_all(pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.search("\0"))
 
 
 def _may_be_directory(link: Entry) -> bool:

@@ -11,6 +11,7 @@ from urllib.parse import unquote_plus
 from zlib import crc32
 
 from crawler import urls
+from crawler.dates import DATE_WORDS
 from crawler.items import Link
 from crawler.recent import Recent
 
@@ -20,18 +21,19 @@ _PROSE_LINES_READ, _LINES_READ = 2, 8
 # A line this long is prose, and new as a whole. A shorter one is new only if a word of it is.
 _PROSE_WORDS = 6
 _NEW_NUMBERS_NEEDED = 6
+_MOST_LINES = 2000
+_NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha())
 
+_FOLDERS = 3
+# The value of such a key says what a page does, and not which page it is.
+_ACTION_KEYS = frozenset(
+    {"a", "ac", "act", "action", "cmd", "command", "do", "fuseaction", "func", "method", "mod"}
+    | {"mode", "op", "operation", "task", "view"}
+)
+_ACTION = re.compile(r"[A-Za-z][A-Za-z_.-]*2?[A-Za-z_.-]*|(?:%[0-9A-Fa-f]{2})+")
+_DIGIT, _DIGITS = re.compile(r"\d"), re.compile(r"\d+")
 _WORD = re.compile(r"[a-z0-9]+|[\u4e00-\u9fff]{1,2}|[^\W\d_a-z\u4e00-\u9fff]+")
 _NUMBER = re.compile(r"\d{2,18}")
-_DATE_NAMES = """
-    jan january feb february mar march apr april may jun june jul july aug august sep sept september
-    oct october nov november dec december
-    mon monday tue tues tuesday wed wednesday thu thurs thursday fri friday sat saturday sun sunday
-    понедельник вторник среда среду четверг пятница пятницу суббота субботу воскресенье
-    март марта марте май мая мае август августа августе
-"""
-_SOFT_MONTHS = ("январ", "феврал", "апрел", "июн", "июл", "сентябр", "октябр", "ноябр", "декабр")
-_DATE_WORDS = {*_DATE_NAMES.split(), *(stem + end for stem in _SOFT_MONTHS for end in "ьяе")}
 _CHINESE_DATE = re.compile(r"(?:星期|周)[一二三四五六日天]|[〇一二三四五六七八九十]+[年月日]")
 _DOCUMENT = re.compile(r"\.(pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|epub|txt|zip|rar|7z|t?gz)$", re.I)
 
@@ -41,10 +43,14 @@ class Evidence(NamedTuple):
 
     marks: bytes
     needed: int  # How many marks must be new to the host for the page to count as fruitful.
+    has_news: bool = False  # Whether it has words or documents that this worker has not seen.
+    has_prose: bool = False  # Whether those are whole lines, and several.
 
 
-def pattern(url: str) -> str:
-    """The shape of a URL: its first directory, how much lies below, and whether it has a query."""
+def family(url: str) -> str:
+    """The rough shape of a URL: its first directory, how much lies below, and whether it has a
+    query. A trap may make ever new patterns, but they are of one family.
+    """
     _, netloc, rest = urls.split(url)
     path, _, query = rest.partition("?")
     first, *below = path[1:].split("/")
@@ -53,8 +59,45 @@ def pattern(url: str) -> str:
     return f"{netloc}/{first}{('', '/*', '/**')[min(len(below), 2)]}{'?*' if query else ''}"
 
 
+def pattern(url: str) -> str:
+    """The shape of a URL: its first directories, the keys of its query, and its actions."""
+    _, netloc, rest = urls.split(url)
+    path, _, query = rest.partition("?")
+    *folders, name = path[1:].rstrip("/").split("/")
+    kept = ["*" if _DIGIT.search(folder) else folder for folder in folders[:_FOLDERS]]
+    if len(folders) > _FOLDERS:
+        name = "**"
+    elif not query or _DIGIT.search(name) or folders[1:]:
+        name = "*"
+    return "/".join((netloc, *kept, name)) + query_shape(query_pairs(query))
+
+
+def query_pairs(query: str) -> list[tuple[str, str]]:
+    return [part.partition("=")[::2] for part in query.replace(";", "&").split("&") if part]
+
+
+def is_action_key(key: str) -> bool:
+    return key.lower() in _ACTION_KEYS
+
+
+def query_shape(pairs: list[tuple[str, str]]) -> str:
+    """Such as `?do=edit&id`."""
+    parts = {
+        f"{key}={value}"
+        if is_action_key(key) and _ACTION.fullmatch(value)
+        else _DIGITS.sub("*", key)
+        for key, value in pairs
+    }
+    return f"?{'&'.join(sorted(parts))}"[:200] if parts else ""
+
+
 def label(url_pattern: str) -> str:
     return f"{crc32(url_pattern.encode()):x}"
+
+
+def labelled(url: str) -> list[tuple[str, str]]:
+    """The label and the text of a URL's pattern, and of its family."""
+    return [(label(text), text) for text in (pattern(url), family(url))]
 
 
 class Novelty:
@@ -62,6 +105,11 @@ class Novelty:
 
     def __init__(self) -> None:
         self._lines: Recent[int, bool] = Recent(50_000)
+        self._hosts_with_views: Recent[str, bool] = Recent(1000)
+
+    def read_whole_pages(self, host: str) -> None:
+        """A view may repeat any part of a page. Elsewhere, the first new lines are enough."""
+        self._hosts_with_views[host] = True
 
     def evidence(
         self, url: str, text: str, new_links: Sequence[Link], link_patterns: Iterable[str]
@@ -69,6 +117,7 @@ class Novelty:
         own = unquote_plus(url).lower()
         host, own_words = urls.host(url), set(_WORD.findall(own))
         features = self._text_features(host, text, own_words)
+        prose = sum(" " in feature for feature in features)
         if not features:
             # A list of headlines is all links, and those are not part of a page's main text.
             labels = "\n".join(link.text for link in new_links[:200])
@@ -78,7 +127,7 @@ class Novelty:
         has_news = bool(features)
         features.update(link_patterns)
         if has_news:
-            return Evidence(_marks(features), 1)
+            return Evidence(_marks(features), 1, True, prose >= _PROSE_LINES_READ)
         # Without new words, many new numbers still make a table or an index worth having.
         near = [int(number) for number in _NUMBER.findall(own)]
         numbers = {
@@ -93,20 +142,24 @@ class Novelty:
     def _text_features(self, host: str, text: str, own_words: set[str]) -> set[str]:
         features: set[str] = set()
         lines_read = prose_read = 0
-        for line in text.split("\n"):
-            digest = hash((host, line.encode(errors="replace").translate(None, b"0123456789")))
+        has_enough = False
+        for line in text.split("\n", _MOST_LINES)[:_MOST_LINES]:
+            digest = hash((host, line.encode(errors="replace").translate(None, _NOT_LETTERS)))
             if self._lines.get(digest):
                 continue
             self._lines[digest] = True
+            if has_enough:
+                continue
             words = [
                 word
                 for word in _WORD.findall(_CHINESE_DATE.sub("", line[:300].lower()))
-                if word.isalpha() and word not in own_words and word not in _DATE_WORDS
+                if word.isalpha() and word not in own_words and word not in DATE_WORDS
             ]
             is_prose = len(words) >= _PROSE_WORDS
             features.update([" ".join(words)] if is_prose else words)
             lines_read, prose_read = lines_read + bool(words), prose_read + is_prose
-            if lines_read == _LINES_READ or prose_read == _PROSE_LINES_READ:
+            has_enough = lines_read == _LINES_READ or prose_read == _PROSE_LINES_READ
+            if has_enough and not self._hosts_with_views.get(host):
                 break
         return features
 

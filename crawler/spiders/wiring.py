@@ -18,10 +18,12 @@ from crawler.steps.hook_requests import HookRequests
 from crawler.steps.links import Follower
 from crawler.steps.output import Output
 from crawler.steps.pages import PageReader
+from crawler.steps.relinking import Relinker
 from crawler.steps.sites import SiteSteps
 from crawler.steps.trees import Trees
 from crawler.steps.web import Web
 from crawler.steps.wire import Wire
+from crawler.store.records import Store
 
 if TYPE_CHECKING:
     from crawler.spiders.sites import SitesSpider
@@ -80,12 +82,14 @@ def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
     downloader = Downloader(scrapy, wire, on_full_disk)
     bodies, scraping = Bodies(crawler.settings, parts.spool, spider.has_own_hook), Scraping(crawler)
     web = Web(client, downloader, bodies, PageReader(config.robots_agent, spider.process_value))
+    follower, has_own_values = Follower(client, spider.filter_link), bool(spider.process_value)
     return SiteSteps(
         client,
         parts.seeds,
-        Follower(client, spider.filter_link),
+        follower,
         Output(spider.parse_record, scraping, queue, parts.recorder, parts.spool, outages),
         web=web,
         trees=Trees(downloader, parts.spool, config.retry_times),
         hook_requests=HookRequests(spider, queue, scraping, downloader, web),
+        relinker=Relinker(follower, parts.seeds, Store(config), outages, has_own_values),
     )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from w3lib.url import canonicalize_url
 
@@ -14,11 +14,14 @@ from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Admission, Mode
 from crawler.frontier.shared import Shared
 from crawler.items import Link
-from crawler.policy import traps
-from crawler.policy.score import FIRST
+from crawler.policy.actions import has_token
+from crawler.policy.robots import Robots
+from crawler.policy.score import FIRST, LAST, LATER
+from crawler.policy.views import Suspects, Verdict
 from crawler.recent import Recent
 from crawler.schemes import scheme_of
-from crawler.steps.visit import Fetched
+from crawler.steps.judging import Judge, NewLink, Said
+from crawler.steps.visit import Fetched, Visit
 from crawler.worker.client import FrontierClient
 
 # A cookie gate comes back to a URL once or twice. More often is a loop.
@@ -35,10 +38,10 @@ class Follower:
         # Most links are repeats. This is exact, and holds only URLs that went to the frontier.
         self.seen: Recent[str, bool] = Recent(50_000)
         client.add_cache(self.seen.clear)
-        self.novelty = traps.Novelty()
+        self.judge = Judge(Parking(self.frontier))
 
     def links_of(self, fetched: Fetched) -> "Links":
-        return Links(self, fetched)
+        return Links(self, fetched.visit, fetched.robots)
 
 
 class Links:
@@ -46,39 +49,47 @@ class Links:
     raises loses no link. Every refused link is counted under its reason.
     """
 
-    def __init__(self, follower: Follower, fetched: Fetched) -> None:
-        self._follower, self._visit, self._robots = follower, fetched.visit, fetched.robots
-        self._seed, self._source = fetched.visit.seed, fetched.visit.entry
+    def __init__(
+        self, follower: Follower, visit: Visit, robots: Robots | None, is_stored: bool = False
+    ) -> None:
+        """What `is_stored` has been judged before."""
+        self._follower, self._visit, self._robots = follower, visit, robots
+        self._seed, self._source, self._is_stored = visit.seed, visit.entry, is_stored
         self._admissions: list[Admission] = []
         self._notes: list[Command] = []
         self._new: set[str] = set()
         self._refused: Counter[str] = Counter()
 
-    def follow_page(self, links: Iterable[Link], text: str) -> None:
+    def follow_page(self, links: Sequence[Link], said: Said) -> None:
         """Follow a page's links, and judge its URL pattern by what it adds."""
-        seed, page, host = self._seed, self._source, self._visit.lease.host
-        relevance, pattern = seed.ranking.relevance(text), traps.pattern(page.url)
-        label, new_links, patterns = traps.label(pattern), [], set()
+        seed, page = self._seed, self._source
+        if "meta_nofollow" in page.extra and seed.obeys_tags:
+            self.refuse("nofollow", len(links))
+            links = ()
+        relevance, new = seed.ranking.relevance(said.text), []
+        suspects = Suspects(page.url, page.extra.get("view"))
         for link in links:
-            if self._is_repeat(link.url):
-                continue
-            entry = page.child(
-                canonicalize_url(link.url) if seed.options.canonicalize else link.url
-            )
-            if not self._follower.wants(link):
-                self.refuse("filter")
-            elif self._passes(entry, link.text):
+            if not self._is_repeat(link.url) and (entry := self._entry_for(link)):
+                is_near = seed.options.traps and urls.same_origin(link.url, page.url)
+                suspect = suspects.of(link) if is_near else None
                 rank = seed.ranking.rank(entry.url, link.text, entry.depth, relevance)
-                if self._add(entry, rank).host == host and seed.options.traps:
-                    patterns.add(own := traps.pattern(entry.url))
-                    entry.pattern, entry.source = traps.label(own), label
-                new_links.append(link)
-        # On a recrawl nothing is new, which says nothing about a pattern.
-        if seed.options.traps and "known" not in page.extra:
-            evidence = self._follower.novelty.evidence(page.url, text, new_links, patterns)
-            self._notes.append(
-                Parking(self._follower.frontier).judge(host, label, pattern, *evidence)
-            )
+                if seed.rules.nofollow == "last" and link.nofollow:
+                    rank += LAST
+                elif suspect and suspect.is_marked and not link.nofollow:
+                    rank += LATER
+                self._add(entry, rank)
+                new.append(NewLink(link, entry, suspect))
+        if seed.options.traps:
+            judge, host = self._follower.judge, self._visit.lease.host
+            notes = judge.page(page, said, new) + judge.real(host, suspects.real_patterns)
+            self._notes += () if self._is_stored else notes
+
+    def judge_as(self, kind: str) -> None:
+        """If a suspected view has turned out to be no page."""
+        # The target of a redirect answers for it.
+        if "view" in self._source.extra and kind != "page" and not self._admissions:
+            verdict = Verdict.REAL if kind == "file" else Verdict.VIEW
+            self._notes += self._follower.judge.view(self._source, verdict)
 
     def follow(self, entry: Entry) -> None:
         """Follow an entry of a directory, a sitemap or a feed."""
@@ -108,6 +119,10 @@ class Links:
             entry.extra["sitemap"] = 1
         if keep_form and "method" in source.extra and self._seed.options.owns(url):
             entry.extra.update({"method": source.extra["method"], "body": source.extra["body"]})
+        if "view" in source.extra and urls.same_origin(url, source.url):
+            entry.extra["view"] = source.extra["view"]
+        elif "view" in source.extra:
+            self._notes += self._follower.judge.view(source, Verdict.LEADS_ON)
         if file_type:
             entry.extra["file_type"] = file_type
         has_returned = self._extend_chain(entry)
@@ -149,11 +164,25 @@ class Links:
         """The caller must hand both to the frontier before it awaits anything."""
         for url in self._new:
             self._follower.seen[url] = True
-        counts = Shared(self._follower.frontier).count_refused(self._refused)
+        counts = Shared(self._follower.frontier).count_refused(self._source.seed, self._refused)
         return self._admissions, self._notes + counts
 
     def _is_repeat(self, url: str) -> bool:
         return bool(self._follower.seen.get(url)) or url in self._new
+
+    def _entry_for(self, link: Link) -> Entry | None:
+        """None if it is refused."""
+        url = canonicalize_url(link.url) if self._seed.options.canonicalize else link.url
+        entry = self._source.child(url)
+        if link.nofollow:
+            entry.extra["nofollow"] = 1
+        if not self._follower.wants(link):
+            self.refuse("filter")
+        elif "known" in self._source.extra and has_token(url):
+            self.refuse("token")  # It is new on each recrawl, and its page is not.
+        elif self._passes(entry, link.text):
+            return entry
+        return None
 
     def _passes(self, entry: Entry, text: str = "", anywhere: bool = False) -> bool:
         reason = self._seed.rules.refusal(entry, text, anywhere)

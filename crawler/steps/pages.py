@@ -9,10 +9,12 @@ from scrapy.http import Response
 from crawler.errors import Fault, FetchError
 from crawler.extract import forms
 from crawler.extract.html import Page
+from crawler.extract.missing import says_it_is_missing
 from crawler.extract.pages import read_page
 from crawler.extract.selected import SelectedLinks
 from crawler.items import Link
 from crawler.policy import robots
+from crawler.steps.judging import Said
 from crawler.steps.links import Links
 from crawler.steps.visit import Visit
 from crawler.store.rows import link_fields
@@ -27,22 +29,29 @@ class PageReader:
         self._extractors: WeakKeyDictionary[CompiledSeed, SelectedLinks] = WeakKeyDictionary()
 
     def read(self, visit: Visit, response: Response, page: Page, links: Links) -> dict[str, Any]:
-        seed, asked = visit.seed, set()
-        if seed.obeys_robots:
-            tags = [value.decode("latin-1") for value in response.headers.getlist(b"X-Robots-Tag")]
-            asked = robots.directives(tags + page.robots_tags(self._agent), self._agent)
+        seed, extra = visit.seed, visit.entry.extra
+        tags = [value.decode("latin-1") for value in response.headers.getlist(b"X-Robots-Tag")]
+        asked = robots.directives(tags + page.robots_tags(self._agent), self._agent)
+        extra.pop("meta_nofollow", None)
+        extra.pop("notice", None)
+        if "nofollow" in asked:
+            extra["meta_nofollow"] = 1
         found, fields = page.links(seed.options.unique), read_page(page, seed.options.read_options)
+        # A selector that misses a page must not make it look like a trap.
+        text = page.main_text() if seed.options.content_css else fields["content"]
         if seed.options.search_terms and visit.entry.depth == 0:
             _submit_searches(visit, page, links)
-        elif "nofollow" in asked:
-            links.refuse("nofollow", len(found))
         else:
-            if _has_seed_moved(visit, target := page.refresh_target()):
+            may_follow = not ("nofollow" in asked and seed.obeys_tags)
+            if may_follow and _has_seed_moved(visit, target := page.refresh_target()):
                 links.redirect(str(target))
-            # A selector that misses a page must not make it look like a trap.
-            text = page.main_text() if seed.options.content_css else fields["content"]
-            links.follow_page(self._select(seed, page, found, links), f"{page.title}\n{text}")
-        if "noindex" in asked:
+            said = Said(
+                f"{page.title}\n{text}", "noindex" in asked, page.canonical, seed.obeys_tags
+            )
+            links.follow_page(self._select(seed, page, found, links), said)
+        if "known" in extra and says_it_is_missing(page.title, text):
+            extra["notice"] = text
+        if "noindex" in asked and seed.obeys_tags:
             fields |= {name: None for name in ("content", "markdown", "fields") if name in fields}
         return fields | link_fields(page.url, found)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from crawler import urls
 from crawler.entries import Entry
 from crawler.items import DIRECTORY, UNSTORED
+from crawler.schemes import SCHEMES
 from crawler.seeds import Seed
 from crawler.store.database import marks, storable
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from crawler.store.records import Store
 
 IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
+SEED_ID = "substr(entry, 4, 10)"  # An entry starts with two digits, a space and its seed's id.
+_NETLOC = "CASE WHEN host LIKE '%:%' THEN '[' || host || ']' ELSE host END"
 
 
 class Condition(NamedTuple):
@@ -28,7 +31,7 @@ class Filter(NamedTuple):
 
     kinds: Sequence[str] = ()
     changed: bool = False
-    host: str = ""  # With its subdomains, on any port.
+    host: str = ""  # With its subdomains, and on any port unless it names one.
     type: str = ""  # An extension or a media type.
     seed: Seed | None = None
     match: re.Pattern[str] | None = None  # Not part of `condition`: see `admits`.
@@ -42,22 +45,34 @@ class Filter(NamedTuple):
         if self.changed:
             tests += [("changed_at >= ?", store.pass_started())]
         if self.host:
-            name = storable(self.host).lower().rpartition("://")[2].partition("/")[0]
-            name = urls.ascii_host(re.sub(r":\d+$", "", name))
-            tests += [("(host = ? OR host LIKE ? ESCAPE '!')", name, _ending_in(f".{name}"))]
+            tests += _on_host(storable(self.host))
         if type_ := storable(self.type).lower().lstrip("."):
             by_name = "kind = 'file' AND lower(records.title) LIKE ? ESCAPE '!'"
             types = type_, f"text/{type_}", f"application/{type_}", _ending_in(f".{type_}")
             tests += [(f"(content_type IN (?, ?, ?) OR {by_name})", *types)]
         if self.seed:
             ids = _seed_ids(store, self.seed)
-            # An entry starts with two digits, a space and its seed's id.
-            tests += [(f"substr(entry, 4, {len(self.seed.id)}) IN ({marks(ids)})", *ids)]
+            tests += [(f"{SEED_ID} IN ({marks(ids)})", *ids)]
         values = [value for _, *own in tests for value in own]
         return Condition(" AND ".join(sql for sql, *_ in tests), values)
 
     def admits(self, url: str) -> bool:
         return not self.match or any(map(self.match.search, (url, urls.readable(url))))
+
+
+def _on_host(typed: str) -> list[tuple[str, ...]]:
+    netloc = typed.strip().lower().rpartition("://")[2].partition("/")[0]
+    name, port = re.split(r":(?=\d{1,5}$)|$", netloc, maxsplit=1)
+    name = urls.ascii_host(name.strip("[]"))
+    tests: list[tuple[str, ...]] = [
+        ("(host = ? OR host LIKE ? ESCAPE '!')", name, _ending_in(f".{name}"))
+    ]
+    if port:
+        # A normal URL leaves its scheme's own port out.
+        ends = {name: f":{int(port)}" * (s.port != int(port)) for name, s in SCHEMES.items()}
+        starts = [f"'{name}://' || {_NETLOC} || '{end}/%'" for name, end in ends.items()]
+        tests += [(f"({' OR '.join(f'url LIKE {start}' for start in starts)})",)]
+    return tests
 
 
 def _seed_ids(store: "Store", seed: Seed) -> list[str]:

@@ -1,16 +1,20 @@
 """Whether a record that is fetched again is new, changed, gone or the same."""
 
 import re
-from difflib import get_close_matches
+from collections.abc import Iterable, Mapping
+from difflib import SequenceMatcher, get_close_matches
+from typing import Any
 
-from crawler.items import DIRECTORY, UNCHANGED
+from crawler.items import DIRECTORY, UNCHANGED, Record
 from crawler.read_options import have_same_text
 from crawler.store.database import Row
+from crawler.store.noise import differ_only_by_noise
 
 _WORTH_KEEPING = ("page", "file", DIRECTORY)
 # Tokens and clocks change a page's size by less than a new sentence does.
 _SIZE_OF_NOISE = 40
 _MOST_LINES_COMPARED = 50
+_SHARE_OF_AN_EDIT = 0.6
 
 
 def keeps_its_text(old: Row, new: Row) -> bool:
@@ -22,12 +26,31 @@ def keeps_its_text(old: Row, new: Row) -> bool:
     return bool(new["kind"] == UNCHANGED)
 
 
-def noted(old: Row, new: Row) -> Row:
+def needs_its_text(old: Row, new: Row) -> bool:
+    """Whether the functions below must find it in `old`."""
+    is_other_page = old["kind"] == new["kind"] == "page" and bytes(old["digest"]) != new["digest"]
+    return is_other_page or is_read_otherwise(old, new)
+
+
+def notices_in(items: Iterable[Mapping[str, Any]]) -> dict[bytes, str]:
+    """By key, the texts of the pages that say that there is no such page."""
+    entries = (item.entry for item in items if isinstance(item, Record))
+    return {entry.key: entry.extra["notice"] for entry in entries if "notice" in entry.extra}
+
+
+def has_gone_missing(old: Row, new: Row, notice: str | None) -> bool:
+    """Whether the notice has taken the place of the page's text, and is no rewording of it."""
+    if notice is None or new["kind"] != "page" or not (text := old.get("content")):
+        return False
+    return SequenceMatcher(None, text.split(), notice.split()).quick_ratio() < _SHARE_OF_AN_EDIT
+
+
+def noted(old: Row, new: Row, is_missing: bool = False) -> Row:
     """The history of a record after a fetch that brought no new text."""
     note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
     if new["location"]:
         note["last_error"] = f"redirects for now to {new['location']}"
-    if _is_gone(new) and old["change"] != "gone":
+    if (is_missing or _is_gone(new)) and old["change"] != "gone":
         note |= {"status": new["status"], "change": "gone", "changed_at": new["fetched_at"]}
         note |= {"changes": old["changes"] + 1, "stage": 0}
     return note
@@ -39,14 +62,12 @@ def is_read_otherwise(old: Row, new: Row) -> bool:
 
 
 def replaced(old: Row | None, new: Row) -> Row:
-    """The history of a record after a fetch that has brought its text. If that `is_read_otherwise`,
-    `old` must have its own text.
-    """
+    """The history of a record after a fetch that has brought its text."""
     now = new["fetched_at"]
     history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
     if old and old["change"] != "gone" and bytes(old["digest"]) == new["digest"]:
         history = {name: old[name] for name in (*history, "stage")}
-    elif old and old["change"] != "gone" and is_read_otherwise(old, new) and _is_same(old, new):
+    elif old and old["change"] != "gone" and needs_its_text(old, new) and _is_same(old, new):
         history = {name: old[name] for name in history}
     elif old and old["kind"] in _WORTH_KEEPING:
         history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
@@ -60,8 +81,12 @@ def _is_gone(failure: Row) -> bool:
 
 def _is_same(old: Row, new: Row) -> bool:
     """Other rules keep or drop whole lines. An edit rewords one, or changes the page's size."""
+    if not is_read_otherwise(old, new):
+        return differ_only_by_noise(old, new)
     if old["sha256"] == new["sha256"] or new["kind"] != "page":
         return bool(old["sha256"] == new["sha256"])
+    if differ_only_by_noise(old, new):
+        return True
     if (old["title"], old["links"]) != (new["title"], new["links"]):
         return False
     if have_same_text(old["reading"], new["reading"]):

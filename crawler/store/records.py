@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -12,7 +13,7 @@ from crawler.read_options import ReadOptions
 from crawler.store import database, history, schema
 from crawler.store.database import Row, marks
 from crawler.store.files import open_files
-from crawler.store.filters import IS_SHOWN, Filter
+from crawler.store.filters import IS_SHOWN, SEED_ID, Filter
 from crawler.store.rows import read_anew, to_record, to_row
 
 # Such a file may be read after all, once the cap is raised.
@@ -23,7 +24,7 @@ _REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
     THEN records.kind = '{UNSTORED}' OR (records.kind = 'failure' AND excluded.error IS NULL)
     ELSE records.kind = '{UNSTORED}' OR records.fetched_at <= excluded.fetched_at END"""
 _PAGE_ROWS = 100
-_TEXT = "SELECT sha256, size, title, links, content FROM records"
+_TEXT = "SELECT sha256, size, title, links, content, extra FROM records"
 _HISTORY = ("fetched_at", "status", "changed_at", "changes", "change", "last_error", "stage")
 _WITH_ORIGINAL = """*, (
     SELECT original.url FROM sketches JOIN records AS original ON original.id = sketches.original
@@ -47,6 +48,8 @@ class Store:
 
     def write(self, items: Iterable[Mapping[str, Any]]) -> None:
         """Commit all of `items` or none. Afterwards, each one's key has a row."""
+        items = list(items)
+        notices = history.notices_in(items)
         by_age = sorted(map(to_row, items), key=lambda r: (r["kind"] != UNSTORED, r["fetched_at"]))
         # In the order of their keys, two writers cannot wait for each other.
         rows = dict(sorted({row["key"]: row for row in by_age}.items()))
@@ -62,14 +65,15 @@ class Store:
             whole, notes = [], []
             for key, row in rows.items():
                 old = before.get(key)
-                if old and history.keeps_its_text(old, row):
-                    note = history.noted(old, row)
+                if old and history.needs_its_text(old, row):
+                    old |= self.db.query(f"{_TEXT} WHERE id = ?", old["id"])[0]
+                is_missing = bool(old and history.has_gone_missing(old, row, notices.get(key)))
+                if old and (is_missing or history.keeps_its_text(old, row)):
+                    note = history.noted(old, row, is_missing)
                     notes.append([*map(note.get, _HISTORY), self.crawl, key, row["fetched_at"]])
                 else:
                     if row["kind"] == UNCHANGED:  # The record that it confirms has been deleted.
                         row["kind"] = UNSTORED
-                    if old and history.is_read_otherwise(old, row):
-                        old |= self.db.query(f"{_TEXT} WHERE id = ?", old["id"])[0]
                     whole.append({"crawl": self.crawl} | row | history.replaced(old, row))
             if whole:
                 self._upsert(whole)
@@ -133,6 +137,16 @@ class Store:
         """The record with this `id` or `key`."""
         sql = f"SELECT {_WITH_ORIGINAL} FROM records WHERE crawl = ? AND {column} = ?"
         return next(map(self._record, self.db.query(sql, self.crawl, value)), None)
+
+    def sources(self, seed_ids: Sequence[str], after: int) -> list[Row]:
+        """The next of these seeds' rows that have led to other URLs, or might."""
+        columns = "id, kind, entry, error_code, location, title, links, content"
+        is_sitemap = """entry LIKE '%"sitemap":1%'"""
+        where = (
+            f"id > ? AND {SEED_ID} IN ({marks(list(seed_ids))}) AND change <> 'gone' "
+            f"AND kind <> '{UNSTORED}' AND (kind <> 'file' OR depth = 0 OR {is_sitemap})"
+        )
+        return list(islice(self.rows(columns, where, after, *seed_ids), _PAGE_ROWS))
 
     def page_linking_to(self, url: str) -> Row | None:
         """The `entry` of the shallowest such page, and the link's `text`. Reads every page."""

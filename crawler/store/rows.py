@@ -45,7 +45,7 @@ _FIELDS = {
     "redirect": ("location",),
     "failure": ("error", "error_code"),
 }
-_PASSING = {"attempts", "error", "redirects", "known", "listed"}
+_PASSING = {"attempts", "error", "redirects", "known", "listed", "view", "notice"}
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 

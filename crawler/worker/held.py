@@ -97,7 +97,7 @@ class HeldLease:
         if isinstance(outcome, Done | Fail):
             return self.lease.requeue() if self.is_stale else self.lease.ack()
         if isinstance(outcome, Park):
-            return self.lease.requeue() if self.is_stale else self.lease.park()
+            return self.lease.requeue() if self.is_stale else self.lease.park(outcome.label)
         if isinstance(outcome, Retry):
             self.lease.entry.extra["attempts"] = outcome.attempts
         if self.slot.effect in (HostEffect.BACK_OFF, HostEffect.DOUBT):

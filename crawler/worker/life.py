@@ -9,8 +9,17 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from crawler.errors import FetchError, Outage, OverBudget, Postponed, ProxyDown, UrlEffect
+from crawler.errors import (
+    FetchError,
+    NoLongerWanted,
+    Outage,
+    OverBudget,
+    Postponed,
+    ProxyDown,
+    UrlEffect,
+)
 from crawler.frontier.commands import Command
+from crawler.frontier.parking import Why
 from crawler.frontier.queues import Admission, Lease
 from crawler.worker.client import FrontierClient
 from crawler.worker.held import HeldLease
@@ -66,6 +75,8 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
     """Apply the table of faults in errors.py."""
     if isinstance(error, OverBudget):
         return Park()
+    if isinstance(error, NoLongerWanted):
+        return Park(Why.RULES.label(lease.entry.seed))
     if isinstance(error, Postponed):
         return Wait(error.seconds)
     if isinstance(error, ProxyDown):

@@ -46,7 +46,9 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Park:
-    """The URL is set aside until its seed's `max_pages` is raised."""
+    """The URL is set aside until its seed's options change."""
+
+    label: str | None = None  # None if `max_pages` is why.
 
 
 Outcome = Done | Fail | Retry | Wait | Park

@@ -9,15 +9,19 @@ from crawler.config import Config
 from crawler.entries import Entry
 from crawler.errors import Fault, FetchError
 from crawler.extract.ocr import check_tesseract
+from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Admission, Mode, Pace
 from crawler.frontier.seeds import SeedRegistry
 from crawler.policy.rules import LinkRules
 from crawler.policy.score import FIRST, Ranking
 from crawler.recent import Recent
 from crawler.schemes import scheme_of
+from crawler.seed_changes import Change
 from crawler.seeds import Seed
 from crawler.worker.client import FrontierClient
 from crawler.worker.intake import reject
+
+_RELINKING_HOST = "(stored links)"
 
 
 class CompiledSeed:
@@ -28,6 +32,7 @@ class CompiledSeed:
         self.rules = LinkRules(options)
         self.ranking = Ranking(options)
         self.obeys_robots = config.robotstxt_obey if options.robots is None else options.robots
+        self.obeys_tags = self.obeys_robots if options.robots_meta is None else options.robots_meta
         per_host, delay = options.per_host or config.concurrent_requests_per_domain, options.delay
         self._own_pace = Pace(delay or 0, per_host)
         self._pace_with_setting = Pace(config.download_delay if delay is None else delay, per_host)
@@ -67,10 +72,13 @@ class Seeds:
     async def of(self, entry: Entry) -> CompiledSeed:
         if seed := self._at_hand(entry):
             return seed
+        return await self.reread(entry)
+
+    async def reread(self, entry: Entry) -> CompiledSeed:
         [options] = SeedRegistry.read(await self._client.ask(self._registry.lookup(entry.seed)))
         return self._compile(entry, options)
 
-    async def of_failure(self, entry: Entry) -> CompiledSeed:
+    async def of_fetched(self, entry: Entry) -> CompiledSeed:
         """Does not wait for Redis once the worker is stopping, as nothing cancels this step."""
         if seed := self._at_hand(entry):
             return seed
@@ -79,20 +87,37 @@ class Seeds:
 
     async def add(self, raw_seeds: list[bytes]) -> None:
         """Register each and queue its URL. One that cannot be used is rejected alone."""
-        seeds, admissions = [], []
+        seeds, admissions = [], dict[str, Admission]()
         for raw in raw_seeds:
             try:
                 seed = Seed.parse(raw)
                 if seed.ocr:
                     check_tesseract(seed.ocr)
-                admissions.append(CompiledSeed(seed, self._config).first_admission())
+                admissions[seed.id] = CompiledSeed(seed, self._config).first_admission()
             except Exception as error:
                 reject(self._client, raw, error)
             else:
                 seeds.append(seed)
-        if await self._client.call(partial(self._registry.save, seeds)):
-            self._client.clear_caches()
-        self._client.admit(*admissions)
+        changes = await self._client.call(partial(self._registry.replace, seeds))
+        for change in changes:
+            if not change.affects_fetches:
+                admissions.pop(change.new.id, None)
+        self._client.admit(*admissions.values())
+        if changes:
+            await self._act_on(changes)
+
+    async def _act_on(self, changes: list[Change]) -> None:
+        client = self._client
+        client.clear_caches()
+        if hosts := [
+            urls.host(c.new.url) for c in changes if "traps" in c.names and not c.new.traps
+        ]:
+            await client.call(partial(Parking(client.frontier).pardon, hosts))
+        if seeds := [change.new for change in changes if change.affects_links]:
+            task = Entry(seeds[0].url, extra={"relink": [seed.id for seed in seeds]}, fresh=False)
+            client.admit(Admission(_RELINKING_HOST, None, task, FIRST, Pace(0, 1)))
+        await client.flush()
+        await client.call(partial(self._registry.acknowledge, changes))
 
     async def push_unknown(self, seeds: list[Seed]) -> None:
         """Offer to all workers those seeds that the crawl does not have yet."""

@@ -8,6 +8,7 @@
 --include steady_clock
 --include hosts
 --include barren
+--include holds
 
 local want, lease_ms, id_prefix = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
 local workers, held = tonumber(ARGV[4]), cjson.decode(ARGV[5])
@@ -36,18 +37,37 @@ end
 
 local any_spent = redis.call('EXISTS', P .. 'spent') == 1
 local any_traps = redis.call('EXISTS', P .. 'patterns') == 1
+
+-- Now and then a view is fetched after all, in case its pattern also has real pages.
+local PROBES = {[15] = true, [60] = true, [250] = true, [1000] = true, [4000] = true}
+local function is_view(barren, view)
+  return view ~= '' and tonumber(redis.call('HGET', barren, view) or 0) >= VIEW_SCORE
+    and not PROBES[redis.call('HINCRBY', barren, view, 1)]
+end
+
+-- Links from pages that still add something are followed, whatever they look like.
+local function trap_label(barren, pattern, family, source)
+  if source == '' then return end
+  local scores = redis.call('HMGET', barren, pattern, family, string.match(source, '^([^,]*),?(.*)'))
+  local own, of_family, of_source, of_source_family = unpack(scores)
+  local function reaches(score, least) return tonumber(score or 0) >= least end
+  if reaches(of_family, TRAP_SCORE) and reaches(of_source_family, SUSPECT_SCORE)
+    and (reaches(own, SUSPECT_SCORE) or reaches(of_family, HOPELESS_SCORE)) then
+    return family
+  end
+  if reaches(own, TRAP_SCORE) and reaches(of_source, SUSPECT_SCORE) then return pattern end
+end
+
 local function parking_label(name, entry)
-  if not any_spent and not any_traps then return end
-  local seed, pattern, source = string.match(entry, '^1%d+ (%S*) (%S*) (%S*)')
+  local hold = holds[1] and hold_on(name, entry)
+  if hold or not any_spent and not any_traps then return hold end
+  local seed, pattern, family, view, source =
+    string.match(entry, '^1%d+ (%S*) ([^, ]*),?([^, ]*),?(%S*) (%S*)')
   if not seed then return end
   if any_spent and redis.call('SISMEMBER', P .. 'spent', seed) == 1 then return seed end
-  if any_traps and source ~= '' then
-    -- Links from pages that still add something are followed, whatever they look like.
-    local scores = redis.call('HMGET', P .. 'barren:' .. name, pattern, source)
-    if tonumber(scores[1] or 0) >= TRAP_SCORE and tonumber(scores[2] or 0) >= SUSPECT_SCORE then
-      return pattern
-    end
-  end
+  if not any_traps then return end
+  local barren = P .. 'barren:' .. name
+  return is_view(barren, view) and view or trap_label(barren, pattern, family, source)
 end
 
 local batches, parked = {}, 0

@@ -129,19 +129,22 @@ local function count(field, by)
   if by ~= 0 then redis.call('HINCRBY', P .. 'counts', field, digits(by)) end
 end
 
+-- Paused entries are parked, and yet count as queued, so that the crawl does not end without them.
+local function is_pause(label) return string.sub(label, 1, 2) == 'p:' end
+
 local function park(label, ticket)
   local _, name, entry = read_ticket(ticket)
   remove_work(name, entry)
   redis.call('RPUSH', P .. 'parked:' .. label, ticket)
   redis.call('HINCRBY', P .. 'parked', label, 1)
+  if is_pause(label) then count('queued', 1) end
 end
 
--- Queues an entry that was set aside. It loses its pattern, and so is never parked as a trap.
-local function take_back(rank, name, entry)
+-- Queues an entry that was set aside. Without its patterns, it is never parked as a trap or a view.
+local function take_back(rank, name, entry, keep_patterns)
   add_work(name, string.match(entry, '^%S+ (%S*)'), 1)
-  if push(name, rank, {(string.gsub(entry, '^(%S+ %S*) %S* %S*', '%1  ', 1))}) then
-    save_host(load_host(name))
-  end
+  if not keep_patterns then entry = string.gsub(entry, '^(%S+ %S*) %S* %S*', '%1  ', 1) end
+  if push(name, rank, {entry}) then save_host(load_host(name)) end
 end
 
 -- Returns the lease's ticket, or false if the lease has ended already.

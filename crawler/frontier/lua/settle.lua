@@ -93,11 +93,11 @@ function actions.requeue(id, entry, wait, rank)
   count('queued', 1)
 end
 
-function actions.park(id, seed)
+function actions.park(id, label, is_over_budget)
   local ticket = end_lease(id)
   if not ticket then return end
-  redis.call('SADD', P .. 'spent', seed)
-  park(seed, ticket)
+  if is_over_budget then redis.call('SADD', P .. 'spent', label) end
+  park(label, ticket)
 end
 
 for _, update in ipairs(cjson.decode(ARGV[3])) do actions[update[1]](unpack(update, 2)) end

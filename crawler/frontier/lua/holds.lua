@@ -1,0 +1,19 @@
+-- What a person has paused or dropped. `holds` maps the label of each to "seed ID", "host NAME" or
+-- "text TEXT", and its entries are parked under that label.
+
+local holds = redis.call('HGETALL', P .. 'holds')
+
+-- A drop goes before a pause.
+local function hold_on(name, entry)
+  local seed, url = string.match(entry, '^%S+ (%S*) %S* %S* %["([^"]*)')
+  local found
+  for i = 1, #holds, 2 do
+    local kind, what = string.match(holds[i + 1], '^(%S+) (.*)$')
+    if kind == 'seed' and what == seed or kind == 'host' and what == name
+      or kind == 'text' and seed ~= '' and string.find(url, what, 1, true) then
+      if not is_pause(holds[i]) then return holds[i] end
+      found = holds[i]
+    end
+  end
+  return found
+end

@@ -1,0 +1,36 @@
+#!lua
+-- Score a view pattern by one of its pages. ARGV: host, pattern id, pattern text, a verdict of
+-- policy/views.py, and the page's marks and how many must be new, as for judge.lua, which runs next.
+--include steady_clock
+--include hosts
+--include shelves
+--include barren
+--include release
+
+local name, label, text, verdict, marks, needed = unpack(ARGV)
+local barren = P .. 'barren:' .. name
+local score = tonumber(redis.call('HGET', barren, label) or 0)
+
+-- The verdicts that depend on the marks: what each comes to if they are new, and if not.
+local either = ({
+  view_or_real = {'real', 'view'},
+  view_if_barren = {'leads_on', 'view'},
+  real_if_fruitful = {'real', 'leads_on'},
+})[verdict]
+if either then verdict = either[#new_marks(name, marks) >= tonumber(needed) and 1 or 2] end
+
+local points = ({view = 1, sure_view = 2})[verdict]
+if points and score ~= REAL then
+  -- From VIEW_SCORE on, claim.lua counts.
+  if score < VIEW_SCORE and redis.call('HINCRBY', barren, label, points) >= VIEW_SCORE then
+    redis.call('HSET', P .. 'patterns', label, text)
+  end
+  return
+end
+if verdict == 'real' then
+  redis.call('HSET', barren, label, REAL)
+elseif score > 0 then
+  redis.call('HDEL', barren, label)
+end
+-- Each link that this releases comes here in its turn, and releases more.
+release(label, true)

@@ -1,0 +1,102 @@
+"""Links that act. With a login, fetching one may lock, delete, vote or buy."""
+
+import re
+from urllib.parse import unquote_plus
+
+from crawler import urls
+from crawler.policy.traps import is_action_key, query_pairs
+from crawler.seeds import Seed
+
+_VERBS = """
+    edit delete del remove rm destroy erase purge trash restore revert rollback undo undelete rename
+    move lock unlock protect unprotect block unblock ban approve reject publish unpublish cancel
+    subscribe unsubscribe watch unwatch follow unfollow vote upvote downvote like unlike rate
+    favorite unfavorite toggle enable disable activate deactivate markread markallread markpatrolled
+    add addtocart add2cart addtobasket add2basket addcart addtowishlist buy checkout save update
+    udalit redaktirovat shanchu bianji
+    удалить редактировать изменить править подписаться отписаться голосовать купить
+    删除 刪除 编辑 編輯 修改 订阅 取消订阅 投票 点赞 加入购物车
+"""
+_VERB = frozenset(_VERBS.split())
+# In a path or as a key, these are as often nouns, or the names of pages that only show.
+_ONLY_AS_A_VALUE = frozenset(
+    {"watch", "block", "rate", "like", "update", "save", "buy", "move", "lock", "rm", "ban", "add"}
+)
+_WORD = re.compile(r"[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])|[^\W\d_]+")
+_TOKEN_KEY = re.compile(
+    r".*(?:csrf|xsrf).*|_*(?:(?:auth\w*|form|security|request\w*)[-_]?)?token|.*nonce"
+    r"|sectok|sesskey|form_?(?:key|hash)|sessid",
+    re.I,
+)
+_LABEL = re.compile(
+    r"(?:(?:edit|delete|remove|rename|revert|undo|approve|reject|(?:un)?(?:subscribe|watch|follow)"
+    r"|(?:up|down)?vote|(?:un)?like)(?: (?:up|down|now|it|all|source|page|post|item|comment|reply"
+    r"|(?:(?:to|from|for) )?this(?: \w+)?))?"
+    r"|(?:add to|remove from)(?: my)? (?:cart|basket|bag|wish ?list|favou?rites)|buy now"
+    r"|mark(?: all)?(?: as)? read"
+    r"|(?:удалить|(?:от)?редактировать|изменить|править|переименовать|(?:под|от)писаться"
+    r"|(?:про)?голосовать|купить|отменить)(?: \w+){0,2}|правка|нравится"
+    r"|(?:добавить )?в (?:корзину|избранное)"
+    r"|(?:取消)?(?:[删刪]除|编辑|編輯|修改|移除|订阅|訂閱|关注|關注|收藏|投票|点赞|點讚)(?:本页|此页|页面|帖子|文章|评论|源代码)?"
+    r"|[加放]入(?:购物车|購物車)|立即(?:购买|購買))"
+)
+_HARMLESS_HEADERS = re.compile(r"accept.*|user-agent|referer|from|dnt|cache-control|sec-.*", re.I)
+_DOCUMENT = re.compile(r"\.(?:html?|pdf|txt|docx?|xlsx?|md|zip)$", re.I)
+
+
+def has_credentials(seed: Seed) -> bool:
+    has_key = not all(map(_HARMLESS_HEADERS.fullmatch, seed.headers))
+    return bool(seed.login_url or seed.cookies or seed.http_user or has_key)
+
+
+def acting_part(url: str) -> str | None:
+    """The word or key by which `url` acts, if it does."""
+    path, _, query = urls.split(url)[2].partition("?")
+    pairs = query_pairs(query)
+    for key, value in pairs:
+        if is_action_key(key) and (verb := _verb_in(unquote_plus(value))):
+            return verb
+        if _is_verb(key) or (value and _TOKEN_KEY.fullmatch(key)):
+            return key
+    steps = [unquote_plus(step) for step in path.strip("/").split("/")]
+    # A manual may have a page delete.html, but /delete.html?id=7 is a program's.
+    if _DOCUMENT.search(steps[-1]) and not pairs:
+        return None
+    has_object = bool(pairs) or any(map(str.isdigit, steps))
+    for step in steps[-3:]:
+        name = step.partition(".")[0]
+        if _is_verb(name) or (has_object and _is_short_command(name)):
+            return name
+    return None
+
+
+def has_token(url: str) -> bool:
+    pairs = query_pairs(url.partition("?")[2])
+    return any(value and _TOKEN_KEY.fullmatch(key) for key, value in pairs)
+
+
+def is_acting_label(text: str) -> bool:
+    """Whether all that a link says is a command."""
+    return len(text) < 40 and bool(_LABEL.fullmatch(" ".join(re.findall(r"\w+", text.lower()))))
+
+
+def _is_verb(name: str) -> bool:
+    joined = re.sub(r"[-_ ]", "", name.lower())
+    return joined in _VERB and joined not in _ONLY_AS_A_VALUE
+
+
+def _is_short_command(name: str) -> bool:
+    """Such as `add` or `deletePost`, and not the slug `how-to-delete-a-file`."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    return name.lower() == "add" or (len(words) == 2 and any(map(_is_verb, words)))
+
+
+def _verb_in(value: str) -> str | None:
+    words = [re.sub(r"[-_ ]", "", value), *_WORD.findall(value)]
+    if found := next((word for word in words if word.lower() in _VERB), None):
+        return value if found is words[0] else found
+    return (
+        value
+        if re.match(r"(?i)(?:edit|delete|remove|(?:un)?subscribe)(?!ion|or|d\b)", value)
+        else None
+    )

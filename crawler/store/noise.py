@@ -1,0 +1,98 @@
+"""What differs between two fetches of a page that nobody has edited: tokens and clocks."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from crawler import urls
+from crawler.dates import DATE_WORDS
+from crawler.store.database import Row
+
+_CLOCK_SLACK_SECONDS = 90
+_DAY = 86_400
+# A word of letters and digits that no person has typed.
+_TOKEN = re.compile(r"(?=[a-zA-Z+/_-]*\d)(?=[\d+/_-]*[a-zA-Z])[a-zA-Z\d+/_-]{16,}=*")
+_TOKEN_LINE = re.compile(
+    r"token|session|nonce|csrf|(?:request|trace|ray)[ -]?id|токен|сесси|令牌|会话", re.I
+)
+_TIME = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?![\d:])")
+_TIMER_LINE = re.compile(
+    r"(?:generated|rendered|processed|served|loaded|executed) (?:in|at|on|by)\b"
+    r"|(?:server|current) time|сгенерирован|время (?:генерации|сервера)|текущее время"
+    r"|(?:生成|执行|当前|服务器)时间|页面(?:生成|执行)",
+    re.I,
+)
+_AGE = re.compile(
+    r"\b(?:just now|только что|an? \w+ ago|\d+ ?(?:sec|min)\.|\d+ ?\w+\.? (?:ago|назад))"
+    r"|刚刚|\d+ ?(?:秒|分钟|小时|天|周|个月|年)前",
+    re.I,
+)
+_NOISE_KEY = re.compile(
+    r"_|t|ts|r|rnd|rand\w*|time\w*|nocache|from\w*|.*(?:tok(?:en)?|nonce|csrf|xsrf|sess\w*|sig\w*).*"
+    r"|sid|expires|form_?(?:key|hash)",
+    re.I,
+)
+_PARAMETER = re.compile(r"(?<=[?&;])([^=&;]*)=([^&;]*)")
+_STAMP = re.compile(r"1\d{9}(?:\d{3})?|20\d{12}")
+
+
+def differ_only_by_noise(old: Row, new: Row) -> bool:
+    elapsed = new["fetched_at"] - old["fetched_at"]
+    lines = zip_longest(_lines(old), _lines(new), fillvalue="\0")
+    if not all(a == b or _is_same_line(a, b, elapsed) for a, b in lines):
+        return False
+    before, after = (json.loads(row["links"] or "[]") for row in (old, new))
+    return len(before) == len(after) and all(
+        _is_same_link(a[0], b[0]) and (a[1] == b[1] or _is_same_line(a[1], b[1], elapsed))
+        for a, b in zip(before, after, strict=True)
+    )
+
+
+def _lines(row: Row) -> Iterator[str]:
+    yield row["title"] or ""
+    yield from (row["content"] or "").split("\n")
+    yield json.dumps(json.loads(row["extra"] or "{}").get("fields"), ensure_ascii=False)
+
+
+def _is_same_line(old: str, new: str, elapsed: float) -> bool:
+    old, new = _AGE.sub("", old), _AGE.sub("", new)
+    # A checksum or a commit's id that changes is news, but those stand among other words.
+    if _TOKEN_LINE.search(old) or _TOKEN.fullmatch(old):
+        old, new = _TOKEN.sub("", old), _TOKEN.sub("", new)
+    if old == new:
+        return True
+    if not (_TIMER_LINE.search(old) or _has_moved_with_the_clock(old, new, elapsed)):
+        return False
+    return _words(old) == _words(new)
+
+
+def _has_moved_with_the_clock(old: str, new: str, elapsed: float) -> bool:
+    """Opening hours that have been edited have not."""
+    moves = [
+        (_seconds(after) - _seconds(before) - elapsed + _DAY / 2) % _DAY - _DAY / 2
+        for before, after in zip(_TIME.findall(old), _TIME.findall(new), strict=False)
+        if before != after
+    ]
+    return bool(moves) and all(abs(move) <= _CLOCK_SLACK_SECONDS for move in moves)
+
+
+def _seconds(time: tuple[str, str, str]) -> int:
+    return 3600 * int(time[0]) + 60 * int(time[1]) + int(time[2] or 0)
+
+
+def _words(line: str) -> list[str]:
+    return [word for word in re.findall(r"[^\W\d_]+", line.lower()) if word not in DATE_WORDS]
+
+
+def _is_same_link(old: str, new: str) -> bool:
+    return old == new or _without_noise(old) == _without_noise(new)
+
+
+def _without_noise(url: str) -> str:
+    def kept(parameter: re.Match[str]) -> str:
+        key, value = parameter.groups()
+        is_noise = _NOISE_KEY.fullmatch(key) and (len(value) > 7 or "." in value)
+        return key if is_noise or (_STAMP.fullmatch(value) and "id" not in key) else parameter[0]
+
+    return _PARAMETER.sub(kept, urls.identity(url))
