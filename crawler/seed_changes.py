@@ -18,7 +18,7 @@ _HIDDEN = "***"
 
 
 class Change(NamedTuple):
-    """If the two are equal, an earlier change is still to be acted on, and nobody knows which."""
+    """If the two are equal, the options have changed in between, and nobody knows how."""
 
     old: Seed
     new: Seed

@@ -4,23 +4,51 @@ import socket
 import time
 from typing import Any
 
+from crawler.api import steering
+from crawler.api.omissions import left_out
 from crawler.api.session import Session
 from crawler.errors import CrawlerError
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import overview
+from crawler.frontier.parking import Parking, Why
 from crawler.frontier.seeds import SeedRegistry
+from crawler.store import reports
 
 # Workers learn of a pause with their next heartbeat.
 _NOTICE_SECONDS = 1
 
 
 def status(session: Session) -> dict[str, Any]:
-    return overview(session.frontier()) | store_status(session)
+    return status_with(session, store_status(session))
+
+
+def status_with(session: Session, of_store: dict[str, Any]) -> dict[str, Any]:
+    frontier = session.frontier()
+    now = overview(frontier) | of_store | {"holds": _holds(frontier)}
+    return now | {"left_out": left_out(now)}
+
+
+def _holds(frontier: Frontier) -> list[dict[str, Any]]:
+    named = steering.named_holds(frontier)
+    links = {parked.label: parked.links for parked in Parking(frontier).summary()} if named else {}
+    return [
+        {
+            "name": name,
+            "state": "paused" if hold.why is Why.PAUSE else "dropped",
+            "links": links.get(hold.label, 0),
+        }
+        for hold, name in named.items()
+    ]
 
 
 def store_status(session: Session) -> dict[str, Any]:
     with session.store(create=True) as store:
         places = {"store": store.db.label, "files": store.files.location}
-        return store.summary() | places | {"why_empty": store.why_empty()}
+        return (
+            store.summary()
+            | places
+            | {"why_empty": store.why_empty(), "noindex": reports.count_noindex(store)}
+        )
 
 
 def check(session: Session) -> None:

@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from os import PathLike
 from typing import Any, Self, TextIO
 
-from crawler.api import control, explaining, reading, rereading, revisits, running, seeding
+from crawler.api import (
+    control,
+    explaining,
+    reading,
+    rereading,
+    revisits,
+    running,
+    seeding,
+    steering,
+)
+from crawler.api.seed_list import SeedList
 from crawler.api.seeding import GivenSeed
 from crawler.api.session import Listener, Session, reporting_os_errors
 from crawler.store.search import Hits
@@ -104,7 +115,7 @@ class Crawl:
 
     @reporting_os_errors()
     def retry(self, match: str = "") -> Data:
-        """Queue failures and parked links again, if their URL, error or pattern holds `match`."""
+        """Queue failures, parked links and drops again, if URL, error or pattern holds `match`."""
         return revisits.retry(self._session, match)
 
     @reporting_os_errors()
@@ -117,14 +128,24 @@ class Crawl:
         control.check(self._session)
 
     @reporting_os_errors()
-    def pause(self) -> bool:
-        """Stop all workers from starting fetches. False if the crawl was paused already."""
-        return self._session.frontier().switch("paused", True)
+    def seeds(self) -> list[Data]:
+        """Each with its `options`, its counts, its `state`, and `why` it is in that state."""
+        return sorted(SeedList(self._session), key=itemgetter("url"))
 
     @reporting_os_errors()
-    def resume(self) -> bool:
-        """False if the crawl was not paused."""
-        return self._session.frontier().switch("paused", False)
+    def pause(self, part: str = "") -> bool:
+        """Start no more fetches, or none for one seed or host. False if it was paused already."""
+        return steering.pause(self._session, part)
+
+    @reporting_os_errors()
+    def resume(self, part: str = "") -> bool:
+        """False if it was not paused."""
+        return steering.resume(self._session, part)
+
+    @reporting_os_errors()
+    def drop(self, text: str) -> Data:
+        """Set aside a seed, or the URLs that hold `text`, now and until `retry` undoes it."""
+        return steering.drop(self._session, text)
 
     @reporting_os_errors()
     def reset(self) -> None:
@@ -195,5 +216,7 @@ class Crawl:
         from crawler.api.live import LiveView
         from crawler.ui.server import serve
 
+        if token and len(token) < 12:
+            self._session.say("warning", "A token of under 12 characters is easy to guess.")
         with serve(LiveView(self, self._session), host, port, token) as url:
             yield url

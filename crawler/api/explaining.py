@@ -14,6 +14,7 @@ from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import whereabouts
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import Shared
+from crawler.frontier.waits import waits_for
 from crawler.items import UNSTORED
 from crawler.policy.robots import Robots
 from crawler.policy.scope import scope_of
@@ -24,6 +25,12 @@ from crawler.store.records import Store
 from crawler.worker.seeds import CompiledSeed
 
 _SEEDS_SHOWN, _SEEDS_TRIED = 10, 200
+_IN_WORDS = {
+    "robots": "by robots.txt",
+    "nofollow": "since that page's robots tag says nofollow; robots_meta = false follows it",
+    "rel_nofollow": "since the link says nofollow; nofollow = 'last' or allow follows it",
+    "action": "since it looks like an action, and the seed has credentials; allow follows it",
+}
 
 
 def explain(session: Session, typed: str) -> dict[str, Any]:
@@ -51,9 +58,24 @@ def _story(
         yield from _about(record)
     if place:
         yield f"It is {place}."
-    if not record and not place:
+        if not place.startswith(("parked", "dropped", "paused")):
+            yield from _hold_ups(url, frontier)
+    elif any(seed.url == url for seed in SeedRegistry(frontier).waiting()):
+        yield "It is a seed that no worker has taken yet."
+        yield from _hold_ups(url, frontier)
+    elif not record:
         yield "It has not been fetched or queued."
         yield from _why_not(url, frontier, store)
+
+
+def _hold_ups(url: str, frontier: Frontier) -> Iterator[str]:
+    for wait in waits_for(frontier, [urls.host(url)]):
+        yield f"It waits for {wait['message']}."
+    pulse = frontier.pulse()
+    if "paused" in pulse.meta:
+        yield "The crawl is paused; `crawler resume` goes on."
+    elif not pulse.workers:
+        yield "No worker is running; `crawler run` starts some."
 
 
 def _about(record: dict[str, Any]) -> Iterator[str]:
@@ -80,12 +102,16 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
     registry = SeedRegistry(frontier)
     if source := store.page_linking_to(url):
         link, text = Entry.decode(source["entry"]).child(url), source["text"]
+        is_closed = "meta_nofollow" in Entry.decode(source["entry"]).extra
+        if source["nofollow"]:
+            link.extra["nofollow"] = 1
         yield f"{link.referrer} links to it."
         trials = [(seed, link) for seed in registry.get([link.seed]) if seed]
     else:
         is_tree = scheme_of(url).is_tree
         yield "No listing has led to it." if is_tree else "No stored page links to it."
         seeds = _likeliest_seeds(url, registry)
+        is_closed = False
         text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
     robots_key = Shared(frontier).robots_key(urls.host(url), urls.origin(url))
     body = frontier.redis.one(command("GET", robots_key)) or b""
@@ -94,6 +120,8 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
     for seed, link in trials:
         compiled = CompiledSeed(seed, frontier.config)
         reason = compiled.rules.refusal(link, text)
+        if not reason and is_closed and compiled.obeys_tags:
+            reason = "nofollow"
         if not reason and compiled.obeys_robots and not robots.allows(url):
             reason = "robots"
         verdicts.append(
@@ -114,14 +142,14 @@ def _likeliest_seeds(url: str, registry: SeedRegistry) -> list[Seed]:
 
 
 def _verdict(seed: Seed, reason: str | None, is_linked: bool) -> str:
-    if reason == "robots":
-        return "refused by robots.txt"
+    if reason in _IN_WORDS:
+        return f"refused {_IN_WORDS[reason]}"
     if reason:
         value = scope_of(seed) if reason == "scope" else getattr(seed, reason, None)
         return f"refused by {reason}" + (f" = {value!r}" if value is not None else "")
     if is_linked:
         return (
-            "no rule refuses the URL, so the link was left out by the page's nofollow, "
-            "a restrict_, tags or attrs option, a subclass, or options that the seed had before"
+            "no rule refuses the URL, so the link was left out by a restrict_, tags or attrs "
+            "option, or by a subclass"
         )
     return "no rule refuses it"

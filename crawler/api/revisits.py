@@ -1,11 +1,12 @@
 """`retry` and `recrawl`: from the store back into the frontier."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from crawler.api import steering
 from crawler.api.running import Team, work
 from crawler.api.session import Session
 from crawler.entries import Entry
@@ -30,19 +31,25 @@ _IN_PASS = "in_pass"
 
 def retry(session: Session, match: str) -> dict[str, Any]:
     frontier = session.frontier()
+    failures = retry_failures(
+        session, lambda row: match == row["error_code"] or match in f"{row['url']} {row['error']}"
+    )
+    parking = Parking(frontier)
+    links = parking.release(
+        *(p.label for p in parking.summary() if p.pattern and match in p.pattern)
+    )
+    links += steering.undo_drops(frontier, match)
+    return {"failures": failures, "parked_links": links, "workers": len(frontier.pulse().workers)}
+
+
+def retry_failures(session: Session, is_chosen: Callable[[Row], bool]) -> int:
+    frontier = session.frontier()
     frontier.delete(frontier.keys.pattern + "}:login:*")
     frontier.advance("revision")
     with session.store(create=True) as store:
         failed = f"(kind = 'failure' OR {PASSED_A_CAP}) AND entry IS NOT NULL"
-        rows = store.rows("id, url, error, error_code, entry", failed)
-        chosen = (
-            r for r in rows if match == r["error_code"] or match in f"{r['url']} {r['error']}"
-        )
-        failures = _queue(frontier, (Entry.decode(row["entry"]) for row in chosen))
-    parking = Parking(frontier)
-    traps = [parked for parked in parking.summary() if parked.pattern and match in parked.pattern]
-    links = sum(parking.release(trap.label) for trap in traps)
-    return {"failures": failures, "parked_links": links, "workers": len(frontier.pulse().workers)}
+        rows = filter(is_chosen, store.rows("id, key, url, error, error_code, entry", failed))
+        return _queue(frontier, (Entry.decode(row["entry"]) for row in rows))
 
 
 def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from crawler.api.indexer import Indexer
 from crawler.api.session import Session
 from crawler.api.spider_file import SpiderFile
 from crawler.api.supervisor import Supervisor
+from crawler.api.watching import Watcher
 from crawler.errors import CrawlerError, Outage
 from crawler.extract.ocr import check_tesseract
 from crawler.frontier.crawl import Frontier
@@ -116,27 +117,20 @@ def _supervisor(session: Session, team: Team) -> Supervisor:
 
 
 def _watch(session: Session, supervisor: Supervisor, ends_itself: bool) -> None:
-    frontier, said = session.frontier(), set[str]()
-    done_before = frontier.tally().done
+    frontier, said, watcher = session.frontier(), set[str](), Watcher(session)
     while not supervisor.all_ended:
         time.sleep(_LOOK_SECONDS)
         try:
-            tally, (meta, workers) = frontier.tally(), frontier.pulse()
+            tally, pulse = frontier.tally(), frontier.pulse()
             if not ends_itself and tally.empty and frontier.drained():
                 return
-            problems = {worker["problem"] or worker.get("warning") or "" for worker in workers}
-            problems |= {"paused; `crawler resume` goes on" if "paused" in meta else ""}
             supervisor.check(tally.done)
-            done, rate = tally.done - done_before, sum(worker["rate"] for worker in workers)
-            counts = f"{done:,} done, {tally.queued:,} queued, {tally.leased:,} in progress"
-            numbers = {"done": done, "queued": tally.queued, "leased": tally.leased, "rate": rate}
-            line = f"{counts}, {rate:,.1f} a second" if workers else "Starting workers"
-            session.say("progress", line, **numbers)
+            problems = watcher.report(tally, pulse)
         except Outage as error:
             # Another Redis may come back. Nothing would restart this one.
             if session.embedded and not session.embedded.is_running():
                 raise CrawlerError(f"{error}. Nothing is lost: run again to resume.") from None
             problems = {str(error)}
-        for problem in problems - said - {""}:
+        for problem in problems - said:
             session.say("warning", f"Waiting: {problem}")
         said = problems

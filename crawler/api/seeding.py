@@ -11,10 +11,12 @@ from crawler.api.session import Session
 from crawler.errors import CrawlerError, Outage
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import REJECTIONS_KEPT, SeedRegistry
+from crawler.seed_changes import Change
 from crawler.seeds import Options, Seed, SeedError, SeedReader, describe
 
 GivenSeed = str | Mapping[str, Any]
 _REJECTIONS_SHOWN = 20
+_CHANGES_SHOWN = 5
 _BATCH = 2000
 
 
@@ -86,19 +88,34 @@ def push(
     session: Session, frontier: Frontier, given: Given, choose: Callable[[list[Seed]], list[Seed]]
 ) -> None:
     """A batch at a time. Of a seed that a batch holds twice, the later counts."""
-    registry, count = SeedRegistry(frontier), 0
+    registry, count, changed = SeedRegistry(frontier), 0, 0
+    may_know_some = registry.count() > 0
     while batch := list(islice(given.seeds, _BATCH)):
         try:
-            registry.push(choose(list({seed.id: seed for seed in batch}.values())))
+            seeds = choose(list({seed.id: seed for seed in batch}.values()))
+            changes = _changes(registry, seeds) if may_know_some else []
+            registry.push(seeds)
+            # At once, so that a worker which starts now fetches nothing under the old options.
+            registry.replace([change.new for change in changes])
         except Outage as error:
             after = f". The first {count:,} seeds have been added." if count else ""
             raise CrawlerError(f"{error}{after}") from None
+        for change in changes[: max(_CHANGES_SHOWN - changed, 0)]:
+            session.say("note", f"Options of {change.new.url} change: {change.describe()}")
+        changed += len(changes)
         if (count := count + len(batch)) >= _BATCH:
             session.say("progress", f"Adding seeds: {count:,}")
+    if changed > _CHANGES_SHOWN:
+        session.say("note", f"So do those of {changed - _CHANGES_SHOWN:,} more seeds.")
     recorded = {rejection["error"] for rejection in registry.rejected()}
     for line, cause in given.rejected[-REJECTIONS_KEPT:]:
         if cause not in recorded:
             frontier.redis.all(registry.reject(line, cause))
+
+
+def _changes(registry: SeedRegistry, seeds: list[Seed]) -> list[Change]:
+    pairs = zip(registry.get([seed.id for seed in seeds]), seeds, strict=True)
+    return [Change(old, new) for old, new in pairs if old and old.to_json() != new.to_json()]
 
 
 def seed(session: Session, given: Given) -> dict[str, Any]:

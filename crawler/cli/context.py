@@ -38,7 +38,7 @@ def say(text: str) -> None:
 
 def _show(event: dict[str, Any]) -> None:
     if event["kind"] == "progress":
-        _progress.show(event["message"])
+        _progress.show(event)
     else:
         _progress.clear()
         stream = sys.stdout if event["kind"] == "note" else sys.stderr

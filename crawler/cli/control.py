@@ -1,22 +1,46 @@
-"""`crawler pause`, `resume`, `reset` and `retry`. Each acts on every worker of the crawl."""
+"""`crawler pause`, `resume`, `drop`, `reset` and `retry`. Each acts on every worker."""
 
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 
 from crawler.cli.context import open_crawl
-from crawler.cli.terminal import NO_WORKER, counted
+from crawler.cli.terminal import NO_WORKER, counted, plain
 from crawler.errors import CrawlerError
+
+
+def pause_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("part", nargs="?", default="", metavar="SEED|HOST", help="only this")
+
+
+resume_arguments = pause_arguments
 
 
 def pause(arguments: Namespace) -> None:
     with open_crawl(arguments) as crawl:
-        crawl.pause()
+        crawl.pause(arguments.part)
     print("Paused. Fetches under way will finish.")
 
 
 def resume(arguments: Namespace) -> None:
     with open_crawl(arguments) as crawl:
-        print("Resumed." if crawl.resume() else "The crawl was not paused.")
+        was_paused, now = crawl.resume(arguments.part), crawl.status()
+    print("Resumed." if was_paused else f"{plain(arguments.part) or 'The crawl'} was not paused.")
+    paused = [hold["name"] for hold in now["holds"] if hold["state"] == "paused"]
+    if paused := ["the whole crawl"] * now["paused"] + paused:
+        print(f"Still paused: {plain(', '.join(paused))}. `crawler resume` goes on.")
+
+
+def drop_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("text", metavar="TEXT", help="a seed's URL, or any part of a URL")
+
+
+def drop(arguments: Namespace) -> None:
+    with open_crawl(arguments) as crawl:
+        dropped = crawl.drop(arguments.text)
+    what = "of this seed" if dropped["seeds"] else "with this text"
+    print(f"Dropped {counted({'queued URL': dropped['links']})} {what}, and any that come later.")
+    print(f"`crawler retry {plain(shlex.quote(arguments.text))}` undoes it.")
 
 
 def reset_arguments(parser: ArgumentParser) -> None:

@@ -1,32 +1,61 @@
-"""One line of progress: redrawn in place on a terminal, and printed now and then elsewhere."""
+"""Progress: a live display on a terminal, and a plain line now and then elsewhere."""
 
-import shutil
 import sys
 import time
+from typing import TYPE_CHECKING, Any
+
+from crawler.cli.terminal import plain
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _PLAIN_SECONDS = 2
+# While nothing moves, a log needs fewer lines.
+_STILL_SECONDS = 15
+_BAR_WIDTH = 20
 
 
 class Progress:
     """Writes to standard error, so that results can be piped."""
 
     def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
-        self._shown = ""
-        self._next = time.monotonic() + (0 if self._live else _PLAIN_SECONDS / 2)
+        self._live: Live | None = None
+        self._shown: object = None
+        self._shown_at = time.monotonic() - _PLAIN_SECONDS / 2
 
-    def show(self, line: str) -> None:
-        if time.monotonic() < self._next or line == self._shown:
+    def show(self, event: dict[str, Any]) -> None:
+        lines = [event["message"], *(f"Waiting for {plain(w)}" for w in event.get("waits", ()))]
+        if sys.stderr.isatty():
+            self._draw(event, lines)
             return
-        self._shown = line
-        if self._live:
-            width = shutil.get_terminal_size().columns - 1
-            print(f"\r{line[:width]}\x1b[K", end="", file=sys.stderr, flush=True)
-        else:
-            print(line, file=sys.stderr, flush=True)
-            self._next = time.monotonic() + _PLAIN_SECONDS
+        what = event.get("done", event["message"]), event.get("queued"), len(lines)
+        seconds = _STILL_SECONDS if what == self._shown else _PLAIN_SECONDS
+        if time.monotonic() >= self._shown_at + seconds:
+            print("\n".join(lines), file=sys.stderr, flush=True)
+            self._shown, self._shown_at = what, time.monotonic()
 
     def clear(self) -> None:
-        if self._live and self._shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-            self._shown = ""
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _draw(self, event: dict[str, Any], lines: list[str]) -> None:
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        done = event.get("done", 0)
+        total = event.get("total") or done + event.get("queued", 0) + event.get("leased", 0)
+        first = Table.grid(padding=(0, 1))
+        first.add_row(ProgressBar(total or None, done, _BAR_WIDTH), Text(lines[0]))
+        if not self._live:
+            self._live = Live(
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._live.start()
+        self._live.update(Group(first, *(Text(line, "yellow") for line in lines[1:])), refresh=True)

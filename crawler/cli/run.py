@@ -15,6 +15,8 @@ from crawler.cli.status import gaps
 from crawler.cli.terminal import counted, plain, positive
 from crawler.items import KINDS
 
+_FAILURES_SHOWN = 3
+
 
 def demo_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=positive, default=1, metavar="N", help="processes (1)")
@@ -71,14 +73,16 @@ def _sum_up(result: dict[str, Any]) -> None:
     say(f"{'Stopped' if left else 'Finished'} after {result['seconds']:.1f} s: {stored}.")
     if left:
         say(f"Left to do: {left:,}. Run again to resume.")
-    for failure in result["failures"][:3]:
+    for failure in result["failures"][:_FAILURES_SHOWN]:
         say(plain(f"  {failure['urls']:,} failed: {failure['error']} ({failure['example']})"))
-    for trap in result["traps"][:3]:
-        say(plain(f"  {trap['links']:,} parked as a trap: {trap['pattern']}"))
-    if result["over_budget"]:
-        say(f"  {result['over_budget']:,} left by max_pages")
+    if failed := result["records"].get("failure", 0):
+        rest = failed - sum(failure["urls"] for failure in result["failures"][:_FAILURES_SHOWN])
+        others = f"{rest:,} failed in other ways. " * bool(rest)
+        say(f"  {others}`crawler retry` tries again; `crawler export --format broken` lists them.")
     for line in gaps(result):
         say(f"  {plain(line)}")
+    if result["left_out"]:
+        say("Left out:" + "".join(f"\n  {plain(line)}" for line in result["left_out"]))
 
 
 def _point_onward(arguments: Namespace, result: dict[str, Any]) -> None:

@@ -53,9 +53,14 @@ def status(arguments: Namespace) -> None:
         "Busiest hosts",
         (f"{h['queued']:>8,}  {h['host']}{_note(h['trouble'])}" for h in now["hosts"]),
     )
+    _section("Waiting for", (wait["message"] for wait in now["waits"]))
+    _section(
+        "Paused and dropped", (f"{h['links']:>8,}  {h['name']}: {h['state']}" for h in now["holds"])
+    )
     _section("Failures", _failures(now))
     _section("Missing text", gaps(now))
     _section("Parked traps", (f"{t['links']:>8,}  {t['pattern']}" for t in now["traps"]))
+    _section("Parked views", (f"{v['links']:>8,}  {v['pattern']}" for v in now["views"][:20]))
     _section("Refused links", (f"{n:>8,}  {reason}" for reason, n in now["refused"].items()))
     _section("Rejected seeds", (f"{r['seed']!r}: {r['error']}" for r in now["rejected_seeds"][:20]))
     _section("Warning", filter(None, [now["warning"]]))

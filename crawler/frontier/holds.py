@@ -3,9 +3,11 @@
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
+from crawler import urls
 from crawler.frontier.commands import as_dict, command, script
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
+from crawler.seeds import Seed
 
 _ENTRIES_A_CALL = 200
 _ENDING = "-"  # Before a hold that no longer parks, but may still have links parked.
@@ -16,7 +18,7 @@ class Hold(NamedTuple):
 
     why: Why
     kind: Literal["seed", "host", "text"]
-    what: str  # A seed's id, a host as `urls.host` names it, or a part of a normal URL.
+    what: str  # A seed's id, a host or host:port without `www.`, or a part of a normal URL.
 
     @property
     def label(self) -> str:
@@ -25,6 +27,11 @@ class Hold(NamedTuple):
     @property
     def value(self) -> str:
         return f"{self.kind} {self.what}"
+
+    def covers(self, seed: Seed) -> bool:
+        """Whether it is on the seed, or on the seed's own host."""
+        hosts = urls.site(seed.url), urls.hostname(seed.url).removeprefix("www.")
+        return self.what in {"seed": (seed.id,), "host": hosts}.get(self.kind, ())
 
 
 class Holds:

@@ -11,6 +11,7 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     seeds           hash    seed id -> JSON
     options         hash    the options that those seeds share
     changed         set     JSON of changed seeds on which no worker has acted yet
+    replaced        hash    seed id -> its JSON before that change
     rejected        list    JSON of the latest bad seeds
     refused         hash    reason -> links refused
     refused_by      hash    seed id -> the same as JSON

@@ -10,17 +10,27 @@ from crawler.frontier.blocks import LOOSE, Blocks
 from crawler.frontier.bloom import BloomFilter
 from crawler.frontier.commands import as_dict, command
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.parking import Parking
+from crawler.frontier.parking import Parking, Why
 from crawler.frontier.seeds import SeedRegistry
+from crawler.frontier.waits import waits
 
 _BUSIEST = 10
 _SIZES = ("sizes", "packed")
+_PARKED = {
+    Why.TRAP: "parked: pages like {} add nothing; `retry` releases it",
+    Why.VIEW: "parked: pages like {} are only other views of pages; `retry` releases it",
+    Why.BUDGET: "parked: its seed has used up max_pages",
+    Why.RULES: "parked: its seed's options have changed since it was queued, and now refuse it",
+    Why.PAUSE: "paused; `resume` goes on",
+    Why.DROP: "dropped; `retry` undoes that",
+}
 
 
 def overview(frontier: Frontier) -> dict[str, Any]:
     pulse, tally, registry = frontier.pulse(), frontier.tally(), SeedRegistry(frontier)
     refused = as_dict(frontier.redis.one(command("HGETALL", frontier.key("refused"))))
-    parked = Parking(frontier).summary()
+    summary = Parking(frontier).summary()
+    parked = {why: [each for each in summary if each.why is why] for why in Why}
     return {
         "name": frontier.config.crawl_name,
         "paused": "paused" in pulse.meta,
@@ -32,8 +42,11 @@ def overview(frontier: Frontier) -> dict[str, Any]:
         "leased": tally.leased,
         "done": tally.done,
         "hosts": _busiest_hosts(frontier),
-        "traps": [{"pattern": p.pattern, "links": p.links} for p in parked if p.pattern],
-        "over_budget": sum(p.links for p in parked if not p.pattern),
+        "waits": waits(frontier),
+        "traps": [{"pattern": p.pattern, "links": p.links} for p in parked[Why.TRAP]],
+        "views": [{"pattern": p.pattern, "links": p.links} for p in parked[Why.VIEW]],
+        "over_budget": sum(p.links for p in parked[Why.BUDGET]),
+        "refused_since_queued": sum(p.links for p in parked[Why.RULES]),
         "refused": {reason: int(links) for reason, links in sorted(refused.items())},
         "rejected_seeds": registry.rejected(),
         "bloom": BloomFilter(frontier).size()._asdict(),
@@ -87,7 +100,5 @@ def whereabouts(frontier: Frontier, blocks: Blocks, host: str, url: str) -> str 
     for parked in Parking(frontier).summary():
         packed = blocks.entries(host, LOOSE + parked.label)
         if any(map(is_it, chain(redis.items(f"{prefix}parked:{parked.label}"), packed))):
-            if parked.pattern:
-                return f"parked: pages like {parked.pattern} add nothing; `retry` releases it"
-            return "parked: its seed has used up max_pages"
+            return _PARKED[parked.why].format(parked.pattern)
     return None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+from crawler.frontier.bloom import BloomFilter, bloom_hash
 from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.crawl import Frontier
 
@@ -48,10 +49,18 @@ class Parking:
         return script("judge", self._frontier.keys.partition(host), host, marks, needed, *pairs)
 
     def judge_view(
-        self, host: str, label: str, pattern: str, verdict: str, marks: bytes = b"", needed: int = 1
+        self,
+        host: str,
+        pattern: tuple[str, str],
+        verdict: str,
+        marks: bytes = b"",
+        needed: int = 1,
+        link_keys: Iterable[bytes] = (),
     ) -> Command:
-        partition = self._frontier.keys.partition(host)
-        return script("judge_view", partition, host, label, pattern, verdict, marks, needed)
+        """`pattern` is a label and a text."""
+        partition, bloom = self._frontier.keys.partition(host), BloomFilter(self._frontier)
+        page = verdict, marks, needed, *map(bloom_hash, link_keys)
+        return script("judge_view", partition, *bloom.parameters, host, *pattern, *page)
 
     def spend(self, seed: str, key: bytes) -> Command:
         return script("spend", self._frontier.keys.crawl, seed, key[:8])

@@ -4,15 +4,16 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from crawler.errors import CrawlerError
 from crawler.frontier import keys
-from crawler.frontier.commands import Command, command, script
+from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.connection import Restarted
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
 from crawler.seed_changes import Change
-from crawler.seeds import Seed, describe
+from crawler.seeds import Seed, SeedError, describe
 
 REJECTIONS_KEPT = 1000
 _SEEDS_A_CALL = 250
@@ -69,8 +70,11 @@ class SeedRegistry:
             self._redis.replicate()
 
     def acknowledge(self, changes: Sequence[Change]) -> None:
-        key = self._frontier.key("changed")
-        self._redis.all([command("SREM", key, change.new.to_json()) for change in changes])
+        changed, replaced = map(self._frontier.key, ("changed", "replaced"))
+        self._redis.all(
+            [command("SREM", changed, change.new.to_json()) for change in changes]
+            + [command("HDEL", replaced, change.new.id) for change in changes]
+        )
 
     def save(self, seeds: Sequence[Seed]) -> bool:
         """Keep `seeds`, and return whether the crawl had any of them with other options."""
@@ -90,6 +94,30 @@ class SeedRegistry:
     def get(self, seed_ids: Sequence[str]) -> list[Seed | None]:
         replies = self._redis.all([self.lookup(*batch) for batch in _batches(seed_ids)])
         return [seed for reply in replies for seed in self.read(reply)]
+
+    def all(self) -> Iterator[Seed]:
+        ids = (seed_id.decode() for seed_id, _ in self._scan("seeds"))
+        while batch := list(islice(ids, _SEEDS_A_CALL)):
+            yield from filter(None, self.get(batch))
+
+    def waiting(self) -> Iterator[Seed]:
+        """Of those that no worker has taken yet, the last thousand."""
+        for raw in self._redis.one(
+            script("peek_seeds", self._frontier.seeds_key, 1000, self._options)
+        ):
+            with suppress(SeedError):
+                yield Seed.parse(raw)
+
+    def work(self) -> Iterator[tuple[str, dict[str, int]]]:
+        """Each host that has entries, and how many of them each seed has."""
+        for names in self._redis.scan(self._frontier.keys.pattern + "}:work:*"):
+            replies = self._redis.all([command("HGETALL", name) for name in names])
+            for name, work in zip(names, map(as_dict, replies), strict=True):
+                yield name.partition("}:work:")[2], {seed: int(n) for seed, n in work.items()}
+
+    def refused(self) -> dict[str, dict[str, int]]:
+        """By seed and reason, how many links."""
+        return {seed.decode(): json.loads(counts) for seed, counts in self._scan("refused_by")}
 
     def mentioning(self, *texts: str) -> Iterator[Seed]:
         """The seeds whose JSON holds any of `texts`. Parsing is slow, so no other is parsed."""

@@ -105,6 +105,7 @@ class Novelty:
 
     def __init__(self) -> None:
         self._lines: Recent[int, bool] = Recent(50_000)
+        self._features: Recent[int, bool] = Recent(20_000)
         self._hosts_with_views: Recent[str, bool] = Recent(1000)
 
     def read_whole_pages(self, host: str) -> None:
@@ -124,10 +125,14 @@ class Novelty:
             features, text = self._text_features(host, labels, own_words), f"{labels}\n{text}"
         # Every document is an addition, and so is a new kind of link.
         features.update(link.url for link in new_links if _DOCUMENT.search(link.url))
-        has_news = bool(features)
+        has_words = bool(features)
+        # A line with a token in it is new each time, and its words are not.
+        digest = hash((host, frozenset(features)))
+        has_news = has_words and not self._features.get(digest)
         features.update(link_patterns)
-        if has_news:
-            return Evidence(_marks(features), 1, True, prose >= _PROSE_LINES_READ)
+        if has_words:
+            self._features[digest] = True
+            return Evidence(_marks(features), 1, has_news, prose >= _PROSE_LINES_READ)
         # Without new words, many new numbers still make a table or an index worth having.
         near = [int(number) for number in _NUMBER.findall(own)]
         numbers = {

@@ -145,7 +145,6 @@ def text_mark(text: str) -> int:
 def verdict(
     view: View, text: str, is_noindex: bool, is_canonical: bool, has_prose: bool
 ) -> Verdict:
-    """On a page that has no new link but suspects."""
     is_said = is_noindex or not is_canonical
     if is_said and view["is_marked"]:
         return Verdict.SURE_VIEW

@@ -11,6 +11,8 @@ from crawler.items import Link
 from crawler.policy import traps, views
 from crawler.policy.views import Suspect, Verdict
 
+_LINKS_CHECKED = 100
+
 
 class Said(NamedTuple):
     """What a page says, in words and in its tags."""
@@ -43,9 +45,9 @@ class Judge:
             self._novelty.read_whole_pages(host)
         families = {traps.family(each.entry.url) for each in near}
         evidence = self._novelty.evidence(page.url, said.text, [n.link for n in new], families)
-        # What a page with news links to is never a trap, whatever its neighbours are.
-        if not evidence.has_news:
-            for each in near:
+        for each in near:
+            # What a page with news lists is never a trap, unless it may be a filter or a sort.
+            if not evidence.has_news or "?" in each.entry.url:
                 each.entry.pattern = _ids(traps.labelled(each.entry.url))
                 each.entry.source = _ids(own)
         _mark_suspects(near, said)
@@ -55,27 +57,23 @@ class Judge:
             verdict = views.verdict(
                 view, said.text, said.is_noindex, is_canonical, evidence.has_prose
             )
-            if not all(each.suspect for each in near) and verdict is not Verdict.REAL_IF_FRUITFUL:
-                verdict = Verdict.LEADS_ON
-            notes = self.view(page, verdict, evidence)
+            plain = [each.entry.key for each in near if not each.suspect][:_LINKS_CHECKED]
+            pattern, marks, needed = _labelled(view["pattern"]), evidence.marks, evidence.needed
+            notes.append(self._parking.judge_view(host, pattern, verdict, marks, needed, plain))
         # On a recrawl nothing is new, which says nothing about a pattern.
         if "known" not in page.extra:
             notes.append(self._parking.judge(host, dict(own), evidence.marks, evidence.needed))
         return notes
 
     def real(self, host: str, patterns: Iterable[str]) -> list[Command]:
-        return [self._parking.judge_view(host, _label(p), p, Verdict.REAL) for p in patterns]
+        return [self._parking.judge_view(host, _labelled(p), Verdict.REAL) for p in patterns]
 
-    def view(
-        self, entry: Entry, verdict: Verdict, evidence: traps.Evidence | None = None
-    ) -> list[Command]:
-        if not (view := entry.extra.get("view")):
-            return []
-        if not (evidence or view["is_marked"]) and verdict is Verdict.VIEW:
+    def no_page(self, entry: Entry, verdict: Verdict) -> list[Command]:
+        """A suspect has led to a file, to another host, or nowhere."""
+        view = entry.extra["view"]
+        if verdict is Verdict.VIEW and not view["is_marked"]:
             return []  # A dead link is no view.
-        host, pattern = urls.host(entry.url), view["pattern"]
-        marks, needed = (evidence.marks, evidence.needed) if evidence else (b"", 1)
-        return [self._parking.judge_view(host, _label(pattern), pattern, verdict, marks, needed)]
+        return [self._parking.judge_view(urls.host(entry.url), _labelled(view["pattern"]), verdict)]
 
 
 def _mark_suspects(links: list[NewLink], said: Said) -> None:
@@ -83,7 +81,7 @@ def _mark_suspects(links: list[NewLink], said: Said) -> None:
     for _, entry, suspect in links:
         if suspect:
             text_mark = views.text_mark(said.text) if text_mark is None else text_mark
-            entry.pattern = f"{entry.pattern or ','},{_label(suspect.pattern)}"
+            entry.pattern = f"{entry.pattern or ','},{_labelled(suspect.pattern)[0]}"
             entry.extra["view"] = {
                 "pattern": suspect.pattern,
                 "is_marked": suspect.is_marked,
@@ -92,8 +90,8 @@ def _mark_suspects(links: list[NewLink], said: Said) -> None:
             }
 
 
-def _label(view_pattern: str) -> str:
-    return Why.VIEW.label(traps.label(view_pattern))
+def _labelled(view_pattern: str) -> tuple[str, str]:
+    return Why.VIEW.label(traps.label(view_pattern)), view_pattern
 
 
 def _ids(labelled: list[tuple[str, str]]) -> str:

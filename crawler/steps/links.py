@@ -89,7 +89,7 @@ class Links:
         # The target of a redirect answers for it.
         if "view" in self._source.extra and kind != "page" and not self._admissions:
             verdict = Verdict.REAL if kind == "file" else Verdict.VIEW
-            self._notes += self._follower.judge.view(self._source, verdict)
+            self._notes += self._follower.judge.no_page(self._source, verdict)
 
     def follow(self, entry: Entry) -> None:
         """Follow an entry of a directory, a sitemap or a feed."""
@@ -122,7 +122,7 @@ class Links:
         if "view" in source.extra and urls.same_origin(url, source.url):
             entry.extra["view"] = source.extra["view"]
         elif "view" in source.extra:
-            self._notes += self._follower.judge.view(source, Verdict.LEADS_ON)
+            self._notes += self._follower.judge.no_page(source, Verdict.LEADS_ON)
         if file_type:
             entry.extra["file_type"] = file_type
         has_returned = self._extend_chain(entry)

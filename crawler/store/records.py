@@ -149,7 +149,7 @@ class Store:
         return list(islice(self.rows(columns, where, after, *seed_ids), _PAGE_ROWS))
 
     def page_linking_to(self, url: str) -> Row | None:
-        """The `entry` of the shallowest such page, and the link's `text`. Reads every page."""
+        """The `entry` of the shallowest such page, and the link's `text` and `nofollow`."""
         position = "instr" if self.db.dialect == "sqlite" else "strpos"
         for row in self.db.query(
             "SELECT entry, links FROM records WHERE crawl = ? AND entry IS NOT NULL "
@@ -157,8 +157,9 @@ class Store:
             self.crawl,
             f"[{json.dumps(url)},",
         ):
-            texts = (text for target, text, _ in json.loads(row["links"]) if target == url)
-            return row | {"text": next(texts, "")}
+            links = (link for link in json.loads(row["links"]) if link[0] == url)
+            _, text, nofollow = next(links, (url, "", False))
+            return row | {"text": text, "nofollow": nofollow}
         return None
 
     def text_of(self, sha256: str, mark: str) -> Row | None:

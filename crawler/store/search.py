@@ -93,13 +93,14 @@ class _Folder:
 
 def _hit(store: Store, query: Query, record: int) -> Row:
     [row] = store.db.query(
-        "SELECT id, kind, url, title, content_type, size, extra, "
+        "SELECT id, key, kind, url, title, content_type, size, extra, "
         f"substr(content, 1, {MAX_CHARACTERS}) AS content FROM records WHERE id = ?",
         record,
     )
     extra = json.loads(row.pop("extra") or "{}")
     found = snippet(row.pop("content") or "", query, extra.get("page_starts"))
     return row | {
+        "key": bytes(row["key"]).hex(),
         "readable_url": urls.readable(row["url"], extra.get("encoding", "utf-8")),
         "snippet": found.text,
         "highlights": found.highlights,

@@ -1,7 +1,7 @@
 """HTTP for the live page. No other site can read it or drive it."""
 
 import json
-import re
+import os
 import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ from importlib.resources import files
 from ipaddress import ip_address
 from itertools import chain
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlsplit
 
 from crawler.api.live import LiveView, NotFound
 from crawler.errors import CrawlerError, Outage
@@ -23,10 +23,15 @@ _MAX_BODY_BYTES = 16_384
 _STATIC = {
     "/": ("index.html", "text/html"),
     "/style.css": ("style.css", "text/css"),
-    **{f"/{n}.js": (f"{n}.js", "text/javascript") for n in ("app", "dom", "live", "results")},
+    **{
+        f"/{n}.js": (f"{n}.js", "text/javascript")
+        for n in ("app", "dom", "live", "results", "seeds")
+    },
 }
-_READS = {f"/api/{name}": name for name in ("status", "search", "record", "tree")}
-_ACTIONS = {f"/api/{name}": name for name in ("seed", "pause", "resume")}
+_READS = {
+    f"/api/{name}": name for name in ("status", "search", "record", "tree", "failures", "seeds")
+}
+_ACTIONS = {f"/api/{name}": name for name in ("seed", "pause", "resume", "drop", "retry")}
 _SAFETY = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -48,8 +53,6 @@ class Denied(Exception):
 def serve(view: LiveView, host: str, port: int, token: str | None) -> Iterator[str]:
     if not token and not is_loopback(host):
         raise CrawlerError(f"listening on {host} needs --token or UI_TOKEN")
-    if token and not re.fullmatch(r"[!-~]{12,}", token):
-        raise CrawlerError("the token must be 12 or more ASCII characters, without spaces")
     try:
         server = Server(host, port, view, token)
     except (OSError, OverflowError) as error:
@@ -113,20 +116,25 @@ class Handler(BaseHTTPRequestHandler):
             raise Denied(403, "requests from other sites are refused")
 
     def _check_token(self) -> None:
-        token, given = self.server.token, self.headers.get("Authorization", "")
-        if token and not compare_digest(given.encode("latin-1"), f"Bearer {token}".encode()):
-            raise Denied(401, "the token is missing or wrong")
+        if not (token := self.server.token):
+            return
+        given = self.headers.get("Authorization", "").removeprefix("Bearer ").encode("latin-1")
+        # A script escapes it for the header, and an address may have escaped it before.
+        spellings = given, unquote_to_bytes(given), unquote_to_bytes(unquote_to_bytes(given))
+        if not any(compare_digest(each, os.fsencode(token)) for each in spellings):
+            raise Denied(401, "That token is wrong." if given else "This page needs its token.")
 
-    def _ticket(self, record_id: str) -> str:
+    def _ticket(self, query: dict[str, str]) -> str:
         """A link cannot carry a header, so it carries this, which opens one file only."""
-        return sha256(f"{record_id} {self.server.token}".encode()).hexdigest()
+        what = [query.get("key"), query.get("url"), self.server.token]
+        return sha256(json.dumps(what).encode()).hexdigest()
 
     def _get(self, path: str) -> None:
         query, view = dict(parse_qsl(self.path.partition("?")[2])), self.server.view
         if path in _STATIC:
             name, kind = _STATIC[path]
             return self._send([(files(__package__) / "static" / name).read_bytes()], kind)
-        ticket = self._ticket(query.get("id", ""))
+        ticket = self._ticket(query)
         if path != "/download" or not compare_digest(
             query.get("ticket", "").encode(), ticket.encode()
         ):

@@ -101,7 +101,7 @@ class Seeds:
         changes = await self._client.call(partial(self._registry.replace, seeds))
         for change in changes:
             if not change.affects_fetches:
-                admissions.pop(change.new.id, None)
+                admissions[change.new.id] = admissions[change.new.id]._replace(mode="new")
         self._client.admit(*admissions.values())
         if changes:
             await self._act_on(changes)

@@ -58,7 +58,7 @@ def test_a_crawl_ends_by_itself_on_a_trap(crawl, serve, trap):
     real = {f"/about/{n}": page(text=prose(n)) for n in range(5)}
     real |= {"/": page("/trap", *real), "/robots.txt": b""}
     site = serve(lambda hit: real[hit.path] if hit.path in real else trap(hit))
-    records = crawl.run(site.url, "--workers", 2)
+    records = crawl.run(site.url, "--workers", 2, "--max-pages", 1000)
     print(f"{trap.__name__}: {len(site.fetched) - 6} fetches")
     assert len(site.fetched) <= 300
     assert all(f"/about/{n}" in records for n in range(5))

@@ -1,33 +1,13 @@
-import re
 import urllib.error
 import urllib.request
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.ftp import ftp_server, write_tree
-from tests.support.processes import program, wait_for
 from tests.support.site import page
+from tests.ui.conftest import start_ui
 
 TOKEN = "a-long-enough-token"
-expect.set_options(timeout=60_000)
-
-
-def start_ui(crawl, *args):
-    ui = crawl.start("ui", "--port", 0, *args)
-    return wait_for(lambda: re.search(r"http://[\d.:]+/", ui.log))[0]
-
-
-@pytest.fixture
-def tab():
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=offline)
-        tab, errors = browser.new_page(), []
-        tab.on("pageerror", lambda error: errors.append(error))
-        yield tab
-        browser.close()
-    assert not errors
 
 
 def test_a_crawl_is_driven_searched_and_browsed_by_keyboard(crawl, serve, ftp_root, stack, tab):

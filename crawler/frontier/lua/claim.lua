@@ -51,8 +51,9 @@ local function trap_label(barren, pattern, family, source)
   local scores = redis.call('HMGET', barren, pattern, family, string.match(source, '^([^,]*),?(.*)'))
   local own, of_family, of_source, of_source_family = unpack(scores)
   local function reaches(score, least) return tonumber(score or 0) >= least end
-  if reaches(of_family, TRAP_SCORE) and reaches(of_source_family, SUSPECT_SCORE)
-    and (reaches(own, SUSPECT_SCORE) or reaches(of_family, HOPELESS_SCORE)) then
+  local is_barren_too = reaches(own, SUSPECT_SCORE) and reaches(of_source, SUSPECT_SCORE)
+  if reaches(of_family, TRAP_SCORE) and is_barren_too
+    or reaches(of_family, HOPELESS_SCORE) and reaches(of_source_family, SUSPECT_SCORE) then
     return family
   end
   if reaches(own, TRAP_SCORE) and reaches(of_source, SUSPECT_SCORE) then return pattern end

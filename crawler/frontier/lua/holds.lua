@@ -6,10 +6,12 @@ local holds = redis.call('HGETALL', P .. 'holds')
 -- A drop goes before a pause.
 local function hold_on(name, entry)
   local seed, url = string.match(entry, '^%S+ (%S*) %S* %S* %["([^"]*)')
+  local server = string.gsub(string.gsub(name, '^%a+://', ''), '^www%.', '')
+  local hostname = string.gsub(server, ':%d+$', '')
   local found
   for i = 1, #holds, 2 do
     local kind, what = string.match(holds[i + 1], '^(%S+) (.*)$')
-    if kind == 'seed' and what == seed or kind == 'host' and what == name
+    if kind == 'seed' and what == seed or kind == 'host' and (what == server or what == hostname)
       or kind == 'text' and seed ~= '' and string.find(url, what, 1, true) then
       if not is_pause(holds[i]) then return holds[i] end
       found = holds[i]

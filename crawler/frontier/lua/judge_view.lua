@@ -1,13 +1,15 @@
 #!lua
--- Score a view pattern by one of its pages. ARGV: host, pattern id, pattern text, a verdict of
--- policy/views.py, and the page's marks and how many must be new, as for judge.lua, which runs next.
+-- Score a view pattern by one of its pages. After the filter's two, ARGV has its host, the pattern's
+-- id and text, a verdict of policy/views.py, the page's marks and how many must be new, and the
+-- hashes of its plain links. This runs before those are admitted, and before judge.lua.
 --include steady_clock
+--include bloom
 --include hosts
 --include shelves
 --include barren
 --include release
 
-local name, label, text, verdict, marks, needed = unpack(ARGV)
+local name, label, text, verdict, marks, needed = unpack(ARGV, 3)
 local barren = P .. 'barren:' .. name
 local score = tonumber(redis.call('HGET', barren, label) or 0)
 
@@ -18,6 +20,11 @@ local either = ({
   real_if_fruitful = {'real', 'leads_on'},
 })[verdict]
 if either then verdict = either[#new_marks(name, marks) >= tonumber(needed) and 1 or 2] end
+
+-- The crawl needs a view that leads to a page which it does not have.
+for i = 9, #ARGV do
+  if verdict ~= 'real' and not bloom_holds(ARGV[i]) then verdict = 'leads_on' end
+end
 
 local points = ({view = 1, sure_view = 2})[verdict]
 if points and score ~= REAL then

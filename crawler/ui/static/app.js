@@ -1,12 +1,17 @@
 // Routing, polling, and the page's controls.
 
 import { $, api, route } from "./dom.js";
-import { drawStatus } from "./live.js";
-import { showRecord, showSearch, showTree } from "./results.js";
+import { drawState, drawStatus } from "./live.js";
+import { showFailures, showRecord, showSearch, showTree } from "./results.js";
+import { showSeeds, submitSeed } from "./seeds.js";
 
-const VIEWS = { live: async () => {}, search: showSearch, tree: showTree, record: showRecord };
+const VIEWS = {
+  live: async () => {}, seeds: showSeeds, failures: showFailures, search: showSearch, tree: showTree, record: showRecord,
+};
+const SILENCE_MS = 4000;
 const problems = { view: "", status: "" };
 let paused = false;
+let heardAt = new Date();
 
 function report(source, message) {
   problems[source] = message ?? "";
@@ -15,31 +20,48 @@ function report(source, message) {
   $("#problem").hidden = !text;
 }
 
-function navigate() {
+function address() {
+  const [name, query] = location.hash.slice(1).split("?");
+  return [Object.hasOwn(VIEWS, name) ? name : "live", Object.fromEntries(new URLSearchParams(query))];
+}
+
+async function navigate() {
   if (location.hash.startsWith("#token=")) {
-    sessionStorage.token = decodeURIComponent(location.hash.slice("#token=".length));
+    sessionStorage.token = location.hash.slice("#token=".length);
     history.replaceState(null, "", "#live");
   }
-  const [name, query] = location.hash.slice(1).split("?");
-  const view = Object.hasOwn(VIEWS, name) ? name : "live";
+  const [[view, query], place] = [address(), history.state?.place ?? 0];
   for (const each of Object.keys(VIEWS)) $(`#${each}`).hidden = each !== view;
+  $("#seed").hidden = !["live", "seeds"].includes(view);
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
   }
   report("view", "");
-  scrollTo(0, 0);
-  VIEWS[view](Object.fromEntries(new URLSearchParams(query)))
-    .catch((error) => report("view", error.message));
+  await VIEWS[view](query).catch((error) => report("view", error.message));
+  scrollTo(0, place);
+}
+
+function cutOff(why) {
+  drawState("cut off");
+  document.title = "cut off · crawler";
+  const since = `This page is cut off, and shows the crawl as it was at ${heardAt.toLocaleTimeString()}.`;
+  report("status", $("#token").hidden ? `${since} ${why}` : why);
 }
 
 async function refresh() {
+  const silence = setTimeout(cutOff, SILENCE_MS, "crawler ui does not answer.");
   try {
     const status = await api("status");
-    paused = status.paused;
+    const wasCutOff = $("#state").textContent === "cut off";
+    [paused, heardAt] = [status.paused, new Date()];
     drawStatus(status);
     report("status", status.warning);
+    if (wasCutOff && problems.view) navigate();
+    else if (address()[0] === "seeds") showSeeds(address()[1]).catch(() => {});
   } catch (error) {
-    report("status", error instanceof TypeError ? "crawler ui does not answer." : error.message);
+    cutOff(error.message);
+  } finally {
+    clearTimeout(silence);
   }
 }
 
@@ -51,7 +73,7 @@ async function poll() {
 function onSubmit(selector, act) {
   $(selector).addEventListener("submit", (event) => {
     event.preventDefault();
-    act(Object.fromEntries(new FormData(event.target)), event.target);
+    act(Object.fromEntries(new FormData(event.target)));
   });
 }
 
@@ -65,16 +87,7 @@ onSubmit("#token", ({ token }) => {
   refresh().then(navigate);
 });
 
-onSubmit("#seed", async (fields, form) => {
-  const output = form.querySelector("output");
-  try {
-    const { url } = await api("seed", {}, fields);
-    form.reset();
-    [output.className, output.textContent] = ["quiet", `Added ${url}`];
-  } catch (error) {
-    [output.className, output.textContent] = ["warn", error.message];
-  }
-});
+onSubmit("#seed", submitSeed);
 
 $("#pause").addEventListener("click", () => {
   api(paused ? "resume" : "pause", {}, {}).then(refresh, (error) => report("view", error.message));
@@ -85,6 +98,12 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   if ($("#search").hidden) location.hash = "search";
   else $("#query").q.focus();
+});
+
+// Going back finds a view empty at first, so the browser cannot restore the place by itself.
+history.scrollRestoration = "manual";
+addEventListener("click", (event) => {
+  if (event.target.closest("a")) history.replaceState({ place: scrollY }, "");
 });
 
 addEventListener("hashchange", navigate);

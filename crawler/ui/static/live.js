@@ -1,11 +1,16 @@
 // The live view: figures, charts and tables, drawn from one status.
 
-import { $, bytes, h, number, readable, table } from "./dom.js";
+import { $, aside, bytes, counted, h, number, readable, redraw, retryButton, route, table, warning } from "./dom.js";
+
+export function drawState(state) {
+  if ($("#state").textContent !== state) $("#state").textContent = $("#state").className = state;
+  document.body.classList.toggle("stale", state === "cut off");
+}
 
 export function drawStatus(status) {
   const running = status.workers.length && !status.drained;
   const state = status.paused ? "paused" : running ? "running" : status.drained ? "drained" : "no workers";
-  if ($("#state").textContent !== state) $("#state").textContent = $("#state").className = state;
+  drawState(state);
   $("#name").textContent = status.name;
   $("#pause").textContent = status.paused ? "Resume" : "Pause";
   document.title = `${number(status.done)} done · ${state} · crawler`;
@@ -21,13 +26,24 @@ export function drawStatus(status) {
   );
   drawChart($("#rate"), status.history.map(([time, rate]) => [time, rate]));
   drawChart($("#queue"), status.history.map(([time, , queued]) => [time, queued]));
-  // Redrawing would drop a selection that someone is about to copy.
-  if (getSelection().isCollapsed) $("#tables").replaceChildren(...tables(status));
+  redraw($("#tables"), tables(status));
+  redraw($("#waits"), waits(status).map((text) => h("li", {}, text)));
+  $("#waits").hidden = !$("#waits").children.length;
+}
+
+function waits(status) {
+  const left = Object.entries({ seed: status.seeds_waiting, URL: status.queued + status.leased })
+    .flatMap(([name, count]) => (count ? [counted(count, name)] : [])).join(" and ");
+  return [
+    left && !status.workers.length && `No worker is running, with ${left} waiting. Start one: crawler run.`,
+    left && status.paused && `The crawl is paused, with ${left} waiting. Press Resume.`,
+    status.over_budget && `max_pages is reached, with ${counted(status.over_budget, "link")} waiting. Raise it under Seeds.`,
+    ...status.holds.filter((hold) => hold.state === "paused").map((hold) => `${hold.name} is paused. Resume it under Seeds.`),
+    ...status.waits.slice(0, 5).map((wait) => `Waiting for ${wait.message}.`),
+  ].filter(Boolean);
 }
 
 function tables(status) {
-  const warning = (text) => text && h("div", { class: "warn" }, text);
-  const aside = (text) => h("div", { class: "quiet" }, text);
   const card = (title, empty, headings, rows) =>
     h("div", { class: "card" }, h("h2", {}, title), rows.length ? table(headings, rows) : aside(empty));
   const { bloom } = status;
@@ -38,12 +54,17 @@ function tables(status) {
     card("Busiest hosts", "Nothing is queued.", ["Host", "#Active", "#Queued"],
       status.hosts.map((host) => [[host.host, warning(host.trouble)], host.active, host.queued])),
     card("Failures", "None.", ["Cause", "#URLs"], [
-      ...status.failures.map((f) => [[f.error, aside(`${f.error_code}, ${readable(f.example)}`)], f.urls]),
+      ...status.failures.map((f) => [
+        [h("a", { href: route("failures", { error: f.error }) }, f.error), aside(`${f.error_code}, ${readable(f.example)}`)],
+        f.urls,
+      ]),
       ...status.rejected_seeds.slice(0, 5).map((r) => [[`Seed: ${r.error}`, aside(r.seed)], 1]),
     ]),
-    card("Parked traps", "None. URL patterns that add nothing would show here.",
-      ["Pattern (crawler retry releases it)", "#Links"],
-      status.traps.map((trap) => [trap.pattern, trap.links])),
+    card("Left out", "Nothing.", ["What, and how to get it"], status.left_out.map((line) => [line.replaceAll("`", "")])),
+    card("Parked traps and views", "None. URL patterns that add nothing would show here.",
+      ["Pattern", "#Links", ""],
+      [...status.traps, ...status.views].slice(0, 20)
+        .map(({ pattern, links }) => [pattern, links, retryButton("Release", { pattern })])),
     card("Refused links", "None.", ["Rule", "#Links"], Object.entries(status.refused)),
     card("Bloom filter", "", ["#URLs", "#Size", "#Expected false positives"],
       [[bloom.urls, bytes(bloom.bytes), bloom.error_rate.toExponential(1)]]),

@@ -1,0 +1,77 @@
+"""What a crawl has left out, and which flag or command changes that."""
+
+from collections.abc import Iterator
+from typing import Any
+
+_RULES_SHOWN = 4
+# By reason: what it says, and what changes it. Any other reason is the name of an option.
+_REFUSALS = {
+    "scope": "out of scope (--scope)",
+    "depth": "too deep (--depth)",
+    "robots": "closed by robots.txt (--no-robots)",
+    "nofollow": "on pages that say nofollow (--no-robots-meta)",
+    "rel_nofollow": "marked nofollow (--nofollow last)",
+    "action": "that would act, such as edit or delete (--allow)",
+    "logout": "that would log out (--logout)",
+    "deny_extensions": "to media or programs (--deny-extensions)",
+    "restrict": "outside the chosen regions (--restrict-css and its like)",
+    "filter": "refused by the spider's filter_link",
+    "length": "too long",
+}
+_HARMLESS = ("loop", "token")  # They lead to nothing that the crawl lacks.
+
+
+def left_out(status: dict[str, Any]) -> list[str]:
+    """Sentences, with the likeliest surprise first."""
+    return [*_stops(status), *_parked(status), *_refusals(status)]
+
+
+def _stops(status: dict[str, Any]) -> Iterator[str]:
+    pages = status["records"].get("page", 0)
+    if _has_ended_at_nofollow(status):
+        yield (
+            f"{_links(status['refused']['nofollow'])} on the first page, whose robots tag says "
+            "nofollow: --no-robots-meta follows them"
+        )
+    if (without := status["noindex"]) and 2 * without > pages:
+        yield (
+            f"The text of {without:,} of {pages:,} pages, which say noindex: "
+            "--no-robots-meta keeps it"
+        )
+    if links := status["over_budget"]:
+        yield f"{links:,} left by max_pages: a higher --max-pages fetches them"
+    for hold in status["holds"]:
+        if hold["state"] == "dropped":
+            yield f"{_links(hold['links'])} dropped ({hold['name']}): `crawler retry` undoes it"
+    if links := status["refused_since_queued"]:
+        yield f"{_links(links)} that were queued, and that the present options refuse"
+
+
+def _parked(status: dict[str, Any]) -> Iterator[str]:
+    for name, words in (("views", "other views of pages"), ("traps", "a trap")):
+        if parked := status[name]:
+            links, example = sum(each["links"] for each in parked), parked[0]["pattern"]
+            yield (
+                f"{links:,} parked as {words}, such as {example}: "
+                "`crawler retry` or --no-traps fetches them"
+            )
+
+
+def _refusals(status: dict[str, Any]) -> Iterator[str]:
+    told = (*_HARMLESS, "nofollow") if _has_ended_at_nofollow(status) else _HARMLESS
+    refused = {reason: links for reason, links in status["refused"].items() if reason not in told}
+    # A few of the links that a rule refuses may matter more than many to pictures or other sites.
+    order = sorted(refused, key=lambda r: (r in ("scope", "deny_extensions"), -refused[r]))
+    for reason in order[:_RULES_SHOWN]:
+        words = _REFUSALS.get(reason, f"refused by --{reason.replace('_', '-')}")
+        yield f"{_links(refused[reason])} {words}"
+    if rest := order[_RULES_SHOWN:]:
+        yield f"{_links(sum(map(refused.__getitem__, rest)))} by other rules (`crawler status`)"
+
+
+def _has_ended_at_nofollow(status: dict[str, Any]) -> bool:
+    return "nofollow" in status["refused"] and status["records"].get("page") == 1
+
+
+def _links(count: int) -> str:
+    return f"{count:,} link{'s' * (count != 1)}"

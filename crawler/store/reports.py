@@ -1,0 +1,77 @@
+"""Counts and lists that say how a crawl has gone."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from crawler.store.database import Row, storable
+from crawler.store.filters import IS_SHOWN, SEED_ID
+from crawler.store.records import Store
+
+FAILURES_A_PAGE = 50
+_LINKING_PAGES_READ = 5000
+_FAILED = "FROM records WHERE crawl = ? AND kind = 'failure'"
+
+
+def count_failures(store: Store) -> int:
+    return int(store.db.query(f"SELECT count(*) AS n {_FAILED}", store.crawl)[0]["n"])
+
+
+def count_noindex(store: Store) -> int:
+    sql = "SELECT count(*) AS n FROM records WHERE crawl = ? AND kind = 'page' AND content IS NULL"
+    return int(store.db.query(sql, store.crawl)[0]["n"])
+
+
+def by_seed(store: Store) -> dict[str, dict[str, int]]:
+    """How many records of each kind."""
+    counts: dict[str, dict[str, int]] = defaultdict(dict)
+    for row in store.db.query(
+        f"SELECT {SEED_ID} AS seed, kind, count(*) AS n FROM records "
+        f"WHERE crawl = ? AND {IS_SHOWN} GROUP BY 1, 2",
+        store.crawl,
+    ):
+        counts[row["seed"]][row["kind"]] = row["n"]
+    return dict(counts)
+
+
+def seed_errors(store: Store) -> dict[str, str]:
+    """Of the seeds whose own URL has failed."""
+    sql = f"""SELECT {SEED_ID} AS seed, error {_FAILED} AND depth = 0
+        AND entry NOT LIKE '%"sitemap":1%'"""
+    return {row["seed"]: row["error"] for row in store.db.query(sql, store.crawl)}
+
+
+def failures(store: Store, error: str = "", offset: int = 0) -> dict[str, Any]:
+    """One page of those with this `error`, or of all, with the pages that link to each."""
+    where = _FAILED + " AND error = ?" * bool(error)
+    values = [store.crawl, storable(error)] if error else [store.crawl]
+    rows = store.db.query(
+        f"SELECT key, url, error, error_code, referrer {where} ORDER BY id LIMIT ? OFFSET ?",
+        *values,
+        FAILURES_A_PAGE,
+        offset,
+    )
+    sources = _pages_linking_to(store, [row["url"] for row in rows])
+    for row in rows:
+        row["key"] = bytes(row["key"]).hex()
+        pages = [row.pop("referrer"), *sources[row["url"]]]
+        row["linked_from"] = list(dict.fromkeys(filter(None, pages)))
+    total = store.db.query(f"SELECT count(*) AS n {where}", *values)[0]["n"]
+    return {"failures": rows, "total": total, "per_page": FAILURES_A_PAGE}
+
+
+def _pages_linking_to(store: Store, targets: Sequence[str]) -> dict[str, list[str]]:
+    """Reads every page."""
+    position, found = "instr" if store.db.dialect == "sqlite" else "strpos", defaultdict(list)
+    holds_one = " OR ".join([f"{position}(links, ?) > 0"] * len(targets)) or "1 = 0"
+    rows: list[Row] = store.db.query(
+        f"SELECT url, links FROM records WHERE crawl = ? AND kind = 'page' AND ({holds_one}) "
+        f"ORDER BY id LIMIT {_LINKING_PAGES_READ}",
+        store.crawl,
+        *(f"[{json.dumps(url)}," for url in targets),
+    )
+    for row in rows:
+        for url in {link[0] for link in json.loads(row["links"])}.intersection(targets):
+            found[url].append(row["url"])
+    return found
