@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _RULES_SHOWN = 4
+_TRIED_VIEWS = 4
 # By reason: what it says, and what changes it. Any other reason is the name of an option.
 _REFUSALS = {
     "scope": "out of scope (--scope)",
@@ -18,7 +19,7 @@ _REFUSALS = {
     "filter": "refused by the spider's filter_link",
     "length": "too long",
 }
-_HARMLESS = ("loop", "token")  # They lead to nothing that the crawl lacks.
+_HARMLESS = ("loop",)  # It leads to nothing that the crawl lacks.
 
 
 def left_out(status: dict[str, Any]) -> list[str]:
@@ -33,7 +34,8 @@ def _stops(status: dict[str, Any]) -> Iterator[str]:
             f"{_links(status['refused']['nofollow'])} on the first page, whose robots tag says "
             "nofollow: --no-robots-meta follows them"
         )
-    if (without := status["noindex"]) and 2 * without > pages:
+    # The first few views of each pattern are fetched, and mostly say noindex.
+    if 2 * ((without := status["noindex"]) - _TRIED_VIEWS * len(status["views"])) > pages:
         yield (
             f"The text of {without:,} of {pages:,} pages, which say noindex: "
             "--no-robots-meta keeps it"
@@ -62,11 +64,13 @@ def _refusals(status: dict[str, Any]) -> Iterator[str]:
     refused = {reason: links for reason, links in status["refused"].items() if reason not in told}
     # A few of the links that a rule refuses may matter more than many to pictures or other sites.
     order = sorted(refused, key=lambda r: (r in ("scope", "deny_extensions"), -refused[r]))
-    for reason in order[:_RULES_SHOWN]:
+    shown = _RULES_SHOWN + (len(order) == _RULES_SHOWN + 1)
+    for reason in order[:shown]:
         words = _REFUSALS.get(reason, f"refused by --{reason.replace('_', '-')}")
         yield f"{_links(refused[reason])} {words}"
-    if rest := order[_RULES_SHOWN:]:
-        yield f"{_links(sum(map(refused.__getitem__, rest)))} by other rules (`crawler status`)"
+    if rest := order[shown:]:
+        links = sum(refused[reason] for reason in rest)
+        yield f"{_links(links)} refused by other rules (`crawler status`)"
 
 
 def _has_ended_at_nofollow(status: dict[str, Any]) -> bool:

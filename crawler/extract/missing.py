@@ -3,7 +3,6 @@
 import re
 
 _LONGEST_NOTICE = 1000
-_LINES_READ = 4
 _NOTICE = re.compile(
     r"^\W*(?:error\W*)?(?:404|not found)\W*(?:not found|error)?\W*(?:$|[-|–—\[])"
     r"|(?:page|topic|article|post|item|product|document|file|entry|thread)\b[^.\n]{0,40}?"
@@ -19,6 +18,4 @@ _NOTICE = re.compile(
 
 
 def says_it_is_missing(title: str, text: str) -> bool:
-    if len(text) > _LONGEST_NOTICE:
-        return False
-    return bool(_NOTICE.search("\n".join([title, *text.split("\n")[:_LINES_READ]])))
+    return len(text) <= _LONGEST_NOTICE and bool(_NOTICE.search(f"{title}\n{text}"))

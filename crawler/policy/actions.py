@@ -70,9 +70,11 @@ def acting_part(url: str) -> str | None:
     return None
 
 
-def has_token(url: str) -> bool:
+def is_one_time_action(url: str) -> bool:
+    """Such as `?do=login&sectok=...`."""
     pairs = query_pairs(url.partition("?")[2])
-    return any(value and _TOKEN_KEY.fullmatch(key) for key, value in pairs)
+    has_token = any(value and _TOKEN_KEY.fullmatch(key) for key, value in pairs)
+    return has_token and any(is_action_key(key) for key, _ in pairs)
 
 
 def is_acting_label(text: str) -> bool:

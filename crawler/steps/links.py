@@ -14,7 +14,7 @@ from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Admission, Mode
 from crawler.frontier.shared import Shared
 from crawler.items import Link
-from crawler.policy.actions import has_token
+from crawler.policy.actions import is_one_time_action
 from crawler.policy.robots import Robots
 from crawler.policy.score import FIRST, LAST, LATER
 from crawler.policy.views import Suspects, Verdict
@@ -64,7 +64,7 @@ class Links:
         """Follow a page's links, and judge its URL pattern by what it adds."""
         seed, page = self._seed, self._source
         if "meta_nofollow" in page.extra and seed.obeys_tags:
-            self.refuse("nofollow", len(links))
+            self.refuse("nofollow", sum(not self._is_repeat(link.url) for link in links))
             links = ()
         relevance, new = seed.ranking.relevance(said.text), []
         suspects = Suspects(page.url, page.extra.get("view"))
@@ -145,7 +145,7 @@ class Links:
         self._admissions.append(self._seed.admission(entry, FIRST, "again")._replace(key=None))
 
     def refuse(self, reason: str, links: int = 1) -> None:
-        if links > 0:
+        if links > 0 and "known" not in self._source.extra:  # The first pass has counted them.
             self._refused[reason] += links
 
     @property
@@ -178,8 +178,8 @@ class Links:
             entry.extra["nofollow"] = 1
         if not self._follower.wants(link):
             self.refuse("filter")
-        elif "known" in self._source.extra and has_token(url):
-            self.refuse("token")  # It is new on each recrawl, and its page is not.
+        elif "known" in self._source.extra and is_one_time_action(url):
+            pass  # It is new on each recrawl, and its page is not.
         elif self._passes(entry, link.text):
             return entry
         return None

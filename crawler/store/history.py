@@ -1,7 +1,7 @@
 """Whether a record that is fetched again is new, changed, gone or the same."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
@@ -61,13 +61,15 @@ def is_read_otherwise(old: Row, new: Row) -> bool:
     return bool(new["reading"] and old["kind"] == new["kind"] and old["reading"] != new["reading"])
 
 
-def replaced(old: Row | None, new: Row) -> Row:
+def replaced(old: Row | None, new: Row, has_all: Callable[[list[str]], bool]) -> Row:
     """The history of a record after a fetch that has brought its text."""
     now = new["fetched_at"]
     history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
     if old and old["change"] != "gone" and bytes(old["digest"]) == new["digest"]:
         history = {name: old[name] for name in (*history, "stage")}
-    elif old and old["change"] != "gone" and needs_its_text(old, new) and _is_same(old, new):
+    elif (
+        old and old["change"] != "gone" and needs_its_text(old, new) and _is_same(old, new, has_all)
+    ):
         history = {name: old[name] for name in history}
     elif old and old["kind"] in _WORTH_KEEPING:
         history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
@@ -79,14 +81,14 @@ def _is_gone(failure: Row) -> bool:
     return failure["status"] in (404, 410)
 
 
-def _is_same(old: Row, new: Row) -> bool:
+def _is_same(old: Row, new: Row, has_all: Callable[[list[str]], bool]) -> bool:
     """Other rules keep or drop whole lines. An edit rewords one, or changes the page's size."""
+    if new["kind"] == "page" and differ_only_by_noise(old, new, has_all):
+        return True
     if not is_read_otherwise(old, new):
-        return differ_only_by_noise(old, new)
+        return False
     if old["sha256"] == new["sha256"] or new["kind"] != "page":
         return bool(old["sha256"] == new["sha256"])
-    if differ_only_by_noise(old, new):
-        return True
     if (old["title"], old["links"]) != (new["title"], new["links"]):
         return False
     if have_same_text(old["reading"], new["reading"]):

@@ -1,8 +1,8 @@
-"""What differs between two fetches of a page that nobody has edited: tokens and clocks."""
+"""What differs between two fetches of a page that nobody has edited: tokens, clocks and trails."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 
 from crawler import urls
@@ -37,16 +37,22 @@ _PARAMETER = re.compile(r"(?<=[?&;])([^=&;]*)=([^&;]*)")
 _STAMP = re.compile(r"1\d{9}(?:\d{3})?|20\d{12}")
 
 
-def differ_only_by_noise(old: Row, new: Row) -> bool:
+def differ_only_by_noise(old: Row, new: Row, has_all: Callable[[list[str]], bool]) -> bool:
+    """`has_all` says whether an earlier pass has stored each of some URLs."""
     elapsed = new["fetched_at"] - old["fetched_at"]
     lines = zip_longest(_lines(old), _lines(new), fillvalue="\0")
     if not all(a == b or _is_same_line(a, b, elapsed) for a, b in lines):
         return False
-    before, after = (json.loads(row["links"] or "[]") for row in (old, new))
-    return len(before) == len(after) and all(
-        _is_same_link(a[0], b[0]) and (a[1] == b[1] or _is_same_line(a[1], b[1], elapsed))
-        for a, b in zip(before, after, strict=True)
-    )
+    before, after = _links(old), _links(new)
+    odd = [(before | after)[name] for name in before.keys() ^ after.keys()]
+    # Around the text, a site may list the pages that this visitor has just seen, or random ones.
+    is_in_text = any(len(label) > 1 and label in (new["content"] or "") for _, label in odd)
+    return not odd or (not is_in_text and has_all([url for url, _ in odd]))
+
+
+def _links(row: Row) -> dict[str, tuple[str, str]]:
+    links = json.loads(row["links"] or "[]")
+    return {_without_noise(url): (url, label) for url, label, _ in links}
 
 
 def _lines(row: Row) -> Iterator[str]:
@@ -83,10 +89,6 @@ def _seconds(time: tuple[str, str, str]) -> int:
 
 def _words(line: str) -> list[str]:
     return [word for word in re.findall(r"[^\W\d_]+", line.lower()) if word not in DATE_WORDS]
-
-
-def _is_same_link(old: str, new: str) -> bool:
-    return old == new or _without_noise(old) == _without_noise(new)
 
 
 def _without_noise(url: str) -> str:

@@ -6,6 +6,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+from crawler import urls
 from crawler.config import Config
 from crawler.errors import OTHER, Fault
 from crawler.items import DIRECTORY, READ_FIELDS, UNCHANGED, UNSTORED
@@ -74,7 +75,9 @@ class Store:
                 else:
                     if row["kind"] == UNCHANGED:  # The record that it confirms has been deleted.
                         row["kind"] = UNSTORED
-                    whole.append({"crawl": self.crawl} | row | history.replaced(old, row))
+                    whole.append(
+                        {"crawl": self.crawl} | row | history.replaced(old, row, self._had)
+                    )
             if whole:
                 self._upsert(whole)
             self.db.run_many(
@@ -82,6 +85,14 @@ class Store:
                 "WHERE crawl = ? AND key = ? AND fetched_at <= ?",
                 notes,
             )
+
+    def _had(self, page_urls: list[str]) -> bool:
+        """Whether all of these were stored before this pass."""
+        keys = list({urls.request_key(url) for url in page_urls})
+        if len(keys) > _PAGE_ROWS:
+            return False
+        sql = f"SELECT 1 FROM records WHERE crawl = ? AND first_seen < ? AND key IN ({marks(keys)})"
+        return len(self.db.query(sql, self.crawl, self.pass_started(), *keys)) == len(keys)
 
     def _upsert(self, rows: list[Row]) -> None:
         names = list(rows[0])

@@ -90,8 +90,11 @@ def test_noise_an_hour_later(old, new, is_noise):
         return {"title": "T", "content": text, "extra": None, "fetched_at": time, "links": links}
 
     before = row(old, 0, "csrf=aaaa1111")
-    assert differ_only_by_noise(before, row(new, 3600, "csrf=bbbb2222")) is is_noise
-    assert not differ_only_by_noise(before, row(old, 3600, "page=2"))
+    assert (
+        differ_only_by_noise(before, row(new, 3600, "csrf=bbbb2222"), lambda urls: False)
+        is is_noise
+    )
+    assert not differ_only_by_noise(before, row(old, 3600, "page=2"), lambda urls: False)
 
 
 @pytest.mark.parametrize(

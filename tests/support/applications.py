@@ -21,7 +21,7 @@ class Wiki:
 
     def __init__(self, pages=40, pretty=False):
         self.texts = {f"Page{n}": prose(n) for n in range(pages)}
-        self.pretty, self.locked = pretty, set()
+        self.pretty, self.locked, self._trail = pretty, set(), []
         self.real = [self.address(name) for name in self.texts]
 
     def address(self, name):
@@ -42,6 +42,7 @@ class Wiki:
         views += [(f"/doku.php?id={name}&oldid={number}", "Permalink")]
         text = self.texts.get(name, "This topic does not exist yet")
         text += f"<p>It is {time.strftime('%H:%M:%S')} here, on this wiki's own clock."
+        children, self._trail = [*self._trail, *children], [self.address(name), *self._trail[:2]]
         if self.pretty:
             views.append((f"/wiki/Special:WhatLinksHere/{name}", "What links here"))
             return page(*children, *views, text=text, title=name)

@@ -37,6 +37,7 @@ async function navigate() {
     link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
   }
   report("view", "");
+  $("#seed output").textContent = "";
   await VIEWS[view](query).catch((error) => report("view", error.message));
   scrollTo(0, place);
 }
