@@ -63,6 +63,10 @@ class Config(BaseModel):
     parse_seconds: Positive
     ocr_seconds: Positive
     parse_memory_mb: Annotated[int, BeforeValidator(_as_megabytes), Field(gt=0)]
+    chromium_path: str | None
+    render_seconds: Positive
+    render_tabs: Annotated[int, Field(gt=0)]
+    render_memory_mb: Annotated[int, BeforeValidator(_as_megabytes), Field(gt=0)]
     warc_max_bytes: Annotated[ByteSize, Field(gt=0)]
     user_agent: str | None
     robotstxt_user_agent: str | None = None

@@ -18,6 +18,7 @@ class Known(TypedDict, total=False):
     last_modified: str
     size: int
     modified: str | None
+    archived: list[str]  # The digest and the date of its WARC record.
 
 
 class View(TypedDict):
@@ -42,6 +43,8 @@ class Extra(TypedDict, total=False):
     meta_nofollow: int  # It has said so of all its links, when it was last fetched.
     notice: str  # On a recrawl, the text by which it has said that there is no such page.
     view: View
+    requisite: int  # A page or a style sheet needs it.
+    has_requisites: int  # Those of this page were followed when it was last fetched.
     relink: list[str]  # It is no URL, but the task to follow these seeds' stored links again.
     method: str
     body: str

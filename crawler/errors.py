@@ -16,6 +16,10 @@ class ProxyDown(Outage):
     """A proxy is away, or refuses its login. Only the URLs that need it wait."""
 
 
+class NoBrowser(Outage):
+    """Chromium is missing here, or does not start. Only the URLs that need it wait."""
+
+
 class NetworkDown(Outage):
     """This machine has no route, no name server or no sockets left, so no host is to blame."""
 
@@ -107,6 +111,8 @@ class Fault(Enum):
     REDIRECTS       = "redirects",       FAIL,  ANSWERED,    "{}"
     BAD_SITEMAP     = "bad_sitemap",     FAIL,  ANSWERED,    "{}"
     BAD_FORM        = "form",            FAIL,  ANSWERED,    "{}"
+    RENDER          = "render",          RETRY, NONE,        "cannot render it: {}"
+    PAUSED_HOST     = "render",          RETRY, NONE,        "{} has asked for a pause"
     # Logging in.
     LOGIN_REFUSED   = "login",           FAIL,  NONE,        "{}"
     LOGIN_PAGE_DOWN = "login",           RETRY, NONE,        "the login page answers HTTP {}"

@@ -12,6 +12,7 @@ _OF_LINK_RULES = {
     *("allow_domains", "deny_domains", "deny_extensions", "canonicalize", "tags", "attrs", "strip"),
     *("restrict_xpaths", "restrict_css", "restrict_text", "deny_tags", "deny_attrs"),
     *("include", "exclude", "min_size", "max_size"),
+    *("render", "requisites", "keep_html"),
 }
 _SECRET = {"ftp_password", "http_pass", "headers", "cookies", "login_fields", "form", "meta"}
 _HIDDEN = "***"

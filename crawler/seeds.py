@@ -19,6 +19,7 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    StrictBool,
     ValidationError,
     model_validator,
 )
@@ -29,12 +30,14 @@ from crawler.read_options import ReadOptions, is_xpath, unknown_function
 from crawler.schemes import SCHEMES, scheme_of
 
 MAX_SEED_BYTES = 65_536
+_DEFAULT_SCROLLS = 50
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.I)
 # Needs none of the checks and repairs of `_read_url`.
 _PLAIN_URL = re.compile(r"https?://[a-z0-9.-]{1,253}(?::\d{1,5})?(?:/[!-?A-~]{0,1500})?", re.A)
 _PLAIN_NAME = re.compile(r"[a-z0-9.-]+\.[a-z]+")
 _NO_FORM = json.dumps([{}, []]).encode()
+_OF_RENDERING = ("wait_for", "scroll", "click")
 _FTP_META = ("ftp_user", "ftp_password", "ftp_passive", "ftp_tls", "ftp_encoding")
 
 
@@ -135,6 +138,7 @@ Words = Annotated[list[str], _OneOrMany]
 Regex = Annotated[str, AfterValidator(_regex)]
 Regexes = Annotated[list[Regex], _OneOrMany]
 Css = Annotated[str, AfterValidator(_css)]
+BrowserCss = Annotated[str, AfterValidator(_content_css)]
 Secret = Annotated[str, AfterValidator(_secret)]
 
 
@@ -175,9 +179,19 @@ class Options(BaseModel):
         "http:// or socks5:// proxy; several are spread over hosts", []
     )
     warc: bool = _option("also write WARC files", False)
+    requisites: bool = _option("also fetch the pictures, styles, scripts and fonts of pages", False)
+
+    render: Literal["never", "auto", "always"] | None = _option(
+        "run the scripts of pages in Chromium; auto does so only where it is needed (never)"
+    )
+    wait_for: BrowserCss | None = _option("CSS selector of what a rendered page must show")
+    scroll: StrictBool | Annotated[int, Field(ge=0, le=10_000)] = _option(
+        "scroll a rendered page down while it grows, at most so many times (50)", False
+    )
+    click: BrowserCss | None = _option("CSS selector of a 'load more' button to press")
 
     markdown: bool = _option("also keep the text as Markdown", False)
-    content_css: Annotated[str, AfterValidator(_content_css)] | None = _option(
+    content_css: BrowserCss | None = _option(
         "CSS selector of the part of a page that is its text; body keeps all"
     )
     fields: Annotated[dict[str, str], AfterValidator(_fields)] = _option(
@@ -242,6 +256,19 @@ class Options(BaseModel):
     def read_options(self) -> ReadOptions:
         return ReadOptions(self.markdown, self.content_css, self.fields, self.ocr)
 
+    @property
+    def scrolls(self) -> int:
+        return _DEFAULT_SCROLLS if self.scroll is True else self.scroll
+
+    @property
+    def renders_all(self) -> bool:
+        """No look at a page's HTML tells whether it would grow by a scroll or a click."""
+        return self.render == "always" or bool(self.wait_for or self.scroll or self.click)
+
+    @property
+    def renders(self) -> bool:
+        return self.render == "auto" or self.renders_all
+
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
         try:
@@ -269,13 +296,21 @@ class Seed(Options):
             values["method"] = method.upper()
         encoding = _encoding(str(values.get("ftp_encoding") or "utf-8"))
         url, user, password = _read_url(str(values["url"]), encoding)
+        is_rendered = values.get("render") in ("auto", "always") or any(
+            map(values.get, _OF_RENDERING)
+        )
         if user:
             names = scheme_of(url).login_options
             values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
         if isinstance(login_url := values.get("login_url"), str):
-            values["login_url"] = urls.resolve(url, login_url)
+            resolved = urls.resolve(url, login_url)
+            values["login_url"] = (
+                urls.with_route(resolved, login_url) if resolved and is_rendered else resolved
+            )
             if not (values["login_url"] or "").startswith("http"):
                 raise ValueError("login_url is not a web address")
+        if is_rendered:
+            url = urls.with_route(url, str(values["url"]).strip())
         return values | {"url": url}
 
     @model_validator(mode="after")
@@ -290,6 +325,8 @@ class Seed(Options):
             raise ValueError("give proxy as an option or in meta, not in both")
         if self.proxy and self.ftp_passive is False:
             raise ValueError("active FTP cannot go through a proxy: leave ftp_passive on")
+        if self.render == "never" and self.renders_all:
+            raise ValueError("wait_for, scroll and click need rendering, and render is never")
         if self.form and self.method != "POST":
             raise ValueError("form needs method POST")
         try:
@@ -345,7 +382,7 @@ class SeedReader:
         # A bare name is the usual line of a list of domains.
         text = f"https://{line}" if _PLAIN_NAME.fullmatch(line) else line
         url = _PLAIN_URL.fullmatch(text) and urls.resolve("about:blank", text)
-        if not url or "login_url" in self._defaults:  # That is relative to the URL.
+        if not url or "#" in line or "login_url" in self._defaults:  # That is relative to the URL.
             return Seed.parse(line, self._defaults)
         self._model = self._model or Seed.parse(line, self._defaults)
         return self._model.model_copy(update={"url": url})

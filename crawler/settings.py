@@ -33,6 +33,14 @@ OWN: dict[str, Any] = {
     "PARSE_SECONDS": 60,
     "OCR_SECONDS": 900,
     "PARSE_MEMORY_MB": 2048,
+    # Default: the first Chromium or Chrome on PATH.
+    "CHROMIUM_PATH": None,
+    # How long a page may take to become ready.
+    "RENDER_SECONDS": 20,
+    # Pages that one worker renders at once.
+    "RENDER_TABS": 4,
+    # A browser that has grown past this is replaced.
+    "RENDER_MEMORY_MB": 1500,
     # A WARC file is closed once it has passed this size.
     "WARC_MAX_BYTES": 1_000_000_000,
 }

@@ -22,6 +22,7 @@ MAX_LENGTH = 4096
 _IN_THE_URL_STANDARD = ("http:", "https:", "ftp:")
 _PROXY_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+_ROUTE = re.compile(r"#!?/[^#]+")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -55,6 +56,15 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
     if "@" in url and "@" in split(url)[1]:
         return _CREDENTIALS.sub("", url, count=1)
     return url
+
+
+def with_route(url: str, href: str) -> str:
+    """`url`, which `href` leads to, with the fragment of `href` if that is `#/a` or `#!/a`.
+
+    Only a seed that renders has such URLs.
+    """
+    route = _ROUTE.match(href, max(href.find("#"), 0)) if url.startswith("http") else None
+    return url + quote(route[0], safe="#!$%&'()*+,/:;=?@[]") if route else url
 
 
 def _normal_as_ftp(url: str) -> str:
@@ -154,6 +164,9 @@ def identity(url: str) -> str:
     """What two normal URLs share when they name the same thing."""
     if not scheme_of(url).has_query:
         return tree_url(url, path_bytes(url))
+    if "#" in url:
+        page, _, route = url.partition("#")
+        return f"{identity(page)}#{_ESCAPE.sub(_plain_escape, route)}"
     if "%" in url:
         url = _ESCAPE.sub(_plain_escape, url)
     path, _, query = url.partition("?")

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import servers
 from tests.support.crawls import Driver
+from tests.support.processes import program
 from tests.support.site import Site
 
 settings.register_profile(
@@ -80,3 +81,17 @@ class Certificates:
 @pytest.fixture(scope="session")
 def certificates(tmp_path_factory):
     return Certificates(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture
+def tab():
+    from playwright.sync_api import sync_playwright
+
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=offline)
+        tab, errors = browser.new_page(), []
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+        browser.close()
+    assert not errors

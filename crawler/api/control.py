@@ -46,6 +46,7 @@ def store_status(session: Session) -> dict[str, Any]:
         places = {"store": store.db.label, "files": store.files.location}
         return (
             store.summary()
+            | reports.count_scripts(store)
             | places
             | {"why_empty": store.why_empty(), "noindex": reports.count_noindex(store)}
         )

@@ -35,6 +35,10 @@ _IN_WORDS = {
 
 def explain(session: Session, typed: str) -> dict[str, Any]:
     url, frontier = read_seed(typed, {}).url, session.frontier()
+    if url != (routed := urls.with_route(url, typed)) and any(
+        s.renders for s in _likeliest_seeds(url, SeedRegistry(frontier))
+    ):
+        url = routed
     with session.store(create=True) as store:
         record = _find_record(url, SeedRegistry(frontier), store)
         story = list(_story(url, record, frontier, store))

@@ -40,6 +40,10 @@ def _stops(status: dict[str, Any]) -> Iterator[str]:
             f"The text of {without:,} of {pages:,} pages, which say noindex: "
             "--no-robots-meta keeps it"
         )
+    if shells := status["needs_js"]:
+        yield f"The text of {_pages(shells)} that need scripts: --render auto runs those"
+    if cut := status["render_problems"]:
+        yield f"Perhaps a part of {_pages(cut)}, such as {status['render_problem']}"
     if links := status["over_budget"]:
         yield f"{links:,} left by max_pages: a higher --max-pages fetches them"
     for hold in status["holds"]:
@@ -79,3 +83,7 @@ def _has_ended_at_nofollow(status: dict[str, Any]) -> bool:
 
 def _links(count: int) -> str:
     return f"{count:,} link{'s' * (count != 1)}"
+
+
+def _pages(count: int) -> str:
+    return f"{count:,} page{'s' * (count != 1)}"

@@ -20,8 +20,8 @@ from crawler.store.database import missing_extra
 from crawler.store.filters import Filter
 from crawler.store.records import Store
 
-FORMATS = ("jsonl", "csv", "parquet", "markdown", "links", "broken", "tree")
-_WITH_COLUMNS, _OF_FOLDERS = FORMATS[:3], ("markdown", "tree")
+FORMATS = ("jsonl", "csv", "parquet", "markdown", "links", "broken", "tree", "mirror")
+_WITH_COLUMNS, _OF_FOLDERS = FORMATS[:3], ("markdown", "tree", "mirror")
 
 
 def chosen(
@@ -115,6 +115,8 @@ def export(
 def _write_folder(session: Session, store: Store, only: Filter, name: str, path: Path) -> int:
     if name == "tree":
         return tree.write_tree(store.select(only), store.files, path)
+    if name == "mirror":
+        return _write_mirror(session, store, only, path)
     count, plain = markdown.write_markdown(store.select(only), path)
     if plain:
         session.say(
@@ -123,6 +125,22 @@ def _write_folder(session: Session, store: Store, only: Filter, name: str, path:
             "`crawler reread --markdown` adds it, or says how to.",
         )
     return count
+
+
+def _write_mirror(session: Session, store: Store, only: Filter, path: Path) -> int:
+    from crawler.api.mirror import Mirror
+
+    written = Mirror(store, only).write(path)
+    if written.without_html:
+        lacking = f"{written.without_html:,} pages are left out"
+        session.say("warning", f"{lacking}: they say noindex, or were stored without --keep-html.")
+    if written.in_the_way:
+        session.say(
+            "warning",
+            f"{written.in_the_way:,} names were taken, and links still lead to the older files: "
+            "export to an empty folder.",
+        )
+    return written.files
 
 
 def _parquet_writer() -> Callable[[formats.Records, Columns, Path], int]:

@@ -22,7 +22,7 @@ from crawler.read_options import ReadOptions
 from crawler.seeds import Options, Seed
 from crawler.store.database import Row
 from crawler.store.files import Files
-from crawler.store.filters import Filter
+from crawler.store.filters import IS_REQUISITE, Filter
 from crawler.store.records import PASSED_A_CAP, Store
 
 _COLUMNS = "id, kind, url, title, sha256, has_bytes, entry, reading, declared_type, content_type"
@@ -81,7 +81,11 @@ def _tasks(
 ) -> Iterator[_Task]:
     skipped = Counter() if skipped is None else skipped
     where = only.condition(store)
-    for row in store.rows(f"{_COLUMNS}, {PASSED_A_CAP} AS is_cut", where.sql, *where.values):
+    for row in store.rows(
+        f"{_COLUMNS}, {PASSED_A_CAP} AS is_cut",
+        f"{where.sql} AND NOT {IS_REQUISITE}",
+        *where.values,
+    ):
         options = options_of.get(Entry.decode(row["entry"]).seed if row["entry"] else "")
         is_as_asked = row["reading"] == options.mark(row["kind"]) and not row["is_cut"]
         if is_as_asked or _has_lost_its_charset(row):

@@ -9,7 +9,7 @@ from typing import Any
 from crawler.api import steering
 from crawler.api.running import Team, work
 from crawler.api.session import Session
-from crawler.entries import Entry
+from crawler.entries import Entry, Known
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking
@@ -18,6 +18,7 @@ from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
 from crawler.read_options import ReadOptions
+from crawler.schemes import scheme_of
 from crawler.seeds import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.database import Row
@@ -91,7 +92,12 @@ def _to_revisit(frontier: Frontier, store: Store, due_only: bool) -> Iterator[En
             has_validators = row["known"] and row["change"] != "gone"
             if row["kind"] == "page" and _lacks_what_is_asked(row, seed_of(entry.seed)):
                 has_validators = False
-            entry.extra["known"] = json.loads(row["known"]) if has_validators else {}
+            known: Known = json.loads(row["known"]) if has_validators else {}
+            seed, is_web = seed_of(entry.seed), not scheme_of(entry.url).is_tree
+            # A revisit record needs a response to refer to.
+            entry.extra["known"] = (
+                {} if seed and seed.warc and is_web and "archived" not in known else known
+            )
             yield entry
 
 

@@ -11,6 +11,7 @@ from crawler.api.session import Session
 from crawler.api.spider_file import SpiderFile
 from crawler.api.supervisor import Supervisor
 from crawler.api.watching import Watcher
+from crawler.browser.chromium import find_chromium
 from crawler.errors import CrawlerError, Outage
 from crawler.extract.ocr import check_tesseract
 from crawler.frontier.crawl import Frontier
@@ -53,6 +54,11 @@ def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
         known = registry.get([seed.id for seed in seeds])
         for languages in {seed.ocr for seed in (*seeds, *known) if seed and seed.ocr}:
             check_tesseract(languages)
+        given_anew = (
+            new if _is_news(new, old) else old for new, old in zip(seeds, known, strict=True)
+        )
+        if any(seed and seed.renders for seed in given_anew):
+            find_chromium(session.config.chromium_path)
         chosen = [new for new, old in zip(seeds, known, strict=True) if _is_news(new, old)]
         own_news.extend(seed for seed in chosen if seed.id in own)
         return chosen

@@ -11,6 +11,7 @@ from crawler.frontier.crawl import Frontier
 from crawler.frontier.queues import Lease
 from crawler.store.records import Store
 from crawler.store.spool import Spool
+from crawler.worker.archive import Archive
 from crawler.worker.recorder import Recorder
 from crawler.worker.seeds import Seeds
 from crawler.worker.worker import Worker
@@ -36,6 +37,10 @@ class Parts:
     def recorder(self) -> Recorder:
         leases = self.worker.leases
         return Recorder(Store(self.config), self.worker.outages, lambda: leases.is_fetching)
+
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self.config, self.worker.outages)
 
     @cached_property
     def spool(self) -> Spool:

@@ -5,7 +5,8 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pkgutil import resolve_name
 
 from crawler.errors import CrawlerError
@@ -29,6 +30,7 @@ _COMMANDS = {
     "reset": ("control", "delete the crawl's queue, filter and records"),
     "ui": ("ui", "serve a live page"),
 }
+_IMPLIED = {"--render": "auto", "--scroll": "yes"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,7 +66,7 @@ def _common_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(parser: argparse.ArgumentParser, argv: Sequence[str]) -> int:
-    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    arguments, unknown = parser.parse_known_intermixed_args(list(_with_implied_values(argv)))
     if unknown:
         parser.error(_unknown(parser, unknown[0]))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -85,6 +87,13 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str]) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _with_implied_values(argv: Sequence[str]) -> Iterator[str]:
+    """argparse would take a seed that follows such a flag for its value."""
+    for word, following in zip_longest(argv, argv[1:], fillvalue=""):
+        is_bare = word in _IMPLIED and not following.isalnum()
+        yield f"{word}={_IMPLIED[word]}" if is_bare else word
 
 
 def _unknown(parser: argparse.ArgumentParser, word: str) -> str:

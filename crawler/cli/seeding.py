@@ -31,7 +31,11 @@ def option_arguments(parser: ArgumentParser, names: Iterable[str] = Options.mode
         field = Options.model_fields[name]
         flag, kind = f"--{name.replace('_', '-')}", str(field.annotation)
         common: dict[str, Any] = {"help": field.description, "default": SUPPRESS}
-        if "bool" in kind:
+        if name == "scroll":
+            group.add_argument(
+                flag, type=lambda text: {"yes": True}.get(text, text), metavar="[TIMES]", **common
+            )
+        elif "bool" in kind:
             group.add_argument(flag, action=BooleanOptionalAction, **common)
         elif "dict[" in kind:
             group.add_argument(flag, action="append", metavar="NAME=VALUE", **common)

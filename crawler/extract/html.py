@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cached_property, lru_cache, partial
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from turbohtml import Document, Element, Namespace, parse
 from w3lib.encoding import html_to_unicode
@@ -33,6 +33,8 @@ _MANUAL_TOOL = re.compile(
     r"|texi2|makeinfo|latex2html|pandoc|groff|dita",
     re.I,
 )
+_ANCHOR = re.compile(r"\?id=([^&#]*)$")
+_LONG_TEXT = 6000
 _DEEPEST = 500
 _LEFT_OPEN = re.compile(r"</?(?:(div|center)|font|span|b|i|u|strong|em)(?:\s[^<>]*)?>", re.I)
 _build_tree = partial(parse, positions=False, allow_declarative_shadow_roots=False)
@@ -114,6 +116,14 @@ class Page:
 
         return markdown_of(self._main_part(css), resolve)
 
+    def has_long_text(self) -> bool:
+        """A quick look, which leaves the tree as it is. If in doubt, it says no."""
+        length = 0
+        for paragraph in (self._tree or self._parse()).iter_elements(("p", "pre", "li", "td")):
+            if (length := length + len(paragraph.text.strip())) > _LONG_TEXT:
+                return True
+        return False
+
     def all_text(self) -> str:
         return text.all_text(self._give_up_tree())
 
@@ -140,6 +150,25 @@ class Page:
             if first.nofollow and not link.nofollow:
                 links[link.url] = first._replace(nofollow=False)
         return list(links.values())
+
+    def routes(self) -> list[Link]:
+        """Its links to hash routes, without the anchors within those."""
+        tree = self._tree or self._parse()
+        found = []
+        for element in tree.select('a[href*="#/"], a[href*="#!/"]'):
+            if link := self._link((href := element.attr("href") or "").partition("#")[0], element):
+                found.append(link._replace(url=urls.with_route(link.url, href)))
+        # Some applications write an anchor as `?id=`. Others name an item so.
+        ids = {element.attr("id") for element in tree.select("[id]")}
+        anchors = (_ANCHOR.search(link.url) for link in found)
+        if any(
+            anchor and not anchor[1].isdigit() and unquote(anchor[1]) in ids for anchor in anchors
+        ):
+            bare = [(link, _ANCHOR.sub("", link.url)) for link in found]
+            found = [
+                link._replace(url=urls.with_route(url.partition("#")[0], url)) for link, url in bare
+            ]
+        return list({link.url: link for link in reversed(found) if "#" in link.url}.values())[::-1]
 
     def refresh_target(self) -> str | None:
         metas = (m for m in self._metas if (m.attr("http-equiv") or "").lower() == "refresh")

@@ -18,6 +18,7 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     history         list    what the live page's charts show
     budget:SEED     set     keys of the requests that count against max_pages
     login:SEED      string  when the seed logged in, or why it could not
+    storage:SEED    string  JSON of what its login has left in the browser
     lock            string  its owner, while a worker joins or leaves
 
 Under `NAME:{N}:`, one slot for each partition N:

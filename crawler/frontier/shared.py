@@ -23,6 +23,9 @@ class Shared:
     def login_key(self, seed_id: str) -> str:
         return self._frontier.key(f"login:{seed_id}")
 
+    def storage_key(self, seed_id: str) -> str:
+        return self._frontier.key(f"storage:{seed_id}")
+
     def ask(self, key: str, asker: str) -> Command:
         """Read a value, or get the turn to find it out. Asking again renews the turn."""
         return script("once", key, asker, round(self._frontier.config.lease_seconds * 1000))

@@ -71,7 +71,7 @@ class FilePipeline:
     async def process_item(self, item: Any) -> Any:
         if not (isinstance(item, Record) and _has_bytes_to_keep(item)):
             return item
-        is_file = item["kind"] == "file"
+        is_file = item["kind"] == "file" and not item.get("requisite")  # Which has no text.
         key = item["sha256"], read_options_of(item).mark("file") if is_file else None
         if not (reading := self._readings.get(key)):
             reading = self._readings[key] = self._add(key, item)

@@ -49,14 +49,14 @@ def has_credentials(seed: Seed) -> bool:
     return bool(seed.login_url or seed.cookies or seed.http_user or has_key)
 
 
-def acting_part(url: str) -> str | None:
+def acting_part(url: str, by_token: bool = True) -> str | None:
     """The word or key by which `url` acts, if it does."""
     path, _, query = urls.split(url)[2].partition("?")
     pairs = query_pairs(query)
     for key, value in pairs:
         if is_action_key(key) and (verb := _verb_in(unquote_plus(value))):
             return verb
-        if _is_verb(key) or (value and _TOKEN_KEY.fullmatch(key)):
+        if _is_verb(key) or (by_token and value and _TOKEN_KEY.fullmatch(key)):
             return key
     steps = [unquote_plus(step) for step in path.strip("/").split("/")]
     # A manual may have a page delete.html, but /delete.html?id=7 is a program's.

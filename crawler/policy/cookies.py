@@ -29,6 +29,7 @@ class Cookie(NamedTuple):
     secure: bool = False
     expires: float | None = None
     created: float = 0
+    http_only: bool = False
 
     @classmethod
     def parse(cls, header: bytes, url: str, clock_offset: float = 0) -> Self | None:
@@ -45,9 +46,9 @@ class Cookie(NamedTuple):
         path = attributes.get("path", "")
         path = path if path.startswith("/") else _path_of(url).rpartition("/")[0] or "/"
         expires = _expiry(attributes, clock_offset)
-        return cls(
-            _text(name), _text(value), domain, path, "secure" in attributes, expires, time.time()
-        )
+        is_secure, http_only = "secure" in attributes, "httponly" in attributes
+        name_and_value = _text(name), _text(value)
+        return cls(*name_and_value, domain, path, is_secure, expires, time.time(), http_only)
 
     @property
     def key(self) -> str:

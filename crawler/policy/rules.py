@@ -21,6 +21,7 @@ _MEDIA_AND_EXECUTABLES = """
 """
 _FOR_OCR = ("bmp", "gif", "jpeg", "jpg", "png", "tif", "tiff", "webp")
 _ASKED_FOR = frozenset({"request", "sitemap", "method"})
+_STATIC = re.compile(r"^[^?]*\.(?:m?js|css|png|gif|jpe?g|svg|webp|ico|woff2?|ttf)(?:\?|$)", re.I)
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}$")
 
 
@@ -52,6 +53,8 @@ class LinkRules:
         seed, url = self._seed, link.url
         if len(url) > urls.MAX_LENGTH:
             return "length"
+        if "requisite" in link.extra:
+            return self.refuses_part(url)
         if not (anywhere or self.covers(url, link.extra.get("home"))):
             return "scope"
         if seed.depth is not None and link.depth > seed.depth:
@@ -64,9 +67,24 @@ class LinkRules:
         is_way = "sitemap" in link.extra or _may_be_directory(link)
         return self._extractor_refusal(link, is_way) or self._tree_refusal(link)
 
+    def refuses_part(self, url: str) -> str | None:
+        """What a page needs may lie anywhere, so only the rules that forbid something count."""
+        if self._deny and self._matches(self._deny, url):
+            return "deny"
+        if self._seed.deny_domains and _from_domains(url, self._seed.deny_domains):
+            return "deny_domains"
+        if not (self._has_credentials and self._seed.owns(url)) or _STATIC.search(url):
+            return None
+        if self._logout and self._logout.search(urls.split(url)[2]):
+            return "logout"
+        word = actions.acting_part(url, by_token=False)
+        return "action" if word and not self._is_allowed_by_name(word) else None
+
     def refuses_queued(self, entry: Entry) -> bool:
         """Not the seed itself, a search, a sitemap or a hook's request, which no rule admitted."""
         is_search = self._seed.search_terms and entry.depth == 1
+        if "requisite" in entry.extra:
+            return not self._seed.requisites or bool(self.refusal(entry))
         if not entry.depth or is_search or not _ASKED_FOR.isdisjoint(entry.extra):
             return False
         return bool(self.refusal(entry))
@@ -92,12 +110,15 @@ class LinkRules:
         """`allow` lifts these only where it is meant to: `/wiki/` must not open every editor."""
         may_act = self._has_credentials and self._seed.owns(link.url)
         if may_act and (word := actions.acting_part(link.url)):
-            if not any(_is_catch_all(p) or word.lower() in p.pattern.lower() for p in self._allow):
+            if not self._is_allowed_by_name(word):
                 return "action"
         elif may_act and actions.is_acting_label(text) and not self._is_singled_out(link):
             return "action"
         is_skipped = self.nofollow == "skip" and "nofollow" in link.extra
         return "rel_nofollow" if is_skipped and not self._is_singled_out(link) else None
+
+    def _is_allowed_by_name(self, word: str) -> bool:
+        return any(_is_catch_all(p) or word.lower() in p.pattern.lower() for p in self._allow)
 
     def _is_singled_out(self, link: Entry) -> bool:
         """Whether `allow` matches it by something that the page which holds it does not have."""

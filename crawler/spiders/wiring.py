@@ -11,15 +11,20 @@ from crawler.bridge.downloader import ScrapyDownloader
 from crawler.bridge.parts import parts_of
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Scraping
+from crawler.browser.pool import BrowserPool
 from crawler.schemes import SCHEMES
 from crawler.steps.bodies import Bodies
 from crawler.steps.download import Downloader
 from crawler.steps.hook_requests import HookRequests
 from crawler.steps.links import Follower
+from crawler.steps.login import Login
 from crawler.steps.output import Output
 from crawler.steps.pages import PageReader
 from crawler.steps.relinking import Relinker
+from crawler.steps.rendering import Renderer
+from crawler.steps.robots import RobotsCheck
 from crawler.steps.sites import SiteSteps
+from crawler.steps.subrequests import Subrequests
 from crawler.steps.trees import Trees
 from crawler.steps.web import Web
 from crawler.steps.wire import Wire
@@ -81,15 +86,28 @@ def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
     wire = Wire(scrapy, crawler.settings, client, parts.worker.leases.network)
     downloader = Downloader(scrapy, wire, on_full_disk)
     bodies, scraping = Bodies(crawler.settings, parts.spool, spider.has_own_hook), Scraping(crawler)
-    web = Web(client, downloader, bodies, PageReader(config.robots_agent, spider.process_value))
+    robots, pool = RobotsCheck(client, downloader), BrowserPool(config, parts.spool.new_path)
+    subrequests = Subrequests(client, downloader, robots, bodies, parts.archive)
+    renderer = Renderer(config, pool, subrequests, parts.archive)
+    pages = PageReader(config.robots_agent, spider.process_value)
+    web = Web(downloader, robots, Login(client, downloader, renderer), bodies, pages, renderer)
     follower, has_own_values = Follower(client, spider.filter_link), bool(spider.process_value)
     return SiteSteps(
         client,
         parts.seeds,
         follower,
-        Output(spider.parse_record, scraping, queue, parts.recorder, parts.spool, outages),
+        Output(
+            spider.parse_record,
+            scraping,
+            queue,
+            parts.recorder,
+            parts.spool,
+            outages,
+            parts.archive,
+        ),
         web=web,
         trees=Trees(downloader, parts.spool, config.retry_times),
         hook_requests=HookRequests(spider, queue, scraping, downloader, web),
         relinker=Relinker(follower, parts.seeds, Store(config), outages, has_own_values),
+        renderer=renderer,
     )

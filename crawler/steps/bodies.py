@@ -10,6 +10,7 @@ from crawler.steps.visit import Visit
 from crawler.store.spool import Spool
 
 DEFAULT_LIMIT = Limit(8_000_000_000, "max_size", is_default=True)
+_LARGEST_PART = 64 * 1024 * 1024
 _PROJECT_COMPONENTS = (
     "DOWNLOADER_MIDDLEWARES",
     "SPIDER_MIDDLEWARES",
@@ -40,6 +41,12 @@ class Bodies:
         sink = FileSink(path, _limit(own, given), self._in_memory, visit.slot.reserve)
         page_limit = _limit(max(own, MAX_PAGE_BYTES), given) if own else None
         return Download(sink, page_limit, delay=visit.slot.delay), sink
+
+    def limit_in_memory(self, visit: Visit) -> Limit:
+        """For what a rendered page loads. As for a page, a small max_size does not count."""
+        most = self._setting or _LARGEST_PART
+        own = visit.seed.options.max_size
+        return _limit(max(own, MAX_PAGE_BYTES) if own else None, most)
 
     def discard(self, sink: FileSink) -> None:
         if sink.has_file:

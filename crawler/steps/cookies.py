@@ -54,6 +54,19 @@ class Cookies:
             offset = time.time() - date if date else 0
             self._jar.take(response.headers.getlist(b"Set-Cookie"), request.url, offset)
 
+    def for_scripts(self, url: str, seed: Seed) -> list[str]:
+        """As name=value."""
+        stored = self._jar.cookies_for(url) if self._jar else []
+        given = seed.cookies if seed.owns(url) else {}
+        pairs = {name: f"{name}={revealed(text)}" for name, text in given.items()}
+        pairs |= {c.name: "" if c.http_only else c.pair.decode(errors="replace") for c in stored}
+        return list(filter(None, pairs.values()))
+
+    def take_from_scripts(self, url: str, pairs: list[str]) -> None:
+        if url := urls.resolve("about:blank", url) or "":
+            self._jar = self._jar or self._load()
+            self._jar.take((f"{pair}; Path=/".encode(errors="replace") for pair in pairs), url)
+
     def may_have_caused(self, response: Response) -> bool:
         return response.status in _TOO_LONG and self._size > _HARMLESS_BYTES
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from w3lib.url import canonicalize_url
 
@@ -96,6 +96,13 @@ class Links:
         if not self._is_repeat(entry.url) and self._passes(entry):
             self._add(entry, self._seed.ranking.rank(entry.url, "", entry.depth, 0))
 
+    def requisites(self, needed: Iterable[str]) -> None:
+        for url in needed:
+            entry = self._source.child(url, hops=0)
+            entry.extra["requisite"] = 1
+            if not self._is_repeat(url) and self._passes(entry):
+                self._add(entry, entry.depth)
+
     def sitemap(self, url: str, is_in_robots: bool = False) -> None:
         """The scope is for the URLs in a sitemap. The sitemap itself may lie wherever its host's
         robots.txt says, or anywhere on the host that names it or on the seed's.
@@ -117,6 +124,8 @@ class Links:
         source, entry = self._source, self._source.child(url, hops=0)
         if "sitemap" in source.extra:
             entry.extra["sitemap"] = 1
+        if "requisite" in source.extra:
+            entry.extra["requisite"] = 1
         if keep_form and "method" in source.extra and self._seed.options.owns(url):
             entry.extra.update({"method": source.extra["method"], "body": source.extra["body"]})
         if "view" in source.extra and urls.same_origin(url, source.url):
@@ -126,7 +135,7 @@ class Links:
         if file_type:
             entry.extra["file_type"] = file_type
         has_returned = self._extend_chain(entry)
-        is_seed = source.depth == 0 and "sitemap" not in source.extra
+        is_seed = source.depth == 0 and not {"sitemap", "requisite"} & source.extra.keys()
         if is_seed and not self._seed.rules.covers(url):
             entry.extra["home"] = url
         # Where the seed itself leads is fetched, whatever the rules for links say.

@@ -7,18 +7,23 @@ from scrapy.http import Response
 
 from crawler import urls
 from crawler.bridge.statuses import describe_status
+from crawler.browser.jobs import Typing
+from crawler.browser.rendering import LoginFailed
 from crawler.errors import Fault, FetchError, Postponed
 from crawler.extract import forms
 from crawler.extract.html import Page
+from crawler.frontier.commands import command
 from crawler.frontier.shared import Shared
 from crawler.recent import Recent
 from crawler.seeds import Seed, SeedError, reveal
 from crawler.steps.download import Downloader, redirect_target
 from crawler.steps.once import read_or_take_turn
+from crawler.steps.rendering import Renderer
 from crawler.steps.visit import Visit
 from crawler.worker.client import FrontierClient
 
 _REDIRECTS = 10
+_SCRIPT = re.compile(r"<script|\son(?:submit|click)=", re.I)
 _RETURN = re.compile(r"=(/|%2f|http)|next|return|redirect|back|login|expired|timeout", re.I)
 # A refused password is not tried again for this long, unless the seed changes or `retry` runs.
 _REFUSAL_SECONDS = 3600
@@ -27,8 +32,8 @@ _REFUSAL_SECONDS = 3600
 class Login:
     """With `login_url`, no URL is fetched without a session, or stored as the login form."""
 
-    def __init__(self, client: FrontierClient, downloader: Downloader) -> None:
-        self._client, self._downloader = client, downloader
+    def __init__(self, client: FrontierClient, downloader: Downloader, renderer: Renderer) -> None:
+        self._client, self._downloader, self._renderer = client, downloader, renderer
         self._shared = Shared(client.frontier)
         self._logged_in_at: Recent[str, float] = Recent(2000)
         client.add_cache(self._logged_in_at.clear)
@@ -38,6 +43,15 @@ class Login:
             since = self._logged_in_at.get(seed.id) or await self._learn(visit, seed)
             if visit.lease.claimed_at <= since:
                 raise Postponed("its cookies are from before the login")
+
+    async def storage(self, visit: Visit) -> str | None:
+        """What a login in the browser has left there, as JSON."""
+        if not (seed := _seed_with_login(visit)):
+            return None
+        kept: bytes | None = await self._client.ask(
+            command("GET", self._shared.storage_key(seed.id))
+        )
+        return kept.decode() if kept else None
 
     def check_session(self, visit: Visit, response: Response) -> None:
         if (seed := _seed_with_login(visit)) and _turns_away(response, seed):
@@ -56,7 +70,7 @@ class Login:
         try:
             await self._log_in(visit, seed)
             self._client.tell(self._shared.begin_session(seed.id))
-        except (forms.FormError, SeedError) as error:
+        except (forms.FormError, LoginFailed, SeedError) as error:
             self._client.tell(self._shared.publish(key, f"login failed: {error}", _REFUSAL_SECONDS))
         finally:
             self._client.tell(self._shared.end_turn(key))
@@ -65,13 +79,20 @@ class Login:
     async def _log_in(self, visit: Visit, seed: Seed) -> None:
         download = partial(self._downloader.download_aside, visit, redirects=_REDIRECTS)
         login_url = str(seed.login_url)
-        page = _page(await download(login_url))
+        page = _page(response := await download(login_url.partition("#")[0]))
+        values = {name: reveal(value) for name, value in seed.login_fields.items()}
+        if seed.renders and _SCRIPT.search(page.source):
+            url = urls.with_route(page.url, login_url)
+            storage = await self._renderer.log_in(
+                visit, response, url, Typing(values, seed.login_form)
+            )
+            self._client.tell(command("SET", self._shared.storage_key(seed.id), storage))
+            return
         form = forms.login_form(page, seed.login_form, seed.login_fields)
         if form is None:
             if _is_login_url(page.url, seed):
                 raise forms.FormError(f"{page.url} has no form with {', '.join(seed.login_fields)}")
             return  # Sent elsewhere: the cookies are good as they are.
-        values = {name: reveal(value) for name, value in seed.login_fields.items()}
         url, method, body = forms.submit(page, form, values)
         if not seed.owns(url) and not urls.same_origin(url, login_url):
             raise forms.FormError(f"the form would send the password to {urls.origin(url)}")
@@ -105,7 +126,8 @@ def _turns_away(response: Response, seed: Seed) -> bool:
     if _is_login_url(response.url, seed):
         return False
     if target := redirect_target(response):
-        return _is_login_url(target, seed)
+        location = (response.headers.get(b"Location") or b"").decode("latin-1")
+        return _is_login_url(urls.with_route(target, location) if seed.renders else target, seed)
     if response.status == 401:
         return True
     if b"password" not in response.body[:1_000_000].lower():

@@ -9,6 +9,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
+from crawler.bridge.captures import capture_of_record
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Callback, Scraping, Source
 from crawler.errors import Fault, FetchError, Outage, Postponed
@@ -18,6 +19,7 @@ from crawler.steps.download import OWN_HANDLING
 from crawler.steps.hook_requests import adopt, rebuild
 from crawler.steps.records import failure_record, make_record
 from crawler.store.spool import Spool
+from crawler.worker.archive import Archive
 from crawler.worker.outages import Outages
 from crawler.worker.outcomes import Receipt
 from crawler.worker.recorder import Recorder
@@ -39,7 +41,9 @@ class Output:
         recorder: Recorder,
         spool: Spool,
         outages: Outages,
+        archive: Archive,
     ) -> None:
+        self._archive = archive
         self._hook, self._scraping, self._queue = hook, scraping, queue
         self._recorder, self._spool, self._outages = recorder, spool, outages
 
@@ -55,6 +59,8 @@ class Output:
         self, lease: Lease, seed: CompiledSeed, record: Record, response: Response
     ) -> Receipt:
         if record["kind"] in (DIRECTORY, UNCHANGED):
+            if record.warc and "archived" in lease.entry.extra.get("known", ()):
+                await self._archive.write(capture_of_record(record, response))
             return await self._recorder.write(record)
         assert response.request
         try:

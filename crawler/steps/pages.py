@@ -4,19 +4,19 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from scrapy.http import Response
-
+from crawler import urls
 from crawler.errors import Fault, FetchError
-from crawler.extract import forms
+from crawler.extract import forms, requisites
 from crawler.extract.html import Page
 from crawler.extract.missing import says_it_is_missing
 from crawler.extract.pages import read_page
 from crawler.extract.selected import SelectedLinks
+from crawler.extract.shells import Emptiness, emptiness
 from crawler.items import Link
 from crawler.policy import robots
 from crawler.steps.judging import Said
 from crawler.steps.links import Links
-from crawler.steps.visit import Visit
+from crawler.steps.visit import Fetched, Visit
 from crawler.store.rows import link_fields
 from crawler.worker.seeds import CompiledSeed
 
@@ -28,7 +28,8 @@ class PageReader:
         self._agent, self._process_value = agent, process_value
         self._extractors: WeakKeyDictionary[CompiledSeed, SelectedLinks] = WeakKeyDictionary()
 
-    def read(self, visit: Visit, response: Response, page: Page, links: Links) -> dict[str, Any]:
+    def read(self, fetched: Fetched, page: Page, links: Links) -> dict[str, Any]:
+        visit, response = fetched.visit, fetched.response
         seed, extra = visit.seed, visit.entry.extra
         tags = [value.decode("latin-1") for value in response.headers.getlist(b"X-Robots-Tag")]
         asked = robots.directives(tags + page.robots_tags(self._agent), self._agent)
@@ -36,7 +37,8 @@ class PageReader:
         extra.pop("notice", None)
         if "nofollow" in asked:
             extra["meta_nofollow"] = 1
-        found, fields = page.links(seed.options.unique), read_page(page, seed.options.read_options)
+        found = page.links(seed.options.unique) + _links_by_scripts(fetched, page)
+        fields = read_page(page, seed.options.read_options)
         # A selector that misses a page must not make it look like a trap.
         text = page.main_text() if seed.options.content_css else fields["content"]
         if seed.options.search_terms and visit.entry.depth == 0:
@@ -49,6 +51,10 @@ class PageReader:
                 f"{page.title}\n{text}", "noindex" in asked, page.canonical, seed.obeys_tags
             )
             links.follow_page(self._select(seed, page, found, links), said)
+        fields |= _about_scripts(fetched, page, text)
+        if seed.options.requisites:
+            extra["has_requisites"] = 1
+            links.requisites(_requisites(fetched, page))
         if "known" in extra and says_it_is_missing(page.title, text):
             extra["notice"] = text
         if "noindex" in asked and seed.obeys_tags:
@@ -67,6 +73,30 @@ class PageReader:
             "restrict", len({link.url for link in found} - {link.url for link in selected})
         )
         return selected
+
+
+def _links_by_scripts(fetched: Fetched, page: Page) -> list[Link]:
+    if not fetched.visit.seed.options.renders:
+        return []
+    href = fetched.rendered and fetched.rendered.moved_to
+    target = href and urls.resolve(page.url, href)
+    return page.routes() + ([Link(urls.with_route(target, href))] if href and target else [])
+
+
+def _about_scripts(fetched: Fetched, page: Page, text: str) -> dict[str, Any]:
+    if rendered := fetched.rendered:
+        return {"rendered": True, "render_problem": "; ".join(rendered.problems[:3]) or None}
+    is_shell = not fetched.visit.seed.options.renders and emptiness(page, text) >= Emptiness.LIKELY
+    return {"needs_js": is_shell}
+
+
+def _requisites(fetched: Fetched, page: Page) -> list[str]:
+    asked = (
+        (urls.resolve(page.url, url) for url in fetched.rendered.unloaded)
+        if fetched.rendered
+        else ()
+    )
+    return [*requisites.in_page(page.source, page.base, page.encoding), *filter(None, asked)]
 
 
 def follow_refresh(visit: Visit, target: str, links: Links) -> None:

@@ -79,10 +79,12 @@ class Relinker:
     def _must_be_fetched(self, row: Row, entry: Entry, seed: CompiledSeed) -> bool:
         """The store does not keep listings, sitemaps, or where on its page a link stood."""
         if row["kind"] == "failure":
-            return entry.depth == 0 or (row["error_code"] == "robots" and not seed.obeys_robots)
+            return (entry.depth == 0 and "requisite" not in entry.extra) or (
+                row["error_code"] == "robots" and not seed.obeys_robots
+            )
         if row["kind"] == "page":
             is_selective = self._has_own_values or SelectedLinks.needed_by(seed.options)
-            return is_selective or (row["content"] is None and not seed.obeys_tags)
+            return is_selective or _lacks_what_is_asked(row, entry, seed)
         is_sitemap = "sitemap" in entry.extra or (row["kind"] == "file" and entry.depth == 0)
         return is_sitemap or bool(row["kind"] == DIRECTORY)
 
@@ -91,3 +93,14 @@ class Relinker:
         body = await ask(command("GET", self._shared.robots_key(host, origin)))
         cookies = await ask(command("HVALS", self._shared.cookies_key(host)))
         return Robots(origin, body or b"", agent), cookies
+
+
+def _lacks_what_is_asked(page: Row, entry: Entry, seed: CompiledSeed) -> bool:
+    options, has_text = seed.options, page["content"] is not None
+    is_unrendered = page["scripts"] == "needed" or (options.renders_all and not page["scripts"])
+    return (
+        (options.renders and is_unrendered)
+        or (options.requisites and "has_requisites" not in entry.extra)
+        or (options.keep_html and not page["has_bytes"] and has_text)
+        or not (has_text or seed.obeys_tags)
+    )

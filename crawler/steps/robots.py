@@ -1,5 +1,6 @@
 """robots.txt, fetched once for all workers."""
 
+import asyncio
 import time
 
 from crawler import urls
@@ -16,6 +17,8 @@ from crawler.steps.once import read_or_take_turn
 from crawler.steps.visit import Visit
 from crawler.worker.client import FrontierClient
 
+_ASK_AGAIN_SECONDS = 0.05
+
 
 class RobotsCheck:
     """Lets a URL through only if its origin's rules allow it, and only at their Crawl-delay."""
@@ -31,10 +34,7 @@ class RobotsCheck:
         if not visit.seed.obeys_robots:
             return None
         origin, slot = urls.origin(url + "/"), visit.slot
-        known = self._known.get(origin)
-        if not known or known[1] < time.monotonic():
-            known = self._known[origin] = await self._learn(visit, origin)
-        rules = known[0]
+        rules = await self._rules(visit, origin)
         if (delay := min(rules.delay, self._config.max_crawl_delay)) > slot.pace.delay:
             slot.pace = slot.pace._replace(delay=delay)
         if slot.delay and slot.is_used:
@@ -42,9 +42,24 @@ class RobotsCheck:
         if slot.pace.delay and slot.lease.host_pace.slots > 1:
             slot.note_request()  # So that the frontier takes up the new pace.
             raise Postponed("the host was claimed before its delay was known")
-        if not rules.allows(url):
+        if not rules.allows(url.partition("#")[0]):
             raise FetchError(Fault.ROBOTS)
         return rules
+
+    async def allows_aside(self, visit: Visit, url: str) -> bool:
+        """For a request that cannot be postponed, since a page is waiting for it."""
+        while visit.seed.obeys_robots:
+            try:
+                return (await self._rules(visit, urls.origin(url))).allows(url)
+            except Postponed:
+                await asyncio.sleep(_ASK_AGAIN_SECONDS)
+        return True
+
+    async def _rules(self, visit: Visit, origin: str) -> Robots:
+        known = self._known.get(origin)
+        if not known or known[1] < time.monotonic():
+            known = self._known[origin] = await self._learn(visit, origin)
+        return known[0]
 
     async def _learn(self, visit: Visit, origin: str) -> tuple[Robots, float]:
         """The rules, and until when they hold."""

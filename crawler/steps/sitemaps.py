@@ -30,6 +30,8 @@ def follow_those_in_robots(fetched: Fetched, links: Links) -> None:
 async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -> None:
     """A seed may be one, whatever type it is served as, and so may what is named as one."""
     entry = fetched.visit.entry
+    if "requisite" in entry.extra:
+        return
     if "sitemap" not in entry.extra and (entry.depth or not may_be_sitemap(fetched.response.body)):
         return
     async with links.sitemap_turn:

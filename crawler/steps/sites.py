@@ -15,6 +15,7 @@ from crawler.steps.cookies import Cookies
 from crawler.steps.links import Follower, Links
 from crawler.steps.output import Output
 from crawler.steps.relinking import Relinker
+from crawler.steps.rendering import Renderer
 from crawler.steps.visit import Fetched, Result, Visit
 from crawler.worker.client import FrontierClient
 from crawler.worker.life import Reading
@@ -44,8 +45,9 @@ class SiteSteps:
         trees: Source,
         hook_requests: Source,
         relinker: Relinker,
+        renderer: Renderer,
     ) -> None:
-        self._relinker = relinker
+        self._relinker, self._renderer = relinker, renderer
         self._client, self._seeds, self._follower, self._output = client, seeds, follower, output
         self._web, self._trees, self._hook_requests = web, trees, hook_requests
 
@@ -53,6 +55,7 @@ class SiteSteps:
         await self._output.open()
 
     async def close(self) -> None:
+        await self._renderer.close()
         await self._output.close()
 
     async def fetch(self, slot: Slot) -> Fetched | None:
@@ -115,7 +118,9 @@ class SiteSteps:
         return seed
 
     async def _spend_budget(self, entry: Entry, seed: CompiledSeed) -> None:
-        if seed.options.max_pages and "known" not in entry.extra:  # A recrawl is free.
+        if (
+            seed.options.max_pages and not {"known", "requisite"} & entry.extra.keys()
+        ):  # Those are free.
             spend = Parking(self._client.frontier).spend(entry.seed, entry.key)
             if not await self._client.ask(spend):
                 raise OverBudget

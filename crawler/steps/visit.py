@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from scrapy.http import Response
 
+from crawler.browser.jobs import Rendered
 from crawler.entries import Entry
+from crawler.extract.html import Page
 from crawler.frontier.queues import Lease
 from crawler.items import Record
 from crawler.net.sinks import FileSink
@@ -41,6 +43,8 @@ class Fetched(NamedTuple):
     robots: Robots | None = None  # Of its origin, if its seed obeys them.
     tree: Fetch | None = None  # From a file server: the listing, or where the file's bytes are.
     sink: FileSink | None = None  # From the web: where the body is, if it is a large one.
+    page: Page | None = None  # If it has been parsed already.
+    rendered: Rendered | None = None  # If the response is what a browser has made of a page.
 
 
 class Result(NamedTuple):

@@ -4,11 +4,12 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
+from w3lib.encoding import html_to_unicode
 
 from crawler import urls
 from crawler.dates import http_date
 from crawler.entries import Entry, Known
-from crawler.extract import forms
+from crawler.extract import forms, requisites
 from crawler.extract.html import MAX_PAGE_BYTES, Page, refresh_url
 from crawler.extract.kinds import is_html
 from crawler.extract.media_types import content_type
@@ -21,9 +22,9 @@ from crawler.steps.links import Links
 from crawler.steps.login import Login
 from crawler.steps.pages import PageReader, follow_refresh
 from crawler.steps.records import attach_bytes, record_of
+from crawler.steps.rendering import Renderer
 from crawler.steps.robots import RobotsCheck
 from crawler.steps.visit import Fetched, Visit
-from crawler.worker.client import FrontierClient
 
 _MOST_HALVINGS = 4
 
@@ -32,12 +33,43 @@ class Web:
     """The source of http and https URLs."""
 
     def __init__(
-        self, client: FrontierClient, downloader: Downloader, bodies: Bodies, pages: PageReader
+        self,
+        downloader: Downloader,
+        robots: RobotsCheck,
+        login: Login,
+        bodies: Bodies,
+        pages: PageReader,
+        renderer: Renderer,
     ) -> None:
         self._downloader, self._bodies, self._pages = downloader, bodies, pages
-        self._robots, self._login = RobotsCheck(client, downloader), Login(client, downloader)
+        self._robots, self._login, self._renderer = robots, login, renderer
 
     async def fetch(self, visit: Visit) -> Fetched:
+        if visit.seed.options.renders:
+            return await self._fetch_for_browser(visit)
+        return await self._fetch_plainly(visit)
+
+    async def _fetch_for_browser(self, visit: Visit) -> Fetched:
+        entry = visit.entry
+        if "requisite" in entry.extra:
+            loaded = self._renderer.subrequests.cached(entry.seed, entry.url)
+            return (
+                Fetched(visit, loaded)
+                if loaded and loaded.status == 200
+                else await self._fetch_plainly(visit)
+            )
+        self._renderer.check(visit)
+        fetched = await self._fetch_plainly(visit)
+        if fetched.response.status >= 300 or not (page := _page_of(fetched)):
+            return fetched
+        fetched = await self._renderer.render_if_needed(
+            fetched, page, await self._login.storage(visit)
+        )
+        if fetched.rendered:
+            self._login.check_session(visit, fetched.response)
+        return fetched
+
+    async def _fetch_plainly(self, visit: Visit) -> Fetched:
         request, (download, sink) = _request(visit.entry), self._bodies.download_for(visit)
         request.meta["download"] = download
         try:
@@ -69,6 +101,8 @@ class Web:
         if response.status == 304 and visit.entry.extra.get("known"):
             return record_of(visit, UNCHANGED, 304)
         if location := redirect_target(response):
+            if visit.seed.options.renders:
+                location = urls.with_route(location, _header(response, b"Location"))
             links.redirect(location, keep_form=response.status in (307, 308))
             return record_of(visit, "redirect", response.status, response, location=location)
         if response.status >= 300:
@@ -95,18 +129,18 @@ class Web:
         return response
 
     async def _read_body(self, fetched: Fetched, links: Links) -> Record:
-        visit, response, body = fetched.visit, fetched.response, fetched.response.body
+        visit, response = fetched.visit, fetched.response
         media_type, with_charset = content_type(response.headers.getlist(b"Content-Type"))
-        refresh = _refresh_header(response)
-        is_download = _header(response, b"Content-Disposition").lower().startswith("attachment")
-        is_small = len(body) <= MAX_PAGE_BYTES and not (fetched.sink and fetched.sink.is_on_disk)
-        if is_small and is_html(media_type, body) and not is_download:
-            page = Page(visit.entry.url, body, with_charset, refresh)
-            kind, fields = "page", self._pages.read(visit, response, page, links)
+        if page := fetched.page or _page_of(fetched):
+            kind, fields = "page", self._pages.read(fetched, page, links)
         else:
             kind, fields = "file", _file_fields(response)
-            if refresh:
+            fields |= {"requisite": True} if "requisite" in visit.entry.extra else {}
+            if refresh := _refresh_header(response):
                 follow_refresh(visit, refresh, links)
+            if media_type == "text/css" and visit.seed.options.requisites:
+                css = html_to_unicode(with_charset, response.body)[1]
+                links.requisites(requisites.in_style_sheet(css, visit.entry.url))
         await sitemaps.follow_if_sitemap(fetched, with_charset, links)
         record = record_of(visit, kind, response.status, **fields, content_type=media_type or None)
         attach_bytes(record, response, fetched.sink)
@@ -117,11 +151,25 @@ class Web:
         return record
 
 
+def _page_of(fetched: Fetched) -> Page | None:
+    (entry, response), body = (fetched.visit.entry, fetched.response), fetched.response.body
+    media_type, with_charset = content_type(response.headers.getlist(b"Content-Type"))
+    is_download = _header(response, b"Content-Disposition").lower().startswith("attachment")
+    is_small = len(body) <= MAX_PAGE_BYTES and not (fetched.sink and fetched.sink.is_on_disk)
+    if is_download or not ((is_small or fetched.rendered) and is_html(media_type, body)):
+        return None
+    # A broken `src` may name a real page, which must not be lost for it.
+    as_link = Entry(entry.url, entry.seed, entry.depth, entry.referrer)
+    if "requisite" in entry.extra and fetched.visit.seed.rules.refusal(as_link):
+        return None
+    return Page(entry.url, body, with_charset, _refresh_header(response))
+
+
 def _request(entry: Entry) -> Request:
     headers = {}
     # As a browser does it: the whole address within an origin, and nothing outside it.
     if entry.referrer and urls.same_origin(entry.referrer, entry.url):
-        headers["Referer"] = entry.referrer
+        headers["Referer"] = entry.referrer.partition("#")[0]
     if "body" in entry.extra:
         headers["Content-Type"] = forms.FORM_TYPE
     elif known := entry.extra.get("known"):
@@ -130,7 +178,8 @@ def _request(entry: Entry) -> Request:
         if "last_modified" in known:
             headers["If-Modified-Since"] = known["last_modified"]
     method, body = entry.extra.get("method", "GET"), entry.extra.get("body")
-    return Request(entry.url, method=method, body=body, headers=headers, meta=OWN_HANDLING)
+    url = entry.url.partition("#")[0]
+    return Request(url, method=method, body=body, headers=headers, meta=OWN_HANDLING)
 
 
 def _refresh_header(response: Response) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from crawler.store import duplicates
 from crawler.store.database import Row, marks
+from crawler.store.filters import IS_REQUISITE
 from crawler.store.index import index_of
 from crawler.store.records import Store
 
@@ -70,7 +71,8 @@ def _next_batch(store: Store, goal: Goal, newest: int) -> list[int]:
 
 def _advance(store: Store, goal: Goal, ids: list[int]) -> None:
     chosen = f"FROM records WHERE id IN ({marks(ids)}) ORDER BY id"
-    rows = store.db.query(f"SELECT id, digest, change, kind, title, content {chosen}", *ids)
+    columns = f"id, digest, change, kind, title, content, {IS_REQUISITE} AS is_requisite"
+    rows = store.db.query(f"SELECT {columns} {chosen}", *ids)
     prepared = {_version(row): goal.prepare(store, row) for row in rows}
     with store.db.transaction(exclusive=f"catch-up:{store.crawl}"):
         # Meanwhile, a worker may have changed a record, or another reader may have done it.

@@ -42,7 +42,12 @@ class Columns:
             name = source if short in (*USUAL, *_ON_REQUEST, *own) else short
             self._sources[name] = source
             types[name] = _common(own[source] | ({types[name]} if name in types else set()))
-        known = {**_ON_REQUEST, **{s: types[n] for n, s in self._sources.items()}, **types}
+        known = {
+            "needs_js": bool,
+            **_ON_REQUEST,
+            **{s: types[n] for n, s in self._sources.items()},
+            **types,
+        }
         for name in chosen:
             if name not in known:
                 nearest = get_close_matches(name, known, n=1, cutoff=0)[0]

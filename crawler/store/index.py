@@ -28,7 +28,7 @@ class Index(ABC):
 
     def prepare(self, row: Row) -> Document | None:
         """None if the record should not be found."""
-        if row["kind"] not in ("page", "file") or row["change"] == "gone":
+        if row["kind"] not in ("page", "file") or row["change"] == "gone" or row["is_requisite"]:
             return None
         text = (row["content"] or "")[:MAX_CHARACTERS]
         return self._document(terms.joined(row["title"] or ""), terms.joined(text))

@@ -14,7 +14,7 @@ from crawler.read_options import ReadOptions
 from crawler.store import database, history, schema
 from crawler.store.database import Row, marks
 from crawler.store.files import open_files
-from crawler.store.filters import IS_SHOWN, SEED_ID, Filter
+from crawler.store.filters import IS_REQUISITE, IS_SHOWN, SEED_ID, Filter
 from crawler.store.rows import read_anew, to_record, to_row
 
 # Such a file may be read after all, once the cap is raised.
@@ -123,13 +123,13 @@ class Store:
         return self.select(Filter(kinds, changed))
 
     def select(self, only: Filter) -> Iterator[dict[str, Any]]:
-        return map(self._record, self._rows_of(_WITH_ORIGINAL, only))
+        return map(self._record, self.rows_of(_WITH_ORIGINAL, only))
 
     def extras(self, only: Filter) -> Iterator[dict[str, Any]]:
         """Of each record, the fields that have no column."""
-        return (json.loads(row["extra"] or "{}") for row in self._rows_of("id, url, extra", only))
+        return (json.loads(row["extra"] or "{}") for row in self.rows_of("id, url, extra", only))
 
-    def _rows_of(self, columns: str, only: Filter) -> Iterator[Row]:
+    def rows_of(self, columns: str, only: Filter) -> Iterator[Row]:
         where = only.condition(self)
         return (
             row for row in self.rows(columns, where.sql, *where.values) if only.admits(row["url"])
@@ -151,11 +151,12 @@ class Store:
 
     def sources(self, seed_ids: Sequence[str], after: int) -> list[Row]:
         """The next of these seeds' rows that have led to other URLs, or might."""
-        columns = "id, kind, entry, error_code, location, title, links, content"
+        columns = "id, kind, entry, error_code, location, has_bytes, scripts, title, links, content"
         is_sitemap = """entry LIKE '%"sitemap":1%'"""
         where = (
             f"id > ? AND {SEED_ID} IN ({marks(list(seed_ids))}) AND change <> 'gone' "
-            f"AND kind <> '{UNSTORED}' AND (kind <> 'file' OR depth = 0 OR {is_sitemap})"
+            f"AND kind <> '{UNSTORED}' AND (kind <> 'file' OR depth = 0 OR {is_sitemap}) "
+            f"AND NOT {IS_REQUISITE}"
         )
         return list(islice(self.rows(columns, where, after, *seed_ids), _PAGE_ROWS))
 

@@ -23,6 +23,18 @@ def count_noindex(store: Store) -> int:
     return int(store.db.query(sql, store.crawl)[0]["n"])
 
 
+def count_scripts(store: Store) -> dict[str, Any]:
+    """The pages whose scripts were needed and not run, and those rendered only in part."""
+    where = "FROM records WHERE crawl = ? AND scripts = ?"
+    needed, partly = (
+        store.db.query(f"SELECT count(*) AS n {where}", store.crawl, state)[0]["n"]
+        for state in ("needed", "partly run")
+    )
+    first = store.db.query(f"SELECT url, extra {where} LIMIT 1", store.crawl, "partly run")
+    example = next((f"{r['url']}: {json.loads(r['extra'])['render_problem']}" for r in first), None)
+    return {"needs_js": needed, "render_problems": partly, "render_problem": example}
+
+
 def by_seed(store: Store) -> dict[str, dict[str, int]]:
     """How many records of each kind."""
     counts: dict[str, dict[str, int]] = defaultdict(dict)
@@ -38,7 +50,7 @@ def by_seed(store: Store) -> dict[str, dict[str, int]]:
 def seed_errors(store: Store) -> dict[str, str]:
     """Of the seeds whose own URL has failed."""
     sql = f"""SELECT {SEED_ID} AS seed, error {_FAILED} AND depth = 0
-        AND entry NOT LIKE '%"sitemap":1%'"""
+        AND entry NOT LIKE '%"sitemap":1%' AND entry NOT LIKE '%"requisite":1%'"""
     return {row["seed"]: row["error"] for row in store.db.query(sql, store.crawl)}
 
 

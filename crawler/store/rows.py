@@ -45,6 +45,7 @@ _FIELDS = {
     "redirect": ("location",),
     "failure": ("error", "error_code"),
 }
+_OF_SCRIPTS = {"needs_js": "needed", "render_problem": "partly run", "rendered": "run"}
 _PASSING = {"attempts", "error", "redirects", "known", "listed", "view", "notice"}
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
@@ -57,6 +58,8 @@ def to_row(item: Mapping[str, Any]) -> Row:
     extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
     if is_ours and kind in ("page", "file"):
         extra = without_unknowns(extra)
+    if is_ours and kind == "page":
+        extra = {n: value for n, value in extra.items() if value or n not in _OF_SCRIPTS}
     row = {name: fields.get(name) for name in (*_PLAIN, *_TEXT)}
     row |= {
         "kind": kind if is_ours or kind not in (*KINDS, DIRECTORY, UNCHANGED, UNSTORED) else "item",
@@ -68,6 +71,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "extra": _to_json(extra) if extra else None,
         "fetched_at": time.time(),
         "entry": None,
+        "scripts": next((state for n, state in _OF_SCRIPTS.items() if fields.get(n)), None),
         **dict.fromkeys(("known", "reading", "declared_type", "matched")),
     }
     if "error_code" in _FIELDS.get(kind, ()):
@@ -77,7 +81,8 @@ def to_row(item: Mapping[str, Any]) -> Row:
     for name, value in row.items():
         if isinstance(value, str):
             row[name] = storable(value)
-    if isinstance(item, Record) and (kind == "page" or (kind == "file" and row["has_bytes"])):
+    is_read = kind == "file" and row["has_bytes"] and not fields.get("requisite")
+    if isinstance(item, Record) and (kind == "page" or is_read):
         row |= how_read(item, read_options_of(item), kind)
         row["declared_type"] = storable(declared_type(item)) if row["has_bytes"] else None
     row["digest"] = digest(row, kind)
@@ -169,6 +174,7 @@ def to_record(row: Row, path: str | None) -> dict[str, Any]:
     values = row | {"name": row["title"], "path": path}
     if row["kind"] == "page":
         values |= link_fields(row["url"], json.loads(row["links"] or "[]"))
+        extra = {"needs_js": False} | extra
     names = ("status", "depth", "referrer", *_FIELDS[row["kind"]], "change", "last_error")
     record |= {name: values[name] for name in names}
     if row["kind"] in ("page", "file"):

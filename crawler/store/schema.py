@@ -134,6 +134,8 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         "ALTER TABLE records ADD COLUMN matched TEXT",  # JSON: whether each selector has matched.
         "CREATE INDEX records_by_matched ON records (crawl, matched) WHERE matched IS NOT NULL",
         "CREATE INDEX records_with_scans ON records (crawl) WHERE error_code = 'needs_ocr'",
+        "ALTER TABLE records ADD COLUMN scripts TEXT",  # Of a page: needed, run or partly run.
+        "CREATE INDEX records_by_scripts ON records (crawl, scripts) WHERE scripts IS NOT NULL",
         "CREATE INDEX records_without_text ON records (crawl, kind) "
         "WHERE kind = 'page' AND content IS NULL",
         # Radicals now have the terms of their characters.

@@ -45,7 +45,7 @@ def write_tree(records: Iterable[dict[str, Any]], files: Files, folder: Path) ->
     return count
 
 
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
     name = re.sub(r"[/\\\x00-\x1f]", "_", name)
     if len(name.encode()) > _MAX_NAME_BYTES:
         start = name.encode()[: _MAX_NAME_BYTES - 50].decode(errors="ignore")
@@ -53,8 +53,9 @@ def _safe(name: str) -> str:
     return name if name.strip(".") else f"_{name}"
 
 
-def write_file(folder: Path, parts: list[str], file: File) -> None:
-    parts = list(map(_safe, parts))
+def write_file(folder: Path, parts: list[str], file: File) -> bool:
+    """Returns False if something else had its name, so that it has got another."""
+    parts = list(map(safe_name, parts))
     # Each step is relative to an open directory and follows no link, so none leads out.
     with ExitStack() as opened:
         directory = os.open(folder, os.O_DIRECTORY)
@@ -65,7 +66,7 @@ def write_file(folder: Path, parts: list[str], file: File) -> None:
         name = Path(parts[-1])
         for candidate in (parts[-1], f"{name.stem}~{file.sha256[:8]}{name.suffix}"):
             if _place(candidate, directory, file):
-                return
+                return candidate == parts[-1]
         raise FileExistsError(f"{folder.joinpath(*parts)} is in the way")
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from crawler.errors import (
     FetchError,
+    NoBrowser,
     NoLongerWanted,
     Outage,
     OverBudget,
@@ -30,6 +31,7 @@ from crawler.worker.slot import Slot
 logger = logging.getLogger("crawler.worker")
 _BUSY_HOST_SECONDS = 0.5
 _UNRECORDED_SECONDS = 30
+_NO_BROWSER_SECONDS = 10
 
 
 class Reading(NamedTuple):
@@ -79,6 +81,8 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
         return Park(Why.RULES.label(lease.entry.seed))
     if isinstance(error, Postponed):
         return Wait(error.seconds)
+    if isinstance(error, NoBrowser):
+        return Wait(_NO_BROWSER_SECONDS, str(error))  # Another worker may have one.
     if isinstance(error, ProxyDown):
         return Wait(warning=str(error))
     if isinstance(error, Outage) or _worker_has_cancelled():

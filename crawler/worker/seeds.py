@@ -47,6 +47,8 @@ class CompiledSeed:
         return self._pace_with_setting if scheme_of(url).uses_download_delay else self._own_pace
 
     def admission(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
+        # Redis parks the fresh entries of a seed that has used up max_pages. These are free.
+        entry.fresh &= "requisite" not in entry.extra
         url, user = entry.url, self.options.ftp_user
         if user and scheme_of(url).is_tree and self.options.owns(url):
             entry.extra["ftp_user"] = user

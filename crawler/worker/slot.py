@@ -60,6 +60,15 @@ class Slot:
         if error:
             self.note_error(error)
 
+    def beside(self, lease: Lease) -> "Slot":
+        """For a request that runs on this slot at the same time as others."""
+        other = Slot(lease, self._large_bodies)
+        other.pace, other.effect = self.pace, HostEffect.ANSWERED
+        return other
+
+    def take_trouble(self, other: "Slot") -> None:
+        self.effect, self.pause, self.cause = other.effect, other.pause, other.cause
+
     def forget_trouble(self) -> None:
         """It was not the host's fault. Its delay still holds, since the request may have come."""
         self.effect, self.pause, self.cause = HostEffect.EXCUSED, self.delay, ""

@@ -227,7 +227,9 @@ def nginx(folder, root):
     (folder / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
         http {{
-            types {{ text/html html; text/plain txt; }} default_type application/octet-stream;
+            types {{ text/html html; text/plain txt; text/css css; text/javascript js;
+                image/png png; image/svg+xml svg; }}
+            default_type application/octet-stream;
             log_format plain '$status $request_uri'; access_log {log} plain;
             {" ".join(f"{name}_temp_path {folder};" for name in temporary)}
             keepalive_requests 100000;

@@ -1,0 +1,1 @@
+"""Chromium as a script engine. It has no network: its caller answers every request."""

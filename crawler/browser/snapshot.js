@@ -1,0 +1,59 @@
+// A page as HTML without scripts, with its shadow trees and frames in their places.
+
+const VOID = new Set("area base br col embed hr img input link meta source track wbr".split(" "));
+const NEVER_SHOWN = new Set("script noscript template base".split(" "));
+const ADDRESSES = { href: true, src: true, poster: true };
+const escaped = (text) => text.replace(/[&<>"]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+
+function attributesOf(element) {
+  let text = "";
+  for (const { name, value } of element.attributes) {
+    if (/^on|^srcdoc$|["'<>=\/]/.test(name)) continue;
+    const isAddress = ADDRESSES[name] === true && typeof element[name] === "string" && value;
+    text += ` ${name}="${escaped(isAddress ? element[name] : value)}"`;
+  }
+  return text;
+}
+
+helpers.snapshot = (most) => {
+  let parts = [], size = 0, hasClosedFrames = false;
+  const put = (text) => (size += text.length) <= most && parts.push(text);
+  const taken = () => parts.splice(0).join("");
+
+  function children(node, isHidden) {
+    const slotted = node.assignedNodes?.() ?? [];
+    for (const child of slotted.length ? slotted : (node.shadowRoot ?? node).childNodes) {
+      if (child.nodeType === Node.TEXT_NODE && !(isHidden && !child.parentElement?.closest("a, title"))) {
+        put(escaped(child.data));
+      } else if (child.nodeType === Node.ELEMENT_NODE && size <= most) {
+        element(child, isHidden);
+      }
+    }
+  }
+
+  // What is hidden loses its text. It keeps its links, since a closed menu leads to real pages.
+  function element(node, isHidden) {
+    const tag = node.localName;
+    if (tag === "script" && node.type.includes("ld+json")) return put(node.outerHTML);
+    if (NEVER_SHOWN.has(tag) || (tag === "meta" && (node.httpEquiv || node.hasAttribute("charset")))) return;
+    if (tag === "style") {
+      // Libraries add rules that have no text. Those of a shadow tree or a frame would leak out.
+      const rules = node.textContent.trim() || [...(node.sheet?.cssRules ?? [])].map((r) => r.cssText).join("\n");
+      return node.getRootNode() === document && put(`<style${attributesOf(node)}>${rules.replaceAll("</", "<\\/")}</style>`);
+    }
+    const hides = !isHidden && !node.checkVisibility() && getComputedStyle(node).display === "none";
+    const inner = (tag === "iframe" || tag === "frame") && node.contentDocument?.body;
+    hasClosedFrames ||= inner === undefined;
+    const name = inner || tag === "slot" || tag === "frameset" ? "div" : tag;
+    put(`<${name}${attributesOf(node)}${hides ? " hidden" : ""}>`);
+    if (VOID.has(tag)) return;
+    children(inner || node, isHidden || hides);
+    put(`</${name}>`);
+  }
+
+  const { documentElement: html, head, body } = document;
+  if (head) children(head, true);
+  const start = `<html${html ? attributesOf(html) : ""}><head><meta charset="utf-8">${taken()}</head>`;
+  if (body) children(body, false);
+  return { start: `${start}<body${body ? attributesOf(body) : ""}>`, body: taken(), hasClosedFrames, isCut: size > most };
+};

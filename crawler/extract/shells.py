@@ -1,0 +1,49 @@
+"""Whether a page looks like an empty shell, which only its scripts would fill."""
+
+import re
+from enum import IntEnum
+
+from crawler.extract.html import Page
+
+_NEXT_TO_NOTHING, _LITTLE, _SOME = 20, 300, 1500
+_SCRIPT = re.compile(r"<script(?![^<>]*json)", re.I)
+_NOTHING = r"\s*+(?:<!--[^<>]*+>\s*+)?(?:(?:loading|загрузка|加载中|please wait)[^<]{0,30})?"
+# Where the common frameworks put an application.
+_MOUNT = re.compile(
+    r"""(?:\bid=["']?(?:app|root|__next|__nuxt|___gatsby|q-app)["'\s>]|<(?:app-root|router-outlet)\b"""
+    rf"|\b(?:ng|ui)-view\b)(?:(?<=>)|[^<>]*+>){_NOTHING}</",
+    re.I,
+)
+_SIGN = re.compile(
+    rf"<(?:(?:div|section|ul|ol|table|span)\s[^<>]*?\bid=|main\b|tbody\b|\w+-\w)[^<>]*+>{_NOTHING}</"
+    r"""|\{\{[^{}<>]{1,80}\}\}|<template\b|<script[^<>]*(?:template|handlebars)"""
+    r"|<noscript[^<>]*+>[^\0]{0,300}?javascript|\blocation(?:\.href)?\s*=[^=]|location\.(?:replace|assign)\("
+    r"|>\s*+(?:loading|загрузка|加载中)",
+    re.I,
+)
+
+
+class Emptiness(IntEnum):
+    """How much a page looks like a shell."""
+
+    NONE = 0
+    FAINT = 1  # It has some text, and a place that scripts may fill.
+    LIKELY = 2
+    PLAIN = 3
+
+
+def emptiness(page: Page, text: str, is_suspicious: bool = False) -> Emptiness:
+    """`text` is its main text. Only a caller that `is_suspicious` is told of faint signs."""
+    if len(text) > _SOME or not _SCRIPT.search(page.source):
+        return Emptiness.NONE
+    if _MOUNT.search(page.source):
+        return Emptiness.PLAIN
+    if len(text) > _LITTLE and not is_suspicious:
+        return Emptiness.NONE
+    # The main text of a page of links is short too.
+    shown = len(page.all_text()) if len(text) <= _LITTLE else _SOME
+    if shown < _NEXT_TO_NOTHING and not page.links():
+        return Emptiness.PLAIN
+    if (shown > _LITTLE and not is_suspicious) or not _SIGN.search(page.source):
+        return Emptiness.NONE
+    return Emptiness.LIKELY if shown <= _LITTLE else Emptiness.FAINT
