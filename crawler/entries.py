@@ -40,6 +40,8 @@ class Extra(TypedDict, total=False):
     redirects: list[str]  # The keys of the redirects that led here.
     sitemap: int
     nofollow: int  # Its link says so.
+    acts: int  # The text of its link is a command, which counts if its seed gets credentials.
+    commands: list[str]  # Its links that are commands by their attributes, which no record keeps.
     meta_nofollow: int  # It has said so of all its links, when it was last fetched.
     notice: str  # On a recrawl, the text by which it has said that there is no such page.
     view: View

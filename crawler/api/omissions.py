@@ -47,7 +47,7 @@ def _stops(status: dict[str, Any]) -> Iterator[str]:
     if links := status["over_budget"]:
         yield f"{links:,} left by max_pages: a higher --max-pages fetches them"
     for hold in status["holds"]:
-        if hold["state"] == "dropped":
+        if hold["state"] == "dropped" and hold["links"]:
             yield f"{_links(hold['links'])} dropped ({hold['name']}): `crawler retry` undoes it"
     if links := status["refused_since_queued"]:
         yield f"{_links(links)} that were queued, and that the present options refuse"

@@ -12,11 +12,13 @@ from crawler.api.session import Session
 from crawler.entries import Entry, Known
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.parking import Parking
+from crawler.frontier.holds import Holds
+from crawler.frontier.parking import Parking, Why
 from crawler.frontier.queues import Queues
 from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
+from crawler.policy.rules import LinkRules
 from crawler.read_options import ReadOptions
 from crawler.schemes import scheme_of
 from crawler.seeds import Seed
@@ -84,11 +86,16 @@ def _to_revisit(frontier: Frontier, store: Store, due_only: bool) -> Iterator[En
     now = store.pass_started()
     seed_of = lru_cache(2000)(lambda seed_id: SeedRegistry(frontier).get([seed_id])[0])
     columns = "id, kind, entry, known, change, first_seen, fetched_at, changes, reading, has_bytes"
+    drops = [hold for hold in Holds(frontier).all() if hold.why is Why.DROP]
+    rules_of = lru_cache(2000)(lambda seed_id: (seed := seed_of(seed_id)) and LinkRules(seed))
     for row in store.rows(columns, "entry IS NOT NULL AND fetched_at < ?", now):
         # Only its listing can show what is new in a directory, and listing is cheap.
         history = row["first_seen"], row["fetched_at"], row["changes"]
         if not due_only or row["kind"] == DIRECTORY or is_due(*history, now):
             entry = Entry.decode(row["entry"])
+            rules = rules_of(entry.seed)
+            if any(hold.holds(entry) for hold in drops) or (rules and rules.refuses_queued(entry)):
+                continue  # It would be parked once more with each pass.
             has_validators = row["known"] and row["change"] != "gone"
             if row["kind"] == "page" and _lacks_what_is_asked(row, seed_of(entry.seed)):
                 has_validators = False

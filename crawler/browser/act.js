@@ -2,7 +2,7 @@
 
 const MOST_STEPS = 30;
 const isShown = (element) => element.checkVisibility({ visibilityProperty: true });
-const nextFrame = () => Promise.race([new Promise(requestAnimationFrame), pause(100)]);
+const nextFrame = () => Promise.race([new Promise(requestAnimationFrame), new Promise((wake) => setTimeout(wake, 100))]);
 
 // A screen at a time, since parts of a page load only when they come into view.
 helpers.scroll = async () => {
@@ -11,7 +11,8 @@ helpers.scroll = async () => {
   const page = document.scrollingElement;
   for (const box of [page, ...findAll("body *").filter(scrolls).slice(0, 5)]) {
     const end = box.scrollHeight, step = Math.max(box.clientHeight, (end - box.scrollTop) / MOST_STEPS);
-    for (let top = box.scrollTop + step; top < end; top += step) {
+    // First back a little: what waits for the end to come into view must see it leave.
+    for (let top = box.scrollTop - box.clientHeight; top < end; top += step) {
       box.scrollTo({ top, behavior: "instant" });
       await nextFrame();
     }
@@ -41,10 +42,8 @@ helpers.hasFields = (names, form) => {
 helpers.fill = (values, form) => {
   fieldsOf(Object.keys(values), form).forEach((field, at) => {
     field.focus();
-    // A framework may have put its own `value` on the element, and would not see a change by that.
-    const { set } = Object.getOwnPropertyDescriptor(Object.getPrototypeOf(field), "value");
     if (field.type === "checkbox") field.checked = true;
-    else set.call(field, Object.values(values)[at]);
+    else field.value = Object.values(values)[at];
     for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true, composed: true }));
   });
 };
@@ -58,16 +57,10 @@ helpers.submit = (names, form) => {
   }
   const submits = buttons.filter((button) => button.type === "submit");
   const button = submits.find(says) ?? buttons.find(says) ?? submits[0] ?? buttons.at(-1);
-  later.call(window, () => (button ? button.click() : field.form?.requestSubmit()));
+  setTimeout(() => (button ? button.click() : field.form?.requestSubmit()));
 };
 
 helpers.address = () => location.href;
 
 // Many applications keep their session here, and not in a cookie.
 helpers.storage = () => ({ origin, local: { ...localStorage }, session: { ...sessionStorage } });
-
-helpers.restoreStorage = (kept) => {
-  if (origin !== kept.origin) return;
-  Object.assign(localStorage, kept.local);
-  Object.assign(sessionStorage, kept.session);
-};

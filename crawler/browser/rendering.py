@@ -84,11 +84,13 @@ class _Rendering:
                 late = "it was still loading" if state["hasWanted"] else "wait_for had no match"
                 self._problems.append(f"{late} after RENDER_SECONDS")
                 break
-        return self._text != before
+        return bool(self._text != before)
 
     async def _state(self, selector: str | None) -> dict[str, Any]:
         try:
-            return dict(await self._tab.ask("state", selector))
+            state = dict(await self._tab.ask("state", selector))
+            is_waiting = state["isLoading"] or await self._tab.waits_for_timer(state["isEmpty"])
+            return state | {"isWaiting": is_waiting}
         except BrowserError as error:
             if "navigated" not in str(error) and "context" not in str(error):
                 raise
@@ -121,11 +123,9 @@ class _Rendering:
     async def _snapshot(self) -> str:
         page = await self._tab.ask("snapshot", _LARGEST_PAGE)
         frames = []
-        for context in await self._tab.other_origins() if page["hasClosedFrames"] else ():
+        for frame in await self._tab.other_origins() if page["hasClosedFrames"] else ():
             with suppress(BrowserError):  # It has gone meanwhile.
-                frames.append(
-                    (await self._tab.ask("snapshot", _LARGEST_PAGE, context=context))["body"]
-                )
+                frames.append((await self._tab.ask("snapshot", _LARGEST_PAGE, frame=frame))["body"])
         if page["isCut"]:
             self._problems.append(f"it has more than {_LARGEST_PAGE:,} characters")
         return f"<!doctype html>{page['start']}{page['body']}{''.join(frames)}</body></html>"

@@ -44,7 +44,7 @@ helpers.snapshot = (most) => {
     const hides = !isHidden && !node.checkVisibility() && getComputedStyle(node).display === "none";
     const inner = (tag === "iframe" || tag === "frame") && node.contentDocument?.body;
     hasClosedFrames ||= inner === undefined;
-    const name = inner || tag === "slot" || tag === "frameset" ? "div" : tag;
+    const name = inner || tag === "frameset" ? "div" : tag === "slot" ? "span" : tag;
     put(`<${name}${attributesOf(node)}${hides ? " hidden" : ""}>`);
     if (VOID.has(tag)) return;
     children(inner || node, isHidden || hides);

@@ -13,16 +13,14 @@ from crawler.browser.traffic import Traffic
 
 _HANG_SECONDS = 10
 _LOOK_SECONDS = 0.25
+_RESTORE_STORAGE = """(({origin: own, local, session}) => origin === own
+    && Object.assign(localStorage, local) && Object.assign(sessionStorage, session))"""
 
 
 @cache
-def _helpers() -> str:
-    folder = files(__package__)
-    parts = ((folder / name).read_text("utf-8") for name in ("watch.js", "snapshot.js", "act.js"))
-    # Where no page stumbles over them.
-    return (
-        f"(() => {{ const helpers = window[Symbol.for('crawler')] = {{}};\n{''.join(parts)} }})()"
-    )
+def _source(*names: str) -> str:
+    parts = ((files(__package__) / name).read_text("utf-8") for name in names)
+    return f"(() => {{\n{''.join(parts)}}})()"
 
 
 class Tab:
@@ -34,7 +32,7 @@ class Tab:
         self._cookies: set[str] = set()
         self._storage: object = None
         self._has_crashed = False
-        self._frames: dict[int, tuple[str, str]] = {}  # The id and origin of each script context.
+        self._worlds: dict[str, int] = {}  # By frame, the script context of our helpers.
         self.pages = 0
         browser.listeners[session] = self._hear
 
@@ -49,7 +47,7 @@ class Tab:
         tab = cls(browser, context, made["targetId"], attached["sessionId"])
         for domain in ("Inspector", "Page", "Fetch"):
             tab._send(f"{domain}.enable")
-        await tab._call("Page.addScriptToEvaluateOnNewDocument", source=_helpers())
+        await tab._call("Page.addScriptToEvaluateOnNewDocument", source=_source("watch.js"))
         return tab
 
     async def load(self, job: Job) -> Traffic:
@@ -63,34 +61,32 @@ class Tab:
                 self._send("Network.setCookie", name=name, value=value, url=urls.origin(job.url))
         if job.storage and job.storage != self._storage:
             self._storage = job.storage
-            source = _call_of("restoreStorage", job.storage)
+            source = f"{_RESTORE_STORAGE}({json.dumps(job.storage)})"
             self._send("Page.addScriptToEvaluateOnNewDocument", source=source)
         if error := (await self._call("Page.navigate", url=job.url)).get("errorText"):
             raise BrowserError(f"the browser cannot show it: {error}")
         return traffic
 
-    async def ask(self, helper: str, *arguments: object, context: int | None = None) -> Any:
-        """Call a function of the scripts beside this file."""
-        reply = await self._call(
-            "Runtime.evaluate",
-            expression=_call_of(helper, *arguments),
-            returnByValue=True,
-            awaitPromise=True,
-            **({"contextId": context} if context else {}),
-        )
-        if failure := reply.get("exceptionDetails"):
-            cause = failure.get("exception", {}).get("description", failure["text"])
-            raise BrowserError(f"the page cannot be read: {cause.splitlines()[0][:200]}")
-        return reply["result"].get("value")
+    async def ask(self, helper: str, *arguments: object, frame: str = "") -> Any:
+        """Call a function of look.js, act.js or snapshot.js."""
+        frame, call = frame or self._target, f"helpers.{helper}(...{json.dumps(arguments)})"
+        if not (context := self._worlds.get(frame)):
+            world = await self._call("Page.createIsolatedWorld", frameId=frame, worldName="crawler")
+            context = self._worlds[frame] = world["executionContextId"]
+            call = f"var helpers = {{}}; {_source('look.js', 'act.js', 'snapshot.js')}; {call}"
+        return await self._evaluate(call, contextId=context)
 
-    async def other_origins(self) -> list[int]:
-        """The script contexts of the frames that the page itself may not look into."""
-        self._frames.clear()
-        await self._call("Runtime.enable")  # It announces those that there are.
-        self._send("Runtime.disable")
-        own = next((origin for frame, origin in self._frames.values() if frame == self._target), "")
-        others = self._frames.items()
-        return [number for number, (_, origin) in others if origin != own and "http" in origin]
+    async def waits_for_timer(self, is_empty: bool) -> bool:
+        return bool(await self._evaluate(f"window[Symbol.for('crawler')]?.({is_empty:d})"))
+
+    async def other_origins(self) -> list[str]:
+        """The frames that the page itself may not look into."""
+        tree = (await self._call("Page.getFrameTree"))["frameTree"]
+        frames = (child["frame"] for child in tree.get("childFrames", ()))
+        own = tree["frame"]["securityOrigin"]
+        return [
+            f["id"] for f in frames if f["url"].startswith("http") and f["securityOrigin"] != own
+        ]
 
     async def unload(self) -> None:
         """The page's scripts end here."""
@@ -107,6 +103,14 @@ class Tab:
         if traffic := self._traffic:
             self._traffic = None
             await traffic.stop()
+
+    async def _evaluate(self, expression: str, **where: int) -> Any:
+        how = {"returnByValue": True, "awaitPromise": True}
+        reply = await self._call("Runtime.evaluate", expression=expression, **how, **where)
+        if failure := reply.get("exceptionDetails"):
+            cause = failure.get("exception", {}).get("description", failure["text"])
+            raise BrowserError(f"the page cannot be read: {cause.splitlines()[0][:200]}")
+        return reply["result"].get("value")
 
     def _send(self, method: str, **params: Any) -> None:
         self.browser.send(method, self._session, **params)
@@ -139,10 +143,7 @@ class Tab:
             self._send("Page.handleJavaScriptDialog", accept=details["type"] == "beforeunload")
         elif event == "Inspector.targetCrashed":
             self._has_crashed = True
-        elif event == "Runtime.executionContextCreated":
-            context = details["context"]
-            self._frames[context["id"]] = context["auxData"]["frameId"], context["origin"]
-
-
-def _call_of(helper: str, *arguments: object) -> str:
-    return f"window[Symbol.for('crawler')].{helper}(...{json.dumps(arguments)})"
+        elif event == "Page.frameNavigated":
+            self._worlds.pop(details["frame"]["id"], None)
+        elif event == "Page.frameDetached":
+            self._worlds.pop(details["frameId"], None)

@@ -151,6 +151,21 @@ class Page:
                 links[link.url] = first._replace(nofollow=False)
         return list(links.values())
 
+    def commands(self) -> dict[str, str]:
+        """By URL, an icon's name, or "delete" for a link that a script would send as a form."""
+        said = {}
+        for element in (self._tree or self._parse()).iter_elements(("a",)):
+            icon = element.select_one("img[alt]") or element
+            names = element.attr("aria-label"), element.attr("title"), icon.attr("alt")
+            label = "" if element.text.strip() else next(filter(None, names), "")
+            method = element.attr("data-method") or element.attr("data-turbo-method") or "get"
+            label = label if method.lower() == "get" else "delete"
+            if label and (
+                url := urls.resolve(self.base, element.attr("href") or "", self.encoding)
+            ):
+                said[url] = label
+        return said
+
     def routes(self) -> list[Link]:
         """Its links to hash routes, without the anchors within those."""
         tree = self._tree or self._parse()

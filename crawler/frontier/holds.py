@@ -4,6 +4,7 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from crawler import urls
+from crawler.entries import Entry
 from crawler.frontier.commands import as_dict, command, script
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
@@ -27,6 +28,10 @@ class Hold(NamedTuple):
     @property
     def value(self) -> str:
         return f"{self.kind} {self.what}"
+
+    def holds(self, entry: Entry) -> bool:
+        """For a drop."""
+        return self.what in entry.url if self.kind == "text" else self.what == entry.seed
 
     def covers(self, seed: Seed) -> bool:
         """Whether it is on the seed, or on the seed's own host."""

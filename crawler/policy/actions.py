@@ -12,16 +12,25 @@ _VERBS = """
     move lock unlock protect unprotect block unblock ban approve reject publish unpublish cancel
     subscribe unsubscribe watch unwatch follow unfollow vote upvote downvote like unlike rate
     favorite unfavorite toggle enable disable activate deactivate markread markallread markpatrolled
+    close reopen clear empty archive unarchive pin unpin mark
     add addtocart add2cart addtobasket add2basket addcart addtowishlist buy checkout save update
     udalit redaktirovat shanchu bianji
     удалить редактировать изменить править подписаться отписаться голосовать купить
     删除 刪除 编辑 編輯 修改 订阅 取消订阅 投票 点赞 加入购物车
 """
 _VERB = frozenset(_VERBS.split())
-# In a path or as a key, these are as often nouns, or the names of pages that only show.
-_ONLY_AS_A_VALUE = frozenset(
+# In a path or as a key, these are as often nouns, or the names of pages that only show. They count
+# as the value of an action's key, or at the end of a path that names an object.
+_AMBIGUOUS = frozenset(
     {"watch", "block", "rate", "like", "update", "save", "buy", "move", "lock", "rm", "ban", "add"}
+    | {"close", "clear", "empty", "archive", "pin", "mark", "trash", "toggle", "publish"}
 )
+_OBJECT = re.compile(
+    r"(?:post|user|item|comment|file|page|topic|thread|message|record|task|cart)s?"
+)
+_CART = re.compile(r"/(?:cart|basket|wishlist)/(add|remove|clear|empty|update)\b", re.I)
+_MANUAL = re.compile(r"/(?:docs?|help|manual|guide|reference)/", re.I)
+_ID = re.compile(r"(?!(?:19|20)\d\d$)\d+")
 _WORD = re.compile(r"[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _TOKEN_KEY = re.compile(
     r".*(?:csrf|xsrf).*|_*(?:(?:auth\w*|form|security|request\w*)[-_]?)?token|.*nonce"
@@ -35,10 +44,10 @@ _LABEL = re.compile(
     r"|(?:add to|remove from)(?: my)? (?:cart|basket|bag|wish ?list|favou?rites)|buy now"
     r"|mark(?: all)?(?: as)? read"
     r"|(?:удалить|(?:от)?редактировать|изменить|править|переименовать|(?:под|от)писаться"
-    r"|(?:про)?голосовать|купить|отменить)(?: \w+){0,2}|правка|нравится"
+    r"|(?:про)?голосовать|отменить|очистить)(?: \w+){0,2}|купить|правка|нравится"
     r"|(?:добавить )?в (?:корзину|избранное)"
     r"|(?:取消)?(?:[删刪]除|编辑|編輯|修改|移除|订阅|訂閱|关注|關注|收藏|投票|点赞|點讚)(?:本页|此页|页面|帖子|文章|评论|源代码)?"
-    r"|[加放]入(?:购物车|購物車)|立即(?:购买|購買))"
+    r"|[加放]入(?:购物车|購物車)|立即(?:购买|購買)|清空\w{0,4})"
 )
 _HARMLESS_HEADERS = re.compile(r"accept.*|user-agent|referer|from|dnt|cache-control|sec-.*", re.I)
 _DOCUMENT = re.compile(r"\.(?:html?|pdf|txt|docx?|xlsx?|md|zip)$", re.I)
@@ -53,21 +62,38 @@ def acting_part(url: str, by_token: bool = True) -> str | None:
     """The word or key by which `url` acts, if it does."""
     path, _, query = urls.split(url)[2].partition("?")
     pairs = query_pairs(query)
+    has_hash = any(key == "hash" for key, _ in pairs)  # phpBB's token.
     for key, value in pairs:
         if is_action_key(key) and (verb := _verb_in(unquote_plus(value))):
             return verb
-        if _is_verb(key) or (by_token and value and _TOKEN_KEY.fullmatch(key)):
+        if key in ("route", "r", "q") and "/" in (route := unquote_plus(value)):
+            path += f"/{route}"
+        if _is_verb(key) or (has_hash and key in _VERB):
             return key
+        if by_token and value and _TOKEN_KEY.fullmatch(key):
+            return key
+    return _verb_in_path(path, bool(pairs))
+
+
+def _verb_in_path(path: str, has_query: bool) -> str | None:
+    if found := _CART.search(path):
+        return found[1]
     steps = [unquote_plus(step) for step in path.strip("/").split("/")]
+    has_object = has_query or any(map(_ID.fullmatch, steps))
     # A manual may have a page delete.html, but /delete.html?id=7 is a program's.
-    if _DOCUMENT.search(steps[-1]) and not pairs:
+    if not has_query and (_DOCUMENT.search(steps[-1]) or (_MANUAL.search(path) and not has_object)):
         return None
-    has_object = bool(pairs) or any(map(str.isdigit, steps))
-    for step in steps[-3:]:
-        name = step.partition(".")[0]
-        if _is_verb(name) or (has_object and _is_short_command(name)):
+    names = [step.partition(".")[0] for step in steps[-3:]]
+    for name in names:
+        if _is_verb(name):
             return name
-    return None
+        words = [word.lower() for word in _WORD.findall(name)]  # As in `deletePost`.
+        if len(words) == 2 and any(map(_OBJECT.fullmatch, words)):
+            return next((word for word in words if _is_verb(word) or word == "add"), None)
+    if len(names) > 1 and _ID.fullmatch(names[-2]) and names[-1].lower() in _VERB:
+        return names[-1]
+    is_before_object = names[-2:-1] if _ID.fullmatch(names[-1]) else names[-1:] * has_query
+    return next((name for name in is_before_object if name.lower() in ("add", "buy")), None)
 
 
 def is_one_time_action(url: str) -> bool:
@@ -84,17 +110,13 @@ def is_acting_label(text: str) -> bool:
 
 def _is_verb(name: str) -> bool:
     joined = re.sub(r"[-_ ]", "", name.lower())
-    return joined in _VERB and joined not in _ONLY_AS_A_VALUE
-
-
-def _is_short_command(name: str) -> bool:
-    """Such as `add` or `deletePost`, and not the slug `how-to-delete-a-file`."""
-    words = [word.lower() for word in _WORD.findall(name)]
-    return name.lower() == "add" or (len(words) == 2 and any(map(_is_verb, words)))
+    return joined in _VERB and joined not in _AMBIGUOUS
 
 
 def _verb_in(value: str) -> str | None:
     words = [re.sub(r"[-_ ]", "", value), *_WORD.findall(value)]
+    if value.lower() in ("archive", "empty"):  # More often a list of old posts.
+        return None
     if found := next((word for word in words if word.lower() in _VERB), None):
         return value if found is words[0] else found
     return (

@@ -33,7 +33,7 @@ class LinkRules:
         self._scope = scope_of(seed)
         self._allow = [re.compile(pattern) for pattern in seed.allow]
         self._deny = [re.compile(pattern) for pattern in seed.deny]
-        self._logout = re.compile(seed.logout) if seed.login_url or seed.cookies else None
+        self._logout = re.compile(seed.logout) if actions.has_credentials(seed) else None
         self._has_credentials = actions.has_credentials(seed)
         self.nofollow = seed.nofollow or ("skip" if self._has_credentials else "last")
         extensions = seed.deny_extensions
@@ -112,7 +112,7 @@ class LinkRules:
         if may_act and (word := actions.acting_part(link.url)):
             if not self._is_allowed_by_name(word):
                 return "action"
-        elif may_act and actions.is_acting_label(text) and not self._is_singled_out(link):
+        elif may_act and _says_it_acts(link, text) and not self._is_singled_out(link):
             return "action"
         is_skipped = self.nofollow == "skip" and "nofollow" in link.extra
         return "rel_nofollow" if is_skipped and not self._is_singled_out(link) else None
@@ -157,6 +157,10 @@ class LinkRules:
         if size is not None and self._seed.max_size is not None and size > self._seed.max_size:
             return "max_size"
         return None
+
+
+def _says_it_acts(link: Entry, text: str) -> bool:
+    return "acts" in link.extra or actions.is_acting_label(text)
 
 
 def _is_catch_all(pattern: re.Pattern[str]) -> bool:

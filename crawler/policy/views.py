@@ -146,10 +146,8 @@ def verdict(
     view: View, text: str, is_noindex: bool, is_canonical: bool, has_prose: bool
 ) -> Verdict:
     is_said = is_noindex or not is_canonical
-    if is_said and view["is_marked"]:
-        return Verdict.SURE_VIEW
     if is_noindex and view["trusts_noindex"]:
-        return Verdict.VIEW
+        return Verdict.SURE_VIEW if view["is_marked"] else Verdict.VIEW
     if view["source_text"] and view["source_text"] == text_mark(text):
         return Verdict.VIEW
     # Some sites name their home page as the canonical one everywhere, or say noindex everywhere.

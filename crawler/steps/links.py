@@ -14,7 +14,7 @@ from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Admission, Mode
 from crawler.frontier.shared import Shared
 from crawler.items import Link
-from crawler.policy.actions import is_one_time_action
+from crawler.policy.actions import is_acting_label, is_one_time_action
 from crawler.policy.robots import Robots
 from crawler.policy.score import FIRST, LAST, LATER
 from crawler.policy.views import Suspects, Verdict
@@ -185,11 +185,15 @@ class Links:
         entry = self._source.child(url)
         if link.nofollow:
             entry.extra["nofollow"] = 1
+        if link.url in self._source.extra.get("commands", ()):
+            entry.extra["acts"] = 1
         if not self._follower.wants(link):
             self.refuse("filter")
         elif "known" in self._source.extra and is_one_time_action(url):
             pass  # It is new on each recrawl, and its page is not.
         elif self._passes(entry, link.text):
+            if is_acting_label(link.text):
+                entry.extra["acts"] = 1
             return entry
         return None
 

@@ -14,6 +14,7 @@ from crawler.extract.selected import SelectedLinks
 from crawler.extract.shells import Emptiness, emptiness
 from crawler.items import Link
 from crawler.policy import robots
+from crawler.policy.actions import has_credentials, is_acting_label
 from crawler.steps.judging import Said
 from crawler.steps.links import Links
 from crawler.steps.visit import Fetched, Visit
@@ -38,6 +39,9 @@ class PageReader:
         if "nofollow" in asked:
             extra["meta_nofollow"] = 1
         found = page.links(seed.options.unique) + _links_by_scripts(fetched, page)
+        labels = page.commands() if has_credentials(seed.options) else {}
+        if commands := [url for url, label in labels.items() if is_acting_label(label)]:
+            extra["commands"] = commands
         fields = read_page(page, seed.options.read_options)
         # A selector that misses a page must not make it look like a trap.
         text = page.main_text() if seed.options.content_css else fields["content"]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from difflib import SequenceMatcher, get_close_matches
+from difflib import get_close_matches
 from typing import Any
 
 from crawler.items import DIRECTORY, UNCHANGED, Record
@@ -42,7 +42,8 @@ def has_gone_missing(old: Row, new: Row, notice: str | None) -> bool:
     """Whether the notice has taken the place of the page's text, and is no rewording of it."""
     if notice is None or new["kind"] != "page" or not (text := old.get("content")):
         return False
-    return SequenceMatcher(None, text.split(), notice.split()).quick_ratio() < _SHARE_OF_AN_EDIT
+    words = set(re.findall(r"\w+", text))
+    return len(words.intersection(re.findall(r"\w+", notice))) < _SHARE_OF_AN_EDIT * len(words)
 
 
 def noted(old: Row, new: Row, is_missing: bool = False) -> Row:

@@ -17,15 +17,15 @@ _TOKEN_LINE = re.compile(
     r"token|session|nonce|csrf|(?:request|trace|ray)[ -]?id|токен|сесси|令牌|会话", re.I
 )
 _TIME = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?![\d:])")
-_TIMER_LINE = re.compile(
-    r"(?:generated|rendered|processed|served|loaded|executed) (?:in|at|on|by)\b"
-    r"|(?:server|current) time|сгенерирован|время (?:генерации|сервера)|текущее время"
-    r"|(?:生成|执行|当前|服务器)时间|页面(?:生成|执行)",
+_TIMER = re.compile(
+    r"((?:generated|rendered|processed|served|loaded|executed|queries) in"
+    r"|(?:сгенерирован\w*|генерации) ?(?:за|:)|(?:生成|执行|耗)时间?[:：]?)"
+    r" ?[\d.,]+ ?(?=(?:m?s|secs?|seconds?|м?с|сек\w*)\b|毫?秒)",
     re.I,
 )
 _AGE = re.compile(
-    r"\b(?:just now|только что|an? \w+ ago|\d+ ?(?:sec|min)\.|\d+ ?\w+\.? (?:ago|назад))"
-    r"|刚刚|\d+ ?(?:秒|分钟|小时|天|周|个月|年)前",
+    r"\b(?:just now|только что|(?:an?|\d+) ?\w+\.? ago|(?:\d+ )?\w+\.? назад)"
+    r"|(?<![^\t])\d+ (?:sec|min)\.(?![^\t])|刚刚|\d+ ?(?:秒|分钟|小时|天|周|个月|年)前",
     re.I,
 )
 _NOISE_KEY = re.compile(
@@ -62,15 +62,13 @@ def _lines(row: Row) -> Iterator[str]:
 
 
 def _is_same_line(old: str, new: str, elapsed: float) -> bool:
-    old, new = _AGE.sub("", old), _AGE.sub("", new)
-    # A checksum or a commit's id that changes is news, but those stand among other words.
-    if _TOKEN_LINE.search(old) or _TOKEN.fullmatch(old):
+    old, new = (_TIMER.sub(r"\1", _AGE.sub("", line)) for line in (old, new))
+    # A checksum or a commit's id that changes is news.
+    if _TOKEN_LINE.search(old):
         old, new = _TOKEN.sub("", old), _TOKEN.sub("", new)
     if old == new:
         return True
-    if not (_TIMER_LINE.search(old) or _has_moved_with_the_clock(old, new, elapsed)):
-        return False
-    return _words(old) == _words(new)
+    return _has_moved_with_the_clock(old, new, elapsed) and _words(old) == _words(new)
 
 
 def _has_moved_with_the_clock(old: str, new: str, elapsed: float) -> bool:

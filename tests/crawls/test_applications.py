@@ -64,6 +64,28 @@ def test_what_only_looks_like_a_view_is_fetched(crawl, serve, item):
     assert set(links) <= crawl.run(f"{site.url}/shop", "--per-host", 1).keys()
 
 
+@pytest.mark.parametrize(
+    "head", ['<link rel=canonical href="/">', NOINDEX], ids=["canonical", "noindex"]
+)
+def test_translations_are_real_though_every_page_has_the_same_tag(crawl, serve, head):
+    def translated(hit):
+        name = hit.path.split("/")[2]
+        others = [f"/{code}/{name}" for code in ("en", "ru", "zh")]
+        names = [f"/en/{prose(n, 1)}" for n in range(15)]
+        return page(*others, *names, text=f"{prose(hit.path)}<p>{prose([hit.path])}", head=head)
+
+    site = serve(lambda hit: None if hit.path == "/robots.txt" else translated(hit))
+    assert len(crawl.run(f"{site.url}/en/start", "--no-robots-meta")) == 48
+
+
+def test_commands_in_labels_and_icons_count_once_there_are_credentials(crawl, serve):
+    icons = "<a href=/2><img alt=Delete></a><a href=/3 data-method=post>Star</a>"
+    site = serve({"/": page(("/1", "删除"), "/more"), "/more": icons})
+    crawl.run(site.url, "--max-pages", 1)
+    crawl.run(site.url, "--headers", "Cookie=s=1")
+    assert set(site.fetched) == {"/", "/more"}
+
+
 @pytest.mark.parametrize("pretty", [False, True])
 def test_with_credentials_nothing_is_locked_until_allow_asks_for_it(crawl, serve, pretty):
     site = serve(wiki := Wiki(10, pretty))

@@ -23,12 +23,14 @@ ACTING = """
     posts/7/delete/ cart/add/7 ?add-to-cart=7 cart/add?id=7 vote.php?id=3 ?op=addToCart x?delete=3
     unsubscribe.html?u=1 admin/deleteUser?id=1 x?csrf_token=a1 x?_wpnonce=a1 x?sectok=a1
     forum.php?mod=post&action=reply&formhash=a1 ?act=%D1%83%D0%B4%D0%B0%D0%BB%D0%B8%D1%82%D1%8C
-    wiki/Page?action=watch
+    wiki/Page?action=watch posts/7/like issues/7/close users/7/ban buy/7 cart/clear cart/add/shirt
+    delete_post/my-slug ?route=checkout/cart/remove&key=3 ?t=7&watch=topic&hash=a1
 """
 SHOWING = """
     doku.php?id=edit blog/how-to-delete-a-file docs/sql-delete.html docs/delete.html watch?v=1
-    ?action=view&id=1 credits editorial/7 ?view=edition news/7/block ?q=delete ?do=index x?sectok=
-    address/7 subscribers ?mode=threaded
+    ?action=view&id=1 credits editorial/7 ?view=edition ?q=delete ?do=index x?sectok=
+    address/7 subscribers ?mode=threaded blog/2024/05/vote-results shop/12/toggle-switch
+    docs/delete/ docs/publish/intro 2024/archive ?action=archive
 """
 
 
@@ -51,7 +53,10 @@ def test_links_that_only_show_are_followed(target):
     [
         *((text, True) for text in ("[Edit]", "Add to cart", "Удалить запись", "В корзину")),
         *((text, True) for text in ("删除", "加入购物车", "Vote up", "Edit this page")),
-        *((text, False) for text in ("How to edit a page", "Editorial", "Редактор", "编辑部简介")),
+        *(
+            (text, False)
+            for text in ("How to edit a page", "Editorial", "Купить iPhone 15", "编辑部简介")
+        ),
     ],
 )
 def test_a_label_acts_only_if_it_is_all_command(text, acts):
@@ -78,6 +83,9 @@ def test_patterns_tell_keys_actions_and_directories_apart():
         ("发表于 3分钟前", "发表于 1小时前", True),
         ("Session 3f2a9c0d1b4e5f6a7c", "Session 9c0d1b4e5f6a7c3f2a", True),
         ("Open from 09:00", "Open from 11:30", False),
+        ("Processed in 2 days", "Processed in 14 days", False),
+        ("Bake for 20 min.", "Bake for 45 min.", False),
+        ("3f2a9c0d1b4e5f6a7c", "9c0d1b4e5f6a7c3f2a", False),
         ("Price: 100", "Price: 120", False),
         ("Deadline: 2026-03-01", "Deadline: 2026-04-01", False),
         ("SHA-1 3f2a9c0d1b4e5f6a7c", "SHA-1 9c0d1b4e5f6a7c3f2a", False),

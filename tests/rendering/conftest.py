@@ -15,7 +15,7 @@ def chromium():
 
 
 def script(code, body="<div id=app></div>"):
-    helpers = "const show = (html) => app.insertAdjacentHTML('beforeend', `<p>${html}</p>`);"
+    helpers = "window.show = (html) => app.insertAdjacentHTML('beforeend', `<p>${html}</p>`);"
     return f"<!doctype html><title>App</title>{body}<script>{helpers}{code}</script>"
 
 

@@ -155,7 +155,7 @@ def test_a_rendered_page_and_its_revisits_replay(crawl, serve, tab):
     before = len(site.hits)
     with pywb(crawl) as replay:
         for path, words in (("/app", "Loaded"), ("/tagged", "Tagged"), ("/", "Home")):
-            assert missing_in(tab, f"{replay}2999mp_/{site.url}{path}") == []
+            assert missing_in(tab, f"{replay}2999/{site.url}{path}") == []
             assert words in tab.frames[-1].inner_text("body")
     assert len(site.hits) == before
 
@@ -171,6 +171,4 @@ def test_the_python_manual_replays_and_opens_from_disk(crawl, tab):
     with pywb(crawl) as replay:
         for path in start:
             assert missing_in(tab, folder.as_uri() + path, f"mirror{path.replace('/', '-')}") == []
-            assert (
-                missing_in(tab, f"{replay}mp_/{url}{path}", f"pywb{path.replace('/', '-')}") == []
-            )
+            assert missing_in(tab, f"{replay}{url}{path}", f"pywb{path.replace('/', '-')}") == []

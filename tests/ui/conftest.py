@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.processes import wait_for
@@ -10,3 +11,11 @@ expect.set_options(timeout=60_000)
 def start_ui(crawl, *args, port=0):
     crawl.ui = crawl.start("ui", "--port", port, *args)
     return wait_for(lambda: re.search(r"http://[\d.:]+/", crawl.ui.log))[0]
+
+
+@pytest.fixture
+def tab(tab):
+    errors = []
+    tab.on("pageerror", lambda error: errors.append(error))
+    yield tab
+    assert not errors
