@@ -17,7 +17,7 @@ from benchmarks import measure
 from crawler.browser.chromium import find_chromium
 from tests.support import servers
 from tests.support.crawls import Driver
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, browsers_in
 from tests.support.site import prose
 
 FEW, MANY = 5, 85
@@ -53,7 +53,13 @@ def ours(url, pages):
 def peer(url, pages):
     with measure.scratch() as folder:
         launch = json.dumps({"executable_path": find_chromium(None)})
-        command = [ROOT / ".tools/playwright/bin/scrapy", "runspider", "-o", "items.jsonl"]
+        command = [
+            ROOT / ".tools/playwright/bin/scrapy",
+            "runspider",
+            "--nolog",
+            "-o",
+            "items.jsonl",
+        ]
         command += [f"-aurl={url}", f"-apages={pages}", f"-sPLAYWRIGHT_LAUNCH_OPTIONS={launch}"]
         subprocess.run([*command, measure.PEERS / "playwright_spider.py"], cwd=folder, check=True)
         return len((folder / "items.jsonl").read_bytes().splitlines())
@@ -80,19 +86,17 @@ def static():
         costs = {"never": [], "auto": []}
         for mode in [*costs] * 3:
             costs[mode].append(measure.ours({"url": f"{url}/", "render": mode}).cpu)
-    print(
-        f"The Python manual: auto takes {median(costs['auto']) / median(costs['never']):.2f} of never"
-    )
+    ratio = median(costs["auto"]) / median(costs["never"])
+    print(f"The Python manual: auto takes {ratio:.2f} of the CPU of never")
 
 
 def megabytes(worker, folder):
     """The proportional set size of a worker and its browser."""
     total = 0
-    for process in Path("/proc").glob("[0-9]*"):
+    for number in (worker.pid, *browsers_in(folder)):
         with suppress(OSError, IndexError):
-            is_browser = f"={folder}" in (process / "cmdline").read_text(errors="replace")
-            if is_browser or process.name == str(worker.pid):
-                total += int((process / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
+            usage = Path(f"/proc/{number}/smaps_rollup").read_text()
+            total += int(usage.split("Pss:")[1].split()[0])
     return total / 1000
 
 

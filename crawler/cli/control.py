@@ -39,9 +39,8 @@ def drop(arguments: Namespace) -> None:
     with open_crawl(arguments) as crawl:
         dropped = crawl.drop(arguments.text)
     what = "of this seed" if dropped["seeds"] else "with this text"
-    print(
-        f"Dropped {counted({'queued URL': dropped['links']})} {what}, and any that come or return later."
-    )
+    links = counted({"queued URL": dropped["links"]})
+    print(f"Dropped {links} {what}, and any that come or return later.")
     print(f"`crawler retry {plain(shlex.quote(arguments.text))}` undoes it.")
 
 

@@ -34,7 +34,6 @@ _MANUAL_TOOL = re.compile(
     re.I,
 )
 _ANCHOR = re.compile(r"\?id=([^&#]*)$")
-_LONG_TEXT = 6000
 _DEEPEST = 500
 _LEFT_OPEN = re.compile(r"</?(?:(div|center)|font|span|b|i|u|strong|em)(?:\s[^<>]*)?>", re.I)
 _build_tree = partial(parse, positions=False, allow_declarative_shadow_roots=False)
@@ -116,11 +115,10 @@ class Page:
 
         return markdown_of(self._main_part(css), resolve)
 
-    def has_long_text(self) -> bool:
+    def has_more_text_than(self, characters: int) -> bool:
         """A quick look, which leaves the tree as it is. If in doubt, it says no."""
-        length = 0
         for paragraph in (self._tree or self._parse()).iter_elements(("p", "pre", "li", "td")):
-            if (length := length + len(paragraph.text.strip())) > _LONG_TEXT:
+            if (characters := characters - len(paragraph.text.strip())) < 0:
                 return True
         return False
 
@@ -168,8 +166,9 @@ class Page:
 
     def routes(self) -> list[Link]:
         """Its links to hash routes, without the anchors within those."""
-        tree = self._tree or self._parse()
-        found = []
+        if "#/" not in self.source and "#!/" not in self.source:
+            return []
+        tree, found = self._tree or self._parse(), []
         for element in tree.select('a[href*="#/"], a[href*="#!/"]'):
             if link := self._link((href := element.attr("href") or "").partition("#")[0], element):
                 found.append(link._replace(url=urls.with_route(link.url, href)))

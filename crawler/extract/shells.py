@@ -32,6 +32,14 @@ class Emptiness(IntEnum):
     PLAIN = 3
 
 
+def is_plainly_whole(page: Page, is_suspicious: bool) -> bool:
+    """Much quicker than taking its main text. The margins are for menus and white space."""
+    if page.has_more_text_than(4 * _SOME):
+        return True
+    has_some = not is_suspicious and page.has_more_text_than(3 * _LITTLE)
+    return (has_some and not _MOUNT.search(page.source)) or not _SCRIPT.search(page.source)
+
+
 def emptiness(page: Page, text: str, is_suspicious: bool = False) -> Emptiness:
     """`text` is its main text. Only a caller that `is_suspicious` is told of faint signs."""
     if len(text) > _SOME or not _SCRIPT.search(page.source):

@@ -13,7 +13,7 @@ from crawler.browser.jobs import Job, Rendered, Typing
 from crawler.browser.pool import BrowserPool
 from crawler.config import Config
 from crawler.extract.html import Page
-from crawler.extract.shells import Emptiness, emptiness
+from crawler.extract.shells import Emptiness, emptiness, is_plainly_whole
 from crawler.recent import Recent
 from crawler.steps.subrequests import Subrequests, answer_of
 from crawler.steps.visit import Fetched, Visit
@@ -49,9 +49,9 @@ class Renderer:
         visit, host = fetched.visit, fetched.visit.lease.host
         plain = None
         if not _is_always_rendered(visit):
-            if page.has_long_text():
-                return fetched._replace(page=page)
             misses = self._misses.get(host) or 0
+            if is_plainly_whole(page, misses == _HAS_GAINED):
+                return fetched._replace(page=page)
             found = emptiness(page, plain := page.main_text(), misses == _HAS_GAINED)
             if found < (Emptiness.PLAIN if misses >= _MISSES else Emptiness.FAINT):
                 return fetched._replace(page=page)

@@ -7,20 +7,8 @@ import threading
 from pathlib import Path
 
 from tests.rendering.conftest import js, script
-from tests.support.processes import wait_for
+from tests.support.processes import browsers_in, wait_for
 from tests.support.site import Reply, page, prose, redirect
-
-
-def browsers(crawl):
-    """The processes whose profile is in this crawl's folder."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            arguments = (process / "cmdline").read_text(errors="replace")
-        except OSError:
-            continue
-        found += [int(process.name)] * (f"--user-data-dir={crawl.folder}" in arguments)
-    return sorted(found)
 
 
 def test_a_page_reaches_nothing_that_its_seed_may_not(crawl, serve, stack):
@@ -96,7 +84,7 @@ def test_a_hang_fails_one_url(crawl, serve):
     records = crawl.run(site.url, "--render", "auto", "-s", "RETRY_TIMES=0")
     assert records.pop("/hang")["error_code"] == "render"
     assert {record["kind"] for record in records.values()} == {"page"}
-    assert not browsers(crawl)
+    assert not browsers_in(crawl.folder)
 
 
 def test_a_dead_browser_costs_no_bystander_an_attempt_and_none_outlives_its_worker(crawl, serve):
@@ -107,12 +95,13 @@ def test_a_dead_browser_costs_no_bystander_an_attempt_and_none_outlives_its_work
     [worker] = crawl.add_workers()
     crawl.push(*({"url": site.url + path, "render": "auto"} for path in ("/a", "/b")))
     wait_for(lambda: site.fetched.count("/gate") == 2)
-    os.killpg(os.getpgid(browsers(crawl)[0]), signal.SIGKILL)
+    os.killpg(os.getpgid(browsers_in(crawl.folder)[0]), signal.SIGKILL)
     gate.set()
     assert [record["content"] for record in crawl.wait_until_drained().values()] == ["Whole"] * 2
-    assert browsers(crawl)
+    processes = [Path(f"/proc/{number}/exe") for number in browsers_in(crawl.folder)]
+    assert len(processes) > 1
     worker.kill()
-    wait_for(lambda: not browsers(crawl))
+    wait_for(lambda: not any(map(os.path.exists, processes)))
 
 
 def test_a_browser_is_replaced_by_memory_and_a_static_site_needs_none(crawl, serve):

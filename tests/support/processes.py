@@ -93,3 +93,14 @@ class Process(subprocess.Popen):
         if self.poll() is None:
             os.killpg(self.pid, signal.SIGKILL)
         self.wait()
+
+
+def browsers_in(folder):
+    """The ids of all processes of the browsers whose profiles lie in `folder`."""
+    sessions, theirs = {}, set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if arguments := (process / "cmdline").read_text(errors="replace"):  # A zombie has none.
+                sessions[int(process.name)] = session = os.getsid(int(process.name))
+                theirs |= {session} if f"--user-data-dir={folder}" in arguments else set()
+    return [number for number, session in sessions.items() if session in theirs]
