@@ -9,11 +9,16 @@ _NEXT_TO_NOTHING, _LITTLE, _SOME = 20, 300, 1500
 _SCRIPT = re.compile(r"<script(?![^<>]*json)", re.I)
 _NOTHING = r"\s*+(?:<!--[^<>]*+>\s*+)?(?:(?:loading|загрузка|加载中|please wait)[^<]{0,30})?"
 # Where the common frameworks put an application.
-_MOUNT = re.compile(
-    r"""(?:\bid=["']?(?:app|root|__next|__nuxt|___gatsby|q-app)["'\s>]|<(?:app-root|router-outlet)\b"""
-    rf"|\b(?:ng|ui)-view\b)(?:(?<=>)|[^<>]*+>){_NOTHING}</",
-    re.I,
-)
+_MOUNTS = [
+    re.compile(rf"{start}(?:(?<=>)|[^<>]*+>)(?i:{_NOTHING})</")
+    # Each starts with plain text, which is found many times faster than a choice.
+    for start in (
+        r""" id=["']?(?:app|root|__next|__nuxt|___gatsby|q-app)["'\s>]""",
+        r"<app-root\b",
+        r"-(?:view|outlet)(?=[\s>=])",
+    )
+]
+_LINKS_OF_A_FULL_PAGE = 40
 _SIGN = re.compile(
     rf"<(?:(?:div|section|ul|ol|table|span)\s[^<>]*?\bid=|main\b|tbody\b|\w+-\w)[^<>]*+>{_NOTHING}</"
     r"""|\{\{[^{}<>]{1,80}\}\}|<template\b|<script[^<>]*(?:template|handlebars)"""
@@ -37,21 +42,31 @@ def is_plainly_whole(page: Page, is_suspicious: bool) -> bool:
     if page.has_more_text_than(4 * _SOME):
         return True
     has_some = not is_suspicious and page.has_more_text_than(3 * _LITTLE)
-    return (has_some and not _MOUNT.search(page.source)) or not _SCRIPT.search(page.source)
+    return (has_some and not _has_empty_mount(page)) or not _SCRIPT.search(page.source)
 
 
 def emptiness(page: Page, text: str, is_suspicious: bool = False) -> Emptiness:
     """`text` is its main text. Only a caller that `is_suspicious` is told of faint signs."""
     if len(text) > _SOME or not _SCRIPT.search(page.source):
         return Emptiness.NONE
-    if _MOUNT.search(page.source):
+    if _has_empty_mount(page):
         return Emptiness.PLAIN
-    if len(text) > _LITTLE and not is_suspicious:
+    if not is_suspicious and (len(text) > _LITTLE or (text and _has_many_links(page))):
         return Emptiness.NONE
     # The main text of a page of links is short too.
     shown = len(page.all_text()) if len(text) <= _LITTLE else _SOME
     if shown < _NEXT_TO_NOTHING and not page.links():
         return Emptiness.PLAIN
+    if not shown and "<frameset" not in page.source.lower():
+        return Emptiness.LIKELY
     if (shown > _LITTLE and not is_suspicious) or not _SIGN.search(page.source):
         return Emptiness.NONE
     return Emptiness.LIKELY if shown <= _LITTLE else Emptiness.FAINT
+
+
+def _has_empty_mount(page: Page) -> bool:
+    return any(mount.search(page.source) for mount in _MOUNTS)
+
+
+def _has_many_links(page: Page) -> bool:
+    return page.source.count("<a ") > _LINKS_OF_A_FULL_PAGE

@@ -21,8 +21,8 @@ _PROSE_LINES_READ, _LINES_READ = 2, 8
 # A line this long is prose, and new as a whole. A shorter one is new only if a word of it is.
 _PROSE_WORDS = 6
 _NEW_NUMBERS_NEEDED = 6
-_MOST_LINES = 2000
-_NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha())
+_MOST_LINES, _MOST_CHARACTERS = 30_000, 20_000
+_NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha() and byte != ord("\n"))
 
 _FOLDERS = 3
 # The value of such a key says what a page does, and not which page it is.
@@ -106,11 +106,12 @@ class Novelty:
     def __init__(self) -> None:
         self._lines: Recent[int, bool] = Recent(50_000)
         self._features: Recent[int, bool] = Recent(20_000)
-        self._hosts_with_views: Recent[str, bool] = Recent(1000)
+        self._all_lines: Recent[str, set[int]] = Recent(10)  # Of hosts that have views.
 
     def read_whole_pages(self, host: str) -> None:
         """A view may repeat any part of a page. Elsewhere, the first new lines are enough."""
-        self._hosts_with_views[host] = True
+        if (lines := self._all_lines.get(host)) is None or len(lines) > _MOST_LINES:
+            self._all_lines[host] = set()
 
     def evidence(
         self, url: str, text: str, new_links: Sequence[Link], link_patterns: Iterable[str]
@@ -147,14 +148,14 @@ class Novelty:
     def _text_features(self, host: str, text: str, own_words: set[str]) -> set[str]:
         features: set[str] = set()
         lines_read = prose_read = 0
-        has_enough = False
-        for line in text.split("\n", _MOST_LINES)[:_MOST_LINES]:
-            digest = hash((host, line.encode(errors="replace").translate(None, _NOT_LETTERS)))
-            if self._lines.get(digest):
+        all_lines = self._all_lines.get(host)
+        for line in text.split("\n"):
+            letters = _letters(line)
+            if self._lines.get(digest := hash((host, letters))) or hash(letters) in (
+                all_lines or ()
+            ):
                 continue
             self._lines[digest] = True
-            if has_enough:
-                continue
             words = [
                 word
                 for word in _WORD.findall(_CHINESE_DATE.sub("", line[:300].lower()))
@@ -163,10 +164,15 @@ class Novelty:
             is_prose = len(words) >= _PROSE_WORDS
             features.update([" ".join(words)] if is_prose else words)
             lines_read, prose_read = lines_read + bool(words), prose_read + is_prose
-            has_enough = lines_read == _LINES_READ or prose_read == _PROSE_LINES_READ
-            if has_enough and not self._hosts_with_views.get(host):
+            if lines_read == _LINES_READ or prose_read == _PROSE_LINES_READ:
                 break
+        if all_lines is not None:
+            all_lines.update(map(hash, _letters(text[:_MOST_CHARACTERS]).split(b"\n")))
         return features
+
+
+def _letters(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, _NOT_LETTERS)
 
 
 def _marks(features: set[str]) -> bytes:
