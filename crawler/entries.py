@@ -45,6 +45,7 @@ class Extra(TypedDict, total=False):
     meta_nofollow: int  # It has said so of all its links, when it was last fetched.
     notice: str  # On a recrawl, the text by which it has said that there is no such page.
     view: View
+    skipped: int  # It was fetched, and then refused by its name or size.
     requisite: int  # A page or a style sheet needs it.
     has_requisites: int  # Those of this page were followed when it was last fetched.
     relink: list[str]  # It is no URL, but the task to follow these seeds' stored links again.

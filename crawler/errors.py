@@ -87,6 +87,7 @@ class Fault(Enum):
     CONNECTION_LOST = "connection",      RETRY, BACK_OFF,    "connection lost"
     TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS, or only an old one (DOWNLOAD_TLS_MIN_VERSION)"
     CERTIFICATE     = "tls",             FAIL,  ANSWERED,    "TLS certificate refused: {} (verify)"
+    HOST_KEY        = "host_key",        FAIL,  ANSWERED,    "its SSH host key {}"
     PROXY           = "proxy",           FAIL,  NONE,        "the proxy cannot serve it: {}"
     HOST_DOWN       = "host_down",       FAIL,  NONE,        "gave up on its host: {}"
     # What the server said.
@@ -100,6 +101,11 @@ class Fault(Enum):
     FTP_ERROR       = "ftp_status",      RETRY, ANSWERED,    "FTP {}"
     FTP_FULL        = "ftp_status",      WAIT,  FEWER_SLOTS, "FTP {}"
     NOT_FOUND       = "not_found",       FAIL,  ANSWERED,    "the server has no such file or directory"
+    DENIED          = "denied",          FAIL,  ANSWERED,    "the server refuses it: {}"
+    LOCKED          = "denied",          RETRY, ANSWERED,    "another program has locked it"
+    MOVED           = "redirects",       FAIL,  ANSWERED,    "it has moved to {}"
+    NOT_AN_INDEX    = "bad_response",    FAIL,  ANSWERED,    "not a directory index: {}"
+    NOT_DAV         = "bad_response",    FAIL,  ANSWERED,    "the server does not speak WebDAV here; for an index, use http:// with tree"
     NO_SIZE         = "not_found",       FAIL,  ANSWERED,    "the server gives no size for it, so it may not be there"
     # What the server sent.
     BAD_RESPONSE    = "bad_response",    RETRY, ANSWERED,    "the server's answer cannot be read: {}"

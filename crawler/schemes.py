@@ -3,6 +3,7 @@
 To add a kind of file server, write a `TreeClient` (see trees/client.py) and add a line to SCHEMES.
 """
 
+import re
 from dataclasses import dataclass, replace
 
 
@@ -45,7 +46,15 @@ SCHEMES = {
     "https": replace(_HTTP, port=443),
     "ftp": Scheme(21, "crawler.trees.ftp.client.FtpClient", "ftp://"),
     "ftps": Scheme(990, "crawler.trees.ftp.client.FtpClient", "ftp://"),
+    "sftp": Scheme(22, "crawler.trees.sftp.SftpClient", "sftp://"),
+    "smb": Scheme(445, "crawler.trees.smb.SmbClient", "smb://"),
+    "dav": Scheme(80, "crawler.trees.dav.DavClient", "dav://"),
+    "davs": Scheme(443, "crawler.trees.dav.DavClient", "dav://"),
 }
+# For the HTTP URLs of a seed with `tree`.
+INDEX_CLIENT = "crawler.trees.index.IndexClient"
+# Of Apache and nginx, of Python's http.server, and of IIS.
+INDEX_TITLE = re.compile(r"^\s*(?:Index of |Directory listing for |\S+ - )/")
 PREFIXES = tuple(f"{name}://" for name in SCHEMES)
 
 

@@ -14,7 +14,16 @@ _OF_LINK_RULES = {
     *("include", "exclude", "min_size", "max_size"),
     *("render", "requisites", "keep_html"),
 }
-_SECRET = {"ftp_password", "http_pass", "headers", "cookies", "login_fields", "form", "meta"}
+_SECRET = {
+    "ssh_key",
+    "ftp_password",
+    "http_pass",
+    "headers",
+    "cookies",
+    "login_fields",
+    "form",
+    "meta",
+}
 _HIDDEN = "***"
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import ada_url
 from pydantic import (
@@ -37,6 +37,7 @@ _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.I)
 _PLAIN_URL = re.compile(r"https?://[a-z0-9.-]{1,253}(?::\d{1,5})?(?:/[!-?A-~]{0,1500})?", re.A)
 _PLAIN_NAME = re.compile(r"[a-z0-9.-]+\.[a-z]+")
 _NO_FORM = json.dumps([{}, []]).encode()
+_OF_ONE_URL = frozenset({"login_url", "tree"})  # They depend on a seed's URL, or change it.
 _OF_RENDERING = ("wait_for", "scroll", "click")
 _FTP_META = ("ftp_user", "ftp_password", "ftp_passive", "ftp_tls", "ftp_encoding")
 
@@ -110,13 +111,17 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _secret(value: str) -> str:
+def _variables(value: str) -> str:
     # Without the prefix, anyone who can add a seed could send a worker's keys to their own host.
     if any(not name.startswith("CRAWLER_") for name in _VARIABLE.findall(value)):
         raise ValueError("only environment variables named CRAWLER_... may be used")
+    return value
+
+
+def _secret(value: str) -> str:
     if "\r" in value or "\n" in value:
         raise ValueError("holds a line break")
-    return value
+    return _variables(value)
 
 
 def _proxy(url: str) -> str:
@@ -154,12 +159,12 @@ class Options(BaseModel):
     )
 
     scope: Literal["path", "host", "domain", "any"] | None = _option(
-        "how far links are followed (default: host for web, path for FTP)"
+        "how far links are followed (default: host for the web, path for trees)"
     )
     depth: int | None = _option("most link hops from the seed", ge=0)
     max_pages: int | None = _option("most fetches for the seed, over all workers", gt=0)
     delay: float | None = _option(
-        "seconds between fetches on a host (web 0.5, FTP 0)", ge=0, le=86_400
+        "seconds between fetches on a host (HTTP 0.5, others 0)", ge=0, le=86_400
     )
     per_host: int | None = _option("fetches at once on a host without a delay (4)", gt=0, le=10_000)
     strategy: Literal["breadth", "depth", "focused"] | None = _option(
@@ -220,18 +225,24 @@ class Options(BaseModel):
     unique: bool = _option("keep a repeated link once in a page's record (on)", True)
     strip: bool = _option("strip white space around a link (on)", True)
 
-    ftp_user: Secret | None = _option("FTP user (anonymous)")
-    ftp_password: Secret | None = _option("FTP password")
+    tree: bool = _option("walk an HTTP directory index as a tree of files", False)
+    user: Secret | None = _option("user for any scheme; on the web, HTTP Basic")
+    password: Secret | None = _option("that user's password")
+    ssh_key: Annotated[str, AfterValidator(_variables)] | None = _option(
+        "text of a private key for SFTP, usually ${CRAWLER_NAME}"
+    )
+    ftp_user: Secret | None = _option("the same as user, for file servers only")
+    ftp_password: Secret | None = _option("the same as password, for file servers only")
     ftp_tls: bool = _option("explicit TLS on an ftp:// server", False)
     ftp_passive: bool | None = _option("passive mode (on)")
     ftp_encoding: Annotated[str, AfterValidator(_encoding)] | None = _option(
         "encoding of the server's names, such as gbk or cp1251 (utf-8)"
     )
-    include: Words = _option("fetch only FTP files whose name matches, such as *.pdf", [])
-    exclude: Words = _option("skip FTP files and directories whose name matches", [])
-    min_size: ByteSize | None = _option("skip smaller FTP files, such as 1KB")
-    max_size: ByteSize | None = _option("largest file to fetch, such as 50MB (web 8GB, FTP none)")
-    download: bool = _option("fetch FTP files; off records names, sizes and dates (on)", True)
+    include: Words = _option("fetch only files whose name matches, such as *.pdf", [])
+    exclude: Words = _option("skip files, and directories of trees, whose name matches", [])
+    min_size: ByteSize | None = _option("skip smaller files, such as 1KB")
+    max_size: ByteSize | None = _option("largest file to fetch, such as 50MB (web 8GB)")
+    download: bool = _option("fetch files; off records names, sizes and dates (on)", True)
 
     http_user: Secret | None = _option("user for HTTP Basic")
     http_pass: Secret | None = _option("password for HTTP Basic")
@@ -299,8 +310,13 @@ class Seed(Options):
         is_rendered = values.get("render") in ("auto", "always") or any(
             map(values.get, _OF_RENDERING)
         )
+        names = scheme_of(url).login_options
+        for name, own_name in zip(("user", "password"), names, strict=True):
+            if (value := values.pop(name, None)) is not None:
+                values[own_name] = values.get(own_name) or value
+        if str(values.get("tree")).lower() in ("true", "1", "yes", "on"):
+            url = urls.tree_url(url, urls.path_bytes(urls.without_query(url)))
         if user:
-            names = scheme_of(url).login_options
             values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
         if isinstance(login_url := values.get("login_url"), str):
             resolved = urls.resolve(url, login_url)
@@ -363,9 +379,13 @@ class Seed(Options):
         key = urls.request_key(self.url, self.method, what, self.ftp_user or "")
         return urlsafe_b64encode(key).decode()[:10]
 
+    def walks(self, url: str) -> bool:
+        """Whether `url` is a part of a tree, and not of the web."""
+        return self.tree or scheme_of(url).is_tree
+
     def owns(self, url: str) -> bool:
         """Whether the seed's passwords, headers and cookies may be sent to `url`."""
-        if scheme_of(url).is_tree and not scheme_of(self.url).is_tree:
+        if url.startswith("ftp") and not scheme_of(self.url).is_tree:
             return urls.hostname(url) == urls.hostname(self.url)
         scheme, own_scheme = urls.split(url)[0], urls.split(self.url)[0]
         return urls.site(url) == urls.site(self.url) and scheme in (own_scheme, own_scheme + "s")
@@ -382,7 +402,7 @@ class SeedReader:
         # A bare name is the usual line of a list of domains.
         text = f"https://{line}" if _PLAIN_NAME.fullmatch(line) else line
         url = _PLAIN_URL.fullmatch(text) and urls.resolve("about:blank", text)
-        if not url or "#" in line or "login_url" in self._defaults:  # That is relative to the URL.
+        if not url or "#" in line or not _OF_ONE_URL.isdisjoint(self._defaults):
             return Seed.parse(line, self._defaults)
         self._model = self._model or Seed.parse(line, self._defaults)
         return self._model.model_copy(update={"url": url})
@@ -397,6 +417,9 @@ def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
         raise ValueError(f"the URL is longer than {urls.MAX_LENGTH} characters")
     if re.search(r"[\x00-\x1f]|\s\w+://", text):
         raise ValueError("the URL holds a tab, a line break or a second URL")
+    if text.startswith("\\\\"):
+        server, _, path = text[2:].replace("\\", "/").partition("/")
+        text = f"smb://{server}/{quote(path)}"
     if not _HAS_SCHEME.match(text):
         # The URL standard would take "123" for an address, and any word for a host.
         name = re.split(r"[/?#]", text.removeprefix("//"))[0]
@@ -416,7 +439,7 @@ def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
     url = urls.resolve("about:blank", text) if ada_url.check_url(text) else None
     if url is None or re.search(r"[^\w.:\[\]-]", urls.split(url)[1]):
         raise ValueError("not a valid URL: check its host and port")
-    if traits.is_tree and re.search(r"%0[ad]", url, re.I):
+    if url.startswith("ftp") and re.search(r"%0[ad]", url, re.I):
         raise ValueError("an FTP path cannot hold a line break")
     parsed = ada_url.URL(text)
     return url, unquote(parsed.username), unquote(parsed.password)

@@ -41,6 +41,8 @@ OWN: dict[str, Any] = {
     "RENDER_TABS": 4,
     # A browser that has grown past this is replaced.
     "RENDER_MEMORY_MB": 1500,
+    # The host keys that SFTP servers must have. Default: ~/.ssh/known_hosts.
+    "SSH_KNOWN_HOSTS": None,
     # A WARC file is closed once it has passed this size.
     "WARC_MAX_BYTES": 1_000_000_000,
 }

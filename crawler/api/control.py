@@ -48,7 +48,11 @@ def store_status(session: Session) -> dict[str, Any]:
             store.summary()
             | reports.count_scripts(store)
             | places
-            | {"why_empty": store.why_empty(), "noindex": reports.count_noindex(store)}
+            | {
+                "why_empty": store.why_empty(),
+                "noindex": reports.count_noindex(store),
+                "index_seed": reports.first_index(store),
+            }
         )
 
 

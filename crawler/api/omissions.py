@@ -40,8 +40,13 @@ def _stops(status: dict[str, Any]) -> Iterator[str]:
             f"The text of {without:,} of {pages:,} pages, which say noindex: "
             "--no-robots-meta keeps it"
         )
+    if index := status["index_seed"]:
+        yield f"Perhaps files of {index}, which is a directory index: --tree takes all of them"
     if shells := status["needs_js"]:
-        yield f"The text of {_pages(shells)} that need scripts: --render auto runs those"
+        yield (
+            f"The text of {_pages(shells)} that looked empty without scripts: "
+            "--render auto runs them"
+        )
     if cut := status["render_problems"]:
         yield f"Perhaps a part of {_pages(cut)}, such as {status['render_problem']}"
     if links := status["over_budget"]:

@@ -11,12 +11,12 @@ from typing import Any, TextIO
 from crawler.api.seeding import read_seed
 from crawler.api.session import Session
 from crawler.errors import CrawlerError
+from crawler.extras import missing_extra
 from crawler.items import KINDS
 from crawler.store import catchup, markdown, tree
 from crawler.store import export as formats
 from crawler.store import search as searching
 from crawler.store.columns import Columns
-from crawler.store.database import missing_extra
 from crawler.store.filters import Filter
 from crawler.store.records import Store
 

@@ -20,7 +20,6 @@ from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
 from crawler.policy.rules import LinkRules
 from crawler.read_options import ReadOptions
-from crawler.schemes import scheme_of
 from crawler.seeds import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.database import Row
@@ -100,7 +99,8 @@ def _to_revisit(frontier: Frontier, store: Store, due_only: bool) -> Iterator[En
             if row["kind"] == "page" and _lacks_what_is_asked(row, seed_of(entry.seed)):
                 has_validators = False
             known: Known = json.loads(row["known"]) if has_validators else {}
-            seed, is_web = seed_of(entry.seed), not scheme_of(entry.url).is_tree
+            seed = seed_of(entry.seed)
+            is_web = seed and not seed.walks(entry.url)
             # A revisit record needs a response to refer to.
             entry.extra["known"] = (
                 {} if seed and seed.warc and is_web and "archived" not in known else known

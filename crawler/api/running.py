@@ -5,6 +5,7 @@ from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
+from crawler import extras
 from crawler.api import control, seeding
 from crawler.api.indexer import Indexer
 from crawler.api.session import Session
@@ -54,6 +55,8 @@ def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
         known = registry.get([seed.id for seed in seeds])
         for languages in {seed.ocr for seed in (*seeds, *known) if seed and seed.ocr}:
             check_tesseract(languages)
+        for scheme in {seed.url.partition(":")[0] for seed in seeds}:
+            _provide_extra(session, scheme)
         given_anew = (
             new if _is_news(new, old) else old for new, old in zip(seeds, known, strict=True)
         )
@@ -93,6 +96,14 @@ def work(session: Session, team: Team) -> dict[str, Any]:
                 session.say("warning", f"Stopping. {hurry}")
                 raise
     return control.status(session) | {"seconds": time.monotonic() - started}
+
+
+def _provide_extra(session: Session, scheme: str) -> None:
+    if extras.lacks(scheme):
+        if not extras.can_install():
+            raise extras.missing_extra(f"{scheme}://", scheme)
+        session.say("warning", f"Installing the {scheme!r} extra. This happens once.")
+        extras.install(scheme)
 
 
 def _is_news(seed: Seed, known: Seed | None) -> bool:

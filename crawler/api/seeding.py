@@ -13,6 +13,7 @@ from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import REJECTIONS_KEPT, SeedRegistry
 from crawler.seed_changes import Change
 from crawler.seeds import Options, Seed, SeedError, SeedReader, describe
+from crawler.unused_options import unused_options
 
 GivenSeed = str | Mapping[str, Any]
 _REJECTIONS_SHOWN = 20
@@ -89,10 +90,12 @@ def push(
 ) -> None:
     """A batch at a time. Of a seed that a batch holds twice, the later counts."""
     registry, count, changed = SeedRegistry(frontier), 0, 0
+    warned: set[tuple[str, frozenset[str]]] = set()
     may_know_some = registry.count() > 0
     while batch := list(islice(given.seeds, _BATCH)):
         try:
             seeds = choose(list({seed.id: seed for seed in batch}.values()))
+            _warn_of_unused(session, seeds, warned)
             changes = _changes(registry, seeds) if may_know_some else []
             registry.push(seeds)
             # At once, so that a worker which starts now fetches nothing under the old options.
@@ -111,6 +114,17 @@ def push(
     for line, cause in given.rejected[-REJECTIONS_KEPT:]:
         if cause not in recorded:
             frontier.redis.all(registry.reject(line, cause))
+
+
+def _warn_of_unused(
+    session: Session, seeds: list[Seed], warned: set[tuple[str, frozenset[str]]]
+) -> None:
+    """Once for each scheme and set of options."""
+    for seed in seeds:
+        if (kind := (seed.url[:5], frozenset(seed.model_fields_set))) not in warned:
+            warned.add(kind)
+            if warning := unused_options(seed):
+                session.say("warning", warning)
 
 
 def _changes(registry: SeedRegistry, seeds: list[Seed]) -> list[Change]:

@@ -41,8 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in argv[:1]:
             module = resolve_name(f"{__name__}.{module_name}")
-            _common_arguments(command)
             getattr(module, f"{name}_arguments", lambda _: None)(command)
+            _common_arguments(command)
             command.set_defaults(action=getattr(module, name))
             return _run(command, argv[1:])
     parser.parse_args(argv or ["--help"])

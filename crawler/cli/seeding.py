@@ -11,10 +11,15 @@ from crawler.cli.terminal import NO_WORKER
 from crawler.errors import CrawlerError
 from crawler.seeds import Options
 
+_MOST_NEEDED = (
+    *("depth", "max_pages", "scope", "allow", "deny", "delay"),
+    *("markdown", "fields", "render", "tree", "user", "password"),
+)
 _DEFAULT_FILE = DefaultsFile("crawl.toml")
 
 
 def seed_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [SEED ...] [options]"
     parser.add_argument(
         "urls", nargs="*", metavar="SEED", help="a URL, or JSON with url and options"
     )
@@ -26,8 +31,10 @@ def seed_arguments(parser: ArgumentParser) -> None:
 
 
 def option_arguments(parser: ArgumentParser, names: Iterable[str] = Options.model_fields) -> None:
-    group = parser.add_argument_group("seed options")
-    for name in names:
+    common_group = parser.add_argument_group("seed options that most crawls need")
+    other_group = parser.add_argument_group("other seed options")
+    for name in sorted(names, key=lambda name: (*_MOST_NEEDED, name).index(name)):
+        group = common_group if name in _MOST_NEEDED else other_group
         field = Options.model_fields[name]
         flag, kind = f"--{name.replace('_', '-')}", str(field.annotation)
         common: dict[str, Any] = {"help": field.description, "default": SUPPRESS}

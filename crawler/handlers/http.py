@@ -12,6 +12,7 @@ from crawler import urls
 from crawler.bridge.diagnosis import diagnose
 from crawler.errors import Fault, FetchError
 from crawler.handlers.routes import Routes
+from crawler.handlers.tree import TreeHandler
 from crawler.http.client import HttpClient
 from crawler.http.pool import HttpRequest
 from crawler.http.transfer import Answer, Download
@@ -41,12 +42,15 @@ class HTTPHandler(HTTP11DownloadHandler):
         super().__init__(crawler)
         settings = crawler.settings
         self._client, self._routes = HttpClient(), Routes(settings)
+        self._indexes = TreeHandler(crawler)
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._wants_whole_bodies = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
 
     async def download_request(self, request: Request) -> Response:
         meta, started = request.meta, time.monotonic()
+        if "tree_fetch" in meta:
+            return await self._indexes.download_request(request)
         if _needs_scrapys_client(request):
             return await super().download_request(request)
         try:
@@ -63,6 +67,7 @@ class HTTPHandler(HTTP11DownloadHandler):
 
     async def close(self) -> None:
         self._client.close()
+        await self._indexes.close()
         await super().close()
 
     def _ours(self, request: Request) -> HttpRequest:

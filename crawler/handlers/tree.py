@@ -33,6 +33,7 @@ class TreeHandler(BaseDownloadHandler):
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._is_passive = settings.getbool("FTP_PASSIVE_MODE")
         self.default_user, self.default_password = settings["FTP_USER"], settings["FTP_PASSWORD"]
+        self._known_hosts = settings.get("SSH_KNOWN_HOSTS") or Account.known_hosts
         self._pool = Pool()
         self._routes = Routes(settings)
         self._sweeper = create_looping_call(self._pool.close_idle)
@@ -78,7 +79,7 @@ class TreeHandler(BaseDownloadHandler):
             self._sweeper.start(IDLE_SECONDS / 4, now=False)
         meta, account = request.meta, self._account(request)
         route = self._routes.to(account.host, request)
-        timeout = meta.get("download_timeout") or self._timeout
+        timeout, fetch.headers = meta.get("download_timeout") or self._timeout, request.headers
         result = await self._pool.run(fetch, account, route, float(timeout))
         meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
         return result
@@ -86,15 +87,19 @@ class TreeHandler(BaseDownloadHandler):
     def _account(self, request: Request) -> Account:
         meta = request.meta
         scheme, host, port, user, password = _server(urls.origin(f"{request.url}/"))
+        if scheme.startswith("ftp"):
+            user, password = user or self.default_user, password or self.default_password
         return Account(
             scheme=scheme,
             host=host,
             port=port,
-            user=meta.get("ftp_user", user or self.default_user),
-            password=meta.get("ftp_password", password or self.default_password),
+            user=meta.get("ftp_user", user),
+            password=meta.get("ftp_password", password),
             tls=bool(meta.get("ftp_tls")),
             passive=bool(meta.get("ftp_passive", self._is_passive)),
             encoding=meta.get("ftp_encoding", "utf-8"),
+            key=meta.get("ssh_key", ""),
+            known_hosts=self._known_hosts,
         )
 
 

@@ -16,7 +16,7 @@ from crawler.net.route import Route
 _MOST_IDLE = 256
 _IDLE_SECONDS = 30
 # Only these may be sent again if the server has just closed an idle connection.
-_REPEATABLE = ("GET", "HEAD")
+_REPEATABLE = ("GET", "HEAD", "PROPFIND")
 _FRAMING_HEADERS = (b"content-length", b"transfer-encoding", b"proxy-authorization")
 
 

@@ -34,6 +34,8 @@ class Download:
     tolerated: Sequence[Fault] = ()  # After these, what has come so far will do.
     delay: float = 0  # Before each further request to the host.
     first_byte_timeout: float | None = None  # If less than the whole time-out.
+    wants_body: Callable[[Head], bool] | None = None  # If not, the connection is closed at once.
+    on_head: Callable[[Head], None] | None = None  # Called before a body starts from its beginning.
     # Checks the addresses of a URL that the server names for its issuer's certificate.
     addresses_of: Callable[[str], Awaitable[Sequence[str]]] | None = None
 
@@ -108,6 +110,11 @@ class Transfer:
             connection, head = await self._pool.send(request)
             try:
                 body = Body(head, request.method, 0 if self._limit.is_default else self._limit.size)
+                wants_body = self._download.wants_body
+                if wants_body and head.status < 300 and not (self._head or wants_body(head)):
+                    self._head = head
+                    connection.close()
+                    return
                 if request is self._request or self._starts_again(head, body):
                     self._begin(head, body)
                 else:
@@ -126,6 +133,8 @@ class Transfer:
 
     def _begin(self, head: Head, body: Body) -> None:
         request, sink = self._request, self._sink
+        if self._download.on_head:
+            self._download.on_head(head)
         self._head, self._total = head, None
         sink.restart()
         wants_all = request.method == "GET" and b"Range" not in request.headers

@@ -19,6 +19,10 @@ _MEDIA_AND_EXECUTABLES = """
     css js eot otf ttf woff woff2
     apk bat bin cpl deb dll dmg exe hta img iso jar msi msp rpm sh
 """
+_DOCUMENTS = (
+    "pdf doc docx xls xlsx ppt pptx odt ods odp rtf epub txt csv zip rar 7z tar gz tgz bz2 xz"
+)
+_OF_FILES = frozenset([*_MEDIA_AND_EXECUTABLES.split(), *_DOCUMENTS.split()])
 _FOR_OCR = ("bmp", "gif", "jpeg", "jpg", "png", "tif", "tiff", "webp")
 _ASKED_FOR = frozenset({"request", "sitemap", "method"})
 _STATIC = re.compile(r"^[^?]*\.(?:m?js|css|png|gif|jpe?g|svg|webp|ico|woff2?|ttf)(?:\?|$)", re.I)
@@ -31,6 +35,8 @@ class LinkRules:
     def __init__(self, seed: Seed) -> None:
         self._seed = seed
         self._scope = scope_of(seed)
+        # A last name with a dot would otherwise be taken for a page's.
+        self._root = seed.url.removesuffix("/") + "/" if seed.tree else seed.url
         self._allow = [re.compile(pattern) for pattern in seed.allow]
         self._deny = [re.compile(pattern) for pattern in seed.deny]
         self._logout = re.compile(seed.logout) if actions.has_credentials(seed) else None
@@ -38,13 +44,14 @@ class LinkRules:
         self.nofollow = seed.nofollow or ("skip" if self._has_credentials else "last")
         extensions = seed.deny_extensions
         if extensions is None:
-            extensions = _MEDIA_AND_EXECUTABLES.split() if scheme_of(seed.url).skips_media else []
+            skips_media = scheme_of(seed.url).skips_media and not (seed.tree or seed.include)
+            extensions = _MEDIA_AND_EXECUTABLES.split() if skips_media else []
             extensions = [name for name in extensions if not (seed.ocr and name in _FOR_OCR)]
         self._extensions = {name.lstrip(".").lower() for name in extensions}
 
     def covers(self, url: str, home: str | None = None) -> bool:
         """Whether `url` is in the scope of the seed, or of where the seed redirected."""
-        if in_scope(self._scope, self._seed.url, url):
+        if in_scope(self._scope, self._root, url):
             return True
         return home is not None and in_scope(self._scope, home, url)
 
@@ -61,9 +68,10 @@ class LinkRules:
             return "depth"
         if self._logout and any(map(self._logout.search, (urls.split(url)[2], text))):
             return "logout"
-        if not scheme_of(url).is_tree:
+        if not seed.walks(url):
             is_way = "sitemap" in link.extra
-            return self._extractor_refusal(link, is_way) or self._caution(link, text)
+            by_name = None if is_way else self._web_name_refusal(url)
+            return self._extractor_refusal(link, is_way) or by_name or self._caution(link, text)
         is_way = "sitemap" in link.extra or _may_be_directory(link)
         return self._extractor_refusal(link, is_way) or self._tree_refusal(link)
 
@@ -142,7 +150,24 @@ class LinkRules:
             p.search(url if p.pattern.isascii() else unquote(url, encoding)) for p in patterns
         )
 
+    def file_refusal(self, name: str, size: int | None) -> str | None:
+        """Of a file on the web, which max_size has not stopped."""
+        if _matches_name(self._seed.exclude, name):
+            return "exclude"
+        if self._seed.include and not _matches_name(self._seed.include, name):
+            return "include"
+        return "min_size" if size is not None and size < (self._seed.min_size or 0) else None
+
+    def _web_name_refusal(self, url: str) -> str | None:
+        """Pages are the way to files, and a URL that may be one is judged once it is fetched."""
+        if not (self._seed.include or self._seed.exclude):
+            return None
+        extension = (name := urls.file_name(url)).lower().rpartition(".")[2]
+        return self.file_refusal(name, None) if "." in name and extension in _OF_FILES else None
+
     def _tree_refusal(self, link: Entry) -> str | None:
+        if scheme_of(link.url).has_query and "?" in link.url:
+            return "scope"  # An index's link that sorts it.
         by_name = self._seed.include or self._seed.exclude
         name = urls.file_name(link.url, self._seed.ftp_encoding or "utf-8") if by_name else ""
         if _matches_name(self._seed.exclude, name):

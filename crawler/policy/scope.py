@@ -8,7 +8,7 @@ from crawler.seeds import Seed
 
 
 def scope_of(seed: Seed) -> str:
-    return seed.scope or scheme_of(seed.url).default_scope
+    return seed.scope or ("path" if seed.tree else scheme_of(seed.url).default_scope)
 
 
 def in_scope(scope: str, root: str, url: str) -> bool:

@@ -106,7 +106,7 @@ def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
             parts.archive,
         ),
         web=web,
-        trees=Trees(downloader, parts.spool, config.retry_times),
+        trees=Trees(downloader, parts.spool, config.retry_times, web),
         hook_requests=HookRequests(spider, queue, scraping, downloader, web),
         relinker=Relinker(follower, parts.seeds, Store(config), outages, has_own_values),
         renderer=renderer,

@@ -68,6 +68,7 @@ def _headers(seed: Seed) -> dict[str, str | bytes]:
 def _tree_login(seed: Seed) -> dict[str, Any]:
     return _given(
         ftp_tls=seed.ftp_tls,
+        ssh_key=seed.ssh_key and revealed(seed.ssh_key),
         ftp_user=seed.ftp_user and revealed(seed.ftp_user),
         ftp_password=seed.ftp_password and revealed(seed.ftp_password),
     )

@@ -153,6 +153,11 @@ class Links:
         # Past the filter: the callback wants the target even if it is also a page of the crawl.
         self._admissions.append(self._seed.admission(entry, FIRST, "again")._replace(key=None))
 
+    def skip(self, reason: str) -> None:
+        """The response itself is refused."""
+        self._source.extra["skipped"] = 1
+        self.refuse(reason)
+
     def refuse(self, reason: str, links: int = 1) -> None:
         if links > 0 and "known" not in self._source.extra:  # The first pass has counted them.
             self._refused[reason] += links

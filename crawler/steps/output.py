@@ -58,7 +58,8 @@ class Output:
     async def store(
         self, lease: Lease, seed: CompiledSeed, record: Record, response: Response
     ) -> Receipt:
-        if record["kind"] in (DIRECTORY, UNCHANGED):
+        is_skipped = record["kind"] == UNSTORED and "skipped" in lease.entry.extra
+        if is_skipped or record["kind"] in (DIRECTORY, UNCHANGED):
             if record.warc and "archived" in lease.entry.extra.get("known", ()):
                 await self._archive.write(capture_of_record(record, response))
             return await self._recorder.write(record)

@@ -10,7 +10,6 @@ from crawler.errors import FetchError
 from crawler.frontier.queues import Lease
 from crawler.items import Record, iso_time
 from crawler.net.sinks import FileSink
-from crawler.schemes import scheme_of
 from crawler.seeds import Seed
 from crawler.steps.visit import Visit
 
@@ -58,7 +57,7 @@ def make_record(
     )
     if "body" in entry.extra:
         record["form"] = _SECRET_FIELD.sub(r"\1***", entry.extra["body"])
-    if seed and seed.ftp_encoding and scheme_of(entry.url).is_tree:
+    if seed and seed.ftp_encoding and seed.walks(entry.url):
         record["encoding"] = seed.ftp_encoding
     record.entry, record.time, record.response = entry, lease.claimed_at, response
     record.known, record.spooled, record.receipt = {}, None, None

@@ -12,7 +12,7 @@ from crawler.extract.selected import SelectedLinks
 from crawler.frontier.commands import command
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import Shared
-from crawler.items import DIRECTORY, Link
+from crawler.items import DIRECTORY, UNSTORED, Link
 from crawler.policy.robots import Robots
 from crawler.recent import Recent
 from crawler.steps.cookies import Cookies
@@ -71,7 +71,9 @@ class Relinker:
         links = Links(self._follower, visit, robots if seed.obeys_robots else None, is_stored=True)
         if row["kind"] == "redirect" and entry.depth:
             links.redirect(row["location"])
-        elif row["kind"] == "page" and not (seed.options.search_terms and entry.depth == 0):
+        elif row["kind"] == "page" and not (
+            seed.options.tree or (seed.options.search_terms and entry.depth == 0)
+        ):
             said = Said(f"{row['title']}\n{row['content'] or ''}", row["content"] is None)
             links.follow_page([Link(*link) for link in json.loads(row["links"] or "[]")], said)
         await links.pass_on()
@@ -82,11 +84,13 @@ class Relinker:
             return (entry.depth == 0 and "requisite" not in entry.extra) or (
                 row["error_code"] == "robots" and not seed.obeys_robots
             )
+        if row["kind"] == "page" and seed.options.tree:
+            return "?" not in entry.url
         if row["kind"] == "page":
             is_selective = self._has_own_values or SelectedLinks.needed_by(seed.options)
             return is_selective or _lacks_what_is_asked(row, entry, seed)
         is_sitemap = "sitemap" in entry.extra or (row["kind"] == "file" and entry.depth == 0)
-        return is_sitemap or bool(row["kind"] == DIRECTORY)
+        return is_sitemap or row["kind"] in (DIRECTORY, UNSTORED)
 
     async def _robots_and_cookies(self, host: str, origin: str) -> tuple[Robots, list[bytes]]:
         ask, agent = self._client.ask, self._client.frontier.config.robots_agent

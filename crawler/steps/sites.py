@@ -10,7 +10,6 @@ from crawler.errors import Fault, FetchError, NoLongerWanted, OverBudget, Postpo
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Lease
 from crawler.items import Record
-from crawler.schemes import scheme_of
 from crawler.steps.cookies import Cookies
 from crawler.steps.links import Follower, Links
 from crawler.steps.output import Output
@@ -66,17 +65,19 @@ class SiteSteps:
         seed = await self._seed_that_wants(entry)
         slot.pace = seed.pace(entry.url)
         await self._spend_budget(entry, seed)
-        return await self._source(entry).fetch(Visit(slot, seed, Cookies(slot.lease, self._client)))
+        return await self._source(entry, seed).fetch(
+            Visit(slot, seed, Cookies(slot.lease, self._client))
+        )
 
     async def read(self, fetched: Fetched | None) -> Reading:
         if not fetched:
             return Reading(None)
-        # Its options may have changed during a long fetch.
+        started_as = fetched.visit.seed  # Its options may have changed during a long fetch.
         if (seed := await self._seeds.of_fetched(fetched.visit.entry)) is not fetched.visit.seed:
             fetched = fetched._replace(visit=replace(fetched.visit, seed=seed))
         links = self._follower.links_of(fetched)
         try:
-            record = await self._source(fetched.visit.entry).read(fetched, links)
+            record = await self._source(fetched.visit.entry, started_as).read(fetched, links)
             links.judge_as(record["kind"])
         except FetchError as error:
             error.response = fetched.response
@@ -104,10 +105,10 @@ class SiteSteps:
             # A hook or a pipeline that raises on everything must not keep a URL from its record.
             return await self._output.store_bare_failure(lease, error)
 
-    def _source(self, entry: Entry) -> Source:
+    def _source(self, entry: Entry, seed: CompiledSeed) -> Source:
         if "request" in entry.extra:
             return self._hook_requests
-        return self._trees if scheme_of(entry.url).is_tree else self._web
+        return self._trees if seed.options.walks(entry.url) else self._web
 
     async def _seed_that_wants(self, entry: Entry) -> CompiledSeed:
         if not (seed := await self._seeds.of(entry)).rules.refuses_queued(entry):

@@ -14,7 +14,9 @@ from crawler.extract.html import MAX_PAGE_BYTES, Page, refresh_url
 from crawler.extract.kinds import is_html
 from crawler.extract.media_types import content_type
 from crawler.extract.names import download_name
-from crawler.items import UNCHANGED, Record, iso_time
+from crawler.http.head import Head
+from crawler.items import UNCHANGED, UNSTORED, Record, iso_time
+from crawler.policy.robots import Robots
 from crawler.steps import sitemaps
 from crawler.steps.bodies import Bodies
 from crawler.steps.download import OWN_HANDLING, Downloader, redirect_target
@@ -72,6 +74,8 @@ class Web:
     async def _fetch_plainly(self, visit: Visit) -> Fetched:
         request, (download, sink) = _request(visit.entry), self._bodies.download_for(visit)
         request.meta["download"] = download
+        if not visit.seed.options.download and _is_a_find(visit.entry):
+            download.wants_body = _may_be_page
         try:
             fetched = await self.fetch_request(visit, request)
         except BaseException:
@@ -82,9 +86,14 @@ class Web:
             self._bodies.discard(sink)
         return fetched._replace(sink=sink)
 
-    async def fetch_request(self, visit: Visit, request: Request) -> Fetched:
-        robots = await self._robots.check(visit, request.url)
+    async def get_leave(self, visit: Visit, url: str) -> Robots | None:
+        """Raises unless robots.txt allows `url` now, and the seed has logged in."""
+        robots = await self._robots.check(visit, url)
         await self._login.ensure_session(visit)
+        return robots
+
+    async def fetch_request(self, visit: Visit, request: Request) -> Fetched:
+        robots = await self.get_leave(visit, request.url)
         response = await self._downloader.download(visit, request)
         if visit.cookies.may_have_caused(response):
             response = await self._with_fewer_cookies(visit, request, response)
@@ -141,6 +150,8 @@ class Web:
             if media_type == "text/css" and visit.seed.options.requisites:
                 css = html_to_unicode(with_charset, response.body)[1]
                 links.requisites(requisites.in_style_sheet(css, visit.entry.url))
+            if _is_a_find(visit.entry) and (unread := self._unless_wanted(fetched, fields, links)):
+                return unread
         await sitemaps.follow_if_sitemap(fetched, with_charset, links)
         record = record_of(visit, kind, response.status, **fields, content_type=media_type or None)
         attach_bytes(record, response, fetched.sink)
@@ -149,6 +160,44 @@ class Web:
         else:
             record.known = _validators(response)
         return record
+
+    def _unless_wanted(
+        self, fetched: Fetched, fields: dict[str, Any], links: Links
+    ) -> Record | None:
+        """A file's name and size may be known only now. Returns a record without its bytes."""
+        visit, response, sink = fetched.visit, fetched.response, fetched.sink
+        size: int | None = sink.size if sink and sink.is_on_disk else len(response.body)
+        if not visit.seed.options.download:
+            length = _header(response, b"Content-Length")
+            size = int(length) if length.isdecimal() else None
+        reason = visit.seed.rules.file_refusal(fields["name"], size)
+        if visit.seed.options.download and not reason:
+            return None
+        if sink:
+            self._bodies.discard(sink)
+        if reason:
+            links.skip(reason)
+            return record_of(visit, UNSTORED, response.status)
+        media_type = content_type(response.headers.getlist(b"Content-Type"))[0] or None
+        return record_of(
+            visit,
+            "file",
+            response.status,
+            **fields,
+            size=size,
+            sha256=None,
+            content_type=media_type,
+        )
+
+
+def _is_a_find(entry: Entry) -> bool:
+    """And not something that the crawl itself needs."""
+    return entry.depth > 0 and not {"sitemap", "requisite", "request"} & entry.extra.keys()
+
+
+def _may_be_page(head: Head) -> bool:
+    media_type = head.first(b"content-type").lower()
+    return b"html" in media_type or not media_type
 
 
 def _page_of(fetched: Fetched) -> Page | None:

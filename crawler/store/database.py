@@ -11,6 +11,7 @@ from typing import Any
 
 from crawler import urls
 from crawler.errors import CrawlerError, Outage
+from crawler.extras import missing_extra
 
 Row = dict[str, Any]
 _ROWS_PER_INSERT = 16
@@ -198,12 +199,6 @@ class Postgres(Database):
             return Outage
         is_about_store = (getattr(error, "sqlstate", None) or "").startswith(_NOT_A_ROWS_FAULT)
         return CrawlerError if self._connection is None or is_about_store else None
-
-
-def missing_extra(what: str, extra: str) -> CrawlerError:
-    return CrawlerError(
-        f"{what} needs the {extra!r} extra. In a checkout of crawler, run: pip install '.[{extra}]'"
-    )
 
 
 def connect(url: str) -> Database:

@@ -152,10 +152,12 @@ class Store:
     def sources(self, seed_ids: Sequence[str], after: int) -> list[Row]:
         """The next of these seeds' rows that have led to other URLs, or might."""
         columns = "id, kind, entry, error_code, location, has_bytes, scripts, title, links, content"
+        is_skipped = """entry LIKE '%"skipped":1%'"""
         is_sitemap = """entry LIKE '%"sitemap":1%'"""
         where = (
             f"id > ? AND {SEED_ID} IN ({marks(list(seed_ids))}) AND change <> 'gone' "
-            f"AND kind <> '{UNSTORED}' AND (kind <> 'file' OR depth = 0 OR {is_sitemap}) "
+            f"AND (kind <> '{UNSTORED}' OR {is_skipped}) "
+            f"AND (kind <> 'file' OR depth = 0 OR {is_sitemap}) "
             f"AND NOT {IS_REQUISITE}"
         )
         return list(islice(self.rows(columns, where, after, *seed_ids), _PAGE_ROWS))

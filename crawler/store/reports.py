@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from crawler.schemes import INDEX_TITLE
 from crawler.store.database import Row, storable
 from crawler.store.filters import IS_SHOWN, SEED_ID
 from crawler.store.records import Store
@@ -33,6 +34,15 @@ def count_scripts(store: Store) -> dict[str, Any]:
     first = store.db.query(f"SELECT url, extra {where} LIMIT 1", store.crawl, "partly run")
     example = next((f"{r['url']}: {json.loads(r['extra'])['render_problem']}" for r in first), None)
     return {"needs_js": needed, "render_problems": partly, "render_problem": example}
+
+
+def first_index(store: Store) -> str | None:
+    """Of the first few seeds, one whose page is a directory index."""
+    sql = "SELECT url, title, depth FROM records WHERE crawl = ? AND kind = 'page' ORDER BY id"
+    pages = store.db.query(f"{sql} LIMIT 20", store.crawl)
+    return next(
+        (p["url"] for p in pages if not p["depth"] and INDEX_TITLE.search(p["title"] or "")), None
+    )
 
 
 def by_seed(store: Store) -> dict[str, dict[str, int]]:

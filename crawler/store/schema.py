@@ -46,8 +46,11 @@ _CODE_OF_OLD_ERROR = "CASE {} ELSE 'other' END".format(
         for pattern, code in codes.items()
     )
 )
+_IN_A_LISTING = '"parents":'
 # Whether a record is from a file server. A query must say it in these words to use the index.
-FROM_A_TREE = "host <> '' AND url NOT LIKE 'http%'"
+FROM_A_TREE = (
+    f"host <> '' AND (url NOT LIKE 'http%' OR kind = 'directory' OR entry LIKE '%{_IN_A_LISTING}%')"
+)
 
 # Each statement is for both databases, or a dict with one for each that needs it.
 MIGRATIONS: list[list[str | dict[str, str]]] = [

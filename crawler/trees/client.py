@@ -1,15 +1,15 @@
 """What a kind of file server must provide. Walking, resuming and pooling are the same for all.
 
 A new kind is a subclass of `TreeClient` and a line in schemes.py. To run the contract suite
-against it, add its server to SERVERS in tests/trees/test_contract.py.
+against it, add its server to SERVERS in tests/support/trees.py.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from crawler.errors import FetchError
+from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
 from crawler.trees.watchdog import Watchdog
 
@@ -29,6 +29,8 @@ class Account:
     tls: bool = False  # Asked for on a scheme that does not imply it.
     passive: bool = True
     encoding: str = "utf-8"  # Of the server's names.
+    key: str = field(default="", repr=False)  # The text of a private SSH key.
+    known_hosts: str = "~/.ssh/known_hosts"
 
 
 class Listed(NamedTuple):
@@ -48,6 +50,8 @@ class Listing(NamedTuple):
     entries: list[Listed]
     real_path: bytes | None = None  # If the server says where it is, which shows up links.
     problem: str | None = None  # Why the entries may not be all.
+    # Where nothing else shows a loop: a digest, and how often it must be among those above.
+    fingerprint: tuple[str, int] | None = None
 
 
 class Refused(FetchError):
@@ -55,6 +59,13 @@ class Refused(FetchError):
 
     For a path that is not there, raise `Refused(Fault.NOT_FOUND, status=404)`.
     """
+
+
+class Moved(Refused):
+    """The server has named another URL for the path."""
+
+    def __init__(self, url: str, status: int) -> None:
+        super().__init__(Fault.MOVED, url, status)
 
 
 class TreeClient(ABC):
@@ -66,6 +77,7 @@ class TreeClient(ABC):
     """
 
     supports_proxy = False  # Whether every connection that it makes is by `route.connect`.
+    dates_come_with_reads = False  # Whether `modified` is free once `read` has begun to write.
 
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         self.account, self.watchdog = account, watchdog
@@ -75,6 +87,13 @@ class TreeClient(ABC):
 
         A wrong password is Fault.LOGIN_REFUSED. `has_worked` says that it was right before.
         """
+
+    def begin(self, headers: Mapping[bytes, list[bytes]]) -> None:  # noqa: B027
+        """Called before each fetch, with the headers that an HTTP request for it would have."""
+
+    async def is_directory(self, path: bytes) -> bool:
+        """Only for a server that would answer `read` on a directory with something."""
+        return False
 
     @abstractmethod
     async def list(self, path: bytes) -> Listing:

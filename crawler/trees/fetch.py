@@ -1,7 +1,8 @@
 """Fetching one path from any tree: a directory's entries, or a file that is known to be whole."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from crawler.errors import Fault, FetchError
@@ -16,6 +17,7 @@ class Directory(NamedTuple):
     entries: list[Listed]
     problem: str | None  # Why the entries may not be all.
     lineage: tuple[str, ...]  # See TreeClient.lineage. Empty unless it was asked for.
+    fingerprint: tuple[str, int] | None = None  # See Listing.
 
 
 class File(NamedTuple):
@@ -38,19 +40,27 @@ class Fetch:
     known: File | None = None  # Not downloaded if it is still like this.
     max_size: int | None = None  # A larger file is only described.
     wants_lineage: bool = False
+    min_size: int = 0  # So is a smaller one.
+    headers: Mapping[bytes, list[bytes]] = field(default_factory=dict)
     result: Directory | File | None = None
 
     async def run(self, client: TreeClient) -> Directory | File:
+        client.begin(self.headers)
         self.result = await self._file_or_directory(client)
         return self.result
 
+    def wants(self, size: int) -> bool:
+        return self.min_size <= size and (self.max_size is None or size <= self.max_size)
+
     async def _file_or_directory(self, client: TreeClient) -> Directory | File:
-        if self.file_type == "dir" or self.path.endswith(b"/"):
+        is_directory = self.file_type == "dir" or self.path.endswith(b"/")
+        if is_directory or (not self.file_type and await client.is_directory(self.path)):
             return await self._directory(client)
         try:
             return await self._file(client)
-        except Refused:
-            if self.file_type != "file":
+        except Refused as refusal:
+            may_be_directory = self.file_type != "file" or refusal.fault is Fault.NO_SIZE
+            if may_be_directory and refusal.fault is not Fault.MOVED:
                 with suppress(Refused):
                     return await self._directory(client)
             raise
@@ -60,23 +70,28 @@ class Fetch:
         listing = await client.list(path)
         lineage = await client.lineage(path) if self.wants_lineage else ()
         real_path = (listing.real_path or path).rstrip(b"/") + b"/"
-        return Directory(real_path, listing.entries, listing.problem, lineage)
+        return Directory(real_path, listing.entries, listing.problem, lineage, listing.fingerprint)
 
     async def _file(self, client: TreeClient) -> File:
         path, sink = self.path, self.sink
         size, modified, _ = self.listed or File(None, None)
-        if self.wants_date or self.known or (sink and sink.size):
+        asks_first = self.wants_date and not (sink and client.dates_come_with_reads)
+        if asks_first or self.known or (sink and sink.size):
             modified = await client.modified(path) or modified
-        if self.known or (size is None and (sink is None or self.max_size is not None)):
+        if self.known or (
+            size is None and (sink is None or self.max_size is not None or self.min_size)
+        ):
             size = await self._size(client)
         if self.known and modified and (size, modified) == self.known[:2]:
             return File(size, modified, "unchanged")
-        if sink is None or (self.max_size is not None and (size or 0) > self.max_size):
+        if sink is None or (size is not None and not self.wants(size)):
             if size is None and self.file_type != "file":
                 raise Refused(Fault.NO_SIZE)  # It may be a directory, which is tried next.
             return File(size, modified)
 
         announced = await _download(client, path, sink, modified)
+        if client.dates_come_with_reads:
+            modified = await client.modified(path) or modified
         if sink.size != (announced if size is None else size):
             # It may have changed since it was listed, so the server is asked again.
             now = None
@@ -101,6 +116,8 @@ async def _download(client: TreeClient, path: bytes, sink: Sink, date: str | Non
     """Goes on where `sink` ends, if its bytes are from the same version of the file."""
 
     async def write(chunk: bytes) -> None:
+        if client.dates_come_with_reads and not sink.size:
+            sink.modified = await client.modified(path)
         client.watchdog.rest()  # A slow disk is not a silent server.
         await sink.write(chunk)
         client.watchdog.feed()

@@ -4,10 +4,11 @@ import time
 from contextlib import nullcontext
 from pkgutil import resolve_name
 
+from crawler import extras
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
 from crawler.recent import Recent
-from crawler.schemes import SCHEMES
+from crawler.schemes import INDEX_CLIENT, SCHEMES
 from crawler.trees.client import Account, Refused, TreeClient
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.watchdog import Watchdog
@@ -66,7 +67,13 @@ class Pool:
         until, cause = self._refusals.get(account) or (0, "")
         if time.monotonic() < until:
             raise FetchError(Fault.LOGIN_REFUSED, cause, 401)
-        client_class: type[TreeClient] = resolve_name(str(SCHEMES[account.scheme].tree_client))
+        if extras.lacks(account.scheme):
+            raise FetchError(
+                Fault.BAD_SEED, extras.missing_extra(f"{account.scheme}://", account.scheme)
+            )
+        client_class: type[TreeClient] = resolve_name(
+            SCHEMES[account.scheme].tree_client or INDEX_CLIENT
+        )
         if route.proxy and not client_class.supports_proxy:
             raise FetchError(Fault.PROXY, f"{account.scheme} cannot go through one")
         client = client_class(account, Watchdog(timeout))

@@ -1,5 +1,6 @@
 """Seeds as a worker uses them."""
 
+import logging
 from functools import partial
 from typing import Self
 from urllib.parse import urlencode
@@ -18,9 +19,11 @@ from crawler.recent import Recent
 from crawler.schemes import scheme_of
 from crawler.seed_changes import Change
 from crawler.seeds import Seed
+from crawler.unused_options import unused_options
 from crawler.worker.client import FrontierClient
 from crawler.worker.intake import reject
 
+logger = logging.getLogger("crawler.worker")
 _RELINKING_HOST = "(stored links)"
 
 
@@ -93,6 +96,8 @@ class Seeds:
         for raw in raw_seeds:
             try:
                 seed = Seed.parse(raw)
+                if len(seed.model_fields_set) > 1 and (warning := unused_options(seed)):
+                    logger.warning("%s", warning)
                 if seed.ocr:
                     check_tesseract(seed.ocr)
                 admissions[seed.id] = CompiledSeed(seed, self._config).first_admission()

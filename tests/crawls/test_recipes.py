@@ -24,7 +24,9 @@ def save_recipe(crawl, heading, site, ftp=""):
 def test_general(crawl, serve):
     chain = tree_of_pages(10, fan=1)
     save_recipe(
-        crawl, "General", serve(lambda hit: chain(hit) or page("/0", "/print/0", "/?sort=a"))
+        crawl,
+        "Options in a file",
+        serve(lambda hit: chain(hit) or page("/0", "/print/0", "/?sort=a")),
     )
     assert set(crawl.run()) == {"/", "/0", "/1", "/2"}
 
@@ -142,7 +144,7 @@ class Members:
 
 def test_login(crawl, serve):
     site = serve(members := Members())
-    save_recipe(crawl, "Deep web: a login", site)
+    save_recipe(crawl, "A login", site)
     crawl.settings["CRAWLER_PASSWORD"] = "wrong"
     assert "login failed" in crawl.run("--workers", 3)["/members/"]["error"]
     assert members.attempts == 1
@@ -174,8 +176,6 @@ def test_search_form(crawl, serve, method):
     form = f"""<meta charset=gbk><a href=/elsewhere>x</a><form action=/find method={method}>
         <input type=hidden name=in value=all><input name=q></form>"""
     pages = {"/search": Reply(form, headers={"Content-Type": "text/html"}), "/find": results}
-    save_recipe(
-        crawl, "Deep web: a search form", serve(pages | {f"/doc/all/{n}": page() for n in (0, 1)})
-    )
+    save_recipe(crawl, "A search form", serve(pages | {f"/doc/all/{n}": page() for n in (0, 1)}))
     assert {"/doc/all/0", "/doc/all/1"} <= set(crawl.run())
     assert [record["kind"] for record in crawl.records()] == ["page"] * 5

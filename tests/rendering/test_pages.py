@@ -1,5 +1,6 @@
 import json
 import time
+from urllib.parse import unquote
 
 import pytest
 
@@ -22,8 +23,6 @@ def docsify():
         <script src=/docsify/lib/docsify.min.js></script>"""
 
     def serve(hit):
-        from urllib.parse import unquote
-
         text = texts.get(unquote(hit.path[1:]).removesuffix(".md"))
         return shell if hit.path == "/" else text.encode() if text else from_npm(hit)
 
@@ -33,7 +32,9 @@ def docsify():
 def test_docsify_is_named_as_a_shell_and_then_read_whole(crawl, serve):
     pages, texts = docsify()
     site = serve(pages)
-    assert "1 page that need scripts: --render auto" in crawl.command("run", site.url)
+    assert "1 page that looked empty without scripts: --render auto" in crawl.command(
+        "run", site.url
+    )
     assert crawl.by_path()["/"]["needs_js"]
     summary = crawl.command("run", site.url, "--render")
     assert "scripts" not in summary

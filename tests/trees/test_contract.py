@@ -1,23 +1,22 @@
-"""What every tree client must do. To test a new one, add its server to SERVERS."""
+"""What every tree client must do. To test a new one, add its server to tests/support/trees.py."""
 
 import asyncio
 import os
-from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
 
+from crawler import urls
 from crawler.net.route import Route
 from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
+from crawler.seeds import Seed
 from crawler.trees.client import Account, Refused
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.pool import Pool
 from tests.support import ftp
 from tests.support.servers import public_folder
-
-# Each takes a folder, and is a context manager that gives the URL at which it is served.
-SERVERS = {name: partial(ftp.ftp_server, name) for name in ftp.SERVERS}
+from tests.support.trees import SERVERS
 
 FILES = {
     b"plain.txt": b"hello",
@@ -27,31 +26,54 @@ FILES = {
     b"sub/[a]*": b"b",
     b"sub/.hidden": b"c",
     "sub/目录/отчёт".encode(): b"d",
+    b"sub/a:b&c %41+'.txt": b"e",
+    b"gbk/" + "报告".encode("gbk"): b"f",
+}
+# Windows has no such names, nginx lists no dot files, and Python's server reads paths as UTF-8.
+_CANNOT = {
+    "samba": (b"?", b"*", b":", b"gbk"),
+    "nginx": (b"/.",),
+    "nginx-dav": (b"/.",),
+    "http.server": (b"gbk",),
+    "pyftpdlib": (b"gbk",),
 }
 MODIFIED, MODIFIED_SECONDS = "2020-02-03T04:05:06Z", 1580702706
 
 
 @pytest.fixture(scope="module", params=SERVERS)
-def fetch(request):
+def files(request):
+    """The server's name, and those of FILES that it can serve."""
+    odd = _CANNOT.get(request.param, ())
+    return request.param, {n: data for n, data in FILES.items() if not any(o in n for o in odd)}
+
+
+@pytest.fixture(scope="module")
+def fetch(files):
     """Runs fetches in turn on one pool. Returns their results, with a Refused in place of one."""
     with public_folder() as folder:
-        root = ftp.write_tree(folder / "root", FILES)
+        root = ftp.write_tree(folder / "root", files[1])
         os.utime(root / "large.bin", (MODIFIED_SECONDS, MODIFIED_SECONDS))
         (root / "nothing").mkdir()
-        with SERVERS[request.param](root) as url:
-            yield lambda *fetches: asyncio.run(run(urlsplit(url), fetches))
+        (root / "closed").write_bytes(b"secret")
+        (root / "closed").chmod(0)
+        with SERVERS[files[0]](root) as served:
+            yield lambda *fetches: asyncio.run(run(served, fetches))
 
 
-async def run(url, fetches):
-    login = url.username or "anonymous", url.password or "guest"
-    account, results = Account(url.scheme, url.hostname, url.port, *login), []
-    pool = Pool()
+async def run(served, fetches):
+    seed, results, pool = Seed.parse(served.url, served.options), [], Pool()
+    url, is_ftp = urlsplit(seed.url), seed.url.startswith("ftp")
+    login = seed.ftp_user or "anonymous" * is_ftp, seed.ftp_password or "guest" * is_ftp
+    ssh = {"key": seed.ssh_key or "", "known_hosts": served.settings.get("SSH_KNOWN_HOSTS", "")}
+    account, top = (
+        Account(url.scheme, url.hostname, url.port, *login, **ssh),
+        urls.path_bytes(seed.url),
+    )
     try:
         for each in fetches:
+            each.path = top.rstrip(b"/") + each.path
             try:
-                results.append(
-                    await pool.run(each, account, Route(url.hostname, Tls()), timeout=30)
-                )
+                results.append(await pool.run(each, account, Route(url.hostname, Tls()), 30))
             except Refused as refusal:
                 results.append(refusal)
     finally:
@@ -59,21 +81,33 @@ async def run(url, fetches):
     return results
 
 
-def test_a_listing_has_every_name_with_its_kind_and_size(fetch):
-    sub, empty = fetch(Fetch(b"/sub/", "dir", None), Fetch(b"/nothing/", "dir", None))
-    assert {(e.name, e.kind, e.size if e.kind == "file" else None) for e in sub.entries} == {
-        (b" two  spaces #1?.txt", "file", 1),
-        (b"[a]*", "file", 1),
-        (b".hidden", "file", 1),
-        ("目录".encode(), "dir", None),
-    }
-    assert (sub.path, sub.problem, empty.entries) == (b"/sub/", None, [])
+@pytest.mark.parametrize("folder", [b"sub/", b"gbk/"])
+def test_a_listing_has_every_name_and_no_wrong_kind_or_size(fetch, files, folder):
+    below = [name.removeprefix(folder) for name in files[1] if name.startswith(folder)]
+    [listing] = fetch(Fetch(b"/" + (folder if below else b"nothing/"), "dir", None))
+    assert {entry.name for entry in listing.entries} == {n.partition(b"/")[0] for n in below}
+    for entry in listing.entries:
+        is_file = entry.name in below
+        assert (entry.kind != "dir") is is_file
+        assert not is_file or entry.size == 1 or (files[0], entry.size) == ("http.server", None)
+    assert listing.problem is None
 
 
-def test_every_file_comes_whole(fetch):
-    fetches = [Fetch(b"/" + name, "file", Sink()) for name in FILES]
-    assert [file.size for file in fetch(*fetches)] == list(map(len, FILES.values()))
-    assert [each.sink.buffer for each in fetches] == list(FILES.values())
+def test_an_empty_directory_is_no_fault(fetch):
+    [empty] = fetch(Fetch(b"/nothing/", "dir", None))
+    assert (empty.entries, empty.problem, empty.path[-9:]) == ([], None, b"/nothing/")
+
+
+def test_every_file_comes_whole(fetch, files):
+    fetches = [Fetch(b"/" + name, "file", Sink()) for name in files[1]]
+    assert [file.size for file in fetch(*fetches)] == list(map(len, files[1].values()))
+    assert [each.sink.buffer for each in fetches] == list(files[1].values())
+
+
+def test_a_file_that_may_not_be_read_is_refused(fetch, files):
+    result, after = fetch(Fetch(b"/closed", "file", Sink()), Fetch(b"/plain.txt", "file", Sink()))
+    is_root = os.geteuid() == 0 and files[0] in ("nginx", "nginx-dav", "http.server", "pyftpdlib")
+    assert (isinstance(result, Refused), after.size) == (not is_root, 5)
 
 
 def test_a_path_of_unknown_kind_is_found_out(fetch):

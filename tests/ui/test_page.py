@@ -37,7 +37,7 @@ def test_a_crawl_is_driven_searched_and_browsed_by_keyboard(crawl, serve, ftp_ro
     expect(tab.locator("#record h2")).to_have_text("<img src=x onerror=alert(1)>")
     assert tab.locator("main img").count() == 0
 
-    for link in ("FTP trees", f"{ftp}/", "目录/", "<b>.html"):
+    for link in ("Trees", f"{ftp}/", "目录/", "<b>.html"):
         tab.get_by_role("link", name=link, exact=True).press("Enter")
     with tab.expect_download() as download:
         tab.get_by_role("link", name="Download").press("Enter")

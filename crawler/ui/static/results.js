@@ -1,4 +1,4 @@
-// The views of what was stored: search, failures, one record, and FTP trees.
+// The views of what was stored: search, failures, one record, and trees.
 
 import {
   $, api, aside, button, bytes, counted, h, outsideLink, pager, readable, recordLink, redraw, retryButton, route, table, warning,
@@ -113,7 +113,7 @@ export async function showTree({ url = "", after = "" }) {
     h("h2", {}, link("", "Servers"), url && " › ", crumbs.map((crumb) => link(crumb.url, crumb.name))),
     entries.length
       ? table(["Name", "#Size", "#Modified"], entries.map(row))
-      : h("p", { class: "quiet" }, "No FTP files have been stored here."),
+      : h("p", { class: "quiet" }, "No files have been stored here."),
     more && h("p", {}, h("a", { href: route("tree", { url, after: more }) }, "More")),
   ));
   $("#tree").focus({ preventScroll: true });
