@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from crawler.seeds import Options, Seed
+from crawler.options import Options
+from crawler.seeds import Seed
 
 _OF_PACE_AND_ORDER = {"max_pages", "delay", "per_host", "strategy", "keywords", "traps"}
 _OF_LINK_RULES = {

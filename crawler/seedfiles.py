@@ -12,7 +12,8 @@ from w3lib.encoding import html_to_unicode, read_bom
 
 from crawler import seedtables
 from crawler.errors import CrawlerError
-from crawler.seeds import Options, Seed, SeedError
+from crawler.options import Options, SeedError
+from crawler.seeds import Seed
 
 _LINES_THAT_TELL = 30
 

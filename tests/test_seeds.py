@@ -3,7 +3,8 @@ import pytest
 from crawler import seedfiles
 from crawler.config import Config
 from crawler.errors import CrawlerError
-from crawler.seeds import Seed, SeedError, describe, reveal
+from crawler.options import SeedError, reveal
+from crawler.seeds import Seed, describe
 
 
 @pytest.mark.parametrize(

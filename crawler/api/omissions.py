@@ -14,7 +14,7 @@ _REFUSALS = {
     "rel_nofollow": "marked nofollow (--nofollow last)",
     "action": "that would act, such as edit or delete (--allow)",
     "logout": "that would log out (--logout)",
-    "deny_extensions": "to media or programs (--deny-extensions)",
+    "deny_extensions": "to media or programs (--deny-extensions '')",
     "restrict": "outside the chosen regions (--restrict-css and its like)",
     "filter": "refused by the spider's filter_link",
     "length": "too long",

@@ -18,8 +18,9 @@ from crawler.errors import CrawlerError
 from crawler.extract.ocr import check_tesseract
 from crawler.extract.parsers import Caps, Job, Parsers, Reading
 from crawler.frontier.seeds import SeedRegistry
+from crawler.options import Options
 from crawler.read_options import ReadOptions
-from crawler.seeds import Options, Seed
+from crawler.seeds import Seed
 from crawler.store.database import Row
 from crawler.store.files import Files
 from crawler.store.filters import IS_REQUISITE, Filter

@@ -11,8 +11,9 @@ from crawler.api.session import Session
 from crawler.errors import CrawlerError, Outage
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import REJECTIONS_KEPT, SeedRegistry
+from crawler.options import Options, SeedError
 from crawler.seed_changes import Change
-from crawler.seeds import Options, Seed, SeedError, SeedReader, describe
+from crawler.seeds import Seed, SeedReader, describe
 from crawler.unused_options import unused_options
 
 GivenSeed = str | Mapping[str, Any]

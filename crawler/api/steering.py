@@ -11,7 +11,8 @@ from crawler.frontier.crawl import Frontier
 from crawler.frontier.holds import Hold, Holds
 from crawler.frontier.parking import Parking, Why
 from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Seed, SeedError, describe
+from crawler.options import SeedError
+from crawler.seeds import Seed, describe
 from crawler.store.filters import Filter
 
 

@@ -52,4 +52,6 @@ class Rendered(NamedTuple):
     moved_to: str | None  # Where a script has tried to take the browser.
     unloaded: list[str]  # The pictures, fonts and media that it has asked for.
     problems: list[str]  # Why something may be missing.
+    address: str  # As it was once the page had loaded. A router may have changed it.
+    clicks: int = 0
     storage: Mapping[str, Any] | None = None  # After a login.

@@ -45,16 +45,19 @@ class _Rendering:
     async def run(self) -> Rendered:
         job, storage = self._job, None
         await self._settle(job.wait_for)
+        address, clicks = await self._tab.ask("address"), 0
         if job.login:
             storage = await self._log_in(job.login)
         ends_at = time.monotonic() + _TIMES_FOR_MORE * self._seconds
         if job.scrolls:
             await self._repeat("scroll", job.scrolls, ends_at)
         if job.click:
-            await self._repeat("click", _MOST_CLICKS, ends_at, job.click)
+            clicks = await self._repeat("click", _MOST_CLICKS, ends_at, job.click)
         html, moved_to = await self._snapshot(), self._traffic.moved_to
         problems = list(dict.fromkeys(self._problems))
-        return Rendered(html, moved_to, list(self._traffic.unloaded), problems, storage)
+        return Rendered(
+            html, moved_to, list(self._traffic.unloaded), problems, address, clicks, storage
+        )
 
     async def _settle(self, selector: str | None = None) -> bool:
         """Until its data has arrived and its text stays. Returns whether the text has changed."""
@@ -97,14 +100,17 @@ class _Rendering:
         # It is between two documents.
         return {"isWaiting": True, "isEmpty": True, "hasWanted": True, "text": None}
 
-    async def _repeat(self, action: str, most: int, ends_at: float, *arguments: str) -> None:
-        """For as long as it brings more."""
-        for _ in range(most):
-            if not (await self._tab.ask(action, *arguments) and await self._settle()):
-                return
-            if time.monotonic() > ends_at:
-                break
+    async def _repeat(self, action: str, most: int, ends_at: float, *arguments: str) -> int:
+        """For as long as it brings more. Returns how often it was done."""
+        done = 0
+        while done < most and time.monotonic() < ends_at:
+            if not await self._tab.ask(action, *arguments):
+                return done
+            done += 1
+            if not await self._settle():
+                return done
         self._problems.append(f"it was still growing at the limit of {action}")
+        return done
 
     async def _log_in(self, login: Typing) -> Any:
         fields = dict(login.fields)

@@ -70,7 +70,7 @@ def export(arguments: Namespace) -> None:
     options = {name: vars(arguments)[name] for name in names}
     with open_crawl(arguments) as crawl:
         count = crawl.export(arguments.output or sys.stdout, **options)
-    if arguments.format in ("tree", "markdown"):
+    if arguments.format in ("tree", "markdown", "mirror"):
         print(f"{counted({'file': count})} in {arguments.output}", file=sys.stderr)
 
 

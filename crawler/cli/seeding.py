@@ -9,7 +9,7 @@ from crawler.api.seeding import DefaultsFile
 from crawler.cli.context import open_crawl
 from crawler.cli.terminal import NO_WORKER
 from crawler.errors import CrawlerError
-from crawler.seeds import Options
+from crawler.options import Options
 
 _MOST_NEEDED = (
     *("depth", "max_pages", "scope", "allow", "deny", "delay"),

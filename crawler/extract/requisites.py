@@ -18,6 +18,7 @@ _ATTRIBUTES = {
     **dict.fromkeys(("body", "table", "td", "th"), ("background",)),
     **dict.fromkeys(("image", "use"), ("href", "xlink:href")),
 }
+_PICTURE = re.compile(r"^[^?#]*\.(?:png|jpe?g|gif|svg|webp|avif)$", re.I)
 _RELATIONS = {"stylesheet", "icon", "apple-touch-icon", "preload", "modulepreload"}
 # A URL may hold commas, so it ends at white space. One that ends in a comma has no descriptor.
 _CANDIDATE = re.compile(r"([\s,]*)(\S*[^\s,])(,+|[^,]*)")
@@ -72,6 +73,10 @@ def _attributes_of(element: Element) -> tuple[str, ...]:
     if element.tag == "link":
         return ("href",) * bool(
             _RELATIONS.intersection((element.attr("rel") or "").lower().split())
+        )
+    if element.tag == "a":  # A thumbnail's picture in its full size.
+        return ("href",) * bool(
+            _PICTURE.search(element.attr("href") or "") and element.select_one("img")
         )
     if element.tag == "object":
         return ("data",) * (element.attr("type") or "").startswith("image/")

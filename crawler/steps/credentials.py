@@ -9,8 +9,9 @@ from w3lib.http import basic_auth_header
 from crawler import urls
 from crawler.bridge.internals import has_proxy_from_environment
 from crawler.errors import Fault, FetchError
+from crawler.options import SeedError, reveal
 from crawler.schemes import scheme_of
-from crawler.seeds import Seed, SeedError, reveal
+from crawler.seeds import Seed
 
 
 class Signature(NamedTuple):

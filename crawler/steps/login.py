@@ -14,8 +14,9 @@ from crawler.extract import forms
 from crawler.extract.html import Page
 from crawler.frontier.commands import command
 from crawler.frontier.shared import Shared
+from crawler.options import SeedError, reveal
 from crawler.recent import Recent
-from crawler.seeds import Seed, SeedError, reveal
+from crawler.seeds import Seed
 from crawler.steps.download import Downloader, redirect_target
 from crawler.steps.once import read_or_take_turn
 from crawler.steps.rendering import Renderer

@@ -45,6 +45,9 @@ class PageReader:
         fields = read_page(page, seed.options.read_options)
         # A selector that misses a page must not make it look like a trap.
         text = page.main_text() if seed.options.content_css else fields["content"]
+        if seed.options.requisites:
+            extra["has_requisites"] = 1
+            links.requisites(_requisites(fetched, page))
         if seed.options.search_terms and visit.entry.depth == 0:
             _submit_searches(visit, page, links)
         else:
@@ -56,9 +59,9 @@ class PageReader:
             )
             links.follow_page(self._select(seed, page, found, links), said)
         fields |= _about_scripts(fetched, page, text)
-        if seed.options.requisites:
-            extra["has_requisites"] = 1
-            links.requisites(_requisites(fetched, page))
+        shown_at = fetched.rendered and urls.resolve(page.url, fetched.rendered.address)
+        if shown_at and shown_at != page.url.partition("#")[0]:
+            fields["canonical"] = fields["canonical"] or shown_at
         if "known" in extra and says_it_is_missing(page.title, text):
             extra["notice"] = text
         if "noindex" in asked and seed.obeys_tags:
@@ -89,7 +92,12 @@ def _links_by_scripts(fetched: Fetched, page: Page) -> list[Link]:
 
 def _about_scripts(fetched: Fetched, page: Page, text: str) -> dict[str, Any]:
     if rendered := fetched.rendered:
-        return {"rendered": True, "render_problem": "; ".join(rendered.problems[:3]) or None}
+        clicks = {"clicks": rendered.clicks} if fetched.visit.seed.options.click else {}
+        return {
+            "rendered": True,
+            "render_problem": "; ".join(rendered.problems[:3]) or None,
+            **clicks,
+        }
     is_shell = not fetched.visit.seed.options.renders and emptiness(page, text) >= Emptiness.LIKELY
     return {"needs_js": is_shell}
 

@@ -107,4 +107,16 @@ def _response_of(plain: Response, url: str, rendered: Rendered) -> Response:
     is_signpost = target and len(Page(url, body).all_text()) < _TEXT_OF_A_SIGNPOST
     if is_signpost and target != url.partition("#")[0]:
         status, headers[b"Location"] = 302, rendered.moved_to
+    elif route := _other_route(url, rendered.address):
+        status, headers[b"Location"] = 302, route
     return HtmlResponse(url, status, headers, body, ["rendered"], plain.request, encoding="utf-8")
+
+
+def _other_route(url: str, address: str) -> str | None:
+    """Where a router has gone within the same document. Only that is sure to load by itself."""
+    page = url.partition("#")[0]
+    target = urls.with_route(page, address)
+    old, new = (urls.identity(each).partition("#")[2].partition("?")[0] for each in (url, target))
+    return (
+        target if address.partition("#")[0] == page and old.rstrip("/") != new.rstrip("/") else None
+    )

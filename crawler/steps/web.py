@@ -1,21 +1,16 @@
 """Fetching an HTTP URL, and telling what came: a page, a file, a redirect or a failure."""
 
-from typing import Any
-
 from scrapy import Request
 from scrapy.http import Response
 from w3lib.encoding import html_to_unicode
 
 from crawler import urls
-from crawler.dates import http_date
 from crawler.entries import Entry, Known
 from crawler.extract import forms, requisites
 from crawler.extract.html import MAX_PAGE_BYTES, Page, refresh_url
 from crawler.extract.kinds import is_html
 from crawler.extract.media_types import content_type
-from crawler.extract.names import download_name
-from crawler.http.head import Head
-from crawler.items import UNCHANGED, UNSTORED, Record, iso_time
+from crawler.items import UNCHANGED, Record
 from crawler.policy.robots import Robots
 from crawler.steps import sitemaps
 from crawler.steps.bodies import Bodies
@@ -27,6 +22,7 @@ from crawler.steps.records import attach_bytes, record_of
 from crawler.steps.rendering import Renderer
 from crawler.steps.robots import RobotsCheck
 from crawler.steps.visit import Fetched, Visit
+from crawler.steps.web_files import file_fields, header, is_a_find, may_be_page, unless_wanted
 
 _MOST_HALVINGS = 4
 
@@ -74,8 +70,8 @@ class Web:
     async def _fetch_plainly(self, visit: Visit) -> Fetched:
         request, (download, sink) = _request(visit.entry), self._bodies.download_for(visit)
         request.meta["download"] = download
-        if not visit.seed.options.download and _is_a_find(visit.entry):
-            download.wants_body = _may_be_page
+        if not visit.seed.options.download and is_a_find(visit.entry):
+            download.wants_body = may_be_page
         try:
             fetched = await self.fetch_request(visit, request)
         except BaseException:
@@ -111,7 +107,7 @@ class Web:
             return record_of(visit, UNCHANGED, 304)
         if location := redirect_target(response):
             if visit.seed.options.renders:
-                location = urls.with_route(location, _header(response, b"Location"))
+                location = urls.with_route(location, header(response, b"Location"))
             links.redirect(location, keep_form=response.status in (307, 308))
             return record_of(visit, "redirect", response.status, response, location=location)
         if response.status >= 300:
@@ -143,14 +139,16 @@ class Web:
         if page := fetched.page or _page_of(fetched):
             kind, fields = "page", self._pages.read(fetched, page, links)
         else:
-            kind, fields = "file", _file_fields(response)
+            kind, fields = "file", file_fields(response)
             fields |= {"requisite": True} if "requisite" in visit.entry.extra else {}
             if refresh := _refresh_header(response):
                 follow_refresh(visit, refresh, links)
             if media_type == "text/css" and visit.seed.options.requisites:
                 css = html_to_unicode(with_charset, response.body)[1]
                 links.requisites(requisites.in_style_sheet(css, visit.entry.url))
-            if _is_a_find(visit.entry) and (unread := self._unless_wanted(fetched, fields, links)):
+            if is_a_find(visit.entry) and (unread := unless_wanted(fetched, fields, links)):
+                if fetched.sink:
+                    self._bodies.discard(fetched.sink)
                 return unread
         await sitemaps.follow_if_sitemap(fetched, with_charset, links)
         record = record_of(visit, kind, response.status, **fields, content_type=media_type or None)
@@ -161,49 +159,11 @@ class Web:
             record.known = _validators(response)
         return record
 
-    def _unless_wanted(
-        self, fetched: Fetched, fields: dict[str, Any], links: Links
-    ) -> Record | None:
-        """A file's name and size may be known only now. Returns a record without its bytes."""
-        visit, response, sink = fetched.visit, fetched.response, fetched.sink
-        size: int | None = sink.size if sink and sink.is_on_disk else len(response.body)
-        if not visit.seed.options.download:
-            length = _header(response, b"Content-Length")
-            size = int(length) if length.isdecimal() else None
-        reason = visit.seed.rules.file_refusal(fields["name"], size)
-        if visit.seed.options.download and not reason:
-            return None
-        if sink:
-            self._bodies.discard(sink)
-        if reason:
-            links.skip(reason)
-            return record_of(visit, UNSTORED, response.status)
-        media_type = content_type(response.headers.getlist(b"Content-Type"))[0] or None
-        return record_of(
-            visit,
-            "file",
-            response.status,
-            **fields,
-            size=size,
-            sha256=None,
-            content_type=media_type,
-        )
-
-
-def _is_a_find(entry: Entry) -> bool:
-    """And not something that the crawl itself needs."""
-    return entry.depth > 0 and not {"sitemap", "requisite", "request"} & entry.extra.keys()
-
-
-def _may_be_page(head: Head) -> bool:
-    media_type = head.first(b"content-type").lower()
-    return b"html" in media_type or not media_type
-
 
 def _page_of(fetched: Fetched) -> Page | None:
     (entry, response), body = (fetched.visit.entry, fetched.response), fetched.response.body
     media_type, with_charset = content_type(response.headers.getlist(b"Content-Type"))
-    is_download = _header(response, b"Content-Disposition").lower().startswith("attachment")
+    is_download = header(response, b"Content-Disposition").lower().startswith("attachment")
     is_small = len(body) <= MAX_PAGE_BYTES and not (fetched.sink and fetched.sink.is_on_disk)
     if is_download or not ((is_small or fetched.rendered) and is_html(media_type, body)):
         return None
@@ -238,23 +198,10 @@ def _refresh_header(response: Response) -> str | None:
     return refresh_url(urls.escape_non_ascii(value.decode("latin-1"), "latin-1"), response.url)
 
 
-def _header(response: Response, name: bytes) -> str:
-    return (response.headers.get(name) or b"").decode("utf-8", "replace")
-
-
 def _validators(response: Response) -> Known:
     known = Known()
-    if etag := _header(response, b"ETag"):
+    if etag := header(response, b"ETag"):
         known["etag"] = etag
-    if last_modified := _header(response, b"Last-Modified"):
+    if last_modified := header(response, b"Last-Modified"):
         known["last_modified"] = last_modified
     return known
-
-
-def _file_fields(response: Response) -> dict[str, Any]:
-    name = download_name(response.headers.get(b"Content-Disposition") or b"", response.url)
-    date = http_date(_header(response, b"Last-Modified"))
-    modified = None if date is None else iso_time(date)
-    name = name or urls.file_name(response.url)
-    unread = dict.fromkeys(("content", "path", "error", "error_code"))
-    return {"name": name, "modified": modified, **unread}

@@ -14,6 +14,7 @@ USUAL = (
     *("content", "error_code", *ABOUT),
 )
 _ON_REQUEST = {"hrefs": list, "links": dict, "last_error": str, "page_starts": dict, "fields": dict}
+_OF_SCRIPTS = {"needs_js": bool, "rendered": bool, "render_problem": str, "requisite": bool}
 _NUMBERS = ("status", "depth", "size")
 _PREFIX = "fields."
 _MOST_COLUMNS = 1000
@@ -43,7 +44,7 @@ class Columns:
             self._sources[name] = source
             types[name] = _common(own[source] | ({types[name]} if name in types else set()))
         known = {
-            "needs_js": bool,
+            **_OF_SCRIPTS,
             **_ON_REQUEST,
             **{s: types[n] for n, s in self._sources.items()},
             **types,

@@ -21,8 +21,9 @@ def keeps_its_text(old: Row, new: Row) -> bool:
     if new["kind"] == "redirect" and new["status"] in (302, 303, 307):
         return old["kind"] in ("page", "file")  # Such as to a maintenance notice.
     if new["kind"] == "failure":
+        is_gone = _is_gone(new) or old["change"] == "gone"
         # A directory has no text to keep, and a cut listing must show.
-        return old["kind"] in ("page", "file") or (_is_gone(new) and old["kind"] == DIRECTORY)
+        return old["kind"] in ("page", "file") or (is_gone and old["kind"] == DIRECTORY)
     return bool(new["kind"] == UNCHANGED)
 
 
@@ -72,6 +73,8 @@ def replaced(old: Row | None, new: Row, has_all: Callable[[list[str]], bool]) ->
         old and old["change"] != "gone" and needs_its_text(old, new) and _is_same(old, new, has_all)
     ):
         history = {name: old[name] for name in history}
+    elif old and {old["kind"], new["kind"]} == {DIRECTORY, "failure"}:
+        history = {name: old[name] for name in history}  # A listing has failed, or works again.
     elif old and old["kind"] in _WORTH_KEEPING:
         history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
         history["change"] = "changed"

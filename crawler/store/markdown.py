@@ -38,6 +38,7 @@ def write_markdown(records: Iterable[dict[str, Any]], folder: Path) -> tuple[int
 
 def _path(record: dict[str, Any]) -> list[str]:
     url, encoding = record["url"], record.get("encoding", "utf-8")
+    url = re.sub(r"/?#!?/", "/", url)  # A route is like a path.
     *folders, name = tree.segments(url, record.get("name") or "", encoding)
     if record["kind"] == "page":
         name = re.sub(r"\.x?html?$", "", name) or "index"

@@ -110,6 +110,8 @@ def how_read(fields: Mapping[str, Any], options: ReadOptions, kind: str) -> Row:
             matched = {
                 f"the field {name}": value not in (None, []) for name, value in picked.items()
             }
+        if "clicks" in fields and fields.get("rendered"):
+            matched["the selector of click"] = bool(fields["clicks"])
         if options.content_css:
             matched[f"content_css {options.content_css}"] = bool(fields["content"])
     return {

@@ -187,3 +187,18 @@ def test_a_missing_extra_names_its_command(crawl, monkeypatch):
 
 def test_a_windows_path_is_a_seed():
     assert Seed.parse(r"\\NAS\共享\a #1").url == "smb://nas/%E5%85%B1%E4%BA%AB/a%20%231"
+
+
+def test_a_listing_that_fails_for_a_while_is_no_change(crawl, serve):
+    def listing(*names):
+        return page(*names, title="Index of /")
+
+    pages = {"/": listing("a/", "b/"), "/a/": listing(), "/b/": listing()}
+    site = serve(pages)
+    crawl.run(site.url, "--tree")
+    del pages["/b/"]
+    for answers in ({}, dict.fromkeys(("/a/", "/b/"), Reply("", 403)), {}):
+        site.pages = pages | answers
+        summary = crawl.command("recrawl")
+        assert "0 new, 0 changed, 0 gone" in summary
+    assert "0 failures" in summary

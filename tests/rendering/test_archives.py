@@ -67,11 +67,11 @@ def test_addresses_in_pages_and_styles():
     html = """<img srcset="a,1.png 1x,b.png 2x, c.png,d.png 9w"><link rel="shortcut icon" href=e>
         <link rel=next href=no><p style="background: URL( 'f g' )"><svg><use href="#no"/></svg>
         <style>@import "h"; /* url(no) */ a::after { content: "url(no)"; mask: url(i\\)) }</style>
-        <img src="data:image/png,no"><video poster=j src=no></video>"""
+        <img src="data:image/png,no"><video poster=j src=no></video><a href=k.png><img></a>"""
     found = [
         url.removeprefix("http://h/") for url in requisites.in_page(html, "http://h/", "utf-8")
     ]
-    assert found == ["a,1.png", "b.png", "c.png,d.png", "e", "f%20g", "h", "i)", "j"]
+    assert found == ["a,1.png", "b.png", "c.png,d.png", "e", "f%20g", "h", "i)", "j", "k.png"]
 
 
 def test_requisites_come_once_from_any_host_and_make_a_mirror(crawl, serve, tab):

@@ -178,6 +178,19 @@ def test_a_scripts_redirect_keeps_to_the_scope(crawl, serve):
     assert not outside.hits
 
 
+def test_a_routers_redirect_and_a_button_that_is_nowhere(crawl, serve):
+    code = "if (location.hash === '#/old') location.replace('#/new'); show(`At ${location.hash} <a href=#/old>Old</a>`)"
+    site = serve({"/": script(code)})
+    assert "No page has matched the selector of click" in crawl.command(
+        "run", site.url, "--click", ".typo"
+    )
+    records = by_target(crawl, site)
+    assert records["/#/old"]["location"] == f"{site.url}/#/new"
+    crawl.command("export", "--format", "markdown", "-o", "md")
+    assert sorted(path.name for path in crawl.folder.glob("md/*/*")) == ["index.md", "new.md"]
+    assert len(crawl.export("--columns", "url,render_problem")) == 3
+
+
 @pytest.mark.parametrize("password", ["right", "wrong"])
 def test_a_login_that_needs_scripts_serves_every_worker(crawl, serve, password):
     form = """app.innerHTML = '<input name=u><input name=p type=password><button>Log in</button>';
