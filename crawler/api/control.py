@@ -19,6 +19,7 @@ _NOTICE_SECONDS = 1
 
 
 def status(session: Session) -> dict[str, Any]:
+    session.frontier()  # Where there is no crawl, this says so before a store is made.
     return status_with(session, store_status(session))
 
 

@@ -105,7 +105,7 @@ def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path, source):
     for name in filter(lambda name: (ROOT / name).is_file(), files.splitlines()):
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         (clone / name).write_bytes((ROOT / name).read_bytes())
-    pip, what = [sys.executable, "-m", "pip", "-q"], f"git+file://{clone}"
+    pip, what = [sys.executable, "-m", "pip", "-q"], f"crawler[sftp,smb] @ git+file://{clone}"
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, clone], check=True)
         [what] = tmp_path.glob("*.whl")
@@ -143,6 +143,16 @@ def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path, source):
         in crawler("export", "--store", "postgresql://localhost/x").stderr
     )
     assert "pip install '.[s3]'" in crawler("export", "-s", "FILES_STORE=s3://b").stderr
+    sftp = subprocess.run(
+        [venv / "bin/crawler", "run", "sftp://127.0.0.1:1/", "--dir", "other"],
+        cwd=alone.folder,
+        env=alone.environment,
+        capture_output=True,
+        text=True,
+    )
+    assert ("pip install '.[sftp]'" in sftp.stderr) is (source == "wheel")
+    assert ("SFTP needs a user" in sftp.stdout) is (source == "git")
+    assert len(list(venv.glob("lib/*/site-packages/crawler/browser/*.js"))) == 4
 
 
 def test_explain_finds_the_seed_that_matters_among_thousands(crawl):

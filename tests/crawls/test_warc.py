@@ -20,6 +20,8 @@ def checked_records(crawl):
             for record in ArchiveIterator(file, parse_http=False):
                 assert record.headers.status_line == "WARC/1.1"
                 assert record.verify_block_digest()
+                if record.headers["WARC-Type"] == "request":
+                    continue
                 found[record.headers.get("WARC-Target-URI")] = (
                     record.headers["WARC-Type"],
                     record.reader.read(),

@@ -22,7 +22,11 @@ from tests.support.servers import succeeds
 def clean_environment():
     """Without the developer's own settings or proxies, and with deprecation warnings shown."""
     ours = defaults.OWN | defaults.SITES
-    kept = {k: v for k, v in os.environ.items() if k not in ours and "proxy" not in k.lower()}
+    kept = {
+        k: v
+        for k, v in os.environ.items()
+        if k not in (*ours, "CRAWLER_CHECKOUT") and "proxy" not in k.lower()
+    }
     return kept | {"PYTHONWARNINGS": "default"}
 
 

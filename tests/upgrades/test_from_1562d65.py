@@ -82,7 +82,9 @@ def test_its_records_get_codes_and_are_otherwise_the_same(old, serve, ftp_root, 
     del old.settings["PYTHONPATH"]
     after = old.export()
     codes = {r["url"].rpartition("/")[2]: r.pop("error_code") for r in after if "error" in r}
-    assert [{k: v for k, v in r.items() if k not in ABOUT or v} for r in after] == before
+    assert [
+        {k: v for k, v in r.items() if k not in (*ABOUT, "needs_js") or v} for r in after
+    ] == before
     assert codes == {
         "lost": "http_status",
         "torn.pdf": "damaged",
