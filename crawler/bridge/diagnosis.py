@@ -8,7 +8,6 @@ import socket
 import ssl
 
 from scrapy import exceptions
-from scrapy.core.downloader.handlers.http11 import TunnelError
 from twisted.internet.error import ConnectError
 
 from crawler import urls
@@ -30,7 +29,6 @@ _FAULTS: dict[type[Exception], Fault] = {
     ssl.SSLError: Fault.TLS_HANDSHAKE,
     exceptions.NotSupported: Fault.BAD_REQUEST,
     exceptions.IgnoreRequest: Fault.IGNORED,
-    TunnelError: Fault.UNREACHABLE,
     ConnectError: Fault.UNREACHABLE,
     OSError: Fault.UNREACHABLE,
 }
@@ -72,5 +70,7 @@ def diagnose(error: BaseException) -> FetchError | None:
         text = os.strerror(error.errno or 0).lower()
     if isinstance(error, OSError) and error.errno in _FAULTS_BY_NUMBER:
         return FetchError(_FAULTS_BY_NUMBER[error.errno], text)
+    if type(error).__name__ == "TunnelError":  # Scrapy's, whose module is slow to import.
+        return FetchError(Fault.UNREACHABLE, text[:200])
     fault = next((fault for kind, fault in _FAULTS.items() if isinstance(error, kind)), None)
     return FetchError(fault, text[:200]) if fault else None

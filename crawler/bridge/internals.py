@@ -10,7 +10,6 @@ from typing import Any
 from scrapy import Request
 from scrapy.core.downloader import Downloader
 from scrapy.crawler import Crawler
-from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
@@ -71,8 +70,8 @@ def forget_proxy(request: Request) -> None:
     request.headers.pop(b"Proxy-Authorization", None)
 
 
-class WatchedCookiesMiddleware(CookiesMiddleware):
-    """Scrapy's own, which tells a subclass of each cookie that it accepts."""
+class CookieWatcher:
+    """Mixed in before Scrapy's CookiesMiddleware, it tells of each cookie that this accepts."""
 
     def cookies_accepted(self, cookies: list[Cookie], request: Request) -> None:
         raise NotImplementedError
@@ -81,6 +80,6 @@ class WatchedCookiesMiddleware(CookiesMiddleware):
         self, cookies: Iterable[Cookie], *, jar: CookieJar, request: Request
     ) -> None:
         offered = list(cookies)
-        super()._process_cookies(offered, jar=jar, request=request)
+        super()._process_cookies(offered, jar=jar, request=request)  # type: ignore[misc]
         if offered:
             self.cookies_accepted([cookie for cookie in jar if cookie in offered], request)

@@ -1,6 +1,7 @@
 """The `crawler` command. Only the command that is asked for is imported, so help is quick."""
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -40,7 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, (module_name, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in argv[:1]:
+            gc.disable()  # Importing leaves little garbage, and looking for it is slow.
             module = resolve_name(f"{__name__}.{module_name}")
+            gc.freeze()
+            gc.enable()
             getattr(module, f"{name}_arguments", lambda _: None)(command)
             _common_arguments(command)
             command.set_defaults(action=getattr(module, name))

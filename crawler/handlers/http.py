@@ -3,7 +3,7 @@
 import time
 
 from scrapy import Request, exceptions
-from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
@@ -32,7 +32,7 @@ _AS_IN_SCRAPY: dict[Fault, type[Exception]] = {
 }
 
 
-class HTTPHandler(HTTP11DownloadHandler):
+class HTTPHandler(BaseDownloadHandler):
     """Fetches with our own client, which is faster than Twisted's and more lenient.
 
     `sites` may put a `Download` into `meta["download"]`. Without one, the body is held in memory.
@@ -43,6 +43,7 @@ class HTTPHandler(HTTP11DownloadHandler):
         settings = crawler.settings
         self._client, self._routes = HttpClient(), Routes(settings)
         self._indexes = TreeHandler(crawler)
+        self._scrapys: BaseDownloadHandler | None = None
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._wants_whole_bodies = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
@@ -52,7 +53,7 @@ class HTTPHandler(HTTP11DownloadHandler):
         if "tree_fetch" in meta:
             return await self._indexes.download_request(request)
         if _needs_scrapys_client(request):
-            return await super().download_request(request)
+            return await self._download_as_scrapy_does(request)
         try:
             timeout = float(meta.get("download_timeout") or self._timeout)
             answer = await self._client.fetch(self._ours(request), self._download(request), timeout)
@@ -68,7 +69,15 @@ class HTTPHandler(HTTP11DownloadHandler):
     async def close(self) -> None:
         self._client.close()
         await self._indexes.close()
-        await super().close()
+        if self._scrapys:
+            await self._scrapys.close()
+
+    async def _download_as_scrapy_does(self, request: Request) -> Response:
+        # Few crawls need it, and importing it takes a fifth of a worker's start.
+        from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
+
+        self._scrapys = self._scrapys or HTTP11DownloadHandler.from_crawler(self.crawler)
+        return await self._scrapys.download_request(request)
 
     def _ours(self, request: Request) -> HttpRequest:
         url = urls.resolve(request.url, request.url)

@@ -7,15 +7,16 @@ from typing import Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 
-from crawler.bridge.internals import WatchedCookiesMiddleware
+from crawler.bridge.internals import CookieWatcher
 from crawler.bridge.parts import parts_of
 from crawler.frontier.queues import Lease
 from crawler.frontier.shared import Shared
 from crawler.worker.client import FrontierClient
 
 
-class SharedCookiesMiddleware(WatchedCookiesMiddleware):
+class SharedCookiesMiddleware(CookieWatcher, CookiesMiddleware):
     """Scrapy's own, but a cookie that one worker gets from a host goes to that host from all."""
 
     _client: FrontierClient

@@ -65,6 +65,11 @@ _TABLES: dict[str, dict[str, int | str | None]] = {
         "crawler.pipelines.store.StorePipeline": 900,
     },
 }
+# Scrapy imports these even when they are off, which takes a fifth of a worker's start.
+_CONSOLES = {
+    "REMOTE_CONTROL_ENABLED": "scrapy.extensions.remote_control.RemoteControl",
+    "TELNETCONSOLE_ENABLED": "scrapy.extensions.telnet.TelnetConsole",
+}
 
 
 def wire_settings(settings: BaseSettings) -> None:
@@ -75,6 +80,8 @@ def wire_settings(settings: BaseSettings) -> None:
     settings.setdict(environment, SETTINGS_PRIORITIES["project"] + 1)
     for name, table in _TABLES.items():
         change_base(settings, name, table)
+    unused = [path for switch, path in _CONSOLES.items() if not settings.getbool(switch)]
+    change_base(settings, "EXTENSIONS", dict.fromkeys(unused))
     use_frontier(settings)
 
 

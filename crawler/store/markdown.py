@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from turbohtml import Element, Text
-
 from crawler.items import ABOUT
 from crawler.store import tree
 
@@ -53,5 +51,7 @@ def _yaml(value: object) -> str:
 
 def _escaped(text: str) -> str:
     """So that nothing in it becomes markup."""
+    from turbohtml import Element, Text  # Here, so that other commands start sooner.
+
     paragraphs = [Element("p", children=[Text(line)]) for line in text.splitlines()]
     return Element("div", children=paragraphs).to_markdown()

@@ -105,7 +105,8 @@ def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path, source):
     for name in filter(lambda name: (ROOT / name).is_file(), files.splitlines()):
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         (clone / name).write_bytes((ROOT / name).read_bytes())
-    pip, what = [sys.executable, "-m", "pip", "-q"], f"crawler[sftp,smb] @ git+file://{clone}"
+    pip = [sys.executable, "-m", "pip", "-q"]
+    what = f"crawler[sftp,smb] @ git+file://localhost{clone}"
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, clone], check=True)
         [what] = tmp_path.glob("*.whl")
@@ -127,13 +128,9 @@ def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path, source):
     subprocess.run([*pip, *install], check=True)
 
     def crawler(*args):
-        options = {
-            "cwd": alone.folder,
-            "env": alone.environment,
-            "capture_output": True,
-            "text": True,
-        }
-        return subprocess.run([venv / "bin/crawler", *args], **options)
+        env = alone.environment | {"PYTHONDONTWRITEBYTECODE": ""}  # Nothing is compiled yet.
+        command = [venv / "bin/crawler", *args]
+        return subprocess.run(command, cwd=alone.folder, env=env, capture_output=True, text=True)
 
     assert "7 pages, 6 files" in crawler("demo").stdout
     assert "Finished" in crawler("run", "--dir", "demo-data").stdout
@@ -143,13 +140,7 @@ def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path, source):
         in crawler("export", "--store", "postgresql://localhost/x").stderr
     )
     assert "pip install '.[s3]'" in crawler("export", "-s", "FILES_STORE=s3://b").stderr
-    sftp = subprocess.run(
-        [venv / "bin/crawler", "run", "sftp://127.0.0.1:1/", "--dir", "other"],
-        cwd=alone.folder,
-        env=alone.environment,
-        capture_output=True,
-        text=True,
-    )
+    sftp = crawler("run", "sftp://127.0.0.1:1/", "--dir", "other")
     assert ("pip install '.[sftp]'" in sftp.stderr) is (source == "wheel")
     assert ("SFTP needs a user" in sftp.stdout) is (source == "git")
     assert len(list(venv.glob("lib/*/site-packages/crawler/browser/*.js"))) == 4
