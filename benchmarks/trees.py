@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from statistics import median
 from urllib.parse import urlsplit
 
 from benchmarks import measure
@@ -19,7 +20,7 @@ from tests.support.crawls import Driver
 from tests.support.ftp import write_tree
 from tests.support.processes import program
 
-LARGE_MB = 500
+LARGE_MB, TURNS = 1000, 3
 
 
 def ours(served, folder, files, workers):
@@ -80,16 +81,22 @@ def _remote(url, options, folder):
     ]
 
 
+def turn(served):
+    count = len(FILES)
+    small = [count / ours(served, "small", count, workers) for workers in (1, 2)]
+    small.append(count / peer(served, "small", count))
+    return *small, LARGE_MB / ours(served, "large", 1, 1), LARGE_MB / peer(served, "large", 1)
+
+
 def main():
     for name in sys.argv[1:] or ("vsftpd", "openssh", "samba", "nginx", "nginx-dav"):
         with servers.public_folder() as folder:
             write_tree(folder / "root/small", FILES)
             write_tree(folder / "root/large", {"a.bin": os.urandom(1_000_000) * LARGE_MB})
+            os.sync()  # Or the first contender would wait for the disk.
             with trees.SERVERS[name](folder / "root") as served:
-                count = len(FILES)
-                small = [count / ours(served, "small", count, workers) for workers in (1, 2)]
-                small.append(count / peer(served, "small", count))
-                large = LARGE_MB / ours(served, "large", 1, 1), LARGE_MB / peer(served, "large", 1)
+                rates = list(map(median, zip(*(turn(served) for _ in range(TURNS)), strict=True)))
+        small, large = rates[:3], rates[3:]
         print(
             f"{name:10} files a second: {small[0]:.0f}, with two workers {small[1]:.0f}, "
             f"peer {small[2]:.0f} ({small[1] / small[2]:.2f});  "

@@ -2,13 +2,17 @@
 
 import asyncio
 import hashlib
+import os
+import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from crawler.errors import Fault, FetchError, Outage
 
 _BUFFER_BYTES = 512 * 1024
+_STRETCH_BYTES = 32 * 1024 * 1024
 
 
 class Limit(NamedTuple):
@@ -98,15 +102,28 @@ class FileSink(Sink):
 
     async def flush(self) -> None:
         self.has_file = True
+        loop, digest = asyncio.get_running_loop(), self._hash.copy()
+        appending = loop.run_in_executor(None, self._append, self._written, self.buffer)
+        digest.update(self.buffer)  # Meanwhile, since each takes about as long as the other.
         try:
-            await asyncio.to_thread(self._append, self._written, self.buffer)
+            await appending
         except OSError as error:
             raise Outage(f"cannot write to {Path(self.path).parent}: {error.strerror}") from None
-        self._hash.update(self.buffer)
-        self._written, self.buffer = self._written + len(self.buffer), bytearray()
+        ends_a_stretch = self.size // _STRETCH_BYTES > self._written // _STRETCH_BYTES
+        if ends_a_stretch and self.size > self._in_memory:
+            loop.run_in_executor(None, _start_writing_out, self.path)
+        self._hash, self._written = digest, self._written + len(self.buffer)
+        self.buffer = bytearray()
 
     def _append(self, offset: int, data: bytearray) -> None:
         with Path(self.path).open("r+b" if offset else "wb") as file:
             # After a write that failed half way, the file is longer than what was counted.
             file.seek(offset)
             file.write(data)
+
+
+def _start_writing_out(path: str) -> None:
+    """Sets the disk to work during the download. Otherwise it would do all in the final fsync."""
+    if sys.platform == "linux":
+        with suppress(OSError), Path(path).open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
