@@ -13,6 +13,7 @@ from crawler.errors import Fault, FetchError, Outage
 
 _BUFFER_BYTES = 512 * 1024
 _STRETCH_BYTES = 32 * 1024 * 1024
+_HASH_OF_NOTHING = hashlib.sha256()  # Only copies of it are fed.
 
 
 class Limit(NamedTuple):
@@ -72,7 +73,7 @@ class FileSink(Sink):
 
     def restart(self) -> None:
         super().restart()
-        self._written, self._hash = 0, hashlib.sha256()
+        self._written, self._hash = 0, _HASH_OF_NOTHING
 
     @property
     def is_on_disk(self) -> bool:

@@ -97,8 +97,10 @@ def lines(data: bytes) -> list[bytes]:
 
 def timestamp(text: str) -> str | None:
     """The time in a `modify` fact or in the reply to MDTM."""
+    if not (digits := text.strip()[:14]).isdecimal():
+        return None
     try:
-        return datetime.strptime(text.strip()[:14], "%Y%m%d%H%M%S").isoformat() + "Z"
+        return datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}").isoformat() + "Z"
     except ValueError:
         return None
 
