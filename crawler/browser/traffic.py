@@ -133,6 +133,9 @@ def _ask_of(event: dict[str, Any]) -> Ask:
     request = event["request"]
     headers = {name.lower(): value for name, value in request["headers"].items()}
     parts = (b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", ()))
-    # A stream of events has no end.
-    kind = "EventSource" if headers.get("accept") == "text/event-stream" else event["resourceType"]
+    kind, accepted = event["resourceType"], headers.get("accept", "")
+    if accepted == "text/event-stream":  # It has no end.
+        kind = "EventSource"
+    elif kind == "Other" and accepted.startswith("image/"):  # A whole Chromium wants the favicon.
+        kind = "Image"
     return Ask(request["url"], request["method"], headers, b"".join(parts), kind)
