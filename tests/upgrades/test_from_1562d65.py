@@ -1,6 +1,8 @@
 """State that the release 1562d65 wrote (Redis format 1, store schema 1) opens whole."""
 
+import compileall
 import subprocess
+import threading
 
 import pytest
 
@@ -35,6 +37,7 @@ def release(tmp_path_factory):
     if archive.returncode:
         pytest.skip("this copy lacks the release in its history")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    compileall.compile_dir(folder / "crawler", quiet=1)
     return folder
 
 
@@ -48,14 +51,22 @@ def old(request, crawl, release):
 
 
 def test_a_crawl_that_was_stopped_with_a_hooks_request_queued_resumes(old, serve, redis_server):
-    tree = tree_of_pages(200)
-    site = serve(lambda hit: "" if hit.path == "/extra" else tree(hit), latency=0.05)
+    # All pages hang from the first, so the queue cannot run down to the hook's requests early.
+    tree, is_paused = tree_of_pages(200, fan=199), threading.Event()
+
+    def answer(hit):
+        if hit.path not in ("/0", "/robots.txt"):
+            is_paused.wait(60)
+        return "" if hit.path == "/extra" else tree(hit)
+
+    site = serve(answer, latency=0.05)
     (old.folder / "spider.py").write_text(SPIDER)
     old.command("seed", f"{site.url}/0", "--per-host", 2)
     worker = old.start("runspider", "spider.py", "-sCONCURRENT_REQUESTS=2", module="scrapy")
     wait_for(lambda: len(site.fetched) > 1)
     old.command("pause")
     worker.terminate()
+    is_paused.set()
     assert worker.wait() == 0
     meta = old.settings["CRAWL_NAME"] + ":{crawl}:meta"
     assert redis_server.client.hget(meta, "format") == b"1"
