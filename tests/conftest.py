@@ -6,7 +6,7 @@ import pytest
 import trustme
 from hypothesis import HealthCheck, settings
 
-from tests.support import servers
+from tests.support import servers, warm
 from tests.support.crawls import Driver
 from tests.support.processes import program
 from tests.support.site import Site
@@ -23,6 +23,11 @@ def pytest_runtest_makereport(item):
     if report.skipped and os.environ.get("NO_SKIPS") and not item.get_closest_marker("outside"):
         report.outcome, report.longrepr = "failed", f"NO_SKIPS is set: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_starts():
+    warm.install()
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ def alone(tmp_path):
     """With no Redis named, in a folder too deep for a socket's path."""
     (folder := tmp_path / "папка с пробелом" / ("x" * 80)).mkdir(parents=True)
     with Driver(folder, None) as driver:
+        driver.settings["COLD_START"] = 1
         yield driver
 
 

@@ -39,10 +39,10 @@ OPTIONS = [
     "manual", [servers.POSTGRES_MANUAL, servers.PYTHON_MANUAL], ids=["pg", "py"]
 )
 def test_both_give_the_same_links(manual, options):
-    step, options = 20 if options else 3, {"deny_extensions": []} | options
+    step, options = 10 if options else 1, {"deny_extensions": []} | options
     seed = Seed.checked({"url": "http://manual.test/", "scope": "any", **options})
     rules, theirs, compared = LinkRules(seed), LinkExtractor(**options), 0
-    # The fast path sees a third of the pages; each set of options, a twentieth.
+    # The fast path sees every page; each set of options, a tenth.
     for file in sorted(servers.manual(manual).rglob("*.html"))[::step]:
         url, body = f"http://manual.test/{file.relative_to(manual)}", file.read_bytes()
         page = Page(url, body)

@@ -9,7 +9,7 @@ from tests.http.odd import odd_response
 from tests.support.processes import program
 from tests.support.raw import RawServer, fetch
 
-CASES = int(os.environ.get("ODD_CASES", 150))
+CASES = int(os.environ.get("ODD_CASES", 300))
 
 
 def test_we_get_every_body_that_curl_gets_and_never_a_cut_one():
