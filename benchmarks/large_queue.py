@@ -14,10 +14,10 @@ from crawler.entries import Entry
 from crawler.errors import HostEffect, Outage
 from crawler.frontier.queues import Pace
 from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
-from crawler.worker.packer import Packer
+from crawler.worker.exchange.packer import Packer
 from tests.support import wide_web
 from tests.support.crawls import Driver
 from tests.support.frontier import Scripts

@@ -7,9 +7,9 @@ from statistics import median
 
 from benchmarks import measure
 from crawler.config import Config
-from crawler.store import catchup
 from crawler.store.records import Store
-from crawler.store.search import search
+from crawler.store.search import catchup
+from crawler.store.search.hits import search
 from tests.support import servers
 from tests.support.site import prose
 

@@ -8,7 +8,7 @@ from benchmarks import measure
 from benchmarks.search import LATIN, make_record
 from crawler.config import Config
 from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from crawler.store.records import Store
 from tests.support.crawls import Driver
 

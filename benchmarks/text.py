@@ -13,7 +13,7 @@ from statistics import fmean
 from resiliparse.extract.html2text import extract_plain_text
 
 from benchmarks import pages
-from crawler.extract.html import Page
+from crawler.extract.page.html import Page
 
 
 def crawler(case):

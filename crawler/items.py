@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawler.entries import Entry, Known
-from crawler.read_options import ReadOptions
+from crawler.seeds.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from scrapy.http import Response
 
-    from crawler.seeds import Seed
+    from crawler.seeds.seed import Seed
 
 KINDS = ("page", "file", "redirect", "failure")
 # What a page or a document says about itself.

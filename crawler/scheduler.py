@@ -2,18 +2,20 @@
 
 import logging
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from scrapy import Request, Spider
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy_redis.spiders import RedisMixin
 from twisted.internet.defer import Deferred
 
-from crawler.bridge import feeds, redis_spiders
-from crawler.bridge.parts import parts_of
+from crawler.bridge import redis_spiders
+from crawler.bridge.components import components_of
 from crawler.bridge.project import ProjectSteps
 from crawler.bridge.requests import RequestQueue
 from crawler.dupefilters import BloomDupeFilter
@@ -38,16 +40,16 @@ class Scheduler(BaseScheduler):
         self._queue = RequestQueue(crawler, worker.client, self._own_filter)
         if make_steps := getattr(self._spider, "make_steps", None):
             self._steps = make_steps(self._queue)
-            self._vault: StoredBlocks | None = StoredBlocks(Store(parts_of(crawler).config))
+            self._vault: StoredBlocks | None = StoredBlocks(Store(components_of(crawler).config))
         else:
             self._vault = None
-            self._steps = ProjectSteps(crawler, self._queue, parts_of(crawler).downloading)
+            self._steps = ProjectSteps(crawler, self._queue, components_of(crawler).downloading)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Any:
         if _is_one_off(crawler):
             return OneOffScheduler()
-        return cls(crawler, parts_of(crawler).worker)
+        return cls(crawler, components_of(crawler).worker)
 
     def open(self, spider: Spider) -> Deferred[None]:
         return deferred_from_coro(self._open())
@@ -93,7 +95,7 @@ class Scheduler(BaseScheduler):
         await self._steps.close()
 
     async def _warn_of_overwritten_feeds(self) -> None:
-        client, files = self._worker.client, feeds.overwritten_files(self._crawler.settings)
+        client, files = self._worker.client, _overwritten_files(self._crawler.settings)
         if files and (done := (await client.call(client.frontier.tally)).done):
             logger.warning(
                 "-O empties %s, but this crawl has already done %d requests and will not repeat "
@@ -137,3 +139,10 @@ def _own_filter(crawler: Crawler) -> Any:
     if hasattr(chosen, "from_spider"):  # scrapy-redis's way, which names a shared key.
         return chosen.from_spider(crawler.spider)
     return build_from_crawler(chosen, crawler)
+
+
+def _overwritten_files(settings: BaseSettings) -> list[str]:
+    """The local feeds that hold something now, and that Scrapy will empty."""
+    feeds = settings.getdict("FEEDS").items()
+    paths = (Path(str(uri).removeprefix("file://")) for uri, feed in feeds if feed.get("overwrite"))
+    return [str(path) for path in paths if path.is_file() and path.stat().st_size]

@@ -1,6 +1,6 @@
 """The registry of URL schemes: which client fetches each, and how its URLs behave.
 
-To add a kind of file server, write a `TreeClient` (see trees/client.py) and add a line to SCHEMES.
+To add a kind of file server, write a `TreeClient` (see trees/base.py) and add a line to SCHEMES.
 """
 
 import re
@@ -12,10 +12,11 @@ class Scheme:
     """All that differs between schemes. The defaults suit any server of directories and files."""
 
     port: int
-    # The import path of its TreeClient. Without one, its URLs are fetched and read as the web's.
-    tree_client: str | None
+    tree_client: str | None  # The import path of its TreeClient, unless it goes over HTTP.
     # Stands before the server's name wherever a host is named, and so sets politeness apart.
     host_prefix: str
+    http_scheme: str = ""  # If it goes over HTTP: "http" or "https".
+    is_tree: bool = True
     default_scope: str = "path"
     has_query: bool = False  # Otherwise `?` is part of a name, and a path is plain bytes.
     skips_media: bool = False  # Whether pictures, videos and programs are left out by default.
@@ -24,15 +25,13 @@ class Scheme:
     claims_batches: bool = True
     login_options: tuple[str, str] = ("ftp_user", "ftp_password")  # Take a URL's `user:password@`.
 
-    @property
-    def is_tree(self) -> bool:
-        return self.tree_client is not None
-
 
 _HTTP = Scheme(
     port=80,
     tree_client=None,
     host_prefix="",
+    http_scheme="http",
+    is_tree=False,
     default_scope="host",
     has_query=True,
     skips_media=True,
@@ -43,18 +42,17 @@ _HTTP = Scheme(
 
 SCHEMES = {
     "http": _HTTP,
-    "https": replace(_HTTP, port=443),
-    "ftp": Scheme(21, "crawler.trees.ftp.client.FtpClient", "ftp://"),
-    "ftps": Scheme(990, "crawler.trees.ftp.client.FtpClient", "ftp://"),
+    "https": replace(_HTTP, port=443, http_scheme="https"),
+    "ftp": Scheme(21, "crawler.trees.ftp.tree.FtpClient", "ftp://"),
+    "ftps": Scheme(990, "crawler.trees.ftp.tree.FtpClient", "ftp://"),
     "sftp": Scheme(22, "crawler.trees.sftp.SftpClient", "sftp://"),
     "smb": Scheme(445, "crawler.trees.smb.SmbClient", "smb://"),
-    "dav": Scheme(80, "crawler.trees.dav.DavClient", "dav://"),
-    "davs": Scheme(443, "crawler.trees.dav.DavClient", "dav://"),
+    "dav": Scheme(80, "crawler.trees.dav.DavClient", "dav://", http_scheme="http"),
+    "davs": Scheme(443, "crawler.trees.dav.DavClient", "dav://", http_scheme="https"),
 }
-# For the HTTP URLs of a seed with `tree`.
-INDEX_CLIENT = "crawler.trees.index.IndexClient"
 # Of Apache and nginx, of Python's http.server, and of IIS.
 INDEX_TITLE = re.compile(r"^\s*(?:Index of |Directory listing for |\S+ - )/")
+INDEX_CLIENT = "crawler.trees.index.IndexClient"
 PREFIXES = tuple(f"{name}://" for name in SCHEMES)
 
 

@@ -146,6 +146,12 @@ def path_bytes(url: str) -> bytes:
     return unquote_to_bytes(split(url)[2].partition("#")[0])
 
 
+def as_http(url: str) -> str:
+    """The URL that goes on the wire. It differs only for WebDAV, whose scheme is our own."""
+    scheme, _, rest = url.partition(":")
+    return f"{SCHEMES[scheme].http_scheme or scheme}:{rest}" if scheme in SCHEMES else url
+
+
 def tree_url(server_url: str, path: bytes) -> str:
     scheme, netloc, _ = split(server_url)
     return f"{scheme}://{netloc}{quote(path)}"

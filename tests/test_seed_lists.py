@@ -3,7 +3,7 @@
 import pytest
 
 from crawler.errors import CrawlerError
-from crawler.seedfiles import read_list
+from crawler.seeds.lists import read_list
 
 A, B = "https://a.test/x", "https://b.test/1,2"
 

@@ -1,10 +1,10 @@
 import pytest
 
-from crawler import seedfiles
 from crawler.config import Config
 from crawler.errors import CrawlerError
-from crawler.options import SeedError, reveal
-from crawler.seeds import Seed, describe
+from crawler.seeds import lists
+from crawler.seeds.options import SeedError, reveal
+from crawler.seeds.seed import Seed, describe
 
 
 @pytest.mark.parametrize(
@@ -89,13 +89,13 @@ def test_a_seed_list_is_read_as_people_save_it(tmp_path, encoding, newline):
     lines = ["# sites", "", "  http://a.org/#top\t", "http://b.org/я  # main", '"http://c.org/a,b"']
     (path := tmp_path / "seeds.txt").write_bytes(newline.join(lines).encode(encoding))
     expected = [(3, "http://a.org/#top"), (4, "http://b.org/я"), (5, "http://c.org/a,b")]
-    assert list(seedfiles.read_list(path)) == expected
+    assert list(lists.read_list(path)) == expected
 
 
 def test_crawl_toml_layers_defaults_seeds_and_flags(tmp_path):
     text = '[defaults]\ndepth = 1\ndelay = 2\n[[seeds]]\nurl = "a.org"\ndepth = 3\nper_host = 1'
     (path := tmp_path / "crawl.toml").write_text(text, "utf-8-sig", newline="\r\n")
-    [seed] = seedfiles.read_toml(path, {"per_host": 9})[1]
+    [seed] = lists.read_toml(path, {"per_host": 9})[1]
     assert (seed.depth, seed.delay, seed.per_host) == (3, 2, 9)
 
 

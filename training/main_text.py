@@ -1,4 +1,4 @@
-"""Trains crawler/extract/model.npz on the pages that benchmarks/pages.py does not hold out.
+"""Trains the main-text model on the pages that benchmarks/pages.py does not hold out.
 
 It needs `pip install torch`, and takes a few minutes: `bin/python -m training.main_text`.
 With `--try`, it saves nothing, and scores itself on a fifth of those pages that it leaves out.
@@ -12,10 +12,11 @@ import numpy as np
 import torch
 
 from benchmarks import pages
-from crawler.extract import model, text
-from crawler.extract.features import Features, features
-from crawler.extract.html import Page
-from crawler.extract.outline import Outline
+from crawler.extract.main_text import choice as text
+from crawler.extract.main_text import model
+from crawler.extract.main_text.features import Features, features
+from crawler.extract.main_text.outline import Outline
+from crawler.extract.page.html import Page
 from tests.support.processes import ROOT
 
 WIDTH, EPOCHS, PAGES_A_STEP = 32, 8, 4
@@ -133,4 +134,6 @@ if __name__ == "__main__":
         train(vocabulary, [each for each in lessons if each[0].lot % 5], trials)
     else:
         weights = train(vocabulary, lessons, [])
-        np.savez_compressed(ROOT / "crawler/extract/model.npz", vocabulary=vocabulary, **weights)
+        np.savez_compressed(
+            ROOT / "crawler/extract/main_text/model.npz", vocabulary=vocabulary, **weights
+        )

@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from crawler.api import steering
+from crawler.api.context import Context
 from crawler.api.omissions import left_out
-from crawler.api.session import Session
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import overview
@@ -18,13 +18,13 @@ from crawler.store import reports
 _NOTICE_SECONDS = 1
 
 
-def status(session: Session) -> dict[str, Any]:
-    session.frontier()  # Where there is no crawl, this says so before a store is made.
-    return status_with(session, store_status(session))
+def status(context: Context) -> dict[str, Any]:
+    context.frontier()  # Where there is no crawl, this says so before a store is made.
+    return status_with(context, store_status(context))
 
 
-def status_with(session: Session, of_store: dict[str, Any]) -> dict[str, Any]:
-    frontier = session.frontier()
+def status_with(context: Context, of_store: dict[str, Any]) -> dict[str, Any]:
+    frontier = context.frontier()
     now = overview(frontier) | of_store | {"holds": _holds(frontier)}
     return now | {"left_out": left_out(now)}
 
@@ -42,8 +42,8 @@ def _holds(frontier: Frontier) -> list[dict[str, Any]]:
     ]
 
 
-def store_status(session: Session) -> dict[str, Any]:
-    with session.store(create=True) as store:
+def store_status(context: Context) -> dict[str, Any]:
+    with context.store(create=True) as store:
         places = {"store": store.db.label, "files": store.files.location}
         return (
             store.summary()
@@ -57,16 +57,16 @@ def store_status(session: Session) -> dict[str, Any]:
         )
 
 
-def check(session: Session) -> None:
-    workers = session.frontier().pulse().workers
+def check(context: Context) -> None:
+    workers = context.frontier().pulse().workers
     here = [worker for worker in workers if worker["machine"] == socket.gethostname()]
     if all(worker["problem"] for worker in here):
         raise CrawlerError(here[0]["problem"] if here else "no worker runs on this machine")
 
 
-def reset(session: Session) -> None:
-    frontier = session.frontier()
-    with session.store(create=True) as store:
+def reset(context: Context) -> None:
+    frontier = context.frontier()
+    with context.store(create=True) as store:
         frontier.switch("paused", True)
         # What workers have in hand would come back as links and records afterwards.
         deadline = time.monotonic() + frontier.config.lease_seconds

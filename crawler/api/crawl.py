@@ -16,10 +16,10 @@ from crawler.api import (
     seeding,
     steering,
 )
+from crawler.api.context import Context, Listener, reporting_os_errors
 from crawler.api.seed_list import SeedList
 from crawler.api.seeding import GivenSeed
-from crawler.api.session import Listener, Session, reporting_os_errors
-from crawler.store.search import Hits
+from crawler.store.search.hits import Hits
 
 Location = str | PathLike[str]
 Data = dict[str, Any]
@@ -45,7 +45,7 @@ class Crawl:
         """Nothing is opened or created yet. `progress` is called with a dict for each message."""
         named = {"CRAWL_DIR": dir, "REDIS_URL": redis, "STORE_URL": store, "CRAWL_NAME": name}
         given = {setting: value for setting, value in named.items() if value}
-        self._session = Session({**(settings or {}), **given}, progress)
+        self._context = Context({**(settings or {}), **given}, progress)
 
     def __enter__(self) -> Self:
         return self
@@ -55,11 +55,11 @@ class Crawl:
 
     def close(self) -> None:
         """Let go of Redis. The embedded one stops once no other program uses it."""
-        self._session.close()
+        self._context.close()
 
     @property
     def name(self) -> str:
-        return self._session.config.crawl_name
+        return self._context.config.crawl_name
 
     @reporting_os_errors()
     def run(
@@ -76,9 +76,9 @@ class Crawl:
         A seed is a URL, or a dict with `url` and options. `options` hold for every seed. Without
         seeds, the crawl resumes. KeyboardInterrupt stops the workers, and loses nothing.
         """
-        given = seeding.read_seeds(self._session, seeds, seeds_file, config, options)
+        given = seeding.read_seeds(self._context, seeds, seeds_file, config, options)
         return running.run(
-            self._session, given, running.Team.checked(self._session, workers, spider)
+            self._context, given, running.Team.checked(self._context, workers, spider)
         )
 
     @reporting_os_errors()
@@ -90,16 +90,16 @@ class Crawl:
         **options: Any,
     ) -> Data:
         """Add seeds for workers that run elsewhere."""
-        given = seeding.read_seeds(self._session, seeds, seeds_file, config, options)
-        return seeding.seed(self._session, given)
+        given = seeding.read_seeds(self._context, seeds, seeds_file, config, options)
+        return seeding.seed(self._context, given)
 
     @reporting_os_errors()
     def demo(self, *, workers: int = 1) -> Data:
         """`run` on a sample site and FTP tree, which are served on loopback meanwhile."""
         from crawler.api.demo import serve_sample
 
-        with serve_sample(self._session.config.crawl_dir / "sample") as urls:
-            self._session.say(
+        with serve_sample(self._context.config.crawl_dir / "sample") as urls:
+            self._context.say(
                 "note", f"Serving {' and '.join(urls)}, with one link broken on purpose"
             )
             return self.run(*urls, workers=workers, delay=0.1)
@@ -110,52 +110,52 @@ class Crawl:
     ) -> Data:
         """Visit a finished crawl again. Returns what `run` does, with the pass's `changes`."""
         return revisits.recrawl(
-            self._session, due, running.Team.checked(self._session, workers, spider)
+            self._context, due, running.Team.checked(self._context, workers, spider)
         )
 
     @reporting_os_errors()
     def retry(self, match: str = "") -> Data:
         """Queue failures, parked links and drops again, if URL, error or pattern holds `match`."""
-        return revisits.retry(self._session, match)
+        return revisits.retry(self._context, match)
 
     @reporting_os_errors()
     def status(self) -> Data:
-        return control.status(self._session)
+        return control.status(self._context)
 
     @reporting_os_errors()
     def check(self) -> None:
         """Raises unless a worker on this machine is well."""
-        control.check(self._session)
+        control.check(self._context)
 
     @reporting_os_errors()
     def seeds(self) -> list[Data]:
         """Each with its `options`, its counts, its `state`, and `why` it is in that state."""
-        return sorted(SeedList(self._session), key=itemgetter("url"))
+        return sorted(SeedList(self._context), key=itemgetter("url"))
 
     @reporting_os_errors()
     def pause(self, part: str = "") -> bool:
         """Start no more fetches, or none for one seed or host. False if it was paused already."""
-        return steering.pause(self._session, part)
+        return steering.pause(self._context, part)
 
     @reporting_os_errors()
     def resume(self, part: str = "") -> bool:
         """False if it was not paused."""
-        return steering.resume(self._session, part)
+        return steering.resume(self._context, part)
 
     @reporting_os_errors()
     def drop(self, text: str) -> Data:
         """Set aside a seed, or the URLs that hold `text`, now and until `retry` undoes it."""
-        return steering.drop(self._session, text)
+        return steering.drop(self._context, text)
 
     @reporting_os_errors()
     def reset(self) -> None:
         """Delete the queue, seeds, filter and records. File bytes and WARC files stay."""
-        control.reset(self._session)
+        control.reset(self._context)
 
     @reporting_os_errors()
     def explain(self, url: str) -> Data:
         """What happened to `url`, or which rule refuses it."""
-        return explaining.explain(self._session, url)
+        return explaining.explain(self._context, url)
 
     @reporting_os_errors()
     def records(
@@ -170,7 +170,7 @@ class Crawl:
         """One at a time, in constant memory. `changed` keeps what the last pass changed, and
         `match` is a regular expression for the URL.
         """
-        return reading.records(self._session, reading.chosen(kind, changed, match, host, seed))
+        return reading.records(self._context, reading.chosen(kind, changed, match, host, seed))
 
     @reporting_os_errors()
     def search(
@@ -184,7 +184,7 @@ class Crawl:
         offset: int = 0,
     ) -> Hits:
         """A list of the best records, each with a `snippet`. Its `total` counts all results."""
-        return reading.search(self._session, query, host, kind, type, limit, offset)
+        return reading.search(self._context, query, host, kind, type, limit, offset)
 
     @reporting_os_errors()
     def export(
@@ -201,22 +201,22 @@ class Crawl:
     ) -> int:
         """Write to a path or an open text file. Returns how many records, rows or files."""
         only = reading.chosen(kind, changed, match, host, seed)
-        return reading.export(self._session, output, format, only, columns)
+        return reading.export(self._context, output, format, only, columns)
 
     @reporting_os_errors()
     def reread(self, seed: str | None = None, **options: Any) -> Data:
         """Read stored pages and files again, with these options changed. Nothing is fetched."""
-        return rereading.reread(self._session, seed, options)
+        return rereading.reread(self._context, seed, options)
 
     @contextmanager
     def ui(
         self, host: str = "127.0.0.1", port: int = 8642, token: str | None = None
     ) -> Iterator[str]:
         """Serves the live page during a `with` block, and gives its URL."""
-        from crawler.api.live import LiveView
+        from crawler.ui.live import LiveView
         from crawler.ui.server import serve
 
         if token and len(token) < 12:
-            self._session.say("warning", "A token of under 12 characters is easy to guess.")
-        with serve(LiveView(self, self._session), host, port, token) as url:
+            self._context.say("warning", "A token of under 12 characters is easy to guess.")
+        with serve(LiveView(self, self._context), host, port, token) as url:
             yield url

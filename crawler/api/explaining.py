@@ -5,21 +5,21 @@ from itertools import islice
 from typing import Any
 
 from crawler import urls
+from crawler.api.context import Context
 from crawler.api.seeding import read_seed
-from crawler.api.session import Session
 from crawler.entries import Entry
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.overview import whereabouts
 from crawler.frontier.seeds import SeedRegistry
-from crawler.frontier.shared import Shared
+from crawler.frontier.shared import SharedState
 from crawler.frontier.waits import waits_for
 from crawler.items import UNSTORED
 from crawler.policy.robots import Robots
 from crawler.policy.scope import scope_of
 from crawler.schemes import scheme_of
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
 from crawler.worker.seeds import CompiledSeed
@@ -33,13 +33,13 @@ _IN_WORDS = {
 }
 
 
-def explain(session: Session, typed: str) -> dict[str, Any]:
-    url, frontier = read_seed(typed, {}).url, session.frontier()
+def explain(context: Context, typed: str) -> dict[str, Any]:
+    url, frontier = read_seed(typed, {}).url, context.frontier()
     if url != (routed := urls.with_route(url, typed)) and any(
         s.renders for s in _likeliest_seeds(url, SeedRegistry(frontier))
     ):
         url = routed
-    with session.store(create=True) as store:
+    with context.store(create=True) as store:
         record = _find_record(url, SeedRegistry(frontier), store)
         story = list(_story(url, record, frontier, store))
     is_stored = record and record["kind"] != UNSTORED
@@ -117,7 +117,7 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
         seeds = _likeliest_seeds(url, registry)
         is_closed = False
         text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
-    robots_key = Shared(frontier).robots_key(urls.host(url), urls.origin(url))
+    robots_key = SharedState(frontier).robots_key(urls.host(url), urls.origin(url))
     body = frontier.redis.one(command("GET", robots_key)) or b""
     robots = Robots(urls.origin(url), body, frontier.config.robots_agent)
     verdicts = []

@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from crawler.api import control
+from crawler.api.context import Context
 from crawler.api.seeding import read_seed
-from crawler.api.session import Session
 from crawler.entries import Entry
 from crawler.errors import CrawlerError
-from crawler.extract.ocr import check_tesseract
+from crawler.extract.documents.ocr import check_tesseract
 from crawler.extract.parsers import Caps, Job, Parsers, Reading
 from crawler.frontier.seeds import SeedRegistry
-from crawler.options import Options
-from crawler.read_options import ReadOptions
-from crawler.seeds import Seed
+from crawler.seeds.options import Options
+from crawler.seeds.read_options import ReadOptions
+from crawler.seeds.seed import Seed
 from crawler.store.database import Row
 from crawler.store.files import Files
 from crawler.store.filters import IS_REQUISITE, Filter
@@ -30,7 +30,7 @@ _COLUMNS = "id, kind, url, title, sha256, has_bytes, entry, reading, declared_ty
 _Task = tuple[Row, ReadOptions]
 
 
-def reread(session: Session, seed_url: str | None, changes: Mapping[str, Any]) -> dict[str, Any]:
+def reread(context: Context, seed_url: str | None, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Each record notes how it was read, so a second call takes up only what the first left."""
     if unknown := changes.keys() - ReadOptions._fields:
         raise CrawlerError(f"reread takes {', '.join(ReadOptions._fields)}; not {min(unknown)}")
@@ -40,29 +40,29 @@ def reread(session: Session, seed_url: str | None, changes: Mapping[str, Any]) -
         check_tesseract(languages)
     only = Filter(kinds=("page", "file"), seed=read_seed(seed_url, {}) if seed_url else None)
     counts = Counter(dict.fromkeys(("read", "up_to_date", "without_html", "failed"), 0))
-    with session.store() as store:
-        options_of = _OptionsBySeed(session, changes)
+    with context.store() as store:
+        options_of = _OptionsBySeed(context, changes)
         total = sum(1 for _ in _tasks(store, only, options_of, counts))
         if not (total or any(counts.values())):
             what = f"the seed {seed_url}" if seed_url else "this crawl"
             raise CrawlerError(store.why_empty() or f"no page or file is stored for {what}")
-        for row, options, reading in _read_all(session, store, _tasks(store, only, options_of)):
+        for row, options, reading in _read_all(context, store, _tasks(store, only, options_of)):
             if isinstance(reading, CrawlerError):
                 counts["failed"] += 1
-                session.say("warning", f"{row['url']} stays as it was: {reading}")
+                context.say("warning", f"{row['url']} stays as it was: {reading}")
             else:
                 store.replace_reading(row, reading, options)
                 counts["read"] += 1
             done = counts["read"] + counts["failed"]
-            session.say("progress", f"Reading again: {done:,} of {total:,}", done=done, total=total)
-    return dict(counts) | control.store_status(session)
+            context.say("progress", f"Reading again: {done:,} of {total:,}", done=done, total=total)
+    return dict(counts) | control.store_status(context)
 
 
 class _OptionsBySeed:
     """Saves the changes in each seed that it is asked about, so that later fetches agree."""
 
-    def __init__(self, session: Session, changes: Mapping[str, Any]) -> None:
-        self._registry, self._changes = SeedRegistry(session.frontier(create=True)), changes
+    def __init__(self, context: Context, changes: Mapping[str, Any]) -> None:
+        self._registry, self._changes = SeedRegistry(context.frontier(create=True)), changes
         self.get = lru_cache(10_000)(self._get)
 
     def _get(self, seed_id: str) -> ReadOptions:
@@ -104,13 +104,13 @@ def _has_lost_its_charset(row: Row) -> bool:
 
 
 def _read_all(
-    session: Session, store: Store, tasks: Iterator[_Task]
+    context: Context, store: Store, tasks: Iterator[_Task]
 ) -> Iterator[tuple[Row, ReadOptions, Reading | CrawlerError]]:
     """On all cores, in the order in which they end."""
     cores, running = os.cpu_count() or 1, dict[Future[Reading | CrawlerError], _Task]()
     with (
         ThreadPoolExecutor(cores) as pool,
-        closing(Parsers(Caps.of(session.config), cores)) as parsers,
+        closing(Parsers(Caps.of(context.config), cores)) as parsers,
     ):
         try:
             while True:

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from crawler.api import steering
+from crawler.api.context import Context
 from crawler.api.running import Team, work
-from crawler.api.session import Session
 from crawler.entries import Entry, Known
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
@@ -19,22 +19,22 @@ from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
 from crawler.policy.rules import LinkRules
-from crawler.read_options import ReadOptions
-from crawler.seeds import Seed
+from crawler.seeds.read_options import ReadOptions
+from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.database import Row
 from crawler.store.records import PASSED_A_CAP, Store
-from crawler.worker.packer import Packer
+from crawler.worker.exchange.packer import Packer
 from crawler.worker.seeds import CompiledSeed
 
 # In the crawl's meta, while a pass is unfinished: "queuing" or "fetching".
 _IN_PASS = "in_pass"
 
 
-def retry(session: Session, match: str) -> dict[str, Any]:
-    frontier = session.frontier()
+def retry(context: Context, match: str) -> dict[str, Any]:
+    frontier = context.frontier()
     failures = retry_failures(
-        session, lambda row: match == row["error_code"] or match in f"{row['url']} {row['error']}"
+        context, lambda row: match == row["error_code"] or match in f"{row['url']} {row['error']}"
     )
     parking = Parking(frontier)
     links = parking.release(
@@ -44,20 +44,20 @@ def retry(session: Session, match: str) -> dict[str, Any]:
     return {"failures": failures, "parked_links": links, "workers": len(frontier.pulse().workers)}
 
 
-def retry_failures(session: Session, is_chosen: Callable[[Row], bool]) -> int:
-    frontier = session.frontier()
+def retry_failures(context: Context, is_chosen: Callable[[Row], bool]) -> int:
+    frontier = context.frontier()
     frontier.delete(frontier.keys.pattern + "}:login:*")
     frontier.advance("revision")
-    with session.store(create=True) as store:
+    with context.store(create=True) as store:
         failed = f"(kind = 'failure' OR {PASSED_A_CAP}) AND entry IS NOT NULL"
         rows = filter(is_chosen, store.rows("id, key, url, error, error_code, entry", failed))
         return _queue(frontier, (Entry.decode(row["entry"]) for row in rows))
 
 
-def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:
-    frontier = session.frontier()
+def recrawl(context: Context, due_only: bool, team: Team) -> dict[str, Any]:
+    frontier = context.frontier()
     stage = frontier.meta.get(_IN_PASS)
-    with session.store(create=True) as store:
+    with context.store(create=True) as store:
         if frontier.drained() or stage == "queuing":
             if stage != "queuing":
                 _delete_old_blocks(frontier, store)
@@ -65,13 +65,13 @@ def recrawl(session: Session, due_only: bool, team: Team) -> dict[str, Any]:
             frontier.note(_IN_PASS, "queuing")
             count = _queue(frontier, _to_revisit(frontier, store, due_only))
             frontier.note(_IN_PASS, "fetching")
-            session.say("note", f"Visiting {count:,} URL{'s' * (count != 1)} again.")
+            context.say("note", f"Visiting {count:,} URL{'s' * (count != 1)} again.")
         elif not stage:
             raise CrawlerError("the crawl is not finished: `crawler run` finishes it")
-    result = work(session, team)
+    result = work(context, team)
     if result["drained"]:
         frontier.switch(_IN_PASS, False)
-    with session.store() as store:
+    with context.store() as store:
         return result | {"changes": dict.fromkeys(("new", "changed", "gone"), 0) | store.changes()}
 
 

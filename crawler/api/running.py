@@ -5,19 +5,19 @@ from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
-from crawler import extras
 from crawler.api import control, seeding
-from crawler.api.indexer import Indexer
-from crawler.api.session import Session
-from crawler.api.spider_file import SpiderFile
-from crawler.api.supervisor import Supervisor
-from crawler.api.watching import Watcher
+from crawler.api.context import Context
+from crawler.api.runner.indexer import Indexer
+from crawler.api.runner.spider_file import SpiderFile
+from crawler.api.runner.supervisor import Supervisor
+from crawler.api.runner.watching import Watcher
 from crawler.browser.chromium import find_chromium
 from crawler.errors import CrawlerError, Outage
-from crawler.extract.ocr import check_tesseract
+from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
+from crawler.utils import extras
 
 _LOOK_SECONDS = 0.25
 # What the URL itself may have said.
@@ -32,21 +32,21 @@ class Team(NamedTuple):
     spider: SpiderFile | None
 
     @classmethod
-    def checked(cls, session: Session, workers: int, spider: str | PathLike[str] | None) -> Self:
-        """With a spider, `session` turns to the crawl that `scrapy runspider` would use."""
+    def checked(cls, context: Context, workers: int, spider: str | PathLike[str] | None) -> Self:
+        """With a spider, `context` turns to the crawl that `scrapy runspider` would use."""
         if not isinstance(workers, int) or workers < 1:
             raise CrawlerError(f"workers must be a whole number above 0, not {workers!r}")
         if not spider:
             return cls(workers, None)
         found = SpiderFile.inspect(spider)
-        session.configure(found.name, found.settings)
+        context.configure(found.name, found.settings)
         return cls(workers, found)
 
 
-def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
+def run(context: Context, given: seeding.Given, team: Team) -> dict[str, Any]:
     start_urls = team.spider.start_urls if team.spider else []
     own = {seed.id: seed for url in start_urls if (seed := seeding.read_seed(url, given.options))}
-    frontier = session.frontier(create=given.has_seeds or bool(team.spider))
+    frontier = context.frontier(create=given.has_seeds or bool(team.spider))
     registry = SeedRegistry(frontier)
 
     own_news: list[Seed] = []
@@ -56,53 +56,53 @@ def run(session: Session, given: seeding.Given, team: Team) -> dict[str, Any]:
         for languages in {seed.ocr for seed in (*seeds, *known) if seed and seed.ocr}:
             check_tesseract(languages)
         for scheme in {seed.url.partition(":")[0] for seed in seeds}:
-            _provide_extra(session, scheme)
+            _provide_extra(context, scheme)
         given_anew = (
             new if _is_news(new, old) else old for new, old in zip(seeds, known, strict=True)
         )
         if any(seed and seed.renders for seed in given_anew):
-            find_chromium(session.config.chromium_path)
+            find_chromium(context.config.chromium_path)
         chosen = [new for new, old in zip(seeds, known, strict=True) if _is_news(new, old)]
         own_news.extend(seed for seed in chosen if seed.id in own)
         return chosen
 
-    seeding.push(session, frontier, given._replace(seeds=chain(own.values(), given.seeds)), news)
+    seeding.push(context, frontier, given._replace(seeds=chain(own.values(), given.seeds)), news)
     # Or the workers would add `start_urls` again, without the options.
     registry.replace(own_news)
     if not team.spider and _has_had_no_work(frontier):
         raise CrawlerError(_NOTHING_TO_CRAWL)
-    result = work(session, team)
+    result = work(context, team)
     if _has_had_no_work(frontier) and not result["records"]:
         raise CrawlerError(_NOTHING_TO_CRAWL)
     return result
 
 
-def work(session: Session, team: Team) -> dict[str, Any]:
-    frontier, started = session.frontier(), time.monotonic()
-    with session.store(create=True):  # A wrong store is told here, and not by each worker.
-        session.config.crawl_dir.mkdir(parents=True, exist_ok=True)
+def work(context: Context, team: Team) -> dict[str, Any]:
+    frontier, started = context.frontier(), time.monotonic()
+    with context.store(create=True):  # A wrong store is told here, and not by each worker.
+        context.config.crawl_dir.mkdir(parents=True, exist_ok=True)
     if warning := frontier.eviction_warning():
-        session.say("warning", warning)
+        context.say("warning", warning)
     if team.spider:
         frontier.note("spider", team.spider.label)
     elif spider := frontier.meta.get("spider"):
-        session.say("warning", f"This crawl has run with --spider {spider}, and now runs without.")
+        context.say("warning", f"This crawl has run with --spider {spider}, and now runs without.")
     if team.spider or not frontier.drained():
-        with _supervisor(session, team) as supervisor, Indexer(session):
+        with _supervisor(context, team) as supervisor, Indexer(context):
             try:
-                _watch(session, supervisor, ends_itself=bool(team.spider))
+                _watch(context, supervisor, ends_itself=bool(team.spider))
             except KeyboardInterrupt:
                 hurry = "Press Ctrl-C again to hurry; nothing is lost either way."
-                session.say("warning", f"Stopping. {hurry}")
+                context.say("warning", f"Stopping. {hurry}")
                 raise
-    return control.status(session) | {"seconds": time.monotonic() - started}
+    return control.status(context) | {"seconds": time.monotonic() - started}
 
 
-def _provide_extra(session: Session, scheme: str) -> None:
+def _provide_extra(context: Context, scheme: str) -> None:
     if extras.lacks(scheme):
         if not extras.can_install():
             raise extras.missing_extra(f"{scheme}://", scheme)
-        session.say("warning", f"Installing the {scheme!r} extra. This happens once.")
+        context.say("warning", f"Installing the {scheme!r} extra. This happens once.")
         extras.install(scheme)
 
 
@@ -120,9 +120,9 @@ def _has_had_no_work(frontier: Frontier) -> bool:
     return not tally.seeds and not tally.admitted
 
 
-def _supervisor(session: Session, team: Team) -> Supervisor:
-    config, embedded = session.config, session.embedded
-    settings = dict(session.settings)
+def _supervisor(context: Context, team: Team) -> Supervisor:
+    config, embedded = context.config, context.embedded
+    settings = dict(context.settings)
     if embedded:
         settings["REDIS_URL"] = embedded.url
     if team.spider:
@@ -133,8 +133,8 @@ def _supervisor(session: Session, team: Team) -> Supervisor:
     return Supervisor(team.workers, settings, spider, config.crawl_dir / "workers.log", inherited)
 
 
-def _watch(session: Session, supervisor: Supervisor, ends_itself: bool) -> None:
-    frontier, said, watcher = session.frontier(), set[str](), Watcher(session)
+def _watch(context: Context, supervisor: Supervisor, ends_itself: bool) -> None:
+    frontier, said, watcher = context.frontier(), set[str](), Watcher(context)
     while not supervisor.all_ended:
         time.sleep(_LOOK_SECONDS)
         try:
@@ -145,9 +145,9 @@ def _watch(session: Session, supervisor: Supervisor, ends_itself: bool) -> None:
             problems = watcher.report(tally, pulse)
         except Outage as error:
             # Another Redis may come back. Nothing would restart this one.
-            if session.embedded and not session.embedded.is_running():
+            if context.embedded and not context.embedded.is_running():
                 raise CrawlerError(f"{error}. Nothing is lost: run again to resume.") from None
             problems = {str(error)}
         for problem in problems - said:
-            session.say("warning", f"Waiting: {problem}")
+            context.say("warning", f"Waiting: {problem}")
         said = problems

@@ -6,21 +6,21 @@ from itertools import chain
 from typing import Any
 
 from crawler import urls
-from crawler.api.session import Session
+from crawler.api.context import Context
 from crawler.frontier.holds import Hold, Holds
 from crawler.frontier.parking import Parking, Why
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.waits import waits_for
-from crawler.seed_changes import shown_options
-from crawler.seeds import Seed
+from crawler.seeds.changes import shown_options
+from crawler.seeds.seed import Seed
 from crawler.store import reports
 
 
 class SeedList:
     """Counts once, for all seeds."""
 
-    def __init__(self, session: Session) -> None:
-        self._frontier = frontier = session.frontier()
+    def __init__(self, context: Context) -> None:
+        self._frontier = frontier = context.frontier()
         self._registry = SeedRegistry(frontier)
         self._waiting = {seed.id: seed for seed in self._registry.waiting()}
         self._holds, self._is_drained = Holds(frontier).all(), frontier.drained()
@@ -30,7 +30,7 @@ class SeedList:
         for _, work in self._registry.work():
             self._queued.update(work)
         self._has_workers = bool(frontier.pulse().workers)
-        with session.store(create=True) as store:
+        with context.store(create=True) as store:
             self._records, self._errors = reports.by_seed(store), reports.seed_errors(store)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:

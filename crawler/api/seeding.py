@@ -6,15 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from crawler import seedfiles
-from crawler.api.session import Session
+from crawler.api.context import Context
 from crawler.errors import CrawlerError, Outage
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import REJECTIONS_KEPT, SeedRegistry
-from crawler.options import Options, SeedError
-from crawler.seed_changes import Change
-from crawler.seeds import Seed, SeedReader, describe
-from crawler.unused_options import unused_options
+from crawler.seeds import lists
+from crawler.seeds.changes import Change
+from crawler.seeds.options import Options, SeedError
+from crawler.seeds.seed import Seed, SeedReader, describe
 
 GivenSeed = str | Mapping[str, Any]
 _REJECTIONS_SHOWN = 20
@@ -36,7 +35,7 @@ class Given(NamedTuple):
 
 
 def read_seeds(
-    session: Session,
+    context: Context,
     arguments: Iterable[GivenSeed],
     seeds_file: str | PathLike[str] | None,
     config: str | PathLike[str] | None,
@@ -46,12 +45,12 @@ def read_seeds(
     Options.checked(options)
     seeds, rejected = [], list[tuple[str, str]]()
     if config:
-        defaults, listed = seedfiles.read_toml(Path(config), options)
+        defaults, listed = lists.read_toml(Path(config), options)
         options = defaults | options
         if not (isinstance(config, DefaultsFile) and (arguments or seeds_file)):
             seeds += listed
     seeds += [read_seed(argument, options) for argument in arguments]
-    lines = _read_list(session, Path(seeds_file), options, rejected) if seeds_file else iter(())
+    lines = _read_list(context, Path(seeds_file), options, rejected) if seeds_file else iter(())
     seeds += islice(lines, 1)  # So a file that cannot be used stops all, too.
     if seeds_file and not seeds:
         raise CrawlerError(f"{seeds_file} holds no seed that can be crawled")
@@ -59,16 +58,16 @@ def read_seeds(
 
 
 def _read_list(
-    session: Session, path: Path, options: dict[str, Any], rejected: list[tuple[str, str]]
+    context: Context, path: Path, options: dict[str, Any], rejected: list[tuple[str, str]]
 ) -> Iterator[Seed]:
     reader = SeedReader(options)
-    for number, line in seedfiles.read_list(path):
+    for number, line in lists.read_list(path):
         try:
             yield reader.parse(line)
         except SeedError as error:
             rejected.append((describe(line), cause := f"{path}, line {number}: {error}"))
             if len(rejected) <= _REJECTIONS_SHOWN:
-                session.say("warning", f"Rejected {describe(line)!r}: {cause}")
+                context.say("warning", f"Rejected {describe(line)!r}: {cause}")
 
 
 def read_seed(given: object, options: Mapping[str, Any]) -> Seed:
@@ -87,7 +86,7 @@ def read_seed(given: object, options: Mapping[str, Any]) -> Seed:
 
 
 def push(
-    session: Session, frontier: Frontier, given: Given, choose: Callable[[list[Seed]], list[Seed]]
+    context: Context, frontier: Frontier, given: Given, choose: Callable[[list[Seed]], list[Seed]]
 ) -> None:
     """A batch at a time. Of a seed that a batch holds twice, the later counts."""
     registry, count, changed = SeedRegistry(frontier), 0, 0
@@ -96,7 +95,7 @@ def push(
     while batch := list(islice(given.seeds, _BATCH)):
         try:
             seeds = choose(list({seed.id: seed for seed in batch}.values()))
-            _warn_of_unused(session, seeds, warned)
+            _warn_of_unused(context, seeds, warned)
             changes = _changes(registry, seeds) if may_know_some else []
             registry.push(seeds)
             # At once, so that a worker which starts now fetches nothing under the old options.
@@ -105,12 +104,12 @@ def push(
             after = f". The first {count:,} seeds have been added." if count else ""
             raise CrawlerError(f"{error}{after}") from None
         for change in changes[: max(_CHANGES_SHOWN - changed, 0)]:
-            session.say("note", f"Options of {change.new.url} change: {change.describe()}")
+            context.say("note", f"Options of {change.new.url} change: {change.describe()}")
         changed += len(changes)
         if (count := count + len(batch)) >= _BATCH:
-            session.say("progress", f"Adding seeds: {count:,}")
+            context.say("progress", f"Adding seeds: {count:,}")
     if changed > _CHANGES_SHOWN:
-        session.say("note", f"So do those of {changed - _CHANGES_SHOWN:,} more seeds.")
+        context.say("note", f"So do those of {changed - _CHANGES_SHOWN:,} more seeds.")
     recorded = {rejection["error"] for rejection in registry.rejected()}
     for line, cause in given.rejected[-REJECTIONS_KEPT:]:
         if cause not in recorded:
@@ -118,14 +117,14 @@ def push(
 
 
 def _warn_of_unused(
-    session: Session, seeds: list[Seed], warned: set[tuple[str, frozenset[str]]]
+    context: Context, seeds: list[Seed], warned: set[tuple[str, frozenset[str]]]
 ) -> None:
     """Once for each scheme and set of options."""
     for seed in seeds:
         if (kind := (seed.url[:5], frozenset(seed.model_fields_set))) not in warned:
             warned.add(kind)
-            if warning := unused_options(seed):
-                session.say("warning", warning)
+            if warning := seed.warning():
+                context.say("warning", warning)
 
 
 def _changes(registry: SeedRegistry, seeds: list[Seed]) -> list[Change]:
@@ -133,16 +132,16 @@ def _changes(registry: SeedRegistry, seeds: list[Seed]) -> list[Change]:
     return [Change(old, new) for old, new in pairs if old and old.to_json() != new.to_json()]
 
 
-def seed(session: Session, given: Given) -> dict[str, Any]:
+def seed(context: Context, given: Given) -> dict[str, Any]:
     if not given.has_seeds:
         raise CrawlerError("give a seed, --seeds FILE or a crawl.toml")
-    frontier, added = session.frontier(create=True), list[str]()
+    frontier, added = context.frontier(create=True), list[str]()
 
     def note(seeds: list[Seed]) -> list[Seed]:
         added.extend(seed.url for seed in seeds)
         return seeds
 
-    push(session, frontier, given, note)
+    push(context, frontier, given, note)
     return {
         "added": added,
         "rejected": [{"seed": line, "error": cause} for line, cause in given.rejected],

@@ -5,42 +5,42 @@ from itertools import chain
 from typing import Any
 
 from crawler import urls
-from crawler.api.session import Session
+from crawler.api.context import Context
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.holds import Hold, Holds
 from crawler.frontier.parking import Parking, Why
 from crawler.frontier.seeds import SeedRegistry
-from crawler.options import SeedError
-from crawler.seeds import Seed, describe
+from crawler.seeds.options import SeedError
+from crawler.seeds.seed import Seed, describe
 from crawler.store.filters import Filter
 
 
-def pause(session: Session, part: str) -> bool:
-    frontier = session.frontier()
+def pause(context: Context, part: str) -> bool:
+    frontier = context.frontier()
     if not part:
         return frontier.switch("paused", True)
-    return any([Holds(frontier).add(hold) for hold in _pauses_of(session, part)])  # noqa: C419
+    return any([Holds(frontier).add(hold) for hold in _pauses_of(context, part)])  # noqa: C419
 
 
-def resume(session: Session, part: str) -> bool:
+def resume(context: Context, part: str) -> bool:
     """Without `part`: the whole crawl if that is paused, and otherwise each part that is."""
-    frontier = session.frontier()
+    frontier = context.frontier()
     if not part and frontier.switch("paused", False):
         return True
     holds = Holds(frontier)
     pauses = [hold for hold in holds.all() if hold.why is Why.PAUSE]
     if part:
-        pauses = [hold for hold in _pauses_of(session, part) if hold in pauses]
+        pauses = [hold for hold in _pauses_of(context, part) if hold in pauses]
     for hold in pauses:
         holds.remove(hold)
     return bool(pauses)
 
 
-def drop(session: Session, text: str) -> dict[str, Any]:
+def drop(context: Context, text: str) -> dict[str, Any]:
     if not (text := text.strip()):
         raise CrawlerError("give a seed, or a part of the URLs to drop")
-    frontier = session.frontier()
+    frontier = context.frontier()
     seeds = _seeds_named(frontier, text) if "://" in text else []
     # Entries hold normal URLs, in which other letters are escaped.
     part = urls.escape_non_ascii(text, "utf-8").replace(" ", "%20")
@@ -77,14 +77,14 @@ def named_holds(frontier: Frontier) -> dict[Hold, str]:
     return {hold: urls.readable(names.get(hold.what, hold.what)) for hold in holds}
 
 
-def _pauses_of(session: Session, part: str) -> list[Hold]:
+def _pauses_of(context: Context, part: str) -> list[Hold]:
     """A URL names a seed if the crawl has such a seed. A bare name is always a host."""
-    frontier, part = session.frontier(), part.strip()
+    frontier, part = context.frontier(), part.strip()
     if "/" in part and (seeds := _seeds_named(frontier, part)):
         return [Hold(Why.PAUSE, "seed", seed.id) for seed in seeds]
     found = re.fullmatch(r"(?:\w+://)?([^/@\s]+)/?", part)
     host = urls.ascii_host(found[1]).removeprefix("www.") if found else ""
-    if not (host and _has_host(session, host)):
+    if not (host and _has_host(context, host)):
         raise CrawlerError(
             f"the crawl has no seed or host {describe(part)!r}: `crawler seeds` lists its seeds"
         )
@@ -102,8 +102,8 @@ def _seeds_named(frontier: Frontier, text: str) -> list[Seed]:
     return list({seed.id: seed for seed in seeds if seed.url == url}.values())
 
 
-def _has_host(session: Session, host: str) -> bool:
-    frontier = session.frontier()
+def _has_host(context: Context, host: str) -> bool:
+    frontier = context.frontier()
     registry, is_it = (
         SeedRegistry(frontier),
         re.compile(rf"(?:.*//)?(?:www\.)?{re.escape(host)}(?::\d+)?"),
@@ -112,5 +112,5 @@ def _has_host(session: Session, host: str) -> bool:
     with_work = (host for host, _ in registry.work())
     if any(map(is_it.fullmatch, chain(of_seeds, with_work))):
         return True
-    with session.store(create=True) as store:
+    with context.store(create=True) as store:
         return next(store.extras(Filter(host=host)), None) is not None

@@ -11,11 +11,10 @@ from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.log import logformatter_adapter
 
 from crawler.bridge import internals
-from crawler.bridge.diagnosis import diagnose
+from crawler.bridge.faults import Statuses, diagnose
 from crawler.bridge.internals import Send
-from crawler.bridge.statuses import Statuses
 from crawler.errors import Outage
-from crawler.worker.slot import Slot
+from crawler.worker.leasing.slot import Slot
 
 _ENGINE_LOGGER = logging.getLogger("scrapy.core.engine")
 

@@ -14,9 +14,9 @@ from crawler.bridge.downloader import ScrapyDownloader
 from crawler.bridge.requests import RequestQueue
 from crawler.errors import FetchError
 from crawler.frontier.queues import Lease
+from crawler.worker.leasing.slot import Slot
 from crawler.worker.life import Reading
 from crawler.worker.outcomes import Receipt
-from crawler.worker.slot import Slot
 
 logger = logging.getLogger("crawler.scheduler")
 

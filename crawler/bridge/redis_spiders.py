@@ -7,7 +7,7 @@ from typing import Any
 from scrapy import Request, signals
 
 from crawler.errors import CrawlerError
-from crawler.worker import intake
+from crawler.worker.seeds import reject
 from crawler.worker.worker import Worker
 
 
@@ -24,7 +24,7 @@ def adopt(spider: Any, worker: Worker) -> None:
                 for request in requests:
                     spider.crawler.engine.crawl(request)
             except Exception as error:
-                intake.reject(worker.client, raw, error)
+                reject(worker.client, raw, error)
 
     def begin() -> None:
         worker.take_seeds(getattr(spider, "add_raw_seeds", add_seeds))

@@ -15,8 +15,8 @@ from crawler.bridge import packing
 from crawler.entries import Entry
 from crawler.errors import Fault, FetchError, Postponed
 from crawler.frontier.queues import Admission, Pace
-from crawler.recent import Recent
-from crawler.worker.client import FrontierClient
+from crawler.utils.recent import Recent
+from crawler.worker.exchange.frontier_client import FrontierClient
 
 logger = logging.getLogger("crawler.scheduler")
 # Marks a request that has been through the queue, and its retries and redirects.

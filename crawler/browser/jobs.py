@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
-class Ask(NamedTuple):
+class PageRequest(NamedTuple):
     """A request of a page."""
 
     url: str
@@ -14,7 +14,7 @@ class Ask(NamedTuple):
     kind: str  # DevTools' resource type, such as Script or XHR.
 
 
-class Answer(NamedTuple):
+class PageResponse(NamedTuple):
     """A response for a page. Its body is decoded."""
 
     status: int
@@ -22,7 +22,7 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class Typing(NamedTuple):
+class LoginForm(NamedTuple):
     """What to type into a page, by the names of its fields."""
 
     fields: Mapping[str, str]
@@ -33,16 +33,16 @@ class Job(NamedTuple):
     """A page to render."""
 
     url: str
-    document: Answer
+    document: PageResponse
     # None refuses a request. What it raises ends the rendering, and is raised in turn.
-    fetch: Callable[[Ask], Awaitable[Answer | None]]
+    fetch: Callable[[PageRequest], Awaitable[PageResponse | None]]
     take_cookies: Callable[[str, list[str]], None]  # Those that scripts have set, for a URL.
     cookies: Sequence[str] = ()  # As name=value, for scripts to read.
     storage: Mapping[str, Any] | None = None  # As a login has left it.
     wait_for: str | None = None
     scrolls: int = 0
     click: str | None = None
-    login: Typing | None = None
+    login: LoginForm | None = None
 
 
 class Rendered(NamedTuple):

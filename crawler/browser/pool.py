@@ -14,7 +14,7 @@ from crawler.browser.rendering import render
 from crawler.browser.tab import Tab
 from crawler.config import Config
 from crawler.errors import Fault, FetchError, Postponed
-from crawler.recent import Recent
+from crawler.utils.recent import Recent
 
 logger = logging.getLogger("crawler.browser")
 _PAGES_A_TAB, _PAGES_A_BROWSER = 50, 500

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from crawler.browser.chromium import BrowserError
-from crawler.browser.jobs import Job, Rendered, Typing
+from crawler.browser.jobs import Job, LoginForm, Rendered
 from crawler.browser.tab import Tab
 from crawler.browser.traffic import Traffic
 
@@ -112,7 +112,7 @@ class _Rendering:
         self._problems.append(f"it was still growing at the limit of {action}")
         return done
 
-    async def _log_in(self, login: Typing) -> Any:
+    async def _log_in(self, login: LoginForm) -> Any:
         fields = dict(login.fields)
         if not await self._tab.ask("hasFields", list(fields), login.form):
             if self._job.url == await self._tab.ask("address"):

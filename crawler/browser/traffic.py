@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crawler import urls
-from crawler.browser.jobs import Answer, Ask, Job
+from crawler.browser.jobs import Job, PageRequest, PageResponse
 
 _AT_ONCE = 4
 _MOST_REQUESTS = 1000
@@ -20,7 +20,7 @@ _FOR_THE_PAGE = ("Document", "Stylesheet", "Script", "XHR", "Fetch", "Preflight"
 _TIME_OR_CHANCE = re.compile(r"\d{10,}|0\.\d{6,}")
 _OF_THE_TRANSFER = (b"content-length", b"content-encoding", b"transfer-encoding")
 # Unlike an error, this leaves the present page as it is.
-_NO_CONTENT = Answer(204, [], b"")
+_NO_CONTENT = PageResponse(204, [], b"")
 
 
 class Traffic:
@@ -51,21 +51,21 @@ class Traffic:
 
     def take(self, event: dict[str, Any]) -> None:
         """A `Fetch.requestPaused`."""
-        number, ask = event["requestId"], _ask_of(event)
-        self._note_cookies(ask)
-        is_navigation = ask.kind == "Document" and event["frameId"] == self._main_frame
+        number, asked = event["requestId"], _request_of(event)
+        self._note_cookies(asked)
+        is_navigation = asked.kind == "Document" and event["frameId"] == self._main_frame
         self._navigations += is_navigation
         if is_navigation and self._navigations == 1:
             self._answer(number, self._job.document)
-        elif is_navigation and not self._may_navigate(ask):
-            self.moved_to = self.moved_to or ask.url + event["request"].get("urlFragment", "")
+        elif is_navigation and not self._may_navigate(asked):
+            self.moved_to = self.moved_to or asked.url + event["request"].get("urlFragment", "")
             self._answer(number, _NO_CONTENT)
-        elif is_navigation or self._is_wanted(ask):
-            what = _TIME_OR_CHANCE.sub("", ask.url), ask.body
+        elif is_navigation or self._is_wanted(asked):
+            what = _TIME_OR_CHANCE.sub("", asked.url), asked.body
             self._asked[what] += 1
             if self._asked[what] > _MOST_POLLS:
                 return self._answer(number, None)
-            task = asyncio.create_task(self._fetch(number, ask))
+            task = asyncio.create_task(self._fetch(number, asked))
             self._tasks[task] = self._asked[what] <= _POLLING
             task.add_done_callback(self._end)
         else:
@@ -77,31 +77,31 @@ class Traffic:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _may_navigate(self, ask: Ask) -> bool:
+    def _may_navigate(self, asked: PageRequest) -> bool:
         """A page may load itself again, as after it has set a cookie. A login may go anywhere."""
-        is_reload = ask.url == self._job.url.partition("#")[0] and ask.method == "GET"
+        is_reload = asked.url == self._job.url.partition("#")[0] and asked.method == "GET"
         return self._navigations <= (2 * _MOST_NAVIGATIONS if self._job.login else 3 * is_reload)
 
-    def _is_wanted(self, ask: Ask) -> bool:
-        if ask.kind in _FOR_THE_EYE:
-            self.unloaded[ask.url] = None
-        if ask.kind not in _FOR_THE_PAGE:
+    def _is_wanted(self, asked: PageRequest) -> bool:
+        if asked.kind in _FOR_THE_EYE:
+            self.unloaded[asked.url] = None
+        if asked.kind not in _FOR_THE_PAGE:
             return False
         if self._asked.total() >= _MOST_REQUESTS:
             self.problems.append(f"it makes more than {_MOST_REQUESTS:,} requests")
             return False
-        return ask.kind != "Document" or urls.domain(ask.url) == urls.domain(self._job.url)
+        return asked.kind != "Document" or urls.domain(asked.url) == urls.domain(self._job.url)
 
-    async def _fetch(self, number: str, ask: Ask) -> None:
+    async def _fetch(self, number: str, asked: PageRequest) -> None:
         async with self._turns:
-            self._answer(number, await self._job.fetch(ask))
+            self._answer(number, await self._job.fetch(asked))
 
     def _end(self, task: asyncio.Task[None]) -> None:
         self.answered += self._tasks.pop(task)
         if not task.cancelled():
             self.error = self.error or task.exception()
 
-    def _answer(self, number: str, answer: Answer | None) -> None:
+    def _answer(self, number: str, answer: PageResponse | None) -> None:
         if not answer:
             self._send("Fetch.failRequest", requestId=number, errorReason="BlockedByClient")
             return
@@ -122,14 +122,14 @@ class Traffic:
             body=b64encode(answer.body).decode(),
         )
 
-    def _note_cookies(self, ask: Ask) -> None:
-        pairs = filter(None, ask.headers.pop("cookie", "").split("; "))
+    def _note_cookies(self, asked: PageRequest) -> None:
+        pairs = filter(None, asked.headers.pop("cookie", "").split("; "))
         if new := [pair for pair in pairs if pair not in self._cookies]:
             self._cookies.update(new)
-            self._job.take_cookies(ask.url, new)
+            self._job.take_cookies(asked.url, new)
 
 
-def _ask_of(event: dict[str, Any]) -> Ask:
+def _request_of(event: dict[str, Any]) -> PageRequest:
     request = event["request"]
     headers = {name.lower(): value for name, value in request["headers"].items()}
     parts = (b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", ()))
@@ -138,4 +138,4 @@ def _ask_of(event: dict[str, Any]) -> Ask:
         kind = "EventSource"
     elif kind == "Other" and accepted.startswith("image/"):  # A whole Chromium wants the favicon.
         kind = "Image"
-    return Ask(request["url"], request["method"], headers, b"".join(parts), kind)
+    return PageRequest(request["url"], request["method"], headers, b"".join(parts), kind)

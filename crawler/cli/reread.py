@@ -6,7 +6,7 @@ from crawler.cli import seeding
 from crawler.cli.context import open_crawl, say
 from crawler.cli.status import gaps
 from crawler.cli.terminal import plain
-from crawler.read_options import ReadOptions
+from crawler.seeds.read_options import ReadOptions
 
 
 def reread_arguments(parser: ArgumentParser) -> None:

@@ -5,9 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from crawler.api.reading import FORMATS
 from crawler.cli.context import open_crawl
 from crawler.cli.terminal import counted, plain, positive
+from crawler.export.registry import FORMATS
 
 
 def search_arguments(parser: ArgumentParser) -> None:
@@ -70,7 +70,7 @@ def export(arguments: Namespace) -> None:
     options = {name: vars(arguments)[name] for name in names}
     with open_crawl(arguments) as crawl:
         count = crawl.export(arguments.output or sys.stdout, **options)
-    if arguments.format in ("tree", "markdown", "mirror"):
+    if arguments.format and FORMATS[arguments.format].writes == "folder":
         print(f"{counted({'file': count})} in {arguments.output}", file=sys.stderr)
 
 

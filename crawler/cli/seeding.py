@@ -9,12 +9,8 @@ from crawler.api.seeding import DefaultsFile
 from crawler.cli.context import open_crawl
 from crawler.cli.terminal import NO_WORKER
 from crawler.errors import CrawlerError
-from crawler.options import Options
+from crawler.seeds.options import Options, Trait, options_with
 
-_MOST_NEEDED = (
-    *("depth", "max_pages", "scope", "allow", "deny", "delay"),
-    *("markdown", "fields", "render", "tree", "user", "password"),
-)
 _DEFAULT_FILE = DefaultsFile("crawl.toml")
 
 
@@ -33,8 +29,8 @@ def seed_arguments(parser: ArgumentParser) -> None:
 def option_arguments(parser: ArgumentParser, names: Iterable[str] = Options.model_fields) -> None:
     common_group = parser.add_argument_group("seed options that most crawls need")
     other_group = parser.add_argument_group("other seed options")
-    for name in sorted(names, key=lambda name: (*_MOST_NEEDED, name).index(name)):
-        group = common_group if name in _MOST_NEEDED else other_group
+    for name in names:
+        group = common_group if name in options_with(Trait.COMMON) else other_group
         field = Options.model_fields[name]
         flag, kind = f"--{name.replace('_', '-')}", str(field.annotation)
         common: dict[str, Any] = {"help": field.description, "default": SUPPRESS}

@@ -8,10 +8,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from crawler.extract import documents
-from crawler.extract.ocr import Ocr
+from crawler.extract.documents import reading as documents
+from crawler.extract.documents.ocr import Ocr
 from crawler.extract.parsers import Caps, Job, Reading
-from crawler.read_options import ReadOptions
+from crawler.seeds.read_options import ReadOptions
 
 
 def main(caps: Caps) -> None:
@@ -35,8 +35,8 @@ def _read(job: Job, caps: Caps) -> Reading:
     options = ReadOptions(*job.options)
     with Path(job.path).open("rb") as file:
         if job.page_url:
-            from crawler.extract.html import Page
-            from crawler.extract.pages import read_page
+            from crawler.extract.page.html import Page
+            from crawler.extract.page.reading import read_page
 
             return read_page(Page(job.page_url, file.read(), job.content_type), options)
         ocr = Ocr(options.ocr, caps.ocr_seconds) if options.ocr else None

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from urllib.parse import unquote_to_bytes
+
+from w3lib.encoding import html_to_unicode
 
 _TYPE = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+/[\w!#$%&'*+.^`|~-]+)", re.A)
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.I | re.A)
@@ -108,3 +111,18 @@ def content_type(headers: Iterable[bytes]) -> tuple[str, str]:
         if named := _CHARSET.search(value):
             charset = named[1]
     return media_type, f"{media_type}; charset={charset}" if charset else media_type
+
+
+_ENCODED = re.compile(rb"filename\*\s*=\s*([\w-]*)'[^']*'([^;]+)", re.I)
+_PLAIN = re.compile(rb'filename\s*=\s*(?:"([^"]+)"|([^;]+))', re.I)
+
+
+def download_name(disposition: bytes, url: str) -> str | None:
+    """Beside RFC 6266, servers send unquoted spaces, percent escapes and raw GBK or CP1251."""
+    if found := _ENCODED.search(disposition):
+        charset, name = f"charset={found[1].decode()}", found[2]
+    elif found := _PLAIN.search(disposition):
+        charset, name = "", found[1] or found[2]
+    else:
+        return None
+    return html_to_unicode(charset, unquote_to_bytes(name), url=url)[1].strip('" ') or None

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakSet
 
 from crawler.errors import Fault
-from crawler.read_options import ReadOptions
+from crawler.seeds.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from crawler.config import Config

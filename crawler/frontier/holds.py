@@ -1,4 +1,4 @@
-"""Parts of a crawl that a person has paused or dropped. lua/holds.lua parks their entries."""
+"""Components of a crawl that a person has paused or dropped. lua/holds.lua parks their entries."""
 
 from hashlib import blake2b
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ from crawler.entries import Entry
 from crawler.frontier.commands import as_dict, command, script
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 
 _ENTRIES_A_CALL = 200
 _ENDING = "-"  # Before a hold that no longer parks, but may still have links parked.

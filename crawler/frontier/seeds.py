@@ -12,9 +12,9 @@ from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.connection import Restarted
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
-from crawler.options import SeedError
-from crawler.seed_changes import Change
-from crawler.seeds import Seed, describe
+from crawler.seeds.changes import Change
+from crawler.seeds.options import SeedError
+from crawler.seeds.seed import Seed, describe
 
 REJECTIONS_KEPT = 1000
 _SEEDS_A_CALL = 250

@@ -8,7 +8,7 @@ from crawler.frontier.crawl import Frontier
 _COOKIE_JAR_SECONDS = 30 * 86400
 
 
-class Shared:
+class SharedState:
     """Builds the commands that read and write these values. It sends none itself."""
 
     def __init__(self, frontier: Frontier) -> None:

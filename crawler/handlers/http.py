@@ -9,7 +9,7 @@ from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 
 from crawler import urls
-from crawler.bridge.diagnosis import diagnose
+from crawler.bridge.faults import diagnose
 from crawler.errors import Fault, FetchError
 from crawler.handlers.routes import Routes
 from crawler.handlers.tree import TreeHandler

@@ -16,7 +16,7 @@ from crawler.errors import FetchError, UrlEffect
 from crawler.handlers.routes import Routes
 from crawler.net.sinks import FileSink, Limit, Sink
 from crawler.schemes import SCHEMES
-from crawler.trees.client import Account
+from crawler.trees.base import Account
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.pool import IDLE_SECONDS, Pool
 

@@ -11,7 +11,7 @@ from crawler.http.pool import HttpRequest, Pool
 from crawler.http.transfer import Answer, Download, Transfer
 from crawler.net.proxies import Proxy
 from crawler.net.sinks import Limit, Sink
-from crawler.recent import Recent
+from crawler.utils.recent import Recent
 
 # OpenSSL's codes for "no issuer for this certificate".
 _ISSUER_IS_MISSING = (20, 21)

@@ -9,11 +9,11 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 
+from crawler.bridge.components import components_of
 from crawler.bridge.internals import CookieWatcher
-from crawler.bridge.parts import parts_of
 from crawler.frontier.queues import Lease
-from crawler.frontier.shared import Shared
-from crawler.worker.client import FrontierClient
+from crawler.frontier.shared import SharedState
+from crawler.worker.exchange.frontier_client import FrontierClient
 
 
 class SharedCookiesMiddleware(CookieWatcher, CookiesMiddleware):
@@ -24,8 +24,8 @@ class SharedCookiesMiddleware(CookieWatcher, CookiesMiddleware):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        self, parts = super().from_crawler(crawler), parts_of(crawler)
-        self._client, self._leases = parts.worker.client, parts.downloading
+        self, components = super().from_crawler(crawler), components_of(crawler)
+        self._client, self._leases = components.worker.client, components.downloading
         return self
 
     def process_request(self, request: Request) -> None:  # type: ignore[override]
@@ -41,7 +41,7 @@ class SharedCookiesMiddleware(CookieWatcher, CookiesMiddleware):
             name = repr(request.meta.get("cookiejar"))
             saved = map(_save, cookies)
             changes = {f"{name} {key}": json.dumps([name, text]) for key, text in saved}
-            self._client.tell(*Shared(self._client.frontier).set_cookies(lease.host, changes))
+            self._client.tell(*SharedState(self._client.frontier).set_cookies(lease.host, changes))
 
 
 def _load(text: str | bytes) -> Cookie:

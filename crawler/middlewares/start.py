@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from scrapy.crawler import Crawler
 
-from crawler.bridge.parts import parts_of
-from crawler.worker.client import FrontierClient
+from crawler.bridge.components import components_of
+from crawler.worker.exchange.frontier_client import FrontierClient
 
 _STARTS_PER_BATCH = 500
 
@@ -19,7 +19,7 @@ class StartPacingMiddleware:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(parts_of(crawler).worker.client)
+        return cls(components_of(crawler).worker.client)
 
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         count = 0

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from ipaddress import ip_address
 
-from crawler.recent import Recent
+from crawler.utils.recent import Recent
 
 # The system does not say how long an answer holds. Browsers take a minute too.
 LIFETIME_SECONDS = 60

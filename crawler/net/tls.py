@@ -4,7 +4,7 @@ import ssl
 import warnings
 
 from crawler.errors import CrawlerError, Fault, FetchError
-from crawler.recent import Recent
+from crawler.utils.recent import Recent
 
 _VERSIONS = {
     "TLSv1.0": ssl.TLSVersion.TLSv1,

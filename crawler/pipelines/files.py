@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from scrapy.crawler import Crawler
 
-from crawler.bridge.parts import parts_of
+from crawler.bridge.components import components_of
 from crawler.config import Config
 from crawler.extract.parsers import Caps, Job, Parsers, Reading
 from crawler.items import ABOUT, READ_FIELDS, Record, declared_type, read_options_of
-from crawler.recent import Recent
 from crawler.store.files import open_files
 from crawler.store.spool import Spool
+from crawler.utils.recent import Recent
 from crawler.worker.outages import Outages
 from crawler.worker.recorder import Recorder
 
@@ -60,9 +60,15 @@ class FilePipeline:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        parts = parts_of(crawler)
-        outages, leases = parts.worker.outages, parts.worker.leases
-        return cls(parts.config, parts.spool, parts.recorder, outages, lambda: leases.is_fetching)
+        components = components_of(crawler)
+        outages, leases = components.worker.outages, components.worker.leases
+        return cls(
+            components.config,
+            components.spool,
+            components.recorder,
+            outages,
+            lambda: leases.is_fetching,
+        )
 
     async def close_spider(self) -> None:
         await asyncio.gather(*self._tasks)

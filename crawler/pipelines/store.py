@@ -5,7 +5,7 @@ from typing import Any, Self
 from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 
-from crawler.bridge.parts import parts_of
+from crawler.bridge.components import components_of
 from crawler.items import Record
 from crawler.worker.recorder import Recorder
 
@@ -18,7 +18,7 @@ class StorePipeline:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(parts_of(crawler).recorder)
+        return cls(components_of(crawler).recorder)
 
     async def process_item(self, item: Any) -> Any:
         if isinstance(item, Record):

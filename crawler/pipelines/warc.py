@@ -4,10 +4,9 @@ from typing import Any, Self
 
 from scrapy.crawler import Crawler
 
-from crawler.bridge.captures import capture_of_record
-from crawler.bridge.parts import parts_of
+from crawler.bridge.archive import Archive, capture_of_record
+from crawler.bridge.components import components_of
 from crawler.items import Record
-from crawler.worker.archive import Archive
 
 
 class WarcPipeline:
@@ -18,7 +17,7 @@ class WarcPipeline:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(parts_of(crawler).archive)
+        return cls(components_of(crawler).archive)
 
     async def open_spider(self) -> None:
         await self._archive.open()

@@ -5,7 +5,6 @@ from urllib.parse import unquote_plus
 
 from crawler import urls
 from crawler.policy.traps import is_action_key, query_pairs
-from crawler.seeds import Seed
 
 _VERBS = """
     edit delete del remove rm destroy erase purge trash restore revert rollback undo undelete rename
@@ -49,13 +48,7 @@ _LABEL = re.compile(
     r"|(?:取消)?(?:[删刪]除|编辑|編輯|修改|移除|订阅|訂閱|关注|關注|收藏|投票|点赞|點讚)(?:本页|此页|页面|帖子|文章|评论|源代码)?"
     r"|[加放]入(?:购物车|購物車)|立即(?:购买|購買)|清空\w{0,4})"
 )
-_HARMLESS_HEADERS = re.compile(r"accept.*|user-agent|referer|from|dnt|cache-control|sec-.*", re.I)
 _DOCUMENT = re.compile(r"\.(?:html?|pdf|txt|docx?|xlsx?|md|zip)$", re.I)
-
-
-def has_credentials(seed: Seed) -> bool:
-    has_key = not all(map(_HARMLESS_HEADERS.fullmatch, seed.headers))
-    return bool(seed.login_url or seed.cookies or seed.http_user or has_key)
 
 
 def acting_part(url: str, by_token: bool = True) -> str | None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from crawler import urls
-from crawler.dates import http_date
+from crawler.utils.dates import http_date
 
 # Chromium's limits on one cookie and on a host's count. The last bounds what a lease carries.
 _MAX_COOKIE_BYTES, MOST_COOKIES, _MAX_JAR_BYTES = 4096, 180, 64 * 1024

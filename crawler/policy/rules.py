@@ -10,7 +10,7 @@ from crawler.entries import Entry
 from crawler.policy import actions
 from crawler.policy.scope import in_scope, scope_of
 from crawler.schemes import scheme_of
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 
 _MEDIA_AND_EXECUTABLES = """
     ai bmp cdr drw dxf eps gif ico jpeg jpg mng pct png ps psp pst svg tif tiff webp avif heic
@@ -39,8 +39,8 @@ class LinkRules:
         self._root = seed.url.removesuffix("/") + "/" if seed.tree else seed.url
         self._allow = [re.compile(pattern) for pattern in seed.allow]
         self._deny = [re.compile(pattern) for pattern in seed.deny]
-        self._logout = re.compile(seed.logout) if actions.has_credentials(seed) else None
-        self._has_credentials = actions.has_credentials(seed)
+        self._logout = re.compile(seed.logout) if seed.has_web_credentials else None
+        self._has_credentials = seed.has_web_credentials
         self.nofollow = seed.nofollow or ("skip" if self._has_credentials else "last")
         extensions = seed.deny_extensions
         if extensions is None:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from crawler import urls
 from crawler.schemes import scheme_of
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 
 
 def scope_of(seed: Seed) -> str:

@@ -2,8 +2,8 @@
 
 from urllib.parse import unquote_plus
 
-from crawler import terms
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
+from crawler.utils import terms
 
 # Seeds, redirects and searches do not wait behind a deep queue.
 FIRST = -1_000_000

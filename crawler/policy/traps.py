@@ -11,9 +11,9 @@ from urllib.parse import unquote_plus
 from zlib import crc32
 
 from crawler import urls
-from crawler.dates import DATE_WORDS
 from crawler.items import Link
-from crawler.recent import Recent
+from crawler.utils.dates import DATE_WORDS
+from crawler.utils.recent import Recent
 
 _MARKS = 12
 # Reading stops at this many new lines of prose, or this many new lines in all.

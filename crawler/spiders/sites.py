@@ -11,11 +11,11 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from scrapy_redis.spiders import RedisSpider
 
-from crawler.bridge.parts import parts_of
+from crawler.bridge.components import components_of
 from crawler.bridge.requests import RequestQueue
 from crawler.config import Config
 from crawler.items import Link, Record
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from crawler.spiders import wiring
 from crawler.steps.sites import SiteSteps
 
@@ -41,7 +41,7 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
 
     async def start(self) -> AsyncIterator[Request]:
         """A subclass's `start_urls` are seeds, unless the crawl has them already."""
-        await parts_of(self.crawler).seeds.push_unknown(list(map(Seed.parse, self.start_urls)))
+        await components_of(self.crawler).seeds.push_unknown(list(map(Seed.parse, self.start_urls)))
         return
         yield
 
@@ -68,7 +68,7 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
         return wiring.wire_steps(self, queue)
 
     async def add_raw_seeds(self, raw_seeds: list[bytes]) -> None:
-        await parts_of(self.crawler).seeds.add(raw_seeds)
+        await components_of(self.crawler).seeds.add(raw_seeds)
 
     def _tune_process(self) -> None:
         # By default, collections walk the imported modules and the caches many times a second.

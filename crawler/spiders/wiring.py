@@ -7,27 +7,27 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from crawler import settings as defaults
 from crawler.addon import change_base, use_frontier
+from crawler.bridge.components import components_of
 from crawler.bridge.downloader import ScrapyDownloader
-from crawler.bridge.parts import parts_of
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Scraping
 from crawler.browser.pool import BrowserPool
 from crawler.schemes import SCHEMES
-from crawler.steps.bodies import Bodies
-from crawler.steps.download import Downloader
-from crawler.steps.hook_requests import HookRequests
-from crawler.steps.links import Follower
-from crawler.steps.login import Login
-from crawler.steps.output import Output
-from crawler.steps.pages import PageReader
+from crawler.steps.fetch.bodies import Bodies
+from crawler.steps.fetch.hook_requests import HookRequests
+from crawler.steps.fetch.login import Login
+from crawler.steps.fetch.rendering import Renderer
+from crawler.steps.fetch.robots import RobotsCheck
+from crawler.steps.fetch.send import Downloader
+from crawler.steps.fetch.subrequests import Subrequests
+from crawler.steps.fetch.trees import Trees
+from crawler.steps.fetch.web import Web
+from crawler.steps.fetch.wire import Wire
+from crawler.steps.read.links import Follower
+from crawler.steps.read.pages import PageReader
 from crawler.steps.relinking import Relinker
-from crawler.steps.rendering import Renderer
-from crawler.steps.robots import RobotsCheck
 from crawler.steps.sites import SiteSteps
-from crawler.steps.subrequests import Subrequests
-from crawler.steps.trees import Trees
-from crawler.steps.web import Web
-from crawler.steps.wire import Wire
+from crawler.steps.store.output import Output
 from crawler.store.records import Store
 
 if TYPE_CHECKING:
@@ -86,35 +86,38 @@ def wire_settings(settings: BaseSettings) -> None:
 
 
 def wire_steps(spider: "SitesSpider", queue: RequestQueue) -> SiteSteps:
-    crawler, parts = spider.crawler, parts_of(spider.crawler)
-    client, outages, config = parts.worker.client, parts.worker.outages, parts.config
-    on_full_disk = partial(outages.watch, parts.spool.probe)
+    crawler, components = spider.crawler, components_of(spider.crawler)
+    client, outages, config = components.worker.client, components.worker.outages, components.config
+    on_full_disk = partial(outages.watch, components.spool.probe)
     scrapy = ScrapyDownloader(crawler)
-    wire = Wire(scrapy, crawler.settings, client, parts.worker.leases.network)
+    wire = Wire(scrapy, crawler.settings, client, components.worker.leases.network)
     downloader = Downloader(scrapy, wire, on_full_disk)
-    bodies, scraping = Bodies(crawler.settings, parts.spool, spider.has_own_hook), Scraping(crawler)
-    robots, pool = RobotsCheck(client, downloader), BrowserPool(config, parts.spool.new_path)
-    subrequests = Subrequests(client, downloader, robots, bodies, parts.archive)
-    renderer = Renderer(config, pool, subrequests, parts.archive)
+    bodies, scraping = (
+        Bodies(crawler.settings, components.spool, spider.has_own_hook),
+        Scraping(crawler),
+    )
+    robots, pool = RobotsCheck(client, downloader), BrowserPool(config, components.spool.new_path)
+    subrequests = Subrequests(client, downloader, robots, bodies, components.archive)
+    renderer = Renderer(config, pool, subrequests, components.archive)
     pages = PageReader(config.robots_agent, spider.process_value)
     web = Web(downloader, robots, Login(client, downloader, renderer), bodies, pages, renderer)
     follower, has_own_values = Follower(client, spider.filter_link), bool(spider.process_value)
     return SiteSteps(
         client,
-        parts.seeds,
+        components.seeds,
         follower,
         Output(
             spider.parse_record,
             scraping,
             queue,
-            parts.recorder,
-            parts.spool,
+            components.recorder,
+            components.spool,
             outages,
-            parts.archive,
+            components.archive,
         ),
         web=web,
-        trees=Trees(downloader, parts.spool, config.retry_times, web),
+        trees=Trees(downloader, components.spool, config.retry_times, web),
         hook_requests=HookRequests(spider, queue, scraping, downloader, web),
-        relinker=Relinker(follower, parts.seeds, Store(config), outages, has_own_values),
+        relinker=Relinker(follower, components.seeds, Store(config), outages, has_own_values),
         renderer=renderer,
     )

@@ -8,23 +8,23 @@ from functools import partial
 
 from crawler import urls
 from crawler.entries import Entry
-from crawler.extract.selected import SelectedLinks
+from crawler.extract.page.selected import SelectedLinks
 from crawler.frontier.commands import command
 from crawler.frontier.seeds import SeedRegistry
-from crawler.frontier.shared import Shared
+from crawler.frontier.shared import SharedState
 from crawler.items import DIRECTORY, UNSTORED, Link
 from crawler.policy.robots import Robots
-from crawler.recent import Recent
-from crawler.steps.cookies import Cookies
-from crawler.steps.judging import Said
-from crawler.steps.links import Follower, Links
+from crawler.steps.fetch.cookies import Cookies
+from crawler.steps.read.judging import PageSummary
+from crawler.steps.read.links import Follower, Links
 from crawler.steps.visit import Visit
 from crawler.store.database import Row
 from crawler.store.records import Store
-from crawler.worker.budget import ByteBudget
+from crawler.utils.recent import Recent
+from crawler.worker.leasing.limits import ByteBudget
+from crawler.worker.leasing.slot import Slot
 from crawler.worker.outages import Outages
 from crawler.worker.seeds import CompiledSeed, Seeds
-from crawler.worker.slot import Slot
 
 # By then every worker has heard of the change, and has stored what it read before.
 _NOTICE_SECONDS = 1.5
@@ -40,7 +40,7 @@ class Relinker:
         self._follower, self._client, self._seeds = follower, follower.client, seeds
         self._store, self._has_own_values = store, has_own_values
         self._in_thread = partial(outages.outlast, ThreadPoolExecutor(1, "relink"))
-        self._shared = Shared(self._client.frontier)
+        self._shared = SharedState(self._client.frontier)
 
     async def relink(self, slot: Slot) -> None:
         seed_ids, client = slot.lease.entry.extra["relink"], self._client
@@ -74,7 +74,7 @@ class Relinker:
         elif row["kind"] == "page" and not (
             seed.options.tree or (seed.options.search_terms and entry.depth == 0)
         ):
-            said = Said(f"{row['title']}\n{row['content'] or ''}", row["content"] is None)
+            said = PageSummary(f"{row['title']}\n{row['content'] or ''}", row["content"] is None)
             links.follow_page([Link(*link) for link in json.loads(row["links"] or "[]")], said)
         await links.pass_on()
 

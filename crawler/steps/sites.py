@@ -10,17 +10,17 @@ from crawler.errors import Fault, FetchError, NoLongerWanted, OverBudget, Postpo
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Lease
 from crawler.items import Record
-from crawler.steps.cookies import Cookies
-from crawler.steps.links import Follower, Links
-from crawler.steps.output import Output
+from crawler.steps.fetch.cookies import Cookies
+from crawler.steps.fetch.rendering import Renderer
+from crawler.steps.read.links import Follower, Links
 from crawler.steps.relinking import Relinker
-from crawler.steps.rendering import Renderer
+from crawler.steps.store.output import Output
 from crawler.steps.visit import Fetched, Result, Visit
-from crawler.worker.client import FrontierClient
+from crawler.worker.exchange.frontier_client import FrontierClient
+from crawler.worker.leasing.slot import Slot
 from crawler.worker.life import Reading
 from crawler.worker.outcomes import Receipt
 from crawler.worker.seeds import CompiledSeed, Seeds
-from crawler.worker.slot import Slot
 
 
 class Source(Protocol):

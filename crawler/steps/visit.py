@@ -7,15 +7,15 @@ from scrapy.http import Response
 
 from crawler.browser.jobs import Rendered
 from crawler.entries import Entry
-from crawler.extract.html import Page
+from crawler.extract.page.html import Page
 from crawler.frontier.queues import Lease
 from crawler.items import Record
 from crawler.net.sinks import FileSink
 from crawler.policy.robots import Robots
-from crawler.steps.cookies import Cookies
+from crawler.steps.fetch.cookies import Cookies
 from crawler.trees.fetch import Fetch
+from crawler.worker.leasing.slot import Slot
 from crawler.worker.seeds import CompiledSeed
-from crawler.worker.slot import Slot
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from crawler import urls
 from crawler.errors import CrawlerError, Outage
-from crawler.extras import missing_extra
+from crawler.utils.extras import missing_extra
 
 Row = dict[str, Any]
 _ROWS_PER_INSERT = 16

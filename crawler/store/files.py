@@ -11,7 +11,7 @@ from pathlib import Path
 
 from crawler import urls
 from crawler.errors import CrawlerError, Outage
-from crawler.extras import missing_extra
+from crawler.utils.extras import missing_extra
 
 CHUNK_BYTES = 1 << 20
 

@@ -8,7 +8,7 @@ from crawler import urls
 from crawler.entries import Entry
 from crawler.items import DIRECTORY, UNSTORED
 from crawler.schemes import SCHEMES
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from crawler.store.database import marks, storable
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from crawler.items import DIRECTORY, UNCHANGED, Record
-from crawler.read_options import have_same_text
+from crawler.seeds.read_options import have_same_text
 from crawler.store.database import Row
 from crawler.store.noise import differ_only_by_noise
 

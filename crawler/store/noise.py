@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 
 from crawler import urls
-from crawler.dates import DATE_WORDS
 from crawler.store.database import Row
+from crawler.utils.dates import DATE_WORDS
 
 _CLOCK_SLACK_SECONDS = 90
 _DAY = 86_400

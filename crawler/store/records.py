@@ -10,7 +10,7 @@ from crawler import urls
 from crawler.config import Config
 from crawler.errors import OTHER, Fault
 from crawler.items import DIRECTORY, READ_FIELDS, UNCHANGED, UNSTORED
-from crawler.read_options import ReadOptions
+from crawler.seeds.read_options import ReadOptions
 from crawler.store import database, history, schema
 from crawler.store.database import Row, marks
 from crawler.store.files import open_files

@@ -22,8 +22,8 @@ from crawler.items import (
     iso_time,
     read_options_of,
 )
-from crawler.read_options import ReadOptions
 from crawler.schemes import PREFIXES
+from crawler.seeds.read_options import ReadOptions
 from crawler.store.database import Row, storable
 
 _PLAIN = ("status", "depth", "size", "sha256", "content_type", "modified")

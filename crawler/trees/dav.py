@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from crawler import urls
 from crawler.errors import Fault, FetchError
-from crawler.trees.client import Listed, Listing, Refused
+from crawler.trees.base import Listed, Listing, Refused
 from crawler.trees.web import WebClient, fingerprint, iso_date
 
 _PROPFIND = b"""<?xml version="1.0" encoding="utf-8"?><propfind xmlns="DAV:">

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from crawler.errors import Fault, FetchError
 from crawler.net.sinks import Sink
-from crawler.trees.client import Listed, Refused, TreeClient
+from crawler.trees.base import Listed, Refused, TreeClient
 
 
 class Directory(NamedTuple):

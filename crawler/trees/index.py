@@ -10,7 +10,7 @@ from w3lib.encoding import html_to_unicode
 from crawler import urls
 from crawler.errors import Fault
 from crawler.schemes import INDEX_TITLE
-from crawler.trees.client import Listed, Listing, Refused
+from crawler.trees.base import Listed, Listing, Refused
 from crawler.trees.web import WebClient, fingerprint
 
 _ROW_END = re.compile(r"</tr>|<br\s*/?>|\n(?=\s*<(?:a|img|li)\b)|</pre>", re.I)

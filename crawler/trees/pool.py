@@ -4,14 +4,14 @@ import time
 from contextlib import nullcontext
 from pkgutil import resolve_name
 
-from crawler import extras
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
-from crawler.recent import Recent
 from crawler.schemes import INDEX_CLIENT, SCHEMES
-from crawler.trees.client import Account, Refused, TreeClient
+from crawler.trees.base import Account, Refused, TreeClient
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.watchdog import Watchdog
+from crawler.utils import extras
+from crawler.utils.recent import Recent
 
 # Short, because each idle connection takes a place that another worker may need.
 IDLE_SECONDS = 2

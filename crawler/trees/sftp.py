@@ -12,7 +12,7 @@ import asyncssh
 from crawler.errors import Fault, FetchError
 from crawler.items import iso_time
 from crawler.net.route import Route
-from crawler.trees.client import Account, Kind, Listed, Listing, Refused, TreeClient, Write
+from crawler.trees.base import Account, Kind, Listed, Listing, Refused, TreeClient, Write
 from crawler.trees.watchdog import Watchdog
 
 # asyncssh asks for the parts of so much at once, so a distant server is kept busy.

@@ -18,7 +18,7 @@ from crawler.errors import Fault, FetchError
 from crawler.items import iso_time
 from crawler.net import names
 from crawler.net.route import Route
-from crawler.trees.client import Account, Listed, Listing, Refused, TreeClient, Write
+from crawler.trees.base import Account, Listed, Listing, Refused, TreeClient, Write
 from crawler.trees.watchdog import Watchdog
 
 T = TypeVar("T")

@@ -9,7 +9,6 @@ from urllib.parse import quote, unquote_to_bytes
 from w3lib.http import basic_auth_header
 
 from crawler import urls
-from crawler.dates import http_date
 from crawler.errors import Fault, FetchError
 from crawler.http.client import HttpClient
 from crawler.http.head import Head
@@ -18,8 +17,9 @@ from crawler.http.transfer import Answer, Download
 from crawler.items import iso_time
 from crawler.net.route import Route
 from crawler.net.sinks import Limit, Sink
-from crawler.trees.client import Account, Listed, Moved, Refused, TreeClient, Write
+from crawler.trees.base import Account, Listed, Moved, Refused, TreeClient, Write
 from crawler.trees.watchdog import Watchdog
+from crawler.utils.dates import http_date
 
 _LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
 _REDIRECTS = (301, 302, 303, 307, 308)

@@ -15,8 +15,8 @@ from itertools import chain
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlsplit
 
-from crawler.api.live import LiveView, NotFound
 from crawler.errors import CrawlerError, Outage
+from crawler.ui.live import LiveView, NotFound
 from crawler.ui.metrics import metrics
 
 _MAX_BODY_BYTES = 16_384

@@ -22,11 +22,11 @@ from crawler.errors import (
 from crawler.frontier.commands import Command
 from crawler.frontier.parking import Why
 from crawler.frontier.queues import Admission, Lease
-from crawler.worker.client import FrontierClient
-from crawler.worker.held import HeldLease
-from crawler.worker.leases import Leases
+from crawler.worker.exchange.frontier_client import FrontierClient
+from crawler.worker.leasing.held import HeldLease
+from crawler.worker.leasing.leases import Leases
+from crawler.worker.leasing.slot import Slot
 from crawler.worker.outcomes import Done, Fail, Outcome, Park, Receipt, Retry, Wait
-from crawler.worker.slot import Slot
 
 logger = logging.getLogger("crawler.worker")
 _BUSY_HOST_SECONDS = 0.5

@@ -1,6 +1,8 @@
-"""Seeds as a worker uses them."""
+"""Takes seeds from Redis, and compiles them for use."""
 
+import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Self
 from urllib.parse import urlencode
@@ -8,20 +10,18 @@ from urllib.parse import urlencode
 from crawler import urls
 from crawler.config import Config
 from crawler.entries import Entry
-from crawler.errors import Fault, FetchError
-from crawler.extract.ocr import check_tesseract
+from crawler.errors import CrawlerError, Fault, FetchError
+from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Admission, Mode, Pace
 from crawler.frontier.seeds import SeedRegistry
 from crawler.policy.rules import LinkRules
 from crawler.policy.score import FIRST, Ranking
-from crawler.recent import Recent
 from crawler.schemes import scheme_of
-from crawler.seed_changes import Change
-from crawler.seeds import Seed
-from crawler.unused_options import unused_options
-from crawler.worker.client import FrontierClient
-from crawler.worker.intake import reject
+from crawler.seeds.changes import Change
+from crawler.seeds.seed import Seed, describe
+from crawler.utils.recent import Recent
+from crawler.worker.exchange.frontier_client import FrontierClient
 
 logger = logging.getLogger("crawler.worker")
 _RELINKING_HOST = "(stored links)"
@@ -96,7 +96,7 @@ class Seeds:
         for raw in raw_seeds:
             try:
                 seed = Seed.parse(raw)
-                if len(seed.model_fields_set) > 1 and (warning := unused_options(seed)):
+                if len(seed.model_fields_set) > 1 and (warning := seed.warning()):
                     logger.warning("%s", warning)
                 if seed.ocr:
                     check_tesseract(seed.ocr)
@@ -142,3 +142,31 @@ class Seeds:
             raise FetchError(Fault.BAD_SEED, "its seed is no longer in Redis")
         seed = self._compiled[entry.seed] = CompiledSeed(options, self._config)
         return seed
+
+
+logger = logging.getLogger("crawler.worker")
+# Admits the entries of each seed, or calls `reject`.
+AddSeeds = Callable[[list[bytes]], Awaitable[None]]
+_BATCH = 200
+_POLL_SECONDS = 0.25
+
+
+async def take_seeds(client: FrontierClient, may_take: Callable[[], bool], add: AddSeeds) -> None:
+    registry = SeedRegistry(client.frontier)
+    while True:
+        epoch = client.frontier.redis.epoch
+        seeds = await client.call(partial(registry.take, _BATCH)) if may_take() else []
+        if seeds:
+            await add(seeds)
+            await client.flush()
+            await client.call(partial(registry.finish, seeds, epoch))
+        if len(seeds) < _BATCH:
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+def reject(client: FrontierClient, raw: bytes, error: Exception) -> None:
+    """`status` lists the seed, with the cause."""
+    is_for_users = isinstance(error, CrawlerError)
+    cause = urls.redact(str(error) if is_for_users else f"{type(error).__name__}: {error}")
+    logger.warning("Rejected the seed %r: %s", describe(raw), cause)
+    client.tell(*SeedRegistry(client.frontier).reject(raw, cause))

@@ -13,14 +13,14 @@ from typing import Any, Protocol
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
 from crawler.store.blocks import StoredBlocks
-from crawler.worker import intake, membership
-from crawler.worker.alarm import Alarm
-from crawler.worker.client import MOST_BACKLOG, FrontierClient
-from crawler.worker.exchange import Exchange
-from crawler.worker.leases import Leases
+from crawler.worker import seeds
+from crawler.worker.exchange.frontier_client import MOST_BACKLOG, FrontierClient
+from crawler.worker.exchange.loop import Exchange
+from crawler.worker.exchange.packer import Packer
+from crawler.worker.leasing.alarm import Alarm
+from crawler.worker.leasing.leases import Leases
 from crawler.worker.life import Steps, live
 from crawler.worker.outages import Outages
-from crawler.worker.packer import Packer
 
 logger = logging.getLogger("crawler.worker")
 _BEAT_SECONDS = 0.4
@@ -75,7 +75,7 @@ class Worker:
     ) -> None:
         """`vault` takes what Redis has no room for."""
         frontier, self._steps, self._persist = self._frontier, steps, persist
-        join = partial(membership.join, frontier, self.name, self._state(), persist, flush)
+        join = partial(_join, frontier, self.name, self._state(), persist, flush)
         await self.client.call(join, starting=True)
         if warning := await self.client.call(frontier.eviction_warning):
             logger.warning(warning)
@@ -86,8 +86,8 @@ class Worker:
         self._keep_running(self._beat())
         logger.info("Worker %s has joined crawl %r", self.name, frontier.config.crawl_name)
 
-    def take_seeds(self, add: intake.AddSeeds) -> None:
-        self._keep_running(intake.take_seeds(self.client, lambda: self._is_well, add))
+    def take_seeds(self, add: seeds.AddSeeds) -> None:
+        self._keep_running(seeds.take_seeds(self.client, lambda: self._is_well, add))
 
     def start_ready(self) -> None:
         """Begin the life of each lease that can use its slot now."""
@@ -113,7 +113,7 @@ class Worker:
             loop.cancel()
         if self._packer:
             await asyncio.to_thread(self._packer.stop)
-        leave = partial(membership.leave, self._frontier, self.name, finished, self._persist)
+        leave = partial(_leave, self._frontier, self.name, finished, self._persist)
         with suppress(CrawlerError):  # Leases and heartbeats run out by themselves.
             await self.client.call_once(leave)
         self.client.close()
@@ -198,3 +198,28 @@ class Worker:
         is_drained = self._exchange.is_idle and await call(frontier.drained)
         self._drained_after = admitted if is_drained else None
         self._engine.wake()
+
+
+_FINISHED = "finished"
+
+
+def _join(crawl: Frontier, name: str, state: dict[str, object], persist: bool, flush: bool) -> None:
+    """Joins a crawl. Its state is flushed only when no other worker can be using it."""
+    with crawl.open().locked():
+        alone = not crawl.pulse().workers
+        if alone and (crawl.switch(_FINISHED, False) and crawl.drained()):
+            # Start requests are fetched once a round, however many workers yield them.
+            crawl.advance("round")
+            flush = flush or not persist
+        if alone and flush:
+            crawl.delete()
+        crawl.open().pulse(name, state)
+
+
+def _leave(crawl: Frontier, name: str, finished: bool, persist: bool) -> None:
+    with crawl.locked():
+        crawl.leave(name)
+        if finished and crawl.drained():
+            crawl.switch(_FINISHED, True)
+            if not persist and not crawl.pulse().workers:
+                crawl.delete()

@@ -105,7 +105,7 @@ class IgnoresQuery:
         return sha1(request.url.partition("?")[0].encode()).digest()
 
 
-class Parts(scrapy.Spider):
+class Components(scrapy.Spider):
     name, start_urls = "parts", [START]
     custom_settings = {"REQUEST_FINGERPRINTER_CLASS": IgnoresQuery, "CONCURRENT_REQUESTS": 1}
     CARGO = {"day": date(2020, 1, 2), 7: (b"\xff", {1}), "item": Product("x"), "tuple": [None]}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from tests.support.crawls import Driver
 from tests.support.processes import ROOT, processes_in, program, wait_for
 from tests.support.site import page, tree_of_pages

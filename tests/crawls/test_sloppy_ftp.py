@@ -10,9 +10,9 @@ from crawler.errors import FetchError
 from crawler.net.route import Route
 from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
-from crawler.trees.client import Account
+from crawler.trees.base import Account
 from crawler.trees.fetch import Fetch
-from crawler.trees.ftp.client import FtpClient
+from crawler.trees.ftp.tree import FtpClient
 from crawler.trees.pool import Pool
 from crawler.trees.watchdog import Watchdog
 from tests.support.ftp import Scripted

@@ -7,8 +7,9 @@ from urllib.request import urlopen
 
 import pytest
 
-from crawler import Crawl, CrawlerError, extras
-from crawler.seeds import Seed
+from crawler import Crawl, CrawlerError
+from crawler.seeds.seed import Seed
+from crawler.utils import extras
 from tests.support import trees
 from tests.support.ftp import write_tree
 from tests.support.processes import Process, free_port

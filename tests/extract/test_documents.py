@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import office_oxide
 import pytest
 
-from crawler.extract import documents
+from crawler.extract.documents import reading as documents
 from crawler.extract.parsers import Caps, Job, Parsers
 from tests.support.documents import rar, seven_zip
 from tests.support.processes import ROOT

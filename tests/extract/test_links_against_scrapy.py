@@ -6,11 +6,11 @@ from scrapy.linkextractors import LinkExtractor
 from w3lib.url import canonicalize_url
 
 from crawler.entries import Entry
-from crawler.extract.html import Page
-from crawler.extract.selected import SelectedLinks
+from crawler.extract.page.html import Page
+from crawler.extract.page.selected import SelectedLinks
 from crawler.policy.rules import LinkRules
 from crawler.schemes import PREFIXES
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from tests.support import servers
 
 # Scrapy also matches patterns against a fragment, which is never requested. We do not.

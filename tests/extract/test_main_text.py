@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawler.extract.html import Page
+from crawler.extract.page.html import Page
 from tests.support.site import prose
 
 STORY = "Главный вход закрыт на ремонт, 请走东门. " * 12 + "The end."

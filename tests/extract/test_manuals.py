@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from turbohtml import parse
 
-from crawler.extract.html import Page
+from crawler.extract.page.html import Page
 from tests.support import servers
 
 PARTS = "h1, h2, h3, h4, h5, th, td, dt, .footnote, .note, .warning, .admonition, .sidebar, pre"

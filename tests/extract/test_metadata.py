@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from crawler.extract.html import Page
-from crawler.extract.pages import read_page
-from crawler.read_options import ReadOptions
+from crawler.extract.page.html import Page
+from crawler.extract.page.reading import read_page
+from crawler.seeds.read_options import ReadOptions
 
 ENGLISH = "The river rose in the night, and by the morning the bridge had been closed to all cars."
 RUSSIAN = "Ночью вода в реке поднялась, и к утру мосты были закрыты для всех машин."

@@ -2,10 +2,10 @@
 
 import pytest
 
-from crawler.extract import forms
-from crawler.extract.html import Page
-from crawler.extract.kinds import is_html
-from crawler.extract.names import download_name
+from crawler.extract.documents.kinds import is_html
+from crawler.extract.media_types import download_name
+from crawler.extract.page import forms
+from crawler.extract.page.html import Page
 from crawler.extract.sitemaps import read_sitemap
 
 

@@ -2,9 +2,9 @@ import gzip
 
 import pytest
 
-from crawler.extract.html import Page, refresh_url
-from crawler.extract.kinds import is_html
+from crawler.extract.documents.kinds import is_html
 from crawler.extract.media_types import content_type, type_of_name
+from crawler.extract.page.html import Page, refresh_url
 from crawler.extract.sitemaps import read_sitemap
 
 SITE = "http://a.test"

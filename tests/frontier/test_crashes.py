@@ -7,7 +7,7 @@ from crawler.errors import Outage
 from crawler.frontier.commands import command
 from crawler.frontier.parking import Parking
 from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 
 
 def test_a_crash_after_saving_a_changed_seed_does_not_strand_its_parked_links(

@@ -11,8 +11,8 @@ from contextlib import suppress
 import brotli
 
 from crawler.errors import FetchError
-from crawler.extract.html import refresh_url
 from crawler.extract.media_types import content_type
+from crawler.extract.page.html import refresh_url
 from crawler.extract.sitemaps import read_sitemap
 from crawler.extract.xml import mended, xhtml_as_html
 from crawler.http.body import Body

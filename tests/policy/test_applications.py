@@ -3,13 +3,13 @@ from collections import deque
 
 import pytest
 
-from crawler.api.watching import estimate
+from crawler.api.runner.watching import estimate
 from crawler.entries import Entry
-from crawler.extract.missing import says_it_is_missing
+from crawler.extract.page.emptiness import says_it_is_missing
 from crawler.frontier.crawl import Tally
 from crawler.policy import traps
 from crawler.policy.rules import LinkRules
-from crawler.seeds import Seed
+from crawler.seeds.seed import Seed
 from crawler.store.noise import differ_only_by_noise
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from fastwarc import ArchiveIterator
 
-from crawler.extract import requisites
+from crawler.extract.page import requisites
 from tests.rendering.conftest import js, script
 from tests.support import servers
 from tests.support.processes import ROOT, Process, free_port

@@ -4,7 +4,9 @@ from hashlib import sha256
 
 import pytest
 
-from crawler.store import export, tree
+from crawler.export import tree
+from crawler.export.csv import write_csv
+from crawler.export.links import write_broken, write_links
 from crawler.store.files import open_files
 from tests.store.conftest import record
 
@@ -69,7 +71,7 @@ def table(write, *args):
 def test_no_csv_cell_is_a_formula_or_too_long_for_excel(store):
     titles = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1"]
     store.write([record(f"/{n}", "😀" * 40_000, title=title) for n, title in enumerate(titles)])
-    rows = table(export.write_csv, store.records())
+    rows = table(write_csv, store.records())
     assert sorted(row["title"] for row in rows) == sorted(f"'{title}" for title in titles)
     assert len(rows[0]["content"]) == 16_383
 
@@ -83,9 +85,9 @@ def test_the_link_graph_and_broken_links(store):
             record("/lost", kind="failure", status=404, error="HTTP 404"),
         ]
     )
-    edges = table(export.write_links, store.records())
+    edges = table(write_links, store.records())
     assert [(edge["target"], edge["internal"]) for edge in edges] == list(
         zip(hrefs, ["True", "True", "False"], strict=True)
     )
-    [broken] = table(export.write_broken, store, store.records())
+    [broken] = table(write_broken, store, store.records())
     assert (broken["url"], broken["status"], broken["page"]) == (hrefs[0], "404", hrefs[1])

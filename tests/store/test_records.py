@@ -4,10 +4,11 @@ import pytest
 
 from crawler.config import Config
 from crawler.errors import CrawlerError
-from crawler.read_options import ReadOptions
-from crawler.store import catchup, schema
+from crawler.seeds.read_options import ReadOptions
+from crawler.store import schema
 from crawler.store.browse import list_directory
 from crawler.store.records import Store
+from crawler.store.search import catchup
 from tests.store.conftest import record
 from tests.support.site import prose
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler.config import Config
-from crawler.store import catchup
 from crawler.store.records import Store
-from crawler.store.search import search
+from crawler.store.search import catchup
+from crawler.store.search.hits import search
 from tests.store.conftest import record
 from tests.support.processes import wait_for
 from tests.support.site import prose, tree_of_pages

@@ -144,8 +144,8 @@ def _become(job, files):
     for number, target in zip(lifted, job["files"], strict=True):
         os.dup2(number, target)
         os.close(number)
-    sys.stdin, sys.stdout = (open(n, "rw"[n], closefd=False) for n in (0, 1))  # noqa: SIM115, PTH123
-    sys.stderr = open(2, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115, PTH123
+    sys.stdin, sys.stdout = (open(n, "rw"[n], closefd=False) for n in (0, 1))  # noqa: SIM115
+    sys.stderr = open(2, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
     os.chdir(job["folder"])
     os.environ.clear()
     os.environ.update(job["environment"])

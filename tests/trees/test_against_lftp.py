@@ -8,7 +8,7 @@ from collections import Counter
 
 from crawler.net.route import Route
 from crawler.net.tls import Tls
-from crawler.trees.client import Account
+from crawler.trees.base import Account
 from crawler.trees.fetch import Fetch
 from crawler.trees.pool import Pool
 from tests.support.ftp import Scripted

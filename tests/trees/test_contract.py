@@ -10,8 +10,8 @@ from crawler import urls
 from crawler.net.route import Route
 from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
-from crawler.seeds import Seed
-from crawler.trees.client import Account, Refused
+from crawler.seeds.seed import Seed
+from crawler.trees.base import Account, Refused
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.pool import Pool
 from tests.support import ftp

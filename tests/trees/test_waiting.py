@@ -9,7 +9,7 @@ import pytest
 from crawler.net.route import Route
 from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
-from crawler.trees.client import Account
+from crawler.trees.base import Account
 from crawler.trees.fetch import Fetch
 from crawler.trees.pool import Pool
 from tests.support.ftp import Scripted

@@ -10,8 +10,8 @@ from crawler.config import Config
 from crawler.entries import Entry
 from crawler.errors import Fault, FetchError
 from crawler.frontier.queues import Lease, Pace
-from crawler.worker.alarm import Alarm
-from crawler.worker.leases import Leases
+from crawler.worker.leasing.alarm import Alarm
+from crawler.worker.leasing.leases import Leases
 from crawler.worker.outcomes import Wait
 
 

@@ -87,7 +87,7 @@ class Saboteur:
 def test_an_error_at_any_step_leaves_one_record_or_a_queued_url(
     new_core, monkeypatch, injections, retries
 ):
-    monkeypatch.setattr("crawler.worker.exchange.RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("crawler.worker.exchange.loop.RETRY_SECONDS", 0.01)
     monkeypatch.setattr(outages, "RETRY_SECONDS", 0.01)
     saboteur = Saboteur(injections)
 

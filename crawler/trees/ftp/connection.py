@@ -11,7 +11,7 @@ from typing import Any
 
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
-from crawler.trees.client import Account, Refused, Write
+from crawler.trees.base import Account, Refused, Write
 from crawler.trees.ftp.control import Control
 from crawler.trees.ftp.data import DataConnections
 from crawler.trees.watchdog import Watchdog

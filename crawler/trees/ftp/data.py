@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
-from crawler.trees.client import Refused
+from crawler.trees.base import Refused
 from crawler.trees.ftp.control import Control
 
 Opening = Callable[[], Awaitable[socket.socket]]  # Waits for the connection.

@@ -7,7 +7,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from crawler.trees.client import Kind, Listed
+from crawler.trees.base import Kind, Listed
 
 _MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
 _MAX_LINE_BYTES = 4096

@@ -1,0 +1,95 @@
+"""A `Crawl`'s settings and connections."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from crawler.api.runner.embedded import EmbeddedRedis, embedded_redis
+from crawler.config import Config
+from crawler.errors import CrawlerError
+from crawler.frontier.crawl import Frontier
+from crawler.store.records import Store
+
+Listener = Callable[[dict[str, Any]], object]
+
+
+class Context:
+    """Opens Redis when it is first needed, and keeps it until `close`. Any thread may use it."""
+
+    def __init__(self, settings: Mapping[str, Any], listener: Listener | None) -> None:
+        self._given, self._listener = dict(settings), listener
+        self._start_folder = Path.cwd()  # A program may change its directory between two calls.
+        self.embedded: EmbeddedRedis | None = None
+        self._frontier: Frontier | None = None
+        self._lock, self._opened = threading.Lock(), ExitStack()
+        weakref.finalize(self, self._opened.close)
+        self.configure()
+
+    def configure(self, name: str = "sites", below: Mapping[str, Any] | None = None) -> None:
+        """`name` and `below` are a spider's, and the settings that were given win over them."""
+        self.close()
+        settings = {**(below or {}), **self._given}
+        config = Config.load(settings, name)
+        folder = self._start_folder / config.crawl_dir
+        self.config = config.model_copy(update={"crawl_dir": folder})
+        # What a worker needs to find this crawl, whichever spider it runs.
+        self.settings = settings | {"CRAWL_DIR": folder, "CRAWL_NAME": config.crawl_name}
+        self._is_migrated = False
+
+    def say(self, kind: Literal["progress", "note", "warning"], message: str, **more: Any) -> None:
+        if self._listener:
+            self._listener({"kind": kind, "message": message, **more})
+
+    def frontier(self, create: bool = False) -> Frontier:
+        """On the Redis that is named, or else on the one in the crawl's folder."""
+        with self._lock:
+            if not self._frontier:
+                self._frontier = Frontier(self._config_with_redis(create))
+                self._opened.callback(self._frontier.redis.close)
+            return self._frontier.open()
+
+    @contextmanager
+    def store(self, create: bool = False) -> Iterator[Store]:
+        """A connection of the caller's own."""
+        with closing(Store(self.config)) as store:
+            is_missing = store.db.dialect == "sqlite" and not Path(store.db.label).exists()
+            if is_missing and not create:
+                raise self._no_crawl("--store")
+            if is_missing or not self._is_migrated:
+                store.open()
+                self._is_migrated = True
+            yield store
+
+    def close(self) -> None:
+        with self._lock:
+            self._frontier = self.embedded = None
+            self._opened.close()
+
+    def _config_with_redis(self, create: bool) -> Config:
+        config = self.config
+        if config.redis_url or config.redis_host or config.redis_port:
+            return config
+        folder = config.crawl_dir / "redis"
+        if not create and not folder.exists():
+            raise self._no_crawl("--redis")
+        self.embedded = self._opened.enter_context(embedded_redis(folder, config.redis_maxmemory))
+        return config.model_copy(update={"redis_url": self.embedded.url})
+
+    def _no_crawl(self, flag: str) -> CrawlerError:
+        return CrawlerError(
+            f"there is no crawl in {self.config.crawl_dir}: give its --dir or {flag}"
+        )
+
+
+@contextmanager
+def reporting_os_errors() -> Iterator[None]:
+    """A folder that cannot be written is bad set-up. A closed pipe is the caller's own affair."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CrawlerError(str(error)) from error

@@ -1,0 +1,1 @@
+"""What `run` starts: worker processes, the embedded Redis and the indexer."""

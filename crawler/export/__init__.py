@@ -1,0 +1,1 @@
+"""Writes records in other formats. registry.py lists them."""

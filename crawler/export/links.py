@@ -1,0 +1,65 @@
+"""The links of pages as CSV: all of them, or the broken ones."""
+
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from crawler import urls
+from crawler.errors import Fault
+from crawler.export.columns import Records
+from crawler.export.csv import write_table
+from crawler.export.registry import Export
+from crawler.store.records import Store
+
+
+def export_links(job: Export) -> int:
+    with job.open_text() as out:
+        return write_links(job.records(), out)
+
+
+def export_broken(job: Export) -> int:
+    with job.open_text() as out:
+        return write_broken(job.store, job.records(), out)
+
+
+def write_links(records: Records, out: TextIO) -> int:
+    rows = (
+        (page["url"], link["url"], link["text"], link["nofollow"], link["internal"])
+        for page, link in _links(records)
+    )
+    return write_table(("source", "target", "text", "nofollow", "internal"), rows, out)
+
+
+def write_broken(store: Store, records: Records, out: TextIO) -> int:
+    rows = (
+        (link["url"], *failure, page["url"], link["text"])
+        for page, link in _links(records)
+        if (failure := _failure(store, link["url"]))
+    )
+    return write_table(("url", "status", "error", "page", "text"), rows, out)
+
+
+def _links(records: Records) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    for record in records:
+        if record["kind"] == "page" and record["change"] != "gone":
+            yield from ((record, link) for link in record["links"])
+
+
+def _failure(store: Store, url: str) -> tuple[int | None, str] | None:
+    """Status and cause if `url`, or where it redirects, could not be fetched."""
+    for _ in range(10):
+        rows = store.db.query(
+            "SELECT kind, status, change, location, error, error_code, last_error FROM records "
+            "WHERE crawl = ? AND key = ?",
+            store.crawl,
+            urls.request_key(url),
+        )
+        if not rows:
+            return None
+        row = rows[0]
+        if row["change"] == "gone":
+            return row["status"], row["last_error"]
+        if row["kind"] != "redirect":
+            is_broken = row["kind"] == "failure" and row["error_code"] != Fault.ROBOTS.code
+            return (row["status"], row["error"]) if is_broken else None
+        url = row["location"]
+    return None

@@ -1,0 +1,1 @@
+"""Reads the text of files. This code runs in child processes."""

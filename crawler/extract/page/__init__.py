@@ -1,0 +1,1 @@
+"""Reads an HTML page: its links, text, Markdown and metadata."""

@@ -1,0 +1,1 @@
+"""A seed, its options, and the files that list seeds."""

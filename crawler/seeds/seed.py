@@ -1,0 +1,234 @@
+"""A seed: a URL to start from, with its options."""
+
+import json
+import os
+import re
+from base64 import urlsafe_b64encode
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from hashlib import blake2b, pbkdf2_hmac
+from typing import Any, Self
+from urllib.parse import quote, unquote
+
+import ada_url
+from pydantic import model_validator
+
+from crawler import urls
+from crawler.schemes import SCHEMES, scheme_of
+from crawler.seeds.options import VARIABLE, Options, SeedError, Trait, known_encoding, options_with
+
+MAX_SEED_BYTES = 65_536
+_HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.I)
+# Needs none of the checks and repairs of `_read_url`.
+_PLAIN_URL = re.compile(r"https?://[a-z0-9.-]{1,253}(?::\d{1,5})?(?:/[!-?A-~]{0,1500})?", re.A)
+_PLAIN_NAME = re.compile(r"[a-z0-9.-]+\.[a-z]+")
+_NO_FORM = json.dumps([{}, []]).encode()
+_OF_ONE_URL = frozenset({"login_url", "tree"})  # They depend on a seed's URL, or change it.
+_OF_RENDERING = ("wait_for", "scroll", "click")
+_HARMLESS_HEADERS = re.compile(r"accept.*|user-agent|referer|from|dnt|cache-control|sec-.*", re.I)
+_FTP_META = ("ftp_user", "ftp_password", "ftp_passive", "ftp_tls", "ftp_encoding")
+
+
+class Seed(Options):
+    """A normal URL to start from, with options that have been checked."""
+
+    url: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_url_apart(cls, given: Any) -> Any:
+        """Move what the URL and `meta` say about logging in to where the options keep it."""
+        if not isinstance(given, dict) or "url" not in given:
+            return given
+        values = dict(given)
+        if isinstance(meta := values.get("meta"), dict):
+            values["meta"] = {name: meta[name] for name in meta if name not in _FTP_META}
+            values |= {name: meta[name] for name in _FTP_META if name in meta}
+        if isinstance(method := values.get("method"), str):
+            values["method"] = method.upper()
+        encoding = known_encoding(str(values.get("ftp_encoding") or "utf-8"))
+        url, user, password = _read_url(str(values["url"]), encoding)
+        is_rendered = values.get("render") in ("auto", "always") or any(
+            map(values.get, _OF_RENDERING)
+        )
+        names = scheme_of(url).login_options
+        for name, own_name in zip(("user", "password"), names, strict=True):
+            if (value := values.pop(name, None)) is not None:
+                values[own_name] = values.get(own_name) or value
+        if str(values.get("tree")).lower() in ("true", "1", "yes", "on"):
+            url = urls.tree_url(url, urls.path_bytes(urls.without_query(url)))
+        if user:
+            values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
+        if isinstance(login_url := values.get("login_url"), str):
+            resolved = urls.resolve(url, login_url)
+            values["login_url"] = (
+                urls.with_route(resolved, login_url) if resolved and is_rendered else resolved
+            )
+            if not (values["login_url"] or "").startswith("http"):
+                raise ValueError("login_url is not a web address")
+        if is_rendered:
+            url = urls.with_route(url, str(values["url"]).strip())
+        return values | {"url": url}
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.strategy == "focused" and not self.keywords:
+            raise ValueError("strategy 'focused' needs keywords")
+        if bool(self.login_url) != bool(self.login_fields):
+            raise ValueError("login_url and login_fields go together")
+        if (self.search_field or self.search_form) and not self.search_terms:
+            raise ValueError("search_field and search_form need search_terms")
+        if self.proxy and "proxy" in self.meta:
+            raise ValueError("give proxy as an option or in meta, not in both")
+        if self.proxy and self.ftp_passive is False:
+            raise ValueError("active FTP cannot go through a proxy: leave ftp_passive on")
+        if self.render == "never" and self.renders_all:
+            raise ValueError("wait_for, scroll and click need rendering, and render is never")
+        if self.form and self.method != "POST":
+            raise ValueError("form needs method POST")
+        try:
+            self.model_dump_json()
+        except ValueError:
+            raise ValueError("an option is nested too deeply, or is not Unicode text") from None
+        return self
+
+    @classmethod
+    def parse(cls, raw: bytes | str, defaults: Mapping[str, Any] | None = None) -> Self:
+        """Read a URL, or a JSON object with `url` and options."""
+        if len(raw) > MAX_SEED_BYTES:
+            raise SeedError(f"longer than {MAX_SEED_BYTES} bytes")
+        text = raw if isinstance(raw, str) else raw.decode("utf-8-sig", "replace")
+        if re.search("[\ufffd\ud800-\udfff]", text):
+            raise SeedError("not UTF-8 text")
+        text = text.strip()
+        try:
+            values = json.loads(text) if text.startswith("{") else {"url": text}
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise SeedError(f"bad JSON: {error}") from None
+        except ValueError:
+            raise SeedError("a number in it has thousands of digits") from None
+        return cls.checked({**(defaults or {}), **values})
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    @cached_property
+    def id(self) -> str:
+        """Stays the same when the seed comes again with other options."""
+        has_form = self.form or self.search_terms
+        what = json.dumps([self.form, self.search_terms]).encode() if has_form else _NO_FORM
+        key = urls.request_key(self.url, self.method, what, self.ftp_user or "")
+        return urlsafe_b64encode(key).decode()[:10]
+
+    @cached_property
+    def session_id(self) -> str:
+        """Names the seed's credentials for its site. It is empty if the seed has none."""
+        if not (self.has_web_credentials or self.ftp_user or self.ftp_password or self.ssh_key):
+            return ""
+        given = {name: getattr(self, name) for name in options_with(Trait.CREDENTIAL)}
+        text = json.dumps({name: value for name, value in given.items() if value}, sort_keys=True)
+        text = VARIABLE.sub(lambda variable: _slow_hash(os.environ.get(variable[1], "")), text)
+        return blake2b(f"{urls.site(self.url)} {text}".encode(), digest_size=8).hexdigest()
+
+    @cached_property
+    def has_web_credentials(self) -> bool:
+        """Whether a site may take the crawler for a user, so that a link could act in that name."""
+        has_key = not all(map(_HARMLESS_HEADERS.fullmatch, self.headers))
+        return bool(self.login_url or self.cookies or self.http_user or has_key)
+
+    def warning(self) -> str | None:
+        """Names the options that were given, and cannot apply to this seed."""
+        scheme, is_tree = scheme_of(self.url), self.walks(self.url)
+        is_unfit = {
+            Trait.FOR_PAGES: is_tree,
+            Trait.FOR_WEB: scheme.is_tree,
+            Trait.FOR_HTTP: not scheme.http_scheme,
+            # A page may link to an FTP server.
+            Trait.FOR_FTP: is_tree and not self.url.startswith("ftp"),
+            Trait.FOR_SFTP: not self.url.startswith("sftp"),
+        }
+        unfit = options_with(Trait(sum(trait for trait in is_unfit if is_unfit[trait])))
+        given = [name for name in self.model_dump(exclude_defaults=True) if name in unfit]
+        kind = f"a seed with {self.url.partition(':')[0]}://"
+        kind = "an index" if self.tree and not scheme.is_tree else kind
+        return f"{', '.join(given)} cannot apply to {kind}, such as {self.url}" if given else None
+
+    def walks(self, url: str) -> bool:
+        """Whether `url` is a part of a tree, and not of the web."""
+        return self.tree or scheme_of(url).is_tree
+
+    def owns(self, url: str) -> bool:
+        """Whether the seed's passwords, headers and cookies may be sent to `url`."""
+        if url.startswith("ftp") and not scheme_of(self.url).is_tree:
+            return urls.hostname(url) == urls.hostname(self.url)
+        scheme, own_scheme = (urls.split(urls.as_http(each))[0] for each in (url, self.url))
+        return urls.site(url) == urls.site(self.url) and scheme in (own_scheme, own_scheme + "s")
+
+
+class SeedReader:
+    """Parses the lines of a long list. Their common options are checked once, not for each URL."""
+
+    def __init__(self, defaults: Mapping[str, Any]) -> None:
+        self._defaults = defaults
+        self._model: Seed | None = None
+
+    def parse(self, line: str) -> Seed:
+        # A bare name is the usual line of a list of domains.
+        text = f"https://{line}" if _PLAIN_NAME.fullmatch(line) else line
+        url = _PLAIN_URL.fullmatch(text) and urls.resolve("about:blank", text)
+        if not url or "#" in line or not _OF_ONE_URL.isdisjoint(self._defaults):
+            return Seed.parse(line, self._defaults)
+        self._model = self._model or Seed.parse(line, self._defaults)
+        return self._model.model_copy(update={"url": url})
+
+
+@lru_cache(1000)
+def _slow_hash(secret: str) -> str:
+    """A session's id is in Redis, and must not help to guess a secret that is kept out of Redis."""
+    return pbkdf2_hmac("sha256", os.fsencode(secret), b"crawler session", 100_000).hex()
+
+
+def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
+    """The normal URL, user and password in what someone typed."""
+    text = text.strip()
+    if not text:
+        raise ValueError("the URL is blank")
+    if len(text) > urls.MAX_LENGTH:
+        raise ValueError(f"the URL is longer than {urls.MAX_LENGTH} characters")
+    if re.search(r"[\x00-\x1f]|\s\w+://", text):
+        raise ValueError("the URL holds a tab, a line break or a second URL")
+    if text.startswith("\\\\"):
+        server, _, path = text[2:].replace("\\", "/").partition("/")
+        text = f"smb://{server}/{quote(path)}"
+    if not _HAS_SCHEME.match(text):
+        # The URL standard would take "123" for an address, and any word for a host.
+        name = re.split(r"[/?#]", text.removeprefix("//"))[0]
+        if not re.search(r"[.:]|^localhost$", name) or re.fullmatch(r"\d*(\.\d*){0,2}", name):
+            raise ValueError("not a URL: write it as https://host/path")
+        text = "https://" + text.removeprefix("//")
+    scheme, _, rest = text.partition(":")
+    if not (traits := SCHEMES.get(scheme.lower())):
+        *others, last = SCHEMES
+        raise ValueError(f"scheme {scheme!r} is not {', '.join(others)} or {last}")
+    if re.match(r"//(?!localhost:)[\w-]+:[^/@]*[/?#][^@]*@[\w-]", rest):
+        raise ValueError("a password must have / ? # written as %2F %3F %23")
+    if traits.is_tree:
+        _, netloc, path = urls.split(text)
+        rest = f"//{netloc}{urls.escape_non_ascii(path, ftp_encoding)}"
+    text = f"{scheme}:{rest}"
+    url = urls.resolve("about:blank", text) if ada_url.check_url(text) else None
+    if url is None or re.search(r"[^\w.:\[\]-]", urls.split(url)[1]):
+        raise ValueError("not a valid URL: check its host and port")
+    if url.startswith("ftp") and re.search(r"%0[ad]", url, re.I):
+        raise ValueError("an FTP path cannot hold a line break")
+    parsed = ada_url.URL(text)
+    return url, unquote(parsed.username), unquote(parsed.password)
+
+
+def describe(raw: bytes | str) -> str:
+    """Enough of a seed to know it by, and none of its secrets."""
+    text = (raw if isinstance(raw, str) else raw.decode(errors="backslashreplace")).strip()
+    if "{" in text:
+        url = re.search(r"""url["']?\s*:\s*["']([^"']*)""", text[:MAX_SEED_BYTES])
+        text = f'{{"url": "{url[1]}", ...}}' if url else "{...}"
+    return re.sub(r"[^/]*@", "***@", urls.redact(text[:1000]))[:200]

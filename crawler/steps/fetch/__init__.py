@@ -1,0 +1,1 @@
+"""The fetch step. Every request goes out through send.py."""

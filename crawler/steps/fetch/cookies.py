@@ -1,0 +1,117 @@
+"""Cookies that live in Redis, so that a session begun on one worker goes on at another."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+from scrapy import Request
+from scrapy.http import Response
+
+from crawler import urls
+from crawler.frontier.commands import Command
+from crawler.frontier.queues import Lease
+from crawler.frontier.shared import SharedState
+from crawler.policy.cookies import Jar
+from crawler.seeds.seed import Seed
+from crawler.steps.fetch.credentials import revealed
+from crawler.utils.dates import http_date
+from crawler.worker.exchange.frontier_client import FrontierClient
+
+# How servers say that a request's headers are too long. Every server takes the size below.
+_TOO_LONG = (400, 413, 431, 494)
+_HARMLESS_BYTES = 1024
+
+
+class Cookies:
+    """A host's cookies during a visit. They came with the lease; `publish` sends changes back."""
+
+    def __init__(self, lease: Lease, client: FrontierClient) -> None:
+        self._lease, self._client = lease, client
+        self._jar = self._load() if lease.cookies else None
+
+    @contextmanager
+    def added_to(self, request: Request, seed: Seed) -> Iterator[None]:
+        """For this block only, since a copy of the request may go to another host."""
+        if not (self._jar or seed.cookies or request.cookies):
+            yield
+            return
+        own_header = request.headers.getlist("Cookie")
+        if pairs := own_header + self._pairs(request, seed, own_header):
+            request.headers["Cookie"] = b"; ".join(pairs)
+        try:
+            yield
+        finally:
+            request.headers.pop(b"Cookie", None)
+            if own_header:
+                request.headers.setlist("Cookie", own_header)
+
+    def take_from(self, response: Response, request: Request) -> None:
+        if b"Set-Cookie" in response.headers and not request.meta.get("dont_merge_cookies"):
+            self._jar = self._jar or self._load()
+            date = http_date((response.headers.get(b"Date") or b"").decode("latin-1"))
+            offset = time.time() - date if date else 0
+            self._jar.take(response.headers.getlist(b"Set-Cookie"), request.url, offset)
+
+    def for_scripts(self, url: str, seed: Seed) -> list[str]:
+        """As name=value."""
+        stored = self._jar.cookies_for(url) if self._jar else []
+        given = seed.cookies if seed.owns(url) else {}
+        pairs = {name: f"{name}={revealed(text)}" for name, text in given.items()}
+        pairs |= {c.name: "" if c.http_only else c.pair.decode(errors="replace") for c in stored}
+        return list(filter(None, pairs.values()))
+
+    def take_from_scripts(self, url: str, pairs: list[str]) -> None:
+        if url := urls.resolve("about:blank", url) or "":
+            self._jar = self._jar or self._load()
+            self._jar.take((f"{pair}; Path=/".encode(errors="replace") for pair in pairs), url)
+
+    def may_have_caused(self, response: Response) -> bool:
+        return response.status in _TOO_LONG and self._size > _HARMLESS_BYTES
+
+    def halve(self) -> None:
+        if self._jar:
+            self._jar.trim(self._size // 2)
+
+    def copy(self) -> Jar | None:
+        return deepcopy(self._jar)
+
+    def restore(self, jar: Jar | None) -> None:
+        self._jar = jar
+
+    def publish(self) -> None:
+        if self._jar and (changes := self._jar.take_changes()):
+            self._client.tell(
+                *SharedState(self._client.frontier).set_cookies(self._lease.host, changes)
+            )
+
+    def share_with(self, host: str, url: str) -> list[Command]:
+        """Gives another host, which a link leads to, the cookies that hold for it too."""
+        if not self._jar or host == self._lease.host or not url.startswith("http"):
+            return []
+        return SharedState(self._client.frontier).set_cookies(host, self._jar.shared_with(url))
+
+    @property
+    def _size(self) -> int:
+        return self._jar.size if self._jar else 0
+
+    def _load(self) -> Jar:
+        return Jar(self._lease.cookies, urls.hostname(self._lease.entry.url))
+
+    def _pairs(self, request: Request, seed: Seed, own_header: list[bytes]) -> list[bytes]:
+        """What the site has set wins over what the seed began with, and a hook's own over both."""
+        uses_jar = self._jar and not own_header and not request.meta.get("dont_merge_cookies")
+        stored = self._jar.cookies_for(request.url) if self._jar and uses_jar else []
+        given: dict[Any, Any] = {}
+        if seed.owns(request.url):
+            newer = {cookie.name for cookie in stored}
+            given = {n: revealed(text) for n, text in seed.cookies.items() if n not in newer}
+        own = request.cookies
+        given |= own if isinstance(own, dict) else {each["name"]: each["value"] for each in own}
+        pairs = [cookie.pair for cookie in stored if cookie.name not in given]
+        return pairs + [b"=".join(map(_as_bytes, pair)) for pair in given.items()]
+
+
+def _as_bytes(value: object) -> bytes:
+    return value if isinstance(value, bytes) else str(value).encode()

@@ -1,0 +1,98 @@
+"""Requests that a subclass's hooks and callbacks yield. Each runs under the seed that led to it."""
+
+from scrapy import Request, Spider
+from scrapy.http import Response
+
+from crawler import urls
+from crawler.bridge.requests import RequestQueue
+from crawler.bridge.scraping import Scraping
+from crawler.entries import Entry
+from crawler.errors import FetchError
+from crawler.frontier.queues import Admission
+from crawler.items import UNSTORED, Record
+from crawler.schemes import scheme_of
+from crawler.steps.fetch.send import Downloader, redirect_target
+from crawler.steps.fetch.web import Web
+from crawler.steps.read.links import Links
+from crawler.steps.store.records import record_of
+from crawler.steps.visit import Fetched, Visit
+from crawler.worker.seeds import CompiledSeed
+
+# Requests that Redis format 1 holds may name these. They stand for "no method of the subclass's".
+_FORMER_METHODS = {"callback": "_on_response", "errback": "_on_failure"}
+_ORIGIN_ONLY_HEADERS = (b"Authorization", b"Cookie", b"Host")
+
+
+def adopt(parent: Entry, seed: CompiledSeed, admission: Admission) -> Admission:
+    """Make a request a child of the URL whose hook or callback has yielded it."""
+    url = admission.entry.url
+    entry = parent.child(urls.resolve(url, url) or url)
+    entry.extra.update(admission.entry.extra)
+    return seed.admission(entry, admission.rank, admission.mode)._replace(key=admission.key)
+
+
+def rebuild(queue: RequestQueue, entry: Entry) -> Request:
+    packed = entry.extra["request"]
+    return queue.unpack(
+        {n: value for n, value in packed.items() if _FORMER_METHODS.get(n) != value}
+    )
+
+
+class HookRequests:
+    """The source of entries that hold a whole request. Its redirects are followed, and its errors
+    retried, as any URL's. A good response goes to its callback, and leaves an `UNSTORED` record.
+    """
+
+    def __init__(
+        self,
+        spider: Spider,
+        queue: RequestQueue,
+        scraping: Scraping,
+        downloader: Downloader,
+        web: Web,
+    ) -> None:
+        self._queue, self._scraping, self._downloader, self._web = queue, scraping, downloader, web
+        self._has_parse = type(spider).parse is not Spider.parse
+
+    async def fetch(self, visit: Visit) -> Fetched:
+        request = rebuild(self._queue, visit.entry)
+        try:
+            if scheme_of(request.url).is_tree:
+                return Fetched(visit, await self._downloader.download(visit, request))
+            return await self._web.fetch_request(visit, request)
+        except FetchError as error:
+            error.may_retry &= not request.meta.get("dont_retry")
+            raise
+
+    async def read(self, fetched: Fetched, links: Links) -> Record:
+        visit, response, request = fetched.visit, fetched.response, fetched.response.request
+        assert request
+        if not (request.callback or self._has_parse):
+            return await self._web.read(fetched, links)  # It is an ordinary page.
+        if self._scraping.reaches_callback(response):
+            return record_of(visit, UNSTORED, response.status, response)
+        if (location := redirect_target(response)) and not request.meta.get("dont_redirect"):
+            # From the request as it was queued, before any middleware had changed it.
+            target = _redirected(rebuild(self._queue, visit.entry), response, location)
+            self._queue.describe(entry := visit.entry.child(location, hops=0), target)
+            links.redirect_request(entry)
+            return record_of(visit, "redirect", response.status, response, location=location)
+        error = self._downloader.statuses.error(response)
+        error.may_retry &= not request.meta.get("dont_retry")
+        raise error
+
+
+def _redirected(request: Request, response: Response, location: str) -> Request:
+    """As the Fetch standard has it."""
+    status, method = response.status, request.method
+    if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
+        target = request.replace(url=location, method="GET", body=b"", cls=Request)
+        target.headers.pop(b"Content-Type", None)
+    else:
+        target = request.replace(url=location)
+    if not urls.same_origin(location, request.url + "/"):
+        target.cookies = {}
+        for name in _ORIGIN_ONLY_HEADERS:
+            target.headers.pop(name, None)
+    target.meta["redirect_urls"] = [*request.meta.get("redirect_urls", []), request.url]
+    return target

@@ -1,0 +1,92 @@
+"""robots.txt, fetched once for all workers."""
+
+import asyncio
+import time
+
+from crawler import urls
+from crawler.bridge.faults import retry_after
+from crawler.errors import Fault, FetchError, Postponed
+from crawler.frontier.shared import SharedState
+from crawler.http.transfer import Download
+from crawler.net.sinks import Limit, Sink
+from crawler.policy import robots
+from crawler.policy.robots import Robots
+from crawler.steps.fetch.once import read_or_take_turn
+from crawler.steps.fetch.send import Downloader
+from crawler.steps.visit import Visit
+from crawler.utils.recent import Recent
+from crawler.worker.exchange.frontier_client import FrontierClient
+
+_ASK_AGAIN_SECONDS = 0.05
+
+
+class RobotsCheck:
+    """Lets a URL through only if its origin's rules allow it, and only at their Crawl-delay."""
+
+    def __init__(self, client: FrontierClient, downloader: Downloader) -> None:
+        self._client, self._downloader = client, downloader
+        self._config, self._shared = client.frontier.config, SharedState(client.frontier)
+        self._known: Recent[str, tuple[Robots, float]] = Recent(5000)
+        client.add_cache(self._known.clear)
+
+    async def check(self, visit: Visit, url: str) -> Robots | None:
+        """Returns the rules, unless the seed does not obey any."""
+        if not visit.seed.obeys_robots:
+            return None
+        origin, slot = urls.origin(url + "/"), visit.slot
+        rules = await self._rules(visit, origin)
+        if (delay := min(rules.delay, self._config.max_crawl_delay)) > slot.pace.delay:
+            slot.pace = slot.pace._replace(delay=delay)
+        if slot.delay and slot.is_used:
+            raise Postponed("robots.txt has used this turn")
+        if slot.pace.delay and slot.lease.host_pace.slots > 1:
+            slot.note_request()  # So that the frontier takes up the new pace.
+            raise Postponed("the host was claimed before its delay was known")
+        if not rules.allows(url.partition("#")[0]):
+            raise FetchError(Fault.ROBOTS)
+        return rules
+
+    async def allows_aside(self, visit: Visit, url: str) -> bool:
+        """For a request that cannot be postponed, since a page is waiting for it."""
+        while visit.seed.obeys_robots:
+            try:
+                return (await self._rules(visit, urls.origin(url))).allows(url)
+            except Postponed:
+                await asyncio.sleep(_ASK_AGAIN_SECONDS)
+        return True
+
+    async def _rules(self, visit: Visit, origin: str) -> Robots:
+        known = self._known.get(origin)
+        if not known or known[1] < time.monotonic():
+            known = self._known[origin] = await self._learn(visit, origin)
+        return known[0]
+
+    async def _learn(self, visit: Visit, origin: str) -> tuple[Robots, float]:
+        """The rules, and until when they hold."""
+        key = self._shared.robots_key(visit.lease.host, origin)
+        if known := await read_or_take_turn(self._client, visit.slot, key):
+            body, seconds = known
+        else:
+            try:
+                body, seconds = await self._fetch(visit, origin), robots.LIFETIME_SECONDS
+                self._client.tell(self._shared.publish(key, body, robots.LIFETIME_SECONDS))
+            finally:
+                self._client.tell(self._shared.end_turn(key))
+        return Robots(origin, body, self._config.robots_agent), time.monotonic() + seconds
+
+    async def _fetch(self, visit: Visit, origin: str) -> bytes:
+        url = f"{origin}/robots.txt"
+        its_start = Download(Sink(Limit(robots.MAX_BYTES)), tolerated=[Fault.TOO_LARGE])
+        response = await self._downloader.download_aside(
+            visit, url, robots.MAX_REDIRECTS, its_start
+        )
+        if response.status >= 500 or response.status == 429:
+            wait = retry_after(response)
+            raise FetchError(Fault.ROBOTS_DOWN, response.status, retry_after=wait)
+        body = response.body if response.status < 300 else b""
+        # Half a rule would mean something else.
+        return (
+            body
+            if len(body) <= robots.MAX_BYTES
+            else body[: body.rfind(b"\n", 0, robots.MAX_BYTES) + 1]
+        )

@@ -1,0 +1,186 @@
+"""Answers the requests of a page that is being rendered, under all the rules of its seed."""
+
+import asyncio
+import math
+import secrets
+import time
+from collections import OrderedDict, defaultdict
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import unquote_plus
+
+from scrapy import Request
+from scrapy.http import Response
+
+from crawler import urls
+from crawler.bridge.archive import Archive, capture_of
+from crawler.browser.jobs import LoginForm, PageRequest, PageResponse
+from crawler.errors import Fault, FetchError, HostEffect, UrlEffect
+from crawler.frontier.waits import waits_for
+from crawler.http.transfer import Download
+from crawler.net.sinks import Sink
+from crawler.steps.fetch.bodies import Bodies
+from crawler.steps.fetch.robots import RobotsCheck
+from crawler.steps.fetch.send import OWN_HANDLING, Downloader
+from crawler.steps.visit import Visit
+from crawler.utils.recent import Recent
+from crawler.worker.exchange.frontier_client import FrontierClient
+
+_CACHED_KINDS = ("Script", "Stylesheet")
+_CACHE_BYTES, _CACHE_SECONDS = 64_000_000, 3600
+_READING_METHODS = ("GET", "HEAD", "POST", "OPTIONS")  # Many applications read by POST.
+_OUR_HEADERS = ("user-agent", "accept-encoding", "sec-ch-", "upgrade-insecure-requests", "range")
+
+
+class _Cached(NamedTuple):
+    """A script or a style sheet."""
+
+    response: Response
+    until: float
+
+
+class Subrequests:
+    """Keeps scripts and styles for the next pages of the same seed."""
+
+    def __init__(
+        self,
+        client: FrontierClient,
+        downloader: Downloader,
+        robots: RobotsCheck,
+        bodies: Bodies,
+        archive: Archive,
+    ) -> None:
+        self._client, self._downloader, self._robots = client, downloader, robots
+        self._bodies, self._archive = bodies, archive
+        self._cache: OrderedDict[tuple[str, str], _Cached] = OrderedDict()
+        self._cache_bytes = 0
+        self._loading: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._paused_until: Recent[str, float] = Recent(1000)
+        self._checked_at: Recent[str, float] = Recent(1000)
+        client.add_cache(self._forget)
+
+    async def answer(
+        self, visit: Visit, problems: list[str], typing: LoginForm | None, asked: PageRequest
+    ) -> PageResponse | None:
+        """Raises if the page is better tried again. What it has to do without is in `problems`."""
+        url = urls.resolve("about:blank", asked.url) or ""
+        # Counters and adverts fail all the time, and no page is the worse for it.
+        is_own = url.startswith("http") and urls.domain(url) == urls.domain(visit.entry.url)
+        try:
+            if not (url.startswith("http") and _is_allowed(visit, url, asked, typing)):
+                return None
+            response = await self._cached_or_fetched(visit, asked._replace(url=url), bool(typing))
+            if response.status >= 400 and is_own and asked.kind != "Other":
+                error = self._downloader.statuses.error(response)
+                if error.fault.url is not UrlEffect.FAIL:
+                    raise error
+                problems += [f"a script gets {error}"] * (asked.kind == "Script")
+        except FetchError as error:
+            retries = self._client.frontier.config.retry_times
+            if is_own and not error.is_final(visit.entry.attempts, retries):
+                raise
+            if is_own or asked.kind == "Script":
+                problems.append(f"a request to {urls.host(url)} fails: {error}")
+            return None
+        return answer_of(response)
+
+    def cached(self, seed_id: str, url: str) -> Response | None:
+        found = self._cache.get((seed_id, url))
+        return found.response if found and found.until > time.monotonic() else None
+
+    async def _cached_or_fetched(
+        self, visit: Visit, asked: PageRequest, is_login: bool
+    ) -> Response:
+        if asked.kind not in _CACHED_KINDS or is_login:
+            return await self._fetch(visit, asked, is_login)
+        key = visit.entry.seed, asked.url
+        async with self._loading[key]:  # Pages that load together need the same ones.
+            try:
+                if not (response := self.cached(*key)):
+                    response = await self._fetch(visit, asked, is_login)
+                if response.status < 400:
+                    self._keep(key, response)
+                return response
+            finally:
+                self._loading.pop(key, None)
+
+    async def _fetch(self, page: Visit, asked: PageRequest, is_login: bool) -> Response:
+        host, visit = urls.host(asked.url), _aside(page, asked.url)
+        is_here = host == page.lease.host
+        if not is_here:
+            await self._check_pause(host)
+        if not (is_login or await self._robots.allows_aside(visit, asked.url)):
+            raise FetchError(Fault.ROBOTS)
+        headers = {n: value for n, value in asked.headers.items() if not n.startswith(_OUR_HEADERS)}
+        meta = OWN_HANDLING | {"download": Download(Sink(self._bodies.limit_in_memory(page)))}
+        request = Request(
+            asked.url, method=asked.method, headers=headers, body=asked.body, meta=meta
+        )
+        try:
+            response = await self._downloader.download(visit, request)
+        finally:
+            if visit.slot.has_met_trouble and is_here:
+                page.slot.take_trouble(visit.slot)
+            elif visit.slot.effect is HostEffect.BACK_OFF:
+                self._paused_until[host] = time.monotonic() + max(visit.slot.pause, 1)
+        response.meta.pop("download", None)
+        if page.seed.options.warc and not is_login:
+            await self._archive.write(
+                capture_of(response, page.lease.claimed_at, page.seed.options)
+            )
+        return response
+
+    async def _check_pause(self, host: str) -> None:
+        """Another host's pause holds for a page's requests too, though its delay does not."""
+        if time.monotonic() > (self._checked_at.get(host) or -math.inf) + 1:
+            self._checked_at[host] = time.monotonic()
+            for wait in await self._client.call(partial(waits_for, self._client.frontier, [host])):
+                self._paused_until[host] = time.monotonic() + wait["next_try"]
+        if (seconds := (self._paused_until.get(host) or 0) - time.monotonic()) > 0:
+            raise FetchError(Fault.PAUSED_HOST, host, retry_after=seconds)
+
+    def _keep(self, key: tuple[str, str], response: Response) -> None:
+        old = self._cache.pop(key, None)
+        is_same = old and old.response is response
+        self._cache[key] = (
+            old if old and is_same else _Cached(response, time.monotonic() + _CACHE_SECONDS)
+        )
+        self._cache_bytes += len(response.body) - (len(old.response.body) if old else 0)
+        while self._cache_bytes > _CACHE_BYTES:
+            self._cache_bytes -= len(self._cache.popitem(last=False)[1].response.body)
+
+    def _forget(self) -> None:
+        self._cache.clear()
+        self._cache_bytes = 0
+
+
+def answer_of(response: Response) -> PageResponse:
+    headers = [(name, value) for name, values in response.headers.items() for value in values]
+    return PageResponse(response.status, headers, response.body)
+
+
+def _is_allowed(visit: Visit, url: str, asked: PageRequest, typing: LoginForm | None) -> bool:
+    seed = visit.seed.options
+    if typing and (seed.owns(url) or urls.same_origin(url, str(seed.login_url))):
+        return True
+    # What is typed into a login form must reach no other host.
+    if typing and (asked.kind not in (*_CACHED_KINDS, "Document") or _holds_any(asked, typing)):
+        return False
+    return asked.method in _READING_METHODS and not visit.seed.rules.refuses_part(url)
+
+
+def _holds_any(asked: PageRequest, typing: LoginForm) -> bool:
+    sent = unquote_plus(asked.url)
+    return bool(asked.body) or any(
+        len(text) > 3 and text in sent for text in typing.fields.values()
+    )
+
+
+def _aside(page: Visit, url: str) -> Visit:
+    """On the page's slot, but with an account of its own of how the request has gone."""
+    # A seed's own server is reached whatever its address, and no other is by that right.
+    entry = page.entry if urls.same_origin(url, page.entry.url) else page.entry.child(url)
+    # With an id of its own, it waits while another request has the turn to fetch robots.txt.
+    lease = replace(page.lease, id=secrets.token_hex(8), entry=entry, host=urls.host(url))
+    return replace(page, slot=page.slot.beside(lease))

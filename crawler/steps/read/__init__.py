@@ -1,0 +1,1 @@
+"""The read step: from a response to a record and links."""

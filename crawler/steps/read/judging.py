@@ -1,0 +1,102 @@
+"""Tells the frontier what a fetch has added, by which it parks traps and views."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from crawler import urls
+from crawler.entries import Entry
+from crawler.frontier.commands import Command
+from crawler.frontier.parking import Parking, Why
+from crawler.items import Link
+from crawler.policy import traps, views
+from crawler.policy.views import Suspect, Verdict
+
+_LINKS_CHECKED = 100
+
+
+class PageSummary(NamedTuple):
+    """What a page says, in words and in its tags."""
+
+    text: str  # Its title, a line break, and its main text.
+    is_noindex: bool = False
+    canonical: str | None = None
+    obeys_tags: bool = True  # Whether its seed does.
+
+
+class NewLink(NamedTuple):
+    """A link that a page adds to the crawl, as far as this worker knows."""
+
+    link: Link
+    entry: Entry
+    suspect: Suspect | None
+
+
+class Judge:
+    """Builds the commands that score patterns. It sends none itself."""
+
+    def __init__(self, parking: Parking) -> None:
+        self._parking, self._novelty = parking, traps.Novelty()
+
+    def page(self, page: Entry, said: PageSummary, new: list[NewLink]) -> list[Command]:
+        """Also gives the entries of the new links the labels by which they may be parked."""
+        host, own = urls.host(page.url), traps.labelled(page.url)
+        near = [each for each in new if urls.host(each.entry.url) == host]
+        if any(each.suspect and each.suspect.is_marked for each in near):
+            self._novelty.read_whole_pages(host)
+        families = {traps.family(each.entry.url) for each in near}
+        evidence = self._novelty.evidence(page.url, said.text, [n.link for n in new], families)
+        for each in near:
+            # What a page with news lists is never a trap, unless it may be a filter or a sort.
+            if not evidence.has_news or "?" in each.entry.url:
+                each.entry.pattern = _ids(traps.labelled(each.entry.url))
+                each.entry.source = _ids(own)
+        _mark_suspects(near, said)
+        notes = []
+        if view := page.extra.get("view"):
+            is_canonical = not said.canonical or _is_same(said.canonical, page.url)
+            verdict = views.verdict(
+                view, said.text, said.is_noindex, is_canonical, evidence.has_prose
+            )
+            plain = [each.entry.key for each in near if not each.suspect][:_LINKS_CHECKED]
+            pattern, marks, needed = _labelled(view["pattern"]), evidence.marks, evidence.needed
+            notes.append(self._parking.judge_view(host, pattern, verdict, marks, needed, plain))
+        # On a recrawl nothing is new, which says nothing about a pattern.
+        if "known" not in page.extra:
+            notes.append(self._parking.judge(host, dict(own), evidence.marks, evidence.needed))
+        return notes
+
+    def real(self, host: str, patterns: Iterable[str]) -> list[Command]:
+        return [self._parking.judge_view(host, _labelled(p), Verdict.REAL) for p in patterns]
+
+    def no_page(self, entry: Entry, verdict: Verdict) -> list[Command]:
+        """A suspect has led to a file, to another host, or nowhere."""
+        view = entry.extra["view"]
+        if verdict is Verdict.VIEW and not view["is_marked"]:
+            return []  # A dead link is no view.
+        return [self._parking.judge_view(urls.host(entry.url), _labelled(view["pattern"]), verdict)]
+
+
+def _mark_suspects(links: list[NewLink], said: PageSummary) -> None:
+    text_mark = None
+    for _, entry, suspect in links:
+        if suspect:
+            text_mark = views.text_mark(said.text) if text_mark is None else text_mark
+            entry.pattern = f"{entry.pattern or ','},{_labelled(suspect.pattern)[0]}"
+            entry.extra["view"] = {
+                "pattern": suspect.pattern,
+                "is_marked": suspect.is_marked,
+                "trusts_noindex": said.obeys_tags and not said.is_noindex,
+                "source_text": text_mark,
+            }
+
+
+def _labelled(view_pattern: str) -> tuple[str, str]:
+    return Why.VIEW.label(traps.label(view_pattern)), view_pattern
+
+
+def _ids(labelled: list[tuple[str, str]]) -> str:
+    return ",".join(label for label, _ in labelled)
+
+
+def _is_same(one: str, other: str) -> bool:
+    return urls.split(urls.identity(one))[2] == urls.split(urls.identity(other))[2]

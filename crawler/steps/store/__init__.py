@@ -1,0 +1,1 @@
+"""The store step: from a record to its receipt."""

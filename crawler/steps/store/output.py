@@ -1,0 +1,133 @@
+"""The store step: a record's way through a subclass's hook and the pipelines, into the store."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from scrapy import Request
+from scrapy.exceptions import CloseSpider
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+from crawler.bridge.archive import Archive, capture_of_record
+from crawler.bridge.requests import RequestQueue
+from crawler.bridge.scraping import Callback, Scraping, Source
+from crawler.errors import Fault, FetchError, Outage, Postponed
+from crawler.frontier.queues import Lease
+from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Record
+from crawler.steps.fetch.hook_requests import adopt, rebuild
+from crawler.steps.fetch.send import OWN_HANDLING
+from crawler.steps.store.records import failure_record, make_record
+from crawler.store.spool import Spool
+from crawler.worker.outages import Outages
+from crawler.worker.outcomes import Receipt
+from crawler.worker.recorder import Recorder
+from crawler.worker.seeds import CompiledSeed
+
+Hook = Callable[[Response, Record], Iterable[Any]]
+
+
+class Output:
+    """Returns a receipt only when all that a URL yielded has passed the pipelines, and the URL has
+    a committed row. If its record was dropped on purpose, that row is of the kind `UNSTORED`.
+    """
+
+    def __init__(
+        self,
+        hook: Hook,
+        scraping: Scraping,
+        queue: RequestQueue,
+        recorder: Recorder,
+        spool: Spool,
+        outages: Outages,
+        archive: Archive,
+    ) -> None:
+        self._archive = archive
+        self._hook, self._scraping, self._queue = hook, scraping, queue
+        self._recorder, self._spool, self._outages = recorder, spool, outages
+
+    async def open(self) -> None:
+        await self._recorder.open()
+        await self._outages.outlast(None, self._spool.open)
+
+    async def close(self) -> None:
+        self._spool.close()
+        await self._recorder.close()
+
+    async def store(
+        self, lease: Lease, seed: CompiledSeed, record: Record, response: Response
+    ) -> Receipt:
+        is_skipped = record["kind"] == UNSTORED and "skipped" in lease.entry.extra
+        if is_skipped or record["kind"] in (DIRECTORY, UNCHANGED):
+            if record.warc and "archived" in lease.entry.extra.get("known", ()):
+                await self._archive.write(capture_of_record(record, response))
+            return await self._recorder.write(record)
+        assert response.request
+        try:
+            return await self._scrape(lease, seed, record, response, response.request)
+        finally:
+            if record.spooled:
+                self._spool.discard(record.spooled)
+
+    async def store_failure(self, lease: Lease, seed: CompiledSeed, error: FetchError) -> Receipt:
+        record, entry = failure_record(lease, seed.options, error), lease.entry
+        if error.response:
+            request = error.response.request
+        elif "request" in entry.extra:
+            request = rebuild(self._queue, entry)
+        else:
+            request = Request(entry.url, meta=OWN_HANDLING)
+        if request.errback and error.fault is not Fault.INTERNAL:  # A bug must show.
+            record["kind"] = UNSTORED
+        source = error.response or Failure(error.original or error)
+        return await self._scrape(lease, seed, record, source, request)
+
+    async def store_bare_failure(self, lease: Lease, error: FetchError) -> Receipt:
+        """Past the hook and the pipelines."""
+        return await self._recorder.write(failure_record(lease, None, error))
+
+    def close_spider(self, response: Response) -> None:
+        """Call it while a hook's CloseSpider is being handled."""
+        self._scraping.report_error(response)
+
+    async def _scrape(
+        self, lease: Lease, seed: CompiledSeed, record: Record, source: Source, request: Request
+    ) -> Receipt:
+        # Before the hook can change them.
+        is_for_callback, status, error = (
+            record["kind"] == UNSTORED,
+            record["status"],
+            record.get("error"),
+        )
+        queue = partial(self._queue.crawl, adopt=partial(adopt, lease.entry, seed))
+        for problem in await self._scraping.run(self._callback(record), source, request, queue):
+            if isinstance(problem, Postponed | Outage | FetchError):
+                raise problem
+            if not isinstance(problem, CloseSpider):
+                bug = FetchError.unexpected(problem)
+                bug.may_retry = not is_for_callback  # Its request may be a POST.
+                raise bug
+            if not (record.receipt or is_for_callback):
+                raise Postponed("a hook has closed the spider before it yielded the record")
+        receipt = record.receipt  # pipelines/store.py has put it there.
+        if not isinstance(receipt, Receipt):
+            receipt = await self._recorder.write(
+                make_record(lease, None, UNSTORED, status, error=error)
+            )
+        self._queue.forget(lease.entry)
+        return receipt
+
+    def _callback(self, record: Record) -> Callback:
+        if record["kind"] == UNSTORED:
+            return self._scraping.call_spider
+        # The redirects and failures of a hook's own request do not come back to the hook.
+        is_for_hook = "request" not in record.entry.extra or record["kind"] in ("page", "file")
+
+        async def callback(source: Source, request: Request) -> Iterable[Any]:
+            if isinstance(source, Response) and is_for_hook:
+                return self._hook(source, record)
+            if isinstance(source, Failure) and record["kind"] in ("page", "file"):
+                source.raiseException()  # A spider middleware has raised on the response.
+            return [record]
+
+        return callback

@@ -1,0 +1,1 @@
+"""Full-text search, and the marking of duplicates."""

@@ -1,0 +1,93 @@
+"""Work that readers do for the records written since the last reader, so that workers need not."""
+
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from crawler.store.database import Row, marks
+from crawler.store.filters import IS_REQUISITE
+from crawler.store.records import Store
+from crawler.store.search import duplicates
+from crawler.store.search.index import index_of
+
+# The values of a record's `stage`.
+_NEITHER, _ONLY_MARKED, _ONLY_SEARCHABLE, _BOTH = 0, 1, -1, 2
+# A commit rewrites every page that it touches, and a few rows already touch most of an index.
+_BATCH_ROWS = 2000
+_BATCH_CHARACTERS = 2_000_000
+
+
+class Goal(NamedTuple):
+    """Something that every record needs once. Neither goal waits for the other."""
+
+    stages: dict[int, int]  # Those that lack it, and what each becomes.
+    prepare: Callable[[Store, Row], Any]  # The slow part, for which nothing is locked.
+    save: Callable[[Store, dict[int, Any]], None]  # What was prepared, by record id.
+
+
+MARKED = Goal(
+    {_NEITHER: _ONLY_MARKED, _ONLY_SEARCHABLE: _BOTH}, duplicates.prepare, duplicates.mark
+)
+SEARCHABLE = Goal(
+    {_NEITHER: _ONLY_SEARCHABLE, _ONLY_MARKED: _BOTH},
+    lambda store, row: index_of(store.db).prepare(row),
+    lambda store, documents: index_of(store.db).update(documents),
+)
+
+
+def backlog(store: Store, goal: Goal) -> int:
+    """How many records lack it."""
+    sql = "SELECT count(*) AS n FROM records WHERE crawl = ? AND stage < 2 AND stage IN (?, ?)"
+    return int(store.db.query(sql, store.crawl, *goal.stages)[0]["n"])
+
+
+def catch_up(store: Store, goal: Goal) -> Iterator[int]:
+    """Yields the records done after each short transaction. Workers write in between."""
+    newest = store.db.query("SELECT max(id) AS id FROM records")[0]["id"] or 0
+    while ids := _next_batch(store, goal, newest):
+        _advance(store, goal, ids)
+        yield len(ids)
+
+
+def _next_batch(store: Store, goal: Goal, newest: int) -> list[int]:
+    # So SQLite reads the index in its order. With `stage = ?`, it would sort all that is behind.
+    sql = (
+        "SELECT id, stage, size FROM records WHERE crawl = ? AND stage < 2 AND stage >= ? "
+        f"ORDER BY stage, id LIMIT {_BATCH_ROWS}"
+    )
+    rows = [
+        row
+        for stage in goal.stages
+        for row in store.db.query(sql, store.crawl, stage)
+        if row["stage"] == stage and row["id"] <= newest
+    ]
+    ids, characters = [], 0
+    for row in sorted(rows, key=itemgetter("id"))[:_BATCH_ROWS]:
+        ids.append(row["id"])
+        if (characters := characters + (row["size"] or 0)) > _BATCH_CHARACTERS:
+            break
+    return ids
+
+
+def _advance(store: Store, goal: Goal, ids: list[int]) -> None:
+    chosen = f"FROM records WHERE id IN ({marks(ids)}) ORDER BY id"
+    columns = f"id, digest, change, kind, title, content, {IS_REQUISITE} AS is_requisite"
+    rows = store.db.query(f"SELECT {columns} {chosen}", *ids)
+    prepared = {_version(row): goal.prepare(store, row) for row in rows}
+    with store.db.transaction(exclusive=f"catch-up:{store.crawl}"):
+        # Meanwhile, a worker may have changed a record, or another reader may have done it.
+        due = [
+            row
+            for row in store.db.query(f"SELECT id, digest, change, stage {chosen}", *ids)
+            if row["stage"] in goal.stages and _version(row) in prepared
+        ]
+        if due:
+            goal.save(store, {row["id"]: prepared[_version(row)] for row in due})
+        store.db.run_many(
+            "UPDATE records SET stage = ? WHERE id = ? AND digest = ? AND change = ?",
+            ((goal.stages[row["stage"]], *_version(row)) for row in due),
+        )
+
+
+def _version(row: Row) -> tuple[int, bytes, str]:
+    return row["id"], bytes(row["digest"]), row["change"]

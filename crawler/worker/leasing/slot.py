@@ -1,0 +1,83 @@
+"""A lease's right to send requests to its host."""
+
+from crawler.errors import FetchError, HostEffect
+from crawler.frontier.queues import Lease, LeaseUpdate, Pace
+from crawler.worker.leasing.limits import ByteBudget
+
+
+class Slot:
+    """One of the connections that a host allows, over all workers. While the fetch step has it, it
+    gathers what the frontier must know to pace the host.
+    """
+
+    __slots__ = (
+        "_large_bodies",
+        "cause",
+        "effect",
+        "lease",
+        "pace",
+        "pause",
+        "received",
+        "reserved",
+    )
+
+    def __init__(self, lease: Lease, large_bodies: ByteBudget) -> None:
+        self.lease, self._large_bodies = lease, large_bodies
+        self.pace = Pace(0, lease.host_pace.slots)  # What this URL's seed and robots.txt ask for.
+        self.effect = HostEffect.NONE
+        self.pause = 0.0  # Seconds for which nobody should ask the host.
+        self.cause = ""
+        self.received = 0  # Bytes of the response that are held in memory.
+        self.reserved = 0  # Those of them that `reserve` has got.
+
+    @property
+    def is_used(self) -> bool:
+        return self.effect is not HostEffect.NONE
+
+    @property
+    def has_met_trouble(self) -> bool:
+        return self.effect not in (HostEffect.NONE, HostEffect.ANSWERED)
+
+    @property
+    def delay(self) -> float:
+        """Between two requests on this slot. Another seed on the host may want the longer one."""
+        return max(self.pace.delay, self.lease.host_pace.delay)
+
+    async def reserve(self, size: int) -> None:
+        """Wait until a large body may come into memory, in place of any earlier one."""
+        self.end_reservation()
+        await self._large_bodies.wait_for_room()
+        self._large_bodies.spend(size)
+        self.reserved = size
+
+    def end_reservation(self) -> None:
+        self._large_bodies.refund(self.reserved)
+        self.reserved = 0
+
+    def note_request(self, error: FetchError | None = None) -> None:
+        """A request was sent. The latest one says how the host is."""
+        self.effect, self.pause, self.cause = HostEffect.ANSWERED, 0, ""
+        if error:
+            self.note_error(error)
+
+    def beside(self, lease: Lease) -> "Slot":
+        """For a request that runs on this slot at the same time as others."""
+        other = Slot(lease, self._large_bodies)
+        other.pace, other.effect = self.pace, HostEffect.ANSWERED
+        return other
+
+    def take_trouble(self, other: "Slot") -> None:
+        self.effect, self.pause, self.cause = other.effect, other.pause, other.cause
+
+    def forget_trouble(self) -> None:
+        """It was not the host's fault. Its delay still holds, since the request may have come."""
+        self.effect, self.pause, self.cause = HostEffect.EXCUSED, self.delay, ""
+
+    def note_error(self, error: FetchError) -> None:
+        if error.fault.host is not HostEffect.NONE:
+            self.effect, self.pause = error.fault.host, error.retry_after
+            # Redis's JSON parser would refuse a lone surrogate, and with it other leases' updates.
+            self.cause = str(error).encode(errors="replace").decode()
+
+    def release(self, batch: int, was_slow: bool) -> LeaseUpdate:
+        return self.lease.release(self.effect, self.pace, self.pause, self.cause, batch, was_slow)
