@@ -8,7 +8,7 @@ from scrapy_redis.queue import PriorityQueue
 
 from benchmarks import measure
 from crawler import urls
-from crawler.entries import Entry
+from crawler.entries import LINK, Entry
 from crawler.policy import traps
 from tests.support.frontier import Scripts
 
@@ -35,7 +35,7 @@ def batches(values, size=5000):
 def queued():
     label = traps.label(traps.pattern(url(0)))
     entries = (
-        Entry(url(n), "seed-id-10", 3, url(n + 1000), {}, label, label) for n in range(QUEUED)
+        Entry(url(n), "seed-id-10", 3, url(n + 1000), LINK, label, label) for n in range(QUEUED)
     )
     with measure.fresh_redis() as redis, Scripts(redis.url) as frontier:
         before = used(redis)

@@ -1,14 +1,16 @@
-"""A queued URL, and the line of text that stands for it in Redis."""
+"""A unit of queued work, and the line of text that stands for it in Redis and in the store."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any, Self, TypedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypedDict
 
 from crawler import urls
 
+Fields = dict[str, Any]
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 # Nearly every link has one of these, and the encoder is slow to start.
-_USUAL_EXTRAS = {(): "{}", ("private",): '{"private":1}'}
+_USUAL_FIELDS = {(): "{}", ("private",): '{"private":1}'}
 
 
 class Known(TypedDict, total=False):
@@ -30,90 +32,259 @@ class View(TypedDict):
     source_text: int  # That page's `text_mark`.
 
 
-class Extra(TypedDict, total=False):
-    """What few entries need."""
+class Form(NamedTuple):
+    """A form that is sent in a request's body."""
 
-    attempts: int
-    error: str  # Only from format 1. It is out of attempts: its next claim only records this.
-    private: int  # Its seed is on a private address. Links inherit this.
-    home: str  # Where its seed redirected to, out of scope. Links inherit this.
-    redirects: list[str]  # The keys of the redirects that led here.
-    sitemap: int
-    nofollow: int  # Its link says so.
-    acts: int  # The text of its link is a command, which counts if its seed gets credentials.
-    commands: list[str]  # Its links that are commands by their attributes, which no record keeps.
-    meta_nofollow: int  # It has said so of all its links, when it was last fetched.
-    notice: str  # On a recrawl, the text by which it has said that there is no such page.
-    view: View
-    skipped: int  # It was fetched, and then refused by its name or size.
-    requisite: int  # A page or a style sheet needs it.
-    has_requisites: int  # Those of this page were followed when it was last fetched.
-    relink: list[str]  # It is no URL, but the task to follow these seeds' stored links again.
     method: str
     body: str
-    known: Known
-    ftp_user: str  # Part of its key.
-    file_type: str
-    listed: list[Any]  # Size, date and whether the date is exact, from a listing.
-    parents: list[str]  # MLSD `unique` facts of this directory and those above it.
-    request: dict[str, Any]  # A whole Scrapy request, in place of a seed's link.
-    key: str  # In hex, for such a request if its method or body is part of its key.
+
+
+class Purpose:
+    """Why an entry is queued. Each subclass has the fields that only its kind of entry needs."""
+
+    __slots__ = ()
+
+    def fields(self) -> Fields:
+        """Returns its part of the entry's JSON, which `_read_purpose` reads back."""
+        raise NotImplementedError
+
+    def for_store(self) -> "Purpose":
+        """Returns it without what holds for one fetch only."""
+        return self
+
+    def without_secrets(self) -> "Purpose | None":
+        """Returns it without what the store must not hold, or None if it has nothing like that."""
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class PageLink(Purpose):
+    """A seed, or a link on a page. It may turn out to be a page, a file or a directory."""
+
+    nofollow: bool = False
+    acts: bool = False  # Its text is a command, which counts if its seed gets credentials.
+    view: View | None = None
+    form: Form | None = None
+
+    def fields(self) -> Fields:
+        if self is LINK:
+            return {}
+        given = _given(nofollow=int(self.nofollow), acts=int(self.acts), view=self.view)
+        return given | (self.form._asdict() if self.form else {})
+
+    def for_store(self) -> Purpose:
+        return replace(self, view=None) if self.view else self
+
+    def without_secrets(self) -> Purpose | None:
+        form = self.form
+        return replace(self, form=form._replace(body="")) if form and form.body else None
+
+
+@dataclass(frozen=True, slots=True)
+class Requisite(Purpose):
+    """A picture, style, script or font that a page or a style sheet needs."""
+
+    def fields(self) -> Fields:
+        return {"requisite": 1}
+
+
+@dataclass(frozen=True, slots=True)
+class Sitemap(Purpose):
+    """A sitemap that robots.txt or another sitemap has named."""
+
+    def fields(self) -> Fields:
+        return {"sitemap": 1}
+
+
+@dataclass(frozen=True, slots=True)
+class TreeEntry(Purpose):
+    """A file or directory, with what its parent's listing has said about it."""
+
+    kind: str | None = None  # "file" or "dir". A symbolic link may be either.
+    size: int | None = None
+    modified: str | None = None
+    is_exact: bool = False  # Whether `modified` is right to the second.
+    parents: list[str] | None = None  # Marks of the directories above it, which show a loop.
+
+    def fields(self) -> Fields:
+        listed = [self.size, self.modified, self.is_exact]
+        is_listed = self.size is not None or self.modified
+        given = _given(file_type=self.kind, listed=is_listed and listed)
+        # Even an empty list is written: by it, the store knows an index's files from the web's.
+        return given if self.parents is None else given | {"parents": self.parents}
+
+    def for_store(self) -> Purpose:
+        return TreeEntry(self.kind, parents=self.parents)
+
+
+@dataclass(frozen=True, slots=True)
+class HookRequest(Purpose):
+    """A whole Scrapy request, from a subclass's hook or from a project's own spider."""
+
+    packed: Mapping[str, Any]
+
+    def fields(self) -> Fields:
+        return {"request": self.packed}
+
+    def without_secrets(self) -> Purpose | None:
+        return HookRequest({}) if self.packed.keys() & {"body", "headers", "cookies"} else None
+
+
+class Task(Purpose):
+    """Work that is no fetch. It is done a part at a time, and holds the cursor of the next part."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Relink(Task):
+    """The task of judging the stored links of seeds again, since their options have changed."""
+
+    seed_ids: list[str]
+    after: int = 0  # The id of the last row that is done.
+
+    def fields(self) -> Fields:
+        return {"relink": self.seed_ids, "after": self.after}
+
+
+LINK = PageLink()
+
+
+def _read_purpose(fields: Fields) -> Purpose:
+    if "request" in fields:
+        return HookRequest(fields["request"])
+    if "relink" in fields:
+        return Relink(fields["relink"], fields.get("after", 0))
+    if "requisite" in fields:
+        return Requisite()
+    if "sitemap" in fields:
+        return Sitemap()
+    if "file_type" in fields or "parents" in fields:
+        size, modified, is_exact = fields.get("listed", (None, None, False))
+        return TreeEntry(fields.get("file_type"), size, modified, is_exact, fields.get("parents"))
+    form = Form(fields["method"], fields["body"]) if "method" in fields else None
+    return PageLink("nofollow" in fields, "acts" in fields, fields.get("view"), form)
 
 
 @dataclass(slots=True)
 class Entry:
-    """The Lua scripts read the head, `<fresh><expiries> seed pattern source`, and not the JSON."""
+    """A queued URL, or a task, which has no URL.
+
+    The Lua scripts read the head of its text, `<fresh><expiries> seed pattern source`, and its URL.
+    """
 
     url: str
     seed: str = ""
     depth: int = 0
     referrer: str | None = None
-    extra: Extra = field(default_factory=Extra)
+    purpose: Purpose = LINK
     # What traps and views are parked by: the ids "PATTERN,FAMILY,VIEW" of its own URL, and
     # "PATTERN,FAMILY" of its referrer's. Any may be missing.
     pattern: str = ""
     source: str = ""
-    # Only an entry that was never claimed can be parked.
-    fresh: bool = True
-    expiries: int = 0
 
-    def encode(self) -> str:
+    # How its fetches have gone.
+    fresh: bool = True  # It was never claimed. Only such an entry can be parked as a trap.
+    expiries: int = 0
+    attempts: int = 0
+    final_error: str = ""  # Only from Redis format 1. Its next claim only records this.
+    known: Known | None = None  # None unless this is a revisit.
+
+    # How it was reached. Its links inherit the first two.
+    is_private: bool = False  # Its seed is on a private address.
+    home: str | None = None  # Where its seed redirected to, out of scope.
+    redirects: tuple[str, ...] = ()  # Marks of the redirects that led here.
+
+    # What it is known by, beside its URL.
+    tree_user: str = ""
+    fixed_key: str = ""  # In hex, if its key cannot be worked out from the rest.
+    is_withheld: bool = False  # It comes from the store, and its secrets are in Redis.
+
+    def encode(self, more: Fields | None = None) -> str:
         referrer = self.referrer
         if referrer and referrer.startswith(f"{(origin := urls.origin(self.url))}/"):
             referrer = referrer[len(origin) :]
-        extra = _USUAL_EXTRAS.get(tuple(self.extra)) or _to_json(self.extra)
-        body = f"[{_to_json(self.url)},{self.depth},{_to_json(referrer)},{extra}]"
+        fields = self._fields() | more if more else self._fields()
+        text = _USUAL_FIELDS.get(tuple(fields)) or _to_json(fields)
+        body = f"[{_to_json(self.url)},{self.depth},{_to_json(referrer)},{text}]"
         return f"{self.fresh:d}{self.expiries} {self.seed} {self.pattern} {self.source} {body}"
 
     @classmethod
     def decode(cls, text: str) -> Self:
         state, seed, pattern, source, body = text.split(" ", 4)
-        url, depth, referrer, extra = json.loads(body)
+        url, depth, referrer, fields = json.loads(body)
         if referrer and referrer[0] == "/":
             referrer = urls.origin(url) + referrer
-        fresh, expiries = state[0] == "1", int(state[1:])
-        return cls(url, seed, depth, referrer, extra, pattern, source, fresh, expiries)
+        return cls(
+            *(url, seed, depth, referrer, _read_purpose(fields), pattern, source),
+            fresh=state[0] == "1",
+            expiries=int(state[1:]),
+            attempts=fields.get("attempts", 0),
+            final_error=fields.get("error", ""),
+            known=fields.get("known"),
+            is_private="private" in fields,
+            home=fields.get("home"),
+            redirects=tuple(fields.get("redirects", ())),
+            tree_user=fields.get("ftp_user", ""),
+            fixed_key=fields.get("key", ""),
+            is_withheld="withheld" in fields,
+        )
 
-    def child(self, url: str, hops: int = 1) -> "Entry":
-        extra = Extra()
-        if "private" in self.extra:
-            extra["private"] = 1
-        if "home" in self.extra:
-            extra["home"] = self.extra["home"]
-        return Entry(url, self.seed, self.depth + hops, self.url, extra)
+    def child(self, url: str, purpose: Purpose = LINK, hops: int = 1) -> "Entry":
+        child = Entry(url, self.seed, self.depth + hops, self.url, purpose)
+        child.is_private, child.home = self.is_private, self.home
+        return child
+
+    def for_store(self) -> "Entry":
+        """Returns what `retry` and `recrawl` need to queue it again, without its secrets."""
+        kept = Entry(self.url, self.seed, self.depth, self.referrer, self.purpose.for_store())
+        kept.pattern, kept.source, kept.fresh = self.pattern, self.source, False
+        kept.is_private, kept.home, kept.tree_user = self.is_private, self.home, self.tree_user
+        kept.fixed_key, kept.is_withheld = self.fixed_key, self.is_withheld
+        if harmless := kept.purpose.without_secrets():
+            kept.purpose, kept.fixed_key, kept.is_withheld = harmless, self.key.hex(), True
+        return kept
 
     @property
     def key(self) -> bytes:
         """What the Bloom filter and the store know it by."""
-        if "key" in self.extra:
-            return bytes.fromhex(self.extra["key"])
-        method, body = self.extra.get("method", "GET"), self.extra.get("body", "")
-        return urls.request_key(self.url, method, body.encode(), self.extra.get("ftp_user", ""))
-
-    @property
-    def attempts(self) -> int:
-        return self.extra.get("attempts", 0)
+        if self.fixed_key:
+            return bytes.fromhex(self.fixed_key)
+        method, body = self.link.form or ("GET", "")
+        return urls.request_key(self.url, method, body.encode(), self.tree_user)
 
     @property
     def is_seed(self) -> bool:
         return self.referrer is None
+
+    @property
+    def is_found_link(self) -> bool:
+        """Whether a page has linked to it. Other entries were asked for, or serve the crawl."""
+        return self.depth > 0 and isinstance(self.purpose, PageLink | TreeEntry)
+
+    @property
+    def link(self) -> PageLink:
+        """What a page has said about it. That is nothing, unless it is a page's link."""
+        return self.purpose if type(self.purpose) is PageLink else LINK
+
+    @property
+    def listed(self) -> TreeEntry:
+        """What a listing has said about it. That is nothing, unless it is a tree's entry."""
+        return self.purpose if type(self.purpose) is TreeEntry else TreeEntry()
+
+    def _fields(self) -> Fields:
+        fields = self.purpose.fields()
+        if self.is_private:
+            fields["private"] = 1
+        if self.tree_user:
+            fields["ftp_user"] = self.tree_user
+        if self.known is not None:
+            fields["known"] = self.known
+        if self.attempts or self.home or self.redirects or self.fixed_key or self.final_error:
+            fields |= _given(attempts=self.attempts, home=self.home, redirects=self.redirects)
+            fields |= _given(key=self.fixed_key, withheld=self.is_withheld, error=self.final_error)
+        return fields
+
+
+def _given(**fields: Any) -> Fields:
+    return {name: value for name, value in fields.items() if value}

@@ -40,6 +40,14 @@ class NoLongerWanted(Postponed):
     """The seed's options have changed since the URL was queued, and now refuse it."""
 
 
+class OnHold(Postponed):
+    """The URL needs something that a person has paused or dropped, so it is parked with that."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__("it is paused or dropped")
+        self.label = label
+
+
 class UrlEffect(Enum):
     """What a fault means for its URL."""
 
@@ -103,7 +111,6 @@ class Fault(Enum):
     NOT_FOUND       = "not_found",       FAIL,  ANSWERED,    "the server has no such file or directory"
     DENIED          = "denied",          FAIL,  ANSWERED,    "the server refuses it: {}"
     LOCKED          = "denied",          RETRY, ANSWERED,    "another program has locked it"
-    MOVED           = "redirects",       FAIL,  ANSWERED,    "it has moved to {}"
     NOT_AN_INDEX    = "bad_response",    FAIL,  ANSWERED,    "not a directory index: {}"
     NOT_DAV         = "bad_response",    FAIL,  ANSWERED,    "the server does not speak WebDAV here; for an index, use http:// with tree"
     NO_SIZE         = "not_found",       FAIL,  ANSWERED,    "the server gives no size for it, so it may not be there"
@@ -126,9 +133,11 @@ class Fault(Enum):
     # The crawl's own rules.
     ROBOTS          = "robots",          FAIL,  NONE,        "robots.txt disallows it"
     ROBOTS_DOWN     = "robots",          WAIT,  BACK_OFF,    "robots.txt answers {}"
+    DROPPED         = "ignored",         FAIL,  NONE,        "it is dropped (`crawler retry` undoes that)"
     PRIVATE_ADDRESS = "private_address", FAIL,  NONE,        "its address is private (allow_private)"
     BAD_REQUEST     = "bad_request",     FAIL,  NONE,        "{}"
     LOST_REQUEST    = "bad_request",     RETRY, NONE,        "it cannot be stored as JSON, and the worker that held it has ended"
+    LOST_SECRETS    = "bad_request",     FAIL,  NONE,        "its form or request is no longer in Redis"
     BAD_SEED        = "bad_seed",        FAIL,  NONE,        "{}"
     IGNORED         = "ignored",         FAIL,  NONE,        "a downloader middleware dropped it: {}"
     # Bugs, here or in a project's code.

@@ -1,11 +1,13 @@
 """What a fetch yields. docs/results.md lists the fields of each kind."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawler.entries import Entry, Known
 from crawler.seeds.read_options import ReadOptions
+from crawler.utils.dates import http_date
 
 if TYPE_CHECKING:
     from scrapy.http import Response
@@ -31,19 +33,32 @@ class Link(NamedTuple):
     nofollow: bool = False
 
 
+class Findings(NamedTuple):
+    """What reading has found that is no field of the record, and that later steps go by."""
+
+    says_nofollow: bool = False  # The page says so of all its links.
+    commands: Sequence[str] = ()  # Its links that are commands by their attributes.
+    has_requisites: bool = False  # Those of the page have been followed.
+    is_skipped: bool = False  # It was fetched, and then refused by its name or size.
+    notice: str | None = None  # On a recrawl, the text by which it says that it does not exist.
+
+
 class Record(dict[str, Any]):
     """The fields are the item. The attributes are for the pipelines, and are never exported."""
 
-    __slots__ = ("entry", "known", "receipt", "response", "seed", "spooled", "time", "warc")
-
     time: float
     entry: Entry
-    known: Known
-    warc: bool
-    seed: "Seed | None"
-    response: "Response | None"
-    spooled: str | None  # Where a large file's bytes are. Otherwise they are the response's body.
-    receipt: object  # Set once the record is committed.
+    known: Known | None = None
+    findings = Findings()
+    seed: "Seed | None" = None
+    response: "Response | None" = None
+    declared_type = ""  # The Content-Type that it is read by, with its charset.
+    spooled: str | None = None  # Where a large file's bytes are. Others are the response's body.
+    receipt: object = None  # Set once the record is committed.
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return self.seed.read_options if self.seed else ReadOptions()
 
 
 @lru_cache(64)  # Leases that are claimed together share their time.
@@ -51,12 +66,6 @@ def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")[:-6] + "Z"
 
 
-def read_options_of(record: Record) -> ReadOptions:
-    seed = getattr(record, "seed", None)  # A subclass may make a record of its own.
-    return seed.read_options if seed else ReadOptions()
-
-
-def declared_type(record: Record) -> str:
-    """The Content-Type that it came with, charset and all."""
-    response = getattr(record, "response", None)
-    return ((response and response.headers.get(b"Content-Type")) or b"").decode("latin-1")
+def iso_date(header: str) -> str | None:
+    """Returns the date in an HTTP header as a record has it."""
+    return None if (seconds := http_date(header)) is None else iso_time(seconds)

@@ -43,7 +43,7 @@ class Scheduler(BaseScheduler):
             self._vault: StoredBlocks | None = StoredBlocks(Store(components_of(crawler).config))
         else:
             self._vault = None
-            self._steps = ProjectSteps(crawler, self._queue, components_of(crawler).downloading)
+            self._steps = ProjectSteps(crawler, self._queue)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Any:

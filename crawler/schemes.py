@@ -47,12 +47,11 @@ SCHEMES = {
     "ftps": Scheme(990, "crawler.trees.ftp.tree.FtpClient", "ftp://"),
     "sftp": Scheme(22, "crawler.trees.sftp.SftpClient", "sftp://"),
     "smb": Scheme(445, "crawler.trees.smb.SmbClient", "smb://"),
-    "dav": Scheme(80, "crawler.trees.dav.DavClient", "dav://", http_scheme="http"),
-    "davs": Scheme(443, "crawler.trees.dav.DavClient", "dav://", http_scheme="https"),
+    "dav": Scheme(80, None, "dav://", http_scheme="http"),
+    "davs": Scheme(443, None, "dav://", http_scheme="https"),
 }
 # Of Apache and nginx, of Python's http.server, and of IIS.
 INDEX_TITLE = re.compile(r"^\s*(?:Index of |Directory listing for |\S+ - )/")
-INDEX_CLIENT = "crawler.trees.index.IndexClient"
 PREFIXES = tuple(f"{name}://" for name in SCHEMES)
 
 

@@ -152,6 +152,12 @@ def as_http(url: str) -> str:
     return f"{SCHEMES[scheme].http_scheme or scheme}:{rest}" if scheme in SCHEMES else url
 
 
+def in_tree(url: str, entry_url: str) -> str:
+    """Returns an HTTP URL on the site of a WebDAV entry as a WebDAV URL, and any other as it is."""
+    is_dav = entry_url.startswith("dav") and site(url) == site(entry_url)
+    return re.sub("^http", "dav", url) if is_dav else url
+
+
 def tree_url(server_url: str, path: bytes) -> str:
     scheme, netloc, _ = split(server_url)
     return f"{scheme}://{netloc}{quote(path)}"

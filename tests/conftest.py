@@ -17,6 +17,12 @@ settings.register_profile(
 settings.load_profile("steady")
 
 
+def pytest_collection_modifyitems(items):
+    """Long tests go first and those without processes last, so that no core idles at the end."""
+    quick = "store", "http", "policy", "extract", "trees", "fuzz", "tests"
+    items.sort(key=lambda i: (not i.get_closest_marker("slow"), i.path.parent.name in quick))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -58,6 +64,7 @@ def stack():
 def crawl(tmp_path, redis_server):
     with Driver(tmp_path, redis_server.url) as driver:
         yield driver
+    redis_server.client.flushall()  # Some commands scan all keys.
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler import urls
-from crawler.entries import Entry
+from crawler.entries import Entry, Form, PageLink
 
 
 def key(url):
@@ -58,7 +58,9 @@ def test_any_ftp_name_survives_as_a_url(name):
 
 @given(st.text(), st.sampled_from([None, "http://h/a b", "http://h.other/", "http://h/"]))
 def test_an_entry_survives_as_one_line(body, referrer):
-    entry = Entry("http://h/x", "seed", 3, referrer, {"body": body}, "p", "s", False, 12)
+    entry = Entry(
+        "http://h/x", "seed", 3, referrer, PageLink(form=Form("POST", body)), "p", "s", False, 12
+    )
     assert Entry.decode(entry.encode()) == entry
     assert "\n" not in entry.encode()
 

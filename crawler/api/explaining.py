@@ -7,7 +7,7 @@ from typing import Any
 from crawler import urls
 from crawler.api.context import Context
 from crawler.api.seeding import read_seed
-from crawler.entries import Entry
+from crawler.entries import Entry, PageLink
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.crawl import Frontier
@@ -22,6 +22,7 @@ from crawler.schemes import scheme_of
 from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
+from crawler.store.rows import findings_of
 from crawler.worker.seeds import CompiledSeed
 
 _SEEDS_SHOWN, _SEEDS_TRIED = 10, 200
@@ -105,10 +106,8 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
     """Judged as a link of the shallowest page that holds it, or else as one of each seed."""
     registry = SeedRegistry(frontier)
     if source := store.page_linking_to(url):
-        link, text = Entry.decode(source["entry"]).child(url), source["text"]
-        is_closed = "meta_nofollow" in Entry.decode(source["entry"]).extra
-        if source["nofollow"]:
-            link.extra["nofollow"] = 1
+        link = Entry.decode(source["entry"]).child(url, PageLink(nofollow=source["nofollow"]))
+        text, is_closed = source["text"], findings_of(source).says_nofollow
         yield f"{link.referrer} links to it."
         trials = [(seed, link) for seed in registry.get([link.seed]) if seed]
     else:

@@ -18,12 +18,11 @@ from crawler.frontier.queues import Queues
 from crawler.frontier.seeds import SeedRegistry
 from crawler.items import DIRECTORY
 from crawler.policy.revisit import is_due
-from crawler.policy.rules import LinkRules
+from crawler.schemes import scheme_of
 from crawler.seeds.read_options import ReadOptions
-from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.database import Row
-from crawler.store.records import PASSED_A_CAP, Store
+from crawler.store.records import HOW_FETCHED, PASSED_A_CAP, Store
 from crawler.worker.exchange.packer import Packer
 from crawler.worker.seeds import CompiledSeed
 
@@ -82,41 +81,34 @@ def _delete_old_blocks(frontier: Frontier, store: Store) -> None:
 
 
 def _to_revisit(frontier: Frontier, store: Store, due_only: bool) -> Iterator[Entry]:
-    now = store.pass_started()
-    seed_of = lru_cache(2000)(lambda seed_id: SeedRegistry(frontier).get([seed_id])[0])
-    columns = "id, kind, entry, known, change, first_seen, fetched_at, changes, reading, has_bytes"
+    now, seed_of = store.pass_started(), _seed_finder(frontier)
+    columns = f"id, kind, known, change, first_seen, fetched_at, changes, reading, {HOW_FETCHED}"
     drops = [hold for hold in Holds(frontier).all() if hold.why is Why.DROP]
-    rules_of = lru_cache(2000)(lambda seed_id: (seed := seed_of(seed_id)) and LinkRules(seed))
     for row in store.rows(columns, "entry IS NOT NULL AND fetched_at < ?", now):
         # Only its listing can show what is new in a directory, and listing is cheap.
         history = row["first_seen"], row["fetched_at"], row["changes"]
         if not due_only or row["kind"] == DIRECTORY or is_due(*history, now):
-            entry = Entry.decode(row["entry"])
-            rules = rules_of(entry.seed)
-            if any(hold.holds(entry) for hold in drops) or (rules and rules.refuses_queued(entry)):
-                continue  # It would be parked once more with each pass.
-            has_validators = row["known"] and row["change"] != "gone"
-            if row["kind"] == "page" and _lacks_what_is_asked(row, seed_of(entry.seed)):
-                has_validators = False
-            known: Known = json.loads(row["known"]) if has_validators else {}
-            seed = seed_of(entry.seed)
-            is_web = seed and not seed.walks(entry.url)
-            # A revisit record needs a response to refer to.
-            entry.extra["known"] = (
-                {} if seed and seed.warc and is_web and "archived" not in known else known
-            )
-            yield entry
+            seed = seed_of(entry := Entry.decode(row["entry"]))
+            is_dropped = any(hold.applies_to(entry.url, entry.seed) for hold in drops)
+            # Otherwise it would be parked once more with each pass.
+            if not (is_dropped or seed.rules.refuses_queued(entry)):
+                entry.known = _validators(row, entry, seed)
+                yield entry
 
 
-def _lacks_what_is_asked(page: Row, seed: Seed | None) -> bool:
-    """Then an answer of "not modified" would not do."""
-    if not seed:
-        return False
-    is_as_asked = (page["reading"] or ReadOptions().mark("page")) == seed.read_options.mark("page")
-    return not is_as_asked or (seed.keep_html and not page["has_bytes"])
+def _validators(row: Row, entry: Entry, seed: CompiledSeed) -> Known:
+    """Returns none where an answer of "not modified" would not do."""
+    known: Known = json.loads(row["known"]) if row["known"] and row["change"] != "gone" else {}
+    if row["kind"] == "page":
+        mark = seed.options.read_options.mark("page")
+        if (row["reading"] or ReadOptions().mark("page")) != mark or seed.needs_fetching_again(row):
+            return {}
+    # A revisit record needs a response to refer to.
+    needs_a_capture = seed.options.warc and scheme_of(entry.url).http_scheme
+    return {} if needs_a_capture and "archived" not in known else known
 
 
-def _queue(frontier: Frontier, entries: Iterable[Entry]) -> int:
+def _seed_finder(frontier: Frontier) -> Callable[[Entry], CompiledSeed]:
     @lru_cache(maxsize=2000)
     def compiled(seed_id: str) -> CompiledSeed:
         [seed] = SeedRegistry(frontier).get([seed_id])
@@ -129,6 +121,11 @@ def _queue(frontier: Frontier, entries: Iterable[Entry]) -> int:
             compiled(entry.seed) if entry.seed else CompiledSeed.standing_in(entry, frontier.config)
         )
 
+    return seed_of
+
+
+def _queue(frontier: Frontier, entries: Iterable[Entry]) -> int:
+    seed_of = _seed_finder(frontier)
     admissions = (seed_of(entry).admission(entry, entry.depth, "revive") for entry in entries)
     count, batch = 0, list(islice(admissions, 1000))
     if not batch:  # As with the add-on, whose workers could not read blocks from a store.

@@ -5,6 +5,7 @@ from functools import partial
 
 from scrapy.http import Headers, Response
 
+from crawler import urls
 from crawler.config import Config
 from crawler.items import Record, iso_time
 from crawler.seeds.seed import Seed
@@ -50,11 +51,10 @@ def capture_of(response: Response, seconds: float, seed: Seed | None) -> Capture
 
 
 def capture_of_record(record: Record, response: Response) -> Capture:
-    earlier = record.entry.extra.get("known", {}).get("archived")
+    earlier = (record.entry.known or {}).get("archived")
     capture = capture_of(response, record.time, record.seed)
-    return capture._replace(
-        url=record["url"].partition("#")[0], path=record.spooled, earlier=earlier
-    )
+    url = urls.as_http(record["url"].partition("#")[0])
+    return capture._replace(url=url, path=record.spooled, earlier=earlier)
 
 
 def _pairs(headers: Headers) -> list[tuple[str, str]]:

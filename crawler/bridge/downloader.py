@@ -1,11 +1,19 @@
 """A leased request's way through Scrapy's downloader."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
+from typing import Any, TypeVar
+from urllib.request import getproxies
 
 from scrapy import Request, signals
 from scrapy.core.downloader import Downloader
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
+from scrapy.downloadermiddlewares.downloadtimeout import DownloadTimeoutMiddleware
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
+from scrapy.downloadermiddlewares.useragent import UserAgentMiddleware
 from scrapy.http import Response
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.log import logformatter_adapter
@@ -14,8 +22,21 @@ from crawler.bridge import internals
 from crawler.bridge.faults import Statuses, diagnose
 from crawler.bridge.internals import Send
 from crawler.errors import Outage
+from crawler.schemes import SCHEMES
 from crawler.worker.leasing.slot import Slot
 
+# A meta key. Where a request must reach one of our handlers through Scrapy, as under AutoThrottle,
+# it holds the call that `sites` would otherwise have made directly.
+HANDLER_CALL = "crawler_handler_call"
+# These do nothing to a request for a file server, unless the environment names a proxy for it.
+_FOR_HTTP = (
+    DefaultHeadersMiddleware,
+    DownloadTimeoutMiddleware,
+    HttpCompressionMiddleware,
+    HttpProxyMiddleware,
+    UserAgentMiddleware,
+)
+H = TypeVar("H")
 _ENGINE_LOGGER = logging.getLogger("scrapy.core.engine")
 
 
@@ -34,6 +55,11 @@ class ScrapyDownloader:
         self._is_custom = type(self._downloader) is not Downloader
         self._needs_slots = self._is_custom or crawler.settings.getbool("AUTOTHROTTLE_ENABLED")
         self.statuses = Statuses(crawler.settings)
+        has_own = any(
+            type(each) not in _FOR_HTTP for each in self._downloader.middleware.middlewares
+        )
+        trees = {name for name, scheme in SCHEMES.items() if scheme.tree_client}
+        self._without_middlewares = set() if has_own else trees - getproxies().keys()
         self._senders: dict[Request, Send] = {}
         if self._is_custom:
             internals.replace_sending(self._downloader, self._send_for_custom_downloader)
@@ -41,7 +67,7 @@ class ScrapyDownloader:
     async def pass_middlewares(
         self, slot: Slot, request: Request, send: Send
     ) -> Response | Request:
-        """Unless one of the middlewares answers, `send` comes after the last."""
+        """Passes `request` through the middlewares, and then to `send` unless one has answered."""
         result: Response | Request
         if self._is_custom:
             self._senders[request] = send
@@ -49,6 +75,8 @@ class ScrapyDownloader:
                 result = await maybe_deferred_to_future(self._downloader.fetch(request))
             finally:
                 del self._senders[request]
+        elif request.url.partition(":")[0] in self._without_middlewares:
+            result = await send(request)
         else:
             result = await self._downloader.middleware.download_async(send, request)
         if isinstance(result, Response):
@@ -56,11 +84,14 @@ class ScrapyDownloader:
             self._announce(result, result.request or request)
         return result
 
-    async def send(self, slot: Slot, request: Request) -> Response:
-        """Give `request` to its handler, and note on `slot` how its host is."""
+    async def send(self, slot: Slot, request: Request, direct: Send | None = None) -> Response:
+        """Gives `request` to its handler, and notes on `slot` how its host is."""
         try:
-            send = self._send_through_slots if self._needs_slots else self._send_now
-            response = await send(request)
+            if self._needs_slots:
+                response = await self._send_through_slots(request)
+            else:
+                handlers = self._downloader.handlers
+                response = await self._signalled(direct or handlers.download_request_async, request)
         except Outage:
             raise
         except Exception as error:
@@ -70,10 +101,25 @@ class ScrapyDownloader:
         slot.note_request(self.statuses.error(response) if is_http_error else None)
         return response
 
-    async def _send_now(self, request: Request) -> Response:
+    async def call_handler(
+        self, slot: Slot, request: Request, kind: type[H], call: Callable[[H, Request], Any]
+    ) -> Response:
+        """As `send`, but a handler of our own `kind` is given to `call`, which knows more."""
+        handler = internals.handler_for(self._downloader, request.url.partition(":")[0])
+        if not isinstance(handler, kind):
+            return await self.send(slot, request)
+        if type(handler).__module__.startswith("crawler.") and not self._needs_slots:
+            return await self.send(slot, request, partial(call, handler))
+        request.meta[HANDLER_CALL] = call
+        try:
+            return await self.send(slot, request)
+        finally:
+            del request.meta[HANDLER_CALL]
+
+    async def _signalled(self, send: Send, request: Request) -> Response:
         self._signal(signals.request_reached_downloader, request=request)
         try:
-            response = await self._downloader.handlers.download_request_async(request)
+            response = await send(request)
             self._signal(signals.response_downloaded, request=request, response=response)
             return response
         finally:

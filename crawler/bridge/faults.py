@@ -1,4 +1,4 @@
-"""Maps an HTTP status, or a library's exception, to its fault."""
+"""Judges how a request has ended: maps an HTTP status or a library's exception to its fault."""
 
 import errno
 import gzip
@@ -110,6 +110,19 @@ class Statuses:
         )
         error.may_retry = bool(wait) or status in self._retried
         return error
+
+
+def header(response: Response, name: bytes) -> str:
+    return (response.headers.get(name) or b"").decode("utf-8", "replace")
+
+
+def redirect_target(response: Response) -> str | None:
+    if response.status not in (300, 301, 302, 303, 307, 308):
+        return None
+    if not (location := next(filter(None, response.headers.getlist(b"Location")), None)):
+        return None
+    # Whatever their encoding, the bytes go back to the server as they came.
+    return urls.resolve(response.url, urls.escape_non_ascii(location.decode("latin-1"), "latin-1"))
 
 
 def describe_status(status: int) -> str:

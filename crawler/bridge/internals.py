@@ -54,6 +54,10 @@ def send_through_slots(downloader: Downloader) -> Send:
     return downloader._enqueue_request
 
 
+def handler_for(downloader: Downloader, scheme: str) -> Any:
+    return downloader.handlers._get_handler(scheme)
+
+
 def replace_sending(downloader: Downloader, send: Send) -> None:
     """Have `downloader.fetch` call `send` after the middlewares."""
     downloader._enqueue_request = send  # type: ignore[method-assign, assignment]

@@ -1,6 +1,7 @@
 """The steps of a URL's life for a project's own spider, under the add-on."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,10 +11,15 @@ from scrapy.http import Response
 from scrapy.utils.defer import maybe_deferred_to_future
 from twisted.python.failure import Failure
 
+from crawler import urls
+from crawler.bridge.components import components_of
 from crawler.bridge.downloader import ScrapyDownloader
 from crawler.bridge.requests import RequestQueue
-from crawler.errors import FetchError
-from crawler.frontier.queues import Lease
+from crawler.entries import Task
+from crawler.errors import FetchError, Postponed
+from crawler.frontier.commands import command
+from crawler.frontier.queues import Admission, Lease
+from crawler.frontier.shared import SharedState
 from crawler.worker.leasing.slot import Slot
 from crawler.worker.life import Reading
 from crawler.worker.outcomes import Receipt
@@ -33,12 +39,11 @@ class ProjectSteps:
     of ours, so a request is done once its callback or errback and the pipelines have run.
     """
 
-    def __init__(
-        self, crawler: Crawler, queue: RequestQueue, downloading: dict[Request, Lease]
-    ) -> None:
+    def __init__(self, crawler: Crawler, queue: RequestQueue) -> None:
+        components = components_of(crawler)
         self._stats, self._scraper = crawler.stats, crawler.engine.scraper
-        self._queue, self._downloading = queue, downloading
-        self._scrapy = ScrapyDownloader(crawler)
+        self._queue, self._downloading = queue, components.downloading
+        self._client, self._scrapy = components.worker.client, ScrapyDownloader(crawler)
 
     async def open(self) -> None:
         pass
@@ -46,11 +51,20 @@ class ProjectSteps:
     async def close(self) -> None:
         pass
 
-    async def fetch(self, slot: Slot) -> Downloaded:
+    async def fetch(self, slot: Slot) -> Downloaded | None:
+        """Returns None for a request that it has moved on to the queue of its `download_slot`."""
+        lease, client = slot.lease, self._client
         # If this raises, the request is retried: another worker may have the code for it.
-        request = self._queue.unpack(slot.lease.entry.extra["request"])
+        request = self._queue.unpack(lease.entry)
+        queue, slot.pace = self._queue.queue_of(request), self._queue.pace(request)
+        if queue != lease.host:
+            client.admit(Admission(queue, None, lease.entry, lease.rank, slot.pace, "again"))
+            return None
+        if queue != (host := urls.host(request.url)):
+            cookies = command("HVALS", SharedState(client.frontier).cookies_key(host))
+            lease = replace(lease, host=host, cookies=await client.ask(cookies))
         self._stats.inc_value("scheduler/dequeued")
-        slot.pace, self._downloading[request] = self._queue.pace(request), slot.lease
+        self._downloading[request] = lease
         try:
             send = partial(self._scrapy.send, slot)
             return Downloaded(request, await self._scrapy.pass_middlewares(slot, request, send))
@@ -59,10 +73,12 @@ class ProjectSteps:
         finally:
             del self._downloading[request]
 
-    async def read(self, fetched: Downloaded) -> Reading:
+    async def read(self, fetched: Downloaded | None) -> Reading:
         return Reading(fetched)  # The callback finds the links, while its items are stored.
 
-    async def store(self, downloaded: Downloaded) -> Receipt:
+    async def store(self, downloaded: Downloaded | None) -> Receipt:
+        if not downloaded:
+            return Receipt()
         request, result = downloaded
         if isinstance(result, Request):
             self._queue.crawl(result)
@@ -70,9 +86,12 @@ class ProjectSteps:
             await maybe_deferred_to_future(self._scraper.enqueue_scrape(result, request))
         return Receipt()
 
+    async def advance(self, task: Task) -> Task | None:
+        raise Postponed("only a worker of `sites` can do it")
+
     async def store_failure(self, lease: Lease, error: FetchError) -> Receipt:
         try:
-            request = self._queue.unpack(lease.entry.extra["request"])
+            request = self._queue.unpack(lease.entry)
         except Exception as cause:
             logger.error("Cannot rebuild the request for %s: %r", lease.entry.url, cause)
             return Receipt()

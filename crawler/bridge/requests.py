@@ -3,8 +3,8 @@
 import itertools
 import logging
 from collections import deque
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from urllib.parse import quote
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -12,7 +12,7 @@ from scrapy.dupefilters import BaseDupeFilter
 
 from crawler import urls
 from crawler.bridge import packing
-from crawler.entries import Entry
+from crawler.entries import Entry, HookRequest
 from crawler.errors import Fault, FetchError, Postponed
 from crawler.frontier.queues import Admission, Pace
 from crawler.utils.recent import Recent
@@ -21,6 +21,8 @@ from crawler.worker.exchange.frontier_client import FrontierClient
 logger = logging.getLogger("crawler.scheduler")
 # Marks a request that has been through the queue, and its retries and redirects.
 _QUEUED = "from_frontier"
+# Requests that Redis format 1 holds may name these. They stand for "no method of the subclass's".
+_FORMER_METHODS = {"callback": "_on_response", "errback": "_on_failure"}
 _HOLDER_SECONDS = 0.2
 _LARGEST_RANK = 10**12  # Beyond it, Lua would write a rank with an exponent.
 
@@ -66,13 +68,14 @@ class RequestQueue:
             return self._filtered()
         key, entry = self._bloom_key(request, fingerprint), Entry(request.url)
         self.describe(entry, request)
-        if "held" in entry.extra["request"] and not self._adopt:
+        if _held_name(entry) and not self._adopt:
             self.forget(entry)
             return self._keep_local(request, fingerprint)
         rank = int(min(max(-request.priority, -_LARGEST_RANK), _LARGEST_RANK))
-        admission = Admission(
-            urls.host(request.url), key, entry, rank, self.pace(request), "new" if key else "again"
-        )
+        host = urls.host(request.url)
+        # The filter for a URL is with its host, so a request passes that on its way to a slot.
+        pace = self.pace(request if self.queue_of(request) == host else Request(request.url))
+        admission = Admission(host, key, entry, rank, pace, "new" if key else "again")
         self._client.admit(self._adopt(admission) if self._adopt else admission)
         if key:
             self._seen[key] = True
@@ -82,18 +85,23 @@ class RequestQueue:
     def describe(self, entry: Entry, request: Request) -> None:
         """Put into `entry` what `unpack` needs to give `request` back."""
         try:
-            entry.extra["request"] = packing.pack(request, self._spider)
+            entry.purpose = HookRequest(packing.pack(request, self._spider))
         except (ValueError, RecursionError) as error:
             self._report(request, str(error))
             self._held[name := next(self._names)] = request
-            entry.extra["request"] = {"held": name}
+            entry.purpose = HookRequest({"held": name})
         if request.method != "GET" or request.body:
             url = urls.resolve(request.url, request.url) or request.url
-            entry.extra["key"] = urls.request_key(url, request.method, request.body).hex()
+            entry.fixed_key = urls.request_key(url, request.method, request.body).hex()
 
-    def unpack(self, packed: Mapping[str, Any]) -> Request:
-        if not (name := packed.get("held")):
-            request = packing.unpack(packed, self._spider)
+    def unpack(self, entry: Entry) -> Request:
+        assert isinstance(entry.purpose, HookRequest)
+        if not (name := _held_name(entry)):
+            fields = dict(entry.purpose.packed)
+            for key, method in _FORMER_METHODS.items():
+                if fields.get(key) == method and not hasattr(self._spider, method):
+                    del fields[key]
+            request = packing.unpack(fields, self._spider)
         elif name in self._held:
             request = self._held[name].copy()
         elif name.partition(".")[0] in self._client.living_workers - {self._client.worker_name}:
@@ -105,7 +113,14 @@ class RequestQueue:
 
     def forget(self, entry: Entry) -> None:
         """The entry has its record."""
-        self._held.pop(entry.extra.get("request", {}).get("held", ""), None)
+        self._held.pop(_held_name(entry), None)
+
+    def queue_of(self, request: Request) -> str:
+        """Returns the name of the queue that paces `request`: its `download_slot`, or its host."""
+        slot = request.meta.get("download_slot")
+        # Scrapy's own downloader writes the host's name there.
+        is_own = slot is not None and slot != urls.hostname(request.url)
+        return f"slot:{quote(str(slot))}" if is_own else urls.host(request.url)
 
     def pace(self, request: Request) -> Pace:
         config, slot = self._client.frontier.config, {}
@@ -153,3 +168,8 @@ class RequestQueue:
                 "loses them.",
                 *(request, why),
             )
+
+
+def _held_name(entry: Entry) -> str:
+    """Returns the name under which a worker holds the entry's request, if one does."""
+    return entry.purpose.packed.get("held", "") if isinstance(entry.purpose, HookRequest) else ""

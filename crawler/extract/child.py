@@ -36,9 +36,12 @@ def _read(job: Job, caps: Caps) -> Reading:
     with Path(job.path).open("rb") as file:
         if job.page_url:
             from crawler.extract.page.html import Page
-            from crawler.extract.page.reading import read_page
+            from crawler.extract.page.reading import PageReading, Wishes, read_page
 
-            return read_page(Page(job.page_url, file.read(), job.content_type), options)
+            page = Page(job.page_url, file.read(), job.content_type, job.refresh)
+            if job.wishes:
+                return PageReading.of(page, options, Wishes(*job.wishes))._asdict()
+            return read_page(page, options)
         ocr = Ocr(options.ocr, caps.ocr_seconds) if options.ocr else None
         return documents.read(file, job.name, job.content_type, options.markdown, ocr)
 

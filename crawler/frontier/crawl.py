@@ -14,7 +14,7 @@ from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.connection import Connection
 
 # Covers the keys, the entries' text, the Bloom layout and `urls.request_key`.
-FORMAT = 2
+FORMAT = 3
 _SILENCE_MS = 5000
 _LOCK_MS = 60_000
 
@@ -69,6 +69,10 @@ class Frontier:
             )
         self.keys = keys.Keys(self.config.crawl_name, int(meta["partitions"]))
         self.meta = meta
+        if int(meta["format"]) < FORMAT:
+            from crawler.frontier.upgrade import upgrade
+
+            upgrade(self)
         return self
 
     def key(self, name: str) -> str:

@@ -4,7 +4,6 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from crawler import urls
-from crawler.entries import Entry
 from crawler.frontier.commands import as_dict, command, script
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
@@ -29,14 +28,15 @@ class Hold(NamedTuple):
     def value(self) -> str:
         return f"{self.kind} {self.what}"
 
-    def holds(self, entry: Entry) -> bool:
-        """For a drop."""
-        return self.what in entry.url if self.kind == "text" else self.what == entry.seed
+    def applies_to(self, url: str, seed_id: str) -> bool:
+        """Whether it stops a request for `url` under that seed. lua/holds.lua decides the same."""
+        if self.kind == "host":
+            return self.what in _names_of_host(url)
+        return self.what in url if self.kind == "text" else self.what == seed_id
 
     def covers(self, seed: Seed) -> bool:
         """Whether it is on the seed, or on the seed's own host."""
-        hosts = urls.site(seed.url), urls.hostname(seed.url).removeprefix("www.")
-        return self.what in {"seed": (seed.id,), "host": hosts}.get(self.kind, ())
+        return self.kind != "text" and self.applies_to(seed.url, seed.id)
 
 
 class Holds:
@@ -84,3 +84,7 @@ class Holds:
             for (host, rank), size in zip(queues, sizes, strict=True):
                 for left in range(size, 0, -_ENTRIES_A_CALL):
                     self._redis.one(script("sweep", prefix, host, rank, min(left, _ENTRIES_A_CALL)))
+
+
+def _names_of_host(url: str) -> tuple[str, str]:
+    return urls.site(url), urls.hostname(url).removeprefix("www.")

@@ -17,8 +17,9 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     refused_by      hash    seed id -> the same as JSON
     history         list    what the live page's charts show
     budget:SEED     set     keys of the requests that count against max_pages
-    login:SEED      string  when the seed logged in, or why it could not
-    storage:SEED    string  JSON of what its login has left in the browser
+    login:SESSION   string  when the session logged in, or why it could not
+    storage:SESSION string  JSON of what its login has left in the browser
+    withheld        hash    request key -> a stored entry with its form, body or headers
     lock            string  its owner, while a worker joins or leaves
 
 Under `NAME:{N}:`, one slot for each partition N:
@@ -50,7 +51,7 @@ Under `NAME:{N}:`, one slot for each partition N:
     spent           set     seeds that have used up max_pages
     barren:HOST     hash    pattern id -> how long its pages have added nothing
     novel:HOST      string  4-byte marks of what the host's latest pages added
-    cookies:HOST    hash    cookie -> JSON
+    cookies:HOST    hash    cookie -> JSON; both start with "SESSION " if that has credentials
     robots:ORIGIN   string  robots.txt
 """
 

@@ -12,6 +12,7 @@ from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.connection import Restarted
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
+from crawler.frontier.shared import SharedState
 from crawler.seeds.changes import Change
 from crawler.seeds.options import SeedError
 from crawler.seeds.seed import Seed, describe
@@ -56,7 +57,8 @@ class SeedRegistry:
 
     def replace(self, seeds: Sequence[Seed]) -> list[Change]:
         """Keep `seeds`. A change is returned each time, until it is acknowledged."""
-        calls = [script("save_seed", self._frontier.keys.crawl, s.id, s.to_json()) for s in seeds]
+        prefix, login_key = self._frontier.keys.crawl, SharedState(self._frontier).login_key
+        calls = [script("save_seed", prefix, s.id, s.to_json(), login_key(s)) for s in seeds]
         earlier = self.read(self._redis.all(calls, replicate=True))
         changes = [Change(old, new) for old, new in zip(earlier, seeds, strict=True) if old]
         self.release([change.new.id for change in changes])

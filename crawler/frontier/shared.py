@@ -1,9 +1,11 @@
 """What workers share beside the queues: robots.txt, cookies, logins, addresses and counts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from crawler.entries import Entry
 from crawler.frontier.commands import Command, command, script
 from crawler.frontier.crawl import Frontier
+from crawler.seeds.seed import Seed
 
 _COOKIE_JAR_SECONDS = 30 * 86400
 
@@ -20,11 +22,11 @@ class SharedState:
     def cookies_key(self, host: str) -> str:
         return f"{self._frontier.keys.partition(host)}cookies:{host}"
 
-    def login_key(self, seed_id: str) -> str:
-        return self._frontier.key(f"login:{seed_id}")
+    def login_key(self, seed: Seed) -> str:
+        return self._frontier.key(f"login:{seed.session_id or seed.id}")
 
-    def storage_key(self, seed_id: str) -> str:
-        return self._frontier.key(f"storage:{seed_id}")
+    def storage_key(self, seed: Seed) -> str:
+        return self._frontier.key(f"storage:{seed.session_id}")
 
     def ask(self, key: str, asker: str) -> Command:
         """Read a value, or get the turn to find it out. Asking again renews the turn."""
@@ -36,20 +38,31 @@ class SharedState:
     def end_turn(self, key: str) -> Command:
         return command("DEL", f"{key}:turn")
 
-    def begin_session(self, seed_id: str) -> Command:
-        return script("session", self.login_key(seed_id), "begin")
+    def begin_session(self, seed: Seed) -> Command:
+        return script("session", self.login_key(seed), "begin")
 
-    def end_session(self, seed_id: str, turned_away_at: float) -> Command:
-        return script("session", self.login_key(seed_id), "end", round(turned_away_at * 1000))
+    def end_session(self, seed: Seed, turned_away_at: float) -> Command:
+        return script("session", self.login_key(seed), "end", round(turned_away_at * 1000))
 
-    def set_cookies(self, host: str, cookies: Mapping[str, str | None]) -> list[Command]:
-        """None deletes a cookie. Every lease on `host` comes with its cookies."""
-        key = self.cookies_key(host)
+    def set_cookies(
+        self, host: str, cookies: Mapping[str, str | None], session_id: str = ""
+    ) -> list[Command]:
+        """Every lease on `host` comes with the cookies of all its sessions. None deletes one."""
+        key, mark = self.cookies_key(host), _mark(session_id)
         changes = [
-            command("HDEL", key, name) if cookie is None else command("HSET", key, name, cookie)
+            command("HSET", key, mark + name, mark + cookie)
+            if cookie
+            else command("HDEL", key, mark + name)
             for name, cookie in cookies.items()
         ]
         return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
+
+    def withhold(self, entry: Entry) -> Command:
+        """Keeps a form or a request here, since its record's row must not hold its secrets."""
+        return command("HSET", self._frontier.key("withheld"), entry.key, entry.encode())
+
+    def withheld(self, entry: Entry) -> Command:
+        return command("HGET", self._frontier.key("withheld"), entry.key)
 
     def take_address(self, address: str, holder: str) -> Command:
         """Get one of the address's slots, or keep it for another lease's time."""
@@ -66,3 +79,13 @@ class SharedState:
 
     def forget_refused(self, seed_id: str) -> Command:
         return script("refused", self._frontier.keys.crawl, seed_id)
+
+
+def cookies_of(session_id: str, of_host: Iterable[bytes]) -> list[bytes]:
+    """Picks one session's cookies from those that came with a lease."""
+    mark = _mark(session_id).encode()
+    return [cookie.removeprefix(mark) for cookie in of_host if cookie.startswith(mark or b"{")]
+
+
+def _mark(session_id: str) -> str:
+    return session_id and f"{session_id} "

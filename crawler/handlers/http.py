@@ -1,6 +1,7 @@
 """The HTTP handler of `sites`."""
 
 import time
+from dataclasses import replace
 
 from scrapy import Request, exceptions
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
@@ -9,13 +10,14 @@ from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 
 from crawler import urls
+from crawler.bridge.downloader import HANDLER_CALL
 from crawler.bridge.faults import diagnose
 from crawler.errors import Fault, FetchError
-from crawler.handlers.routes import Routes
-from crawler.handlers.tree import TreeHandler
+from crawler.handlers.routes import Routes, proxy_of
 from crawler.http.client import HttpClient
 from crawler.http.pool import HttpRequest
 from crawler.http.transfer import Answer, Download
+from crawler.net.route import Route
 from crawler.net.sinks import Limit, Sink
 
 # What a project's middlewares and errbacks expect of a handler.
@@ -33,42 +35,54 @@ _AS_IN_SCRAPY: dict[Fault, type[Exception]] = {
 
 
 class HTTPHandler(BaseDownloadHandler):
-    """Fetches with our own client, which is faster than Twisted's and more lenient.
-
-    `sites` may put a `Download` into `meta["download"]`. Without one, the body is held in memory.
-    """
+    """Fetches with our own client, which is faster than Twisted's and more lenient."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         settings = crawler.settings
         self._client, self._routes = HttpClient(), Routes(settings)
-        self._indexes = TreeHandler(crawler)
         self._scrapys: BaseDownloadHandler | None = None
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._wants_whole_bodies = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
 
     async def download_request(self, request: Request) -> Response:
+        if call := request.meta.get(HANDLER_CALL):
+            return await call(self, request)  # type: ignore[no-any-return]
+        return await self.fetch(request, Download(self.memory_sink(request)))
+
+    async def fetch(
+        self,
+        request: Request,
+        download: Download,
+        addresses: tuple[str, ...] = (),
+        verifies: bool = True,
+    ) -> Response:
+        """Sends `request` to one of `addresses`, or without any to those of its host."""
         meta, started = request.meta, time.monotonic()
-        if "tree_fetch" in meta:
-            return await self._indexes.download_request(request)
         if _needs_scrapys_client(request):
             return await self._download_as_scrapy_does(request)
+        if not meta.get("download_fail_on_dataloss", self._wants_whole_bodies):
+            download.tolerated = (*download.tolerated, Fault.CUT_BODY)
         try:
+            route = self._routes.of(request, addresses, verifies)
             timeout = float(meta.get("download_timeout") or self._timeout)
-            answer = await self._client.fetch(self._ours(request), self._download(request), timeout)
+            answer = await self._client.fetch(_http_request(request, route), download, timeout)
         except (FetchError, OSError) as error:
             if (known := diagnose(error)) and known.fault in _AS_IN_SCRAPY:
                 raise _AS_IN_SCRAPY[known.fault](str(known)) from known
             raise
         meta["download_latency"] = time.monotonic() - started
-        if answer.is_on_disk:
+        if answer.is_on_disk or download.wants_body:
             meta["dont_cache"] = True
         return _response(request, answer)
 
+    def memory_sink(self, request: Request) -> Sink:
+        most = int(request.meta.get("download_maxsize", self._max_size))
+        return Sink(Limit(most, "DOWNLOAD_MAXSIZE"))
+
     async def close(self) -> None:
         self._client.close()
-        await self._indexes.close()
         if self._scrapys:
             await self._scrapys.close()
 
@@ -79,28 +93,20 @@ class HTTPHandler(BaseDownloadHandler):
         self._scrapys = self._scrapys or HTTP11DownloadHandler.from_crawler(self.crawler)
         return await self._scrapys.download_request(request)
 
-    def _ours(self, request: Request) -> HttpRequest:
-        url = urls.resolve(request.url, request.url)
-        # The checks on its host must have been about the host that we connect to.
-        if not url or ("@" in request.url and urls.site(url) != urls.site(request.url).lower()):
-            raise FetchError(Fault.BAD_REQUEST, "not a valid URL")
-        route = self._routes.to(urls.hostname(url), request)
-        return HttpRequest(request.method, url, request.headers, request.body, route)
 
-    def _download(self, request: Request) -> Download:
-        meta = request.meta
-        limit = Limit(int(meta.get("download_maxsize", self._max_size)), "DOWNLOAD_MAXSIZE")
-        download: Download = meta.get("download") or Download(Sink(limit))
-        if not meta.get("download_fail_on_dataloss", self._wants_whole_bodies):
-            download.tolerated = (*download.tolerated, Fault.CUT_BODY)
-        download.addresses_of = meta.get("address_check")
-        download.first_byte_timeout = meta.get("first_byte_timeout")
-        return download
+def _http_request(request: Request, route: Route) -> HttpRequest:
+    url = urls.resolve(request.url, request.url)
+    # The checks on its host must have been about the host that we connect to.
+    if not url or ("@" in request.url and urls.site(url) != urls.site(request.url).lower()):
+        raise FetchError(Fault.BAD_REQUEST, "not a valid URL")
+    if route.host != urls.hostname(url):
+        route = replace(route, host=urls.hostname(url))
+    return HttpRequest(request.method, url, request.headers, request.body, route)
 
 
 def _needs_scrapys_client(request: Request) -> bool:
     """For a proxy that is itself reached by TLS, or that wants another login than Basic."""
-    if not (proxy := request.meta.get("proxy")):
+    if not (proxy := proxy_of(request)):
         return False
     login = request.headers.get(b"Proxy-Authorization") or b"basic"
     return bool(proxy.startswith("https:")) or not login.lower().startswith(b"basic")
@@ -110,7 +116,10 @@ def _response(request: Request, answer: Answer) -> Response:
     head, body = answer.head, answer.body
     if request.method != "HEAD":
         head.headers.pop(b"content-encoding", None)  # The body is decoded.
-    headers, flags = Headers(head.headers), ["dataloss"] * answer.is_cut
+    headers, flags = (
+        Headers(head.headers),
+        ["dataloss"] * answer.is_cut + ["partial"] * answer.ends_by_close,
+    )
     kind = responsetypes.from_args(headers=headers, url=request.url, body=body)
     protocol = f"HTTP/{head.version.decode()}"
     return kind(request.url, head.status, headers, body, flags, protocol=protocol)

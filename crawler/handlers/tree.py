@@ -1,7 +1,10 @@
 """The download handler for every kind of file server."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from html import escape
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from scrapy import Request
@@ -12,8 +15,10 @@ from scrapy.responsetypes import responsetypes
 from scrapy.utils.asyncio import create_looping_call
 
 from crawler import urls
+from crawler.bridge.downloader import HANDLER_CALL
 from crawler.errors import FetchError, UrlEffect
 from crawler.handlers.routes import Routes
+from crawler.net.route import Route
 from crawler.net.sinks import FileSink, Limit, Sink
 from crawler.schemes import SCHEMES
 from crawler.trees.base import Account
@@ -22,10 +27,7 @@ from crawler.trees.pool import IDLE_SECONDS, Pool
 
 
 class TreeHandler(BaseDownloadHandler):
-    """Answers as Scrapy's FTP handler does, and gives a directory as a page of links.
-
-    `sites` puts a `Fetch` into `meta["tree_fetch"]`. That is run as it is, and keeps its result.
-    """
+    """Answers as Scrapy's FTP handler does, and gives a directory as a page of links."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -39,9 +41,26 @@ class TreeHandler(BaseDownloadHandler):
         self._sweeper = create_looping_call(self._pool.close_idle)
 
     async def download_request(self, request: Request) -> Response:
-        if not (fetch := request.meta.get("tree_fetch")):
-            return await self._download_as_scrapy_does(request)
-        await self._run(fetch, request)
+        if call := request.meta.get(HANDLER_CALL):
+            return await call(self, request)  # type: ignore[no-any-return]
+        return await self.fetch(request)
+
+    async def fetch(
+        self,
+        request: Request,
+        fetch: Fetch | None = None,
+        login: Mapping[str, Any] | None = None,
+        addresses: tuple[str, ...] = (),
+        verifies: bool = True,
+    ) -> Response:
+        """Runs `fetch`, which keeps its result. `login` has defaults for the request's meta."""
+        options = {**(login or {}), **request.meta}
+        account = self._account(request.url, options)
+        route = self._routes.of(request, addresses, verifies)
+        route = route if route.host == account.host else replace(route, host=account.host)
+        if not fetch:
+            return await self._answer_as_scrapy_does(request, account, route)
+        await self._run(fetch, request, account, route)
         return Response(request.url, body=await fetch.sink.finish() if fetch.sink else b"")
 
     async def close(self) -> None:
@@ -49,7 +68,9 @@ class TreeHandler(BaseDownloadHandler):
             self._sweeper.stop()
         self._pool.close_idle(0)
 
-    async def _download_as_scrapy_does(self, request: Request) -> Response:
+    async def _answer_as_scrapy_does(
+        self, request: Request, account: Account, route: Route
+    ) -> Response:
         meta = request.meta
         if local := meta.get("ftp_local_filename"):
             local = local if isinstance(local, bytes) else str(local).encode()
@@ -57,7 +78,7 @@ class TreeHandler(BaseDownloadHandler):
         sink = FileSink(local.decode()) if local else Sink(Limit(limit, "DOWNLOAD_MAXSIZE"))
         try:
             fetch = Fetch(urls.path_bytes(request.url), meta.get("file_type"), sink)
-            result = await self._run(fetch, request)
+            result = await self._run(fetch, request, account, route)
         except FetchError as error:
             # As Scrapy's handler has it: 550 is 404, and any other refusal 503, which is retried.
             status = error.status if error.fault.url is UrlEffect.FAIL else 503
@@ -66,7 +87,7 @@ class TreeHandler(BaseDownloadHandler):
             status = 404 if status == 403 else status
             return Response(request.url, status=status, body=str(error).encode())
         if isinstance(result, Directory):
-            return _index_page(request, result)
+            return index_page(request, result, account.encoding)
         if isinstance(sink, FileSink):
             await sink.flush()
         body = local or bytes(sink.buffer)
@@ -74,19 +95,18 @@ class TreeHandler(BaseDownloadHandler):
         kind = responsetypes.from_args(url=request.url, body=body)
         return kind(url=request.url, body=body, headers=headers)
 
-    async def _run(self, fetch: Fetch, request: Request) -> Directory | File:
+    async def _run(
+        self, fetch: Fetch, request: Request, account: Account, route: Route
+    ) -> Directory | File:
         if not self._sweeper.running:
             self._sweeper.start(IDLE_SECONDS / 4, now=False)
-        meta, account = request.meta, self._account(request)
-        route = self._routes.to(account.host, request)
-        timeout, fetch.headers = meta.get("download_timeout") or self._timeout, request.headers
+        timeout = request.meta.get("download_timeout") or self._timeout
         result = await self._pool.run(fetch, account, route, float(timeout))
-        meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
+        request.meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
         return result
 
-    def _account(self, request: Request) -> Account:
-        meta = request.meta
-        scheme, host, port, user, password = _server(urls.origin(f"{request.url}/"))
+    def _account(self, url: str, meta: Mapping[str, Any]) -> Account:
+        scheme, host, port, user, password = _server(urls.origin(f"{url}/"))
         if scheme.startswith("ftp"):
             user, password = user or self.default_user, password or self.default_password
         return Account(
@@ -110,9 +130,8 @@ def _server(origin: str) -> tuple[str, str, int, str, str]:
     return url.scheme, url.hostname or "", url.port or SCHEMES[url.scheme].port, user, password
 
 
-def _index_page(request: Request, directory: Directory) -> Response:
-    """A listing as a page of links, which any link extractor can follow."""
-    encoding = request.meta.get("ftp_encoding", "utf-8")
+def index_page(request: Request, directory: Directory, encoding: str = "utf-8") -> Response:
+    """Returns a listing as a page of links, which any link extractor can follow."""
     lines = ["<!doctype html><html><body>"]
     for entry in directory.entries:
         path = directory.path + entry.name + b"/" * (entry.kind == "dir")

@@ -35,7 +35,8 @@ class Download:
     delay: float = 0  # Before each further request to the host.
     first_byte_timeout: float | None = None  # If less than the whole time-out.
     wants_body: Callable[[Head], bool] | None = None  # If not, the connection is closed at once.
-    on_head: Callable[[Head], None] | None = None  # Called before a body starts from its beginning.
+    # Whether a Content-Encoding describes the file itself, so that it must not be undone.
+    keeps_coding: Callable[[Head], bool] | None = None
     # Checks the addresses of a URL that the server names for its issuer's certificate.
     addresses_of: Callable[[str], Awaitable[Sequence[str]]] | None = None
 
@@ -109,6 +110,9 @@ class Transfer:
         async with asyncio.timeout(min(first_byte or self._timeout, self._timeout)) as limit:
             connection, head = await self._pool.send(request)
             try:
+                keeps_coding = self._download.keeps_coding
+                if keeps_coding and head.status < 300 and keeps_coding(head):
+                    head.headers.pop(b"content-encoding", None)
                 body = Body(head, request.method, 0 if self._limit.is_default else self._limit.size)
                 wants_body = self._download.wants_body
                 if wants_body and head.status < 300 and not (self._head or wants_body(head)):
@@ -133,8 +137,6 @@ class Transfer:
 
     def _begin(self, head: Head, body: Body) -> None:
         request, sink = self._request, self._sink
-        if self._download.on_head:
-            self._download.on_head(head)
         self._head, self._total = head, None
         sink.restart()
         wants_all = request.method == "GET" and b"Range" not in request.headers

@@ -12,7 +12,7 @@ from scrapy.crawler import Crawler
 from crawler.bridge.components import components_of
 from crawler.config import Config
 from crawler.extract.parsers import Caps, Job, Parsers, Reading
-from crawler.items import ABOUT, READ_FIELDS, Record, declared_type, read_options_of
+from crawler.items import ABOUT, READ_FIELDS, Record
 from crawler.store.files import open_files
 from crawler.store.spool import Spool
 from crawler.utils.recent import Recent
@@ -78,7 +78,7 @@ class FilePipeline:
         if not (isinstance(item, Record) and _has_bytes_to_keep(item)):
             return item
         is_file = item["kind"] == "file" and not item.get("requisite")  # Which has no text.
-        key = item["sha256"], read_options_of(item).mark("file") if is_file else None
+        key = item["sha256"], item.read_options.mark("file") if is_file else None
         if not (reading := self._readings.get(key)):
             reading = self._readings[key] = self._add(key, item)
         try:
@@ -109,7 +109,7 @@ class FilePipeline:
         if not self._batch:
             self._linger = loop.call_later(_LINGER_SECONDS, self._send_batch)
         path = item.spooled or self._spool.new_path()
-        job = Job(path, item.get("name", ""), declared_type(item), read_options_of(item))
+        job = Job(path, item.get("name", ""), item.declared_type, item.read_options)
         self._batch.append(arrival := _Arrival(key, body, job, loop.create_future()))
         self._batch_bytes += size
         if not self._expects_more():
@@ -162,6 +162,5 @@ class FilePipeline:
 
 def _has_bytes_to_keep(record: Record) -> bool:
     if record["kind"] == "page":  # One that asks not to be indexed has no content.
-        seed = getattr(record, "seed", None)
-        return bool(seed and seed.keep_html and record.get("content") is not None)
+        return bool(record.seed and record.seed.keep_html and record.get("content") is not None)
     return record["kind"] == "file" and bool(record["sha256"])

@@ -26,10 +26,11 @@ class WarcPipeline:
         await self._archive.close()
 
     async def process_item(self, item: Any) -> Any:
+        is_wanted = isinstance(item, Record) and item.seed and item.seed.warc
+        response = item.response if is_wanted else None
         # What a rendered page was made from has been written as it came.
-        response = item.response if isinstance(item, Record) and item.warc else None
         if response and "rendered" not in response.flags:
             archived = await self._archive.write(capture_of_record(item, response))
             if archived and item["kind"] in ("page", "file"):
-                item.known = item.known | {"archived": archived}
+                item.known = (item.known or {}) | {"archived": archived}
         return item

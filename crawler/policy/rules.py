@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 from crawler import urls
-from crawler.entries import Entry
+from crawler.entries import Entry, HookRequest, Requisite, Sitemap
 from crawler.policy import actions
 from crawler.policy.scope import in_scope, scope_of
 from crawler.schemes import scheme_of
@@ -24,7 +24,6 @@ _DOCUMENTS = (
 )
 _OF_FILES = frozenset([*_MEDIA_AND_EXECUTABLES.split(), *_DOCUMENTS.split()])
 _FOR_OCR = ("bmp", "gif", "jpeg", "jpg", "png", "tif", "tiff", "webp")
-_ASKED_FOR = frozenset({"request", "sitemap", "method"})
 _STATIC = re.compile(r"^[^?]*\.(?:m?js|css|png|gif|jpe?g|svg|webp|ico|woff2?|ttf)(?:\?|$)", re.I)
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}$")
 
@@ -55,25 +54,25 @@ class LinkRules:
             return True
         return home is not None and in_scope(self._scope, home, url)
 
-    def refusal(self, link: Entry, text: str = "", anywhere: bool = False) -> str | None:
-        """Why `link` is not followed. With `anywhere`, the scope is no reason."""
-        seed, url = self._seed, link.url
+    def refusal(self, entry: Entry, text: str = "", anywhere: bool = False) -> str | None:
+        """Why `entry` is not followed. With `anywhere`, the scope is no reason."""
+        seed, url = self._seed, entry.url
         if len(url) > urls.MAX_LENGTH:
             return "length"
-        if "requisite" in link.extra:
+        if isinstance(entry.purpose, Requisite):
             return self.refuses_part(url)
-        if not (anywhere or self.covers(url, link.extra.get("home"))):
+        if not (anywhere or self.covers(url, entry.home)):
             return "scope"
-        if seed.depth is not None and link.depth > seed.depth:
+        if seed.depth is not None and entry.depth > seed.depth:
             return "depth"
         if self._logout and any(map(self._logout.search, (urls.split(url)[2], text))):
             return "logout"
+        is_way = isinstance(entry.purpose, Sitemap)
         if not seed.walks(url):
-            is_way = "sitemap" in link.extra
             by_name = None if is_way else self._web_name_refusal(url)
-            return self._extractor_refusal(link, is_way) or by_name or self._caution(link, text)
-        is_way = "sitemap" in link.extra or _may_be_directory(link)
-        return self._extractor_refusal(link, is_way) or self._tree_refusal(link)
+            return self._extractor_refusal(entry, is_way) or by_name or self._caution(entry, text)
+        is_way = is_way or _may_be_directory(entry)
+        return self._extractor_refusal(entry, is_way) or self._tree_refusal(entry)
 
     def refuses_part(self, url: str) -> str | None:
         """What a page needs may lie anywhere, so only the rules that forbid something count."""
@@ -81,7 +80,7 @@ class LinkRules:
             return "deny"
         if self._seed.deny_domains and _from_domains(url, self._seed.deny_domains):
             return "deny_domains"
-        if not (self._has_credentials and self._seed.owns(url)) or _STATIC.search(url):
+        if not self._has_credentials or _STATIC.search(url):
             return None
         if self._logout and self._logout.search(urls.split(url)[2]):
             return "logout"
@@ -91,17 +90,16 @@ class LinkRules:
     def refuses_queued(self, entry: Entry) -> bool:
         """Not the seed itself, a search, a sitemap or a hook's request, which no rule admitted."""
         is_search = self._seed.search_terms and entry.depth == 1
-        if "requisite" in entry.extra:
+        if isinstance(entry.purpose, Requisite):
             return not self._seed.requisites or bool(self.refusal(entry))
-        if not entry.depth or is_search or not _ASKED_FOR.isdisjoint(entry.extra):
-            return False
-        return bool(self.refusal(entry))
+        is_asked_for = isinstance(entry.purpose, Sitemap | HookRequest) or entry.link.form
+        return bool(entry.depth and not (is_search or is_asked_for) and self.refusal(entry))
 
-    def _extractor_refusal(self, link: Entry, is_way: bool) -> str | None:
+    def _extractor_refusal(self, entry: Entry, is_way: bool) -> str | None:
         """LinkExtractor's tests, in its order. A directory or a sitemap is only the way to what
         `allow` asks for.
         """
-        seed, url = self._seed, link.url
+        seed, url = self._seed, entry.url
         if self._allow and not is_way and not self._matches(self._allow, url):
             return "allow"
         if self._deny and self._matches(self._deny, url):
@@ -114,23 +112,23 @@ class LinkRules:
             return "deny_extensions"
         return None
 
-    def _caution(self, link: Entry, text: str) -> str | None:
+    def _caution(self, entry: Entry, text: str) -> str | None:
         """`allow` lifts these only where it is meant to: `/wiki/` must not open every editor."""
-        may_act = self._has_credentials and self._seed.owns(link.url)
-        if may_act and (word := actions.acting_part(link.url)):
+        may_act = self._has_credentials  # On any host, since a session's cookies may hold there.
+        if may_act and (word := actions.acting_part(entry.url)):
             if not self._is_allowed_by_name(word):
                 return "action"
-        elif may_act and _says_it_acts(link, text) and not self._is_singled_out(link):
+        elif may_act and _says_it_acts(entry, text) and not self._is_singled_out(entry):
             return "action"
-        is_skipped = self.nofollow == "skip" and "nofollow" in link.extra
-        return "rel_nofollow" if is_skipped and not self._is_singled_out(link) else None
+        is_skipped = self.nofollow == "skip" and entry.link.nofollow
+        return "rel_nofollow" if is_skipped and not self._is_singled_out(entry) else None
 
     def _is_allowed_by_name(self, word: str) -> bool:
         return any(_is_catch_all(p) or word.lower() in p.pattern.lower() for p in self._allow)
 
-    def _is_singled_out(self, link: Entry) -> bool:
+    def _is_singled_out(self, entry: Entry) -> bool:
         """Whether `allow` matches it by something that the page which holds it does not have."""
-        url, page = unquote(link.url), unquote(link.referrer or "")
+        url, page = unquote(entry.url), unquote(entry.referrer or "")
         return any(
             _is_catch_all(pattern) or any(found[0] not in page for found in pattern.finditer(url))
             for pattern in self._allow
@@ -165,18 +163,18 @@ class LinkRules:
         extension = (name := urls.file_name(url)).lower().rpartition(".")[2]
         return self.file_refusal(name, None) if "." in name and extension in _OF_FILES else None
 
-    def _tree_refusal(self, link: Entry) -> str | None:
-        if scheme_of(link.url).has_query and "?" in link.url:
+    def _tree_refusal(self, entry: Entry) -> str | None:
+        if scheme_of(entry.url).has_query and "?" in entry.url:
             return "scope"  # An index's link that sorts it.
         by_name = self._seed.include or self._seed.exclude
-        name = urls.file_name(link.url, self._seed.ftp_encoding or "utf-8") if by_name else ""
+        name = urls.file_name(entry.url, self._seed.ftp_encoding or "utf-8") if by_name else ""
         if _matches_name(self._seed.exclude, name):
             return "exclude"
-        if _may_be_directory(link):
+        if _may_be_directory(entry):
             return None
         if self._seed.include and not _matches_name(self._seed.include, name):
             return "include"
-        size = link.extra.get("listed", [None])[0]
+        size = entry.listed.size
         if size is not None and size < (self._seed.min_size or 0):
             return "min_size"
         if size is not None and self._seed.max_size is not None and size > self._seed.max_size:
@@ -184,18 +182,18 @@ class LinkRules:
         return None
 
 
-def _says_it_acts(link: Entry, text: str) -> bool:
-    return "acts" in link.extra or actions.is_acting_label(text)
+def _says_it_acts(entry: Entry, text: str) -> bool:
+    return entry.link.acts or actions.is_acting_label(text)
 
 
 def _is_catch_all(pattern: re.Pattern[str]) -> bool:
     return bool(pattern.search("\0"))
 
 
-def _may_be_directory(link: Entry) -> bool:
+def _may_be_directory(entry: Entry) -> bool:
     """A symbolic link does not say what it leads to, but a name with an extension hints at it."""
-    file_type = link.extra.get("file_type")
-    return file_type == "dir" or (file_type is None and not _EXTENSION.search(link.url))
+    file_type = entry.listed.kind
+    return file_type == "dir" or (file_type is None and not _EXTENSION.search(entry.url))
 
 
 def _from_domains(url: str, domains: Iterable[str]) -> bool:

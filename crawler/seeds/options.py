@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from crawler import urls
-from crawler.errors import CrawlerError
+from crawler.errors import CrawlerError, Fault, FetchError
 from crawler.seeds.read_options import ReadOptions, is_xpath, unknown_function
 
 _DEFAULT_SCROLLS = 50
@@ -122,6 +122,14 @@ def reveal(value: str) -> str:
         return VARIABLE.sub(lambda variable: os.environ[variable[1]], value)
     except KeyError as missing:
         raise SeedError(f"environment variable {missing.args[0]} is not set") from None
+
+
+def revealed(secret: str) -> str:
+    """As `reveal`, for a fetch: a variable that is not set fails its URL."""
+    try:
+        return reveal(secret)
+    except SeedError as error:
+        raise FetchError(Fault.BAD_SEED, error) from None
 
 
 _OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -344,6 +352,9 @@ class Options(BaseModel):
     @property
     def renders(self) -> bool:
         return self.render == "auto" or self.renders_all
+
+    def wants_size(self, size: int) -> bool:
+        return (self.min_size or 0) <= size and (self.max_size is None or size <= self.max_size)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

@@ -60,7 +60,7 @@ class Seed(Options):
         if user:
             values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
         if isinstance(login_url := values.get("login_url"), str):
-            resolved = urls.resolve(url, login_url)
+            resolved = urls.resolve(urls.as_http(url), login_url)
             values["login_url"] = (
                 urls.with_route(resolved, login_url) if resolved and is_rendered else resolved
             )
@@ -126,15 +126,20 @@ class Seed(Options):
         if not (self.has_web_credentials or self.ftp_user or self.ftp_password or self.ssh_key):
             return ""
         given = {name: getattr(self, name) for name in options_with(Trait.CREDENTIAL)}
+        given["headers"] = self._secret_headers
         text = json.dumps({name: value for name, value in given.items() if value}, sort_keys=True)
         text = VARIABLE.sub(lambda variable: _slow_hash(os.environ.get(variable[1], "")), text)
-        return blake2b(f"{urls.site(self.url)} {text}".encode(), digest_size=8).hexdigest()
+        site = scheme_of(self.url).host_prefix + urls.site(self.url)
+        return blake2b(f"{site} {text}".encode(), digest_size=8).hexdigest()
 
     @cached_property
     def has_web_credentials(self) -> bool:
         """Whether a site may take the crawler for a user, so that a link could act in that name."""
-        has_key = not all(map(_HARMLESS_HEADERS.fullmatch, self.headers))
-        return bool(self.login_url or self.cookies or self.http_user or has_key)
+        return bool(self.login_url or self.cookies or self.http_user or self._secret_headers)
+
+    @property
+    def _secret_headers(self) -> dict[str, str]:
+        return {n: text for n, text in self.headers.items() if not _HARMLESS_HEADERS.fullmatch(n)}
 
     def warning(self) -> str | None:
         """Names the options that were given, and cannot apply to this seed."""

@@ -65,7 +65,7 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
         return type(self).parse_record is not SitesSpider.parse_record
 
     def make_steps(self, queue: RequestQueue) -> SiteSteps:
-        return wiring.wire_steps(self, queue)
+        return SiteSteps(self, queue)
 
     async def add_raw_seeds(self, raw_seeds: list[bytes]) -> None:
         await components_of(self.crawler).seeds.add(raw_seeds)

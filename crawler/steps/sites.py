@@ -1,77 +1,104 @@
 """The steps that worker/life.py calls for each URL of the `sites` spider."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy.exceptions import CloseSpider
 
-from crawler.entries import Entry
+from crawler.bridge.components import components_of
+from crawler.bridge.requests import RequestQueue
+from crawler.bridge.scraping import Scraping
+from crawler.browser.pool import BrowserPool
+from crawler.entries import Entry, HookRequest, Relink, Requisite, Task
 from crawler.errors import Fault, FetchError, NoLongerWanted, OverBudget, Postponed
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Lease
+from crawler.frontier.shared import SharedState
 from crawler.items import Record
-from crawler.steps.fetch.cookies import Cookies
+from crawler.schemes import scheme_of
+from crawler.steps.fetch.bodies import Bodies
 from crawler.steps.fetch.rendering import Renderer
-from crawler.steps.read.links import Follower, Links
+from crawler.steps.fetch.robots import RobotsCheck
+from crawler.steps.fetch.send import Sender
+from crawler.steps.fetch.session import Sessions
+from crawler.steps.fetch.subrequests import Subrequests
+from crawler.steps.fetch.trees import TreeFetcher
+from crawler.steps.fetch.web import WebFetcher
+from crawler.steps.fetch.web_trees import WebTreeFetcher
+from crawler.steps.hook_requests import HookRequests
+from crawler.steps.read.links import LinkFollower, Links
+from crawler.steps.read.pages import PageReader
+from crawler.steps.read.trees import read_tree
+from crawler.steps.read.web import WebReader
 from crawler.steps.relinking import Relinker
 from crawler.steps.store.output import Output
 from crawler.steps.visit import Fetched, Result, Visit
-from crawler.worker.exchange.frontier_client import FrontierClient
+from crawler.store.records import Store
 from crawler.worker.leasing.slot import Slot
 from crawler.worker.life import Reading
 from crawler.worker.outcomes import Receipt
-from crawler.worker.seeds import CompiledSeed, Seeds
+from crawler.worker.seeds import CompiledSeed
+
+if TYPE_CHECKING:
+    from crawler.spiders.sites import SitesSpider
 
 
-class Source(Protocol):
-    """Fetches and reads one kind of entry: `Web`, `Trees` or `HookRequests`."""
+class Source(NamedTuple):
+    """How one kind of entry is fetched and read."""
 
-    async def fetch(self, visit: Visit) -> Fetched: ...
-    async def read(self, fetched: Fetched, links: Links) -> Record: ...
+    fetch: Callable[[Visit], Awaitable[Fetched]]
+    read: Callable[[Fetched, Links], Awaitable[Record]]
 
 
 class SiteSteps:
     """Runs every URL under its seed, whatever its scheme and whoever asked for it."""
 
-    def __init__(
-        self,
-        client: FrontierClient,
-        seeds: Seeds,
-        follower: Follower,
-        output: Output,
-        *,
-        web: Source,
-        trees: Source,
-        hook_requests: Source,
-        relinker: Relinker,
-        renderer: Renderer,
-    ) -> None:
-        self._relinker, self._renderer = relinker, renderer
-        self._client, self._seeds, self._follower, self._output = client, seeds, follower, output
-        self._web, self._trees, self._hook_requests = web, trees, hook_requests
+    def __init__(self, spider: "SitesSpider", queue: RequestQueue) -> None:
+        crawler, components = spider.crawler, components_of(spider.crawler)
+        client, config, spool = components.worker.client, components.config, components.spool
+        self._client, self._seeds, self._sessions = client, components.seeds, Sessions(client)
+
+        sender, bodies = Sender(crawler), Bodies(crawler.settings, spool, spider.has_own_hook)
+        robots, browsers = RobotsCheck(client, sender), BrowserPool(config, spool.new_path)
+        subrequests = Subrequests(client, sender, robots, bodies, components.archive)
+        self._renderer = Renderer(config, browsers, subrequests, components.archive)
+        web = WebFetcher(sender, robots, bodies, self._renderer)
+        web_trees = WebTreeFetcher(web, subrequests, bodies)
+
+        self._follower = LinkFollower(client, spider.filter_link)
+        self._pages = PageReader(components, spider.process_value)
+        reader, scraping = WebReader(self._pages, sender.statuses, bodies), Scraping(crawler)
+        hooks = HookRequests(spider, queue, scraping, sender, web, web_trees, reader)
+
+        self._web, self._hooks = Source(web.fetch, reader.read), Source(hooks.fetch, hooks.read)
+        self._web_trees = Source(web_trees.fetch, read_tree)
+        self._trees = Source(TreeFetcher(sender, spool, config.retry_times).fetch, read_tree)
+        self._output = Output(spider.parse_record, scraping, queue, components)
+        outages, has_own_values = components.worker.outages, bool(spider.process_value)
+        self._relinker = Relinker(
+            self._follower, self._seeds, Store(config), outages, has_own_values
+        )
 
     async def open(self) -> None:
         await self._output.open()
 
     async def close(self) -> None:
         await self._renderer.close()
+        await self._pages.close()
         await self._output.close()
 
-    async def fetch(self, slot: Slot) -> Fetched | None:
+    async def fetch(self, slot: Slot) -> Fetched:
         entry = slot.lease.entry
-        if "relink" in entry.extra:
-            await self._relinker.relink(slot)
-            return None
         seed = await self._seed_that_wants(entry)
         slot.pace = seed.pace(entry.url)
         await self._spend_budget(entry, seed)
-        return await self._source(entry, seed).fetch(
-            Visit(slot, seed, Cookies(slot.lease, self._client))
-        )
+        if entry.is_withheld:
+            await self._restore_secrets(entry)
+        visit = Visit(slot, seed, self._sessions.open(slot, seed))
+        return await self._source(entry, seed).fetch(visit)
 
-    async def read(self, fetched: Fetched | None) -> Reading:
-        if not fetched:
-            return Reading(None)
+    async def read(self, fetched: Fetched) -> Reading:
         started_as = fetched.visit.seed  # Its options may have changed during a long fetch.
         if (seed := await self._seeds.of_fetched(fetched.visit.entry)) is not fetched.visit.seed:
             fetched = fetched._replace(visit=replace(fetched.visit, seed=seed))
@@ -89,9 +116,7 @@ class SiteSteps:
             raise Postponed("a hook has closed the spider") from None
         return Reading(Result(fetched, record), *links.finish())
 
-    async def store(self, result: Result | None) -> Receipt:
-        if not result:
-            return Receipt()  # A relinking has nothing to store.
+    async def store(self, result: Result) -> Receipt:
         visit, response = result.fetched.visit, result.fetched.response
         return await self._output.store(visit.lease, visit.seed, result.record, response)
 
@@ -105,10 +130,16 @@ class SiteSteps:
             # A hook or a pipeline that raises on everything must not keep a URL from its record.
             return await self._output.store_bare_failure(lease, error)
 
+    async def advance(self, task: Task) -> Task | None:
+        assert isinstance(task, Relink)
+        return await self._relinker.advance(task)
+
     def _source(self, entry: Entry, seed: CompiledSeed) -> Source:
-        if "request" in entry.extra:
-            return self._hook_requests
-        return self._trees if seed.options.walks(entry.url) else self._web
+        if isinstance(entry.purpose, HookRequest):
+            return self._hooks
+        if scheme_of(entry.url).tree_client:
+            return self._trees
+        return self._web_trees if seed.options.walks(entry.url) else self._web
 
     async def _seed_that_wants(self, entry: Entry) -> CompiledSeed:
         if not (seed := await self._seeds.of(entry)).rules.refuses_queued(entry):
@@ -119,9 +150,15 @@ class SiteSteps:
         return seed
 
     async def _spend_budget(self, entry: Entry, seed: CompiledSeed) -> None:
-        if (
-            seed.options.max_pages and not {"known", "requisite"} & entry.extra.keys()
-        ):  # Those are free.
+        is_free = entry.known is not None or isinstance(entry.purpose, Requisite)
+        if seed.options.max_pages and not is_free:
             spend = Parking(self._client.frontier).spend(entry.seed, entry.key)
             if not await self._client.ask(spend):
                 raise OverBudget
+
+    async def _restore_secrets(self, entry: Entry) -> None:
+        if not (
+            whole := await self._client.ask(SharedState(self._client.frontier).withheld(entry))
+        ):
+            raise FetchError(Fault.LOST_SECRETS)
+        entry.purpose, entry.is_withheld = Entry.decode(whole.decode()).purpose, False

@@ -1,10 +1,12 @@
 """The values that pass from one step to the next."""
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from scrapy.http import Response
 
+from crawler import urls
 from crawler.browser.jobs import Rendered
 from crawler.entries import Entry
 from crawler.extract.page.html import Page
@@ -12,19 +14,19 @@ from crawler.frontier.queues import Lease
 from crawler.items import Record
 from crawler.net.sinks import FileSink
 from crawler.policy.robots import Robots
-from crawler.steps.fetch.cookies import Cookies
-from crawler.trees.fetch import Fetch
+from crawler.steps.fetch.session import Session
+from crawler.trees.fetch import Directory, File
 from crawler.worker.leasing.slot import Slot
 from crawler.worker.seeds import CompiledSeed
 
 
 @dataclass(frozen=True, slots=True)
 class Visit:
-    """What a fetch runs under: a slot on its host, its seed, and the host's cookies."""
+    """What a fetch runs under: a slot on its host, its seed, and that seed's session."""
 
     slot: Slot
     seed: CompiledSeed
-    cookies: Cookies
+    session: Session
 
     @property
     def lease(self) -> Lease:
@@ -34,6 +36,14 @@ class Visit:
     def entry(self) -> Entry:
         return self.slot.lease.entry
 
+    def for_subrequest(self, url: str) -> "Visit":
+        """Returns a visit on the same slot that keeps its own account of how `url` has answered."""
+        # A seed's own server is reached whatever its address, and no other is by that right.
+        entry = self.entry if urls.same_origin(url, self.entry.url) else self.entry.child(url)
+        # With an id of its own, it waits while another request has the turn to fetch robots.txt.
+        lease = replace(self.lease, id=secrets.token_hex(8), entry=entry, host=urls.host(url))
+        return replace(self, slot=self.slot.beside(lease))
+
 
 class Fetched(NamedTuple):
     """What the fetch step returns."""
@@ -41,10 +51,14 @@ class Fetched(NamedTuple):
     visit: Visit
     response: Response
     robots: Robots | None = None  # Of its origin, if its seed obeys them.
-    tree: Fetch | None = None  # From a file server: the listing, or where the file's bytes are.
-    sink: FileSink | None = None  # From the web: where the body is, if it is a large one.
+    sink: FileSink | None = None  # Where the body is, if it is a large one.
+    in_tree: Directory | File | None = None  # What the URL has turned out to be.
     page: Page | None = None  # If it has been parsed already.
     rendered: Rendered | None = None  # If the response is what a browser has made of a page.
+
+    @property
+    def size(self) -> int:
+        return self.sink.size if self.sink and self.sink.is_on_disk else len(self.response.body)
 
 
 class Result(NamedTuple):

@@ -35,8 +35,8 @@ def needs_its_text(old: Row, new: Row) -> bool:
 
 def notices_in(items: Iterable[Mapping[str, Any]]) -> dict[bytes, str]:
     """By key, the texts of the pages that say that there is no such page."""
-    entries = (item.entry for item in items if isinstance(item, Record))
-    return {entry.key: entry.extra["notice"] for entry in entries if "notice" in entry.extra}
+    records = (item for item in items if isinstance(item, Record))
+    return {r.entry.key: r.findings.notice for r in records if r.findings.notice is not None}
 
 
 def has_gone_missing(old: Row, new: Row, notice: str | None) -> bool:

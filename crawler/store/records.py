@@ -19,6 +19,8 @@ from crawler.store.rows import read_anew, to_record, to_row
 
 # Such a file may be read after all, once the cap is raised.
 PASSED_A_CAP = f"kind = 'file' AND coalesce(error_code, '') = '{Fault.PARSE_LIMIT.code}'"
+# The columns that say whether a page was fetched as its seed now asks.
+HOW_FETCHED = "entry, has_bytes, scripts, content IS NOT NULL AS has_text"
 # Of two fetches the newer wins, but a real record is never lost to a mere note that the URL is
 # done. Only a failure is, once the URL has been fetched after all.
 _REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
@@ -151,7 +153,7 @@ class Store:
 
     def sources(self, seed_ids: Sequence[str], after: int) -> list[Row]:
         """The next of these seeds' rows that have led to other URLs, or might."""
-        columns = "id, kind, entry, error_code, location, has_bytes, scripts, title, links, content"
+        columns = f"id, kind, error_code, location, title, links, content, {HOW_FETCHED}"
         is_skipped = """entry LIKE '%"skipped":1%'"""
         is_sitemap = """entry LIKE '%"sitemap":1%'"""
         where = (

@@ -3,12 +3,11 @@
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, cast
+from typing import Any
 
 from crawler import urls
-from crawler.entries import Extra
+from crawler.entries import HookRequest
 from crawler.errors import OTHER
 from crawler.items import (
     ABOUT,
@@ -17,10 +16,9 @@ from crawler.items import (
     READ_FIELDS,
     UNCHANGED,
     UNSTORED,
+    Findings,
     Record,
-    declared_type,
     iso_time,
-    read_options_of,
 )
 from crawler.schemes import PREFIXES
 from crawler.seeds.read_options import ReadOptions
@@ -46,7 +44,13 @@ _FIELDS = {
     "failure": ("error", "error_code"),
 }
 _OF_SCRIPTS = {"needs_js": "needed", "render_problem": "partly run", "rendered": "run"}
-_PASSING = {"attempts", "error", "redirects", "known", "listed", "view", "notice"}
+# The names under which the column `entry` also holds a record's findings.
+_FINDINGS = {
+    "says_nofollow": "meta_nofollow",
+    "commands": "commands",
+    "has_requisites": "has_requisites",
+    "is_skipped": "skipped",
+}
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -83,19 +87,28 @@ def to_row(item: Mapping[str, Any]) -> Row:
             row[name] = storable(value)
     is_read = kind == "file" and row["has_bytes"] and not fields.get("requisite")
     if isinstance(item, Record) and (kind == "page" or is_read):
-        row |= how_read(item, read_options_of(item), kind)
-        row["declared_type"] = storable(declared_type(item)) if row["has_bytes"] else None
+        row |= how_read(item, item.read_options, kind)
+        row["declared_type"] = storable(item.declared_type) if row["has_bytes"] else None
     row["digest"] = digest(row, kind)
     row["key"] = urls.request_key(url) if is_ours else row["digest"]
     if isinstance(item, Record):
-        lasting = {name: value for name, value in item.entry.extra.items() if name not in _PASSING}
-        entry = replace(item.entry, extra=cast(Extra, lasting), fresh=False, expiries=0)
-        row |= {"key": item.entry.key, "fetched_at": item.time}
-        # A callback that has had its response is not called again.
-        is_called = kind == UNSTORED and "request" in entry.extra
-        row["entry"] = None if is_called else entry.encode()
+        row |= {"key": item.entry.key, "fetched_at": item.time, "entry": entry_column(item)}
         row["known"] = json.dumps(item.known) if item.known else None
     return row
+
+
+def entry_column(record: Record) -> str | None:
+    """Returns None for a request whose callback has had its response, and must not get another."""
+    if record["kind"] == UNSTORED and isinstance(record.entry.purpose, HookRequest):
+        return None
+    found = {key: getattr(record.findings, name) for name, key in _FINDINGS.items()}
+    more = {key: 1 if value is True else value for key, value in found.items() if value}
+    return record.entry.for_store().encode(more)
+
+
+def findings_of(row: Row) -> Findings:
+    stored = json.loads(row["entry"].split(" ", 4)[4])[3]
+    return Findings(**{name: stored[key] for name, key in _FINDINGS.items() if key in stored})
 
 
 def without_unknowns(extra: Mapping[str, Any]) -> dict[str, Any]:

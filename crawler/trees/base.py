@@ -5,11 +5,11 @@ against it, add its server to SERVERS in tests/support/trees.py.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from crawler.errors import Fault, FetchError
+from crawler.errors import FetchError
 from crawler.net.route import Route
 from crawler.trees.watchdog import Watchdog
 
@@ -50,8 +50,6 @@ class Listing(NamedTuple):
     entries: list[Listed]
     real_path: bytes | None = None  # If the server says where it is, which shows up links.
     problem: str | None = None  # Why the entries may not be all.
-    # Where nothing else shows a loop: a digest, and how often it must be among those above.
-    fingerprint: tuple[str, int] | None = None
 
 
 class Refused(FetchError):
@@ -59,13 +57,6 @@ class Refused(FetchError):
 
     For a path that is not there, raise `Refused(Fault.NOT_FOUND, status=404)`.
     """
-
-
-class Moved(Refused):
-    """The server has named another URL for the path."""
-
-    def __init__(self, url: str, status: int) -> None:
-        super().__init__(Fault.MOVED, url, status)
 
 
 class TreeClient(ABC):
@@ -77,7 +68,6 @@ class TreeClient(ABC):
     """
 
     supports_proxy = False  # Whether every connection that it makes is by `route.connect`.
-    dates_come_with_reads = False  # Whether `modified` is free once `read` has begun to write.
 
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         self.account, self.watchdog = account, watchdog
@@ -87,13 +77,6 @@ class TreeClient(ABC):
 
         A wrong password is Fault.LOGIN_REFUSED. `has_worked` says that it was right before.
         """
-
-    def begin(self, headers: Mapping[bytes, list[bytes]]) -> None:  # noqa: B027
-        """Called before each fetch, with the headers that an HTTP request for it would have."""
-
-    async def is_directory(self, path: bytes) -> bool:
-        """Only for a server that would answer `read` on a directory with something."""
-        return False
 
     @abstractmethod
     async def list(self, path: bytes) -> Listing:
@@ -113,6 +96,10 @@ class TreeClient(ABC):
     async def modified(self, path: bytes) -> str | None:
         """A file's date, if the server can tell. Without, a recrawl downloads every file again."""
         return None
+
+    async def confirms_absence(self, path: bytes) -> bool:
+        """Only for a server whose "not found" may also mean "not allowed"."""
+        return True
 
     async def lineage(self, path: bytes) -> tuple[str, ...]:
         """The `unique` values of a directory and of those above it, by which loops are seen."""

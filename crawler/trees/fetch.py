@@ -1,8 +1,7 @@
 """Fetching one path from any tree: a directory's entries, or a file that is known to be whole."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from crawler.errors import Fault, FetchError
@@ -16,8 +15,9 @@ class Directory(NamedTuple):
     path: bytes  # Where the server says that it is, with a closing slash.
     entries: list[Listed]
     problem: str | None  # Why the entries may not be all.
-    lineage: tuple[str, ...]  # See TreeClient.lineage. Empty unless it was asked for.
-    fingerprint: tuple[str, int] | None = None  # See Listing.
+    lineage: tuple[str, ...] = ()  # See TreeClient.lineage. Empty unless it was asked for.
+    # Where nothing else shows a loop: a digest, and how often it must be among those above.
+    fingerprint: tuple[str, int] | None = None
 
 
 class File(NamedTuple):
@@ -41,26 +41,33 @@ class Fetch:
     max_size: int | None = None  # A larger file is only described.
     wants_lineage: bool = False
     min_size: int = 0  # So is a smaller one.
-    headers: Mapping[bytes, list[bytes]] = field(default_factory=dict)
+    is_revisit: bool = False
     result: Directory | File | None = None
 
     async def run(self, client: TreeClient) -> Directory | File:
-        client.begin(self.headers)
-        self.result = await self._file_or_directory(client)
+        try:
+            self.result = await self._file_or_directory(client)
+        except Refused as refusal:
+            # Its record would become `gone`.
+            if (
+                self.is_revisit
+                and refusal.status == 404
+                and not await client.confirms_absence(self.path)
+            ):
+                refusal.status = 403
+            raise
         return self.result
 
     def wants(self, size: int) -> bool:
         return self.min_size <= size and (self.max_size is None or size <= self.max_size)
 
     async def _file_or_directory(self, client: TreeClient) -> Directory | File:
-        is_directory = self.file_type == "dir" or self.path.endswith(b"/")
-        if is_directory or (not self.file_type and await client.is_directory(self.path)):
+        if self.file_type == "dir" or self.path.endswith(b"/"):
             return await self._directory(client)
         try:
             return await self._file(client)
         except Refused as refusal:
-            may_be_directory = self.file_type != "file" or refusal.fault is Fault.NO_SIZE
-            if may_be_directory and refusal.fault is not Fault.MOVED:
+            if self.file_type != "file" or refusal.fault is Fault.NO_SIZE:
                 with suppress(Refused):
                     return await self._directory(client)
             raise
@@ -70,13 +77,12 @@ class Fetch:
         listing = await client.list(path)
         lineage = await client.lineage(path) if self.wants_lineage else ()
         real_path = (listing.real_path or path).rstrip(b"/") + b"/"
-        return Directory(real_path, listing.entries, listing.problem, lineage, listing.fingerprint)
+        return Directory(real_path, listing.entries, listing.problem, lineage)
 
     async def _file(self, client: TreeClient) -> File:
         path, sink = self.path, self.sink
         size, modified, _ = self.listed or File(None, None)
-        asks_first = self.wants_date and not (sink and client.dates_come_with_reads)
-        if asks_first or self.known or (sink and sink.size):
+        if self.wants_date or self.known or (sink and sink.size):
             modified = await client.modified(path) or modified
         if self.known or (
             size is None and (sink is None or self.max_size is not None or self.min_size)
@@ -90,8 +96,6 @@ class Fetch:
             return File(size, modified)
 
         announced = await _download(client, path, sink, modified)
-        if client.dates_come_with_reads:
-            modified = await client.modified(path) or modified
         if sink.size != (announced if size is None else size):
             # It may have changed since it was listed, so the server is asked again.
             now = None
@@ -116,8 +120,6 @@ async def _download(client: TreeClient, path: bytes, sink: Sink, date: str | Non
     """Goes on where `sink` ends, if its bytes are from the same version of the file."""
 
     async def write(chunk: bytes) -> None:
-        if client.dates_come_with_reads and not sink.size:
-            sink.modified = await client.modified(path)
         client.watchdog.rest()  # A slow disk is not a silent server.
         await sink.write(chunk)
         client.watchdog.feed()

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
-from crawler.schemes import INDEX_CLIENT, SCHEMES
+from crawler.schemes import SCHEMES
 from crawler.trees.base import Account, Refused, TreeClient
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.watchdog import Watchdog
@@ -15,7 +15,7 @@ from crawler.utils.recent import Recent
 
 # Short, because each idle connection takes a place that another worker may need.
 IDLE_SECONDS = 2
-_REFUSAL_SECONDS = 60
+REFUSAL_SECONDS = 60
 
 
 class Pool:
@@ -71,9 +71,7 @@ class Pool:
             raise FetchError(
                 Fault.BAD_SEED, extras.missing_extra(f"{account.scheme}://", account.scheme)
             )
-        client_class: type[TreeClient] = resolve_name(
-            SCHEMES[account.scheme].tree_client or INDEX_CLIENT
-        )
+        client_class: type[TreeClient] = resolve_name(str(SCHEMES[account.scheme].tree_client))
         if route.proxy and not client_class.supports_proxy:
             raise FetchError(Fault.PROXY, f"{account.scheme} cannot go through one")
         client = client_class(account, Watchdog(timeout))
@@ -83,7 +81,7 @@ class Pool:
         except BaseException as error:
             client.close()
             if isinstance(error, FetchError) and error.fault is Fault.LOGIN_REFUSED:
-                self._refusals[account] = time.monotonic() + _REFUSAL_SECONDS, str(error)
+                self._refusals[account] = time.monotonic() + REFUSAL_SECONDS, str(error)
             raise
         self._working[account] = True
         return client

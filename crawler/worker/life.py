@@ -9,10 +9,12 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+from crawler.entries import Task
 from crawler.errors import (
     FetchError,
     NoBrowser,
     NoLongerWanted,
+    OnHold,
     Outage,
     OverBudget,
     Postponed,
@@ -26,7 +28,7 @@ from crawler.worker.exchange.frontier_client import FrontierClient
 from crawler.worker.leasing.held import HeldLease
 from crawler.worker.leasing.leases import Leases
 from crawler.worker.leasing.slot import Slot
-from crawler.worker.outcomes import Done, Fail, Outcome, Park, Receipt, Retry, Wait
+from crawler.worker.outcomes import Continue, Done, Fail, Outcome, Park, Receipt, Retry, Wait
 
 logger = logging.getLogger("crawler.worker")
 _BUSY_HOST_SECONDS = 0.5
@@ -51,11 +53,14 @@ class Steps(Protocol):
     async def store(self, result: Any) -> Receipt: ...
     async def store_failure(self, lease: Lease, error: FetchError) -> Receipt: ...
 
+    async def advance(self, task: Task) -> Task | None:
+        """Do the next part of a task, and return the rest."""
+
 
 async def live(
     held: HeldLease, steps: Steps, leases: Leases, client: FrontierClient, retry_times: int
 ) -> None:
-    """Take one URL from its claim, which exchange.py makes for many at once, to its outcome."""
+    """Take one URL from its claim, which the exchange makes for many at once, to its outcome."""
     outcome: Outcome
     try:
         with leases.slot_of(held) as slot:  # The host is free again when this block ends.
@@ -70,7 +75,23 @@ async def live(
         outcome = Done(await steps.store(reading.result))
     except (Exception, asyncio.CancelledError) as error:
         outcome = await _after_error(error, held.lease, steps, retry_times)
-    leases.settle(held, outcome)  # exchange.py tells Redis, once that has the links.
+    leases.settle(held, outcome)  # The exchange tells Redis, once that has the links.
+
+
+async def work_on(task: Task, held: HeldLease, steps: Steps, leases: Leases) -> None:
+    """Do one part of a task. Its cursor moves only once Redis has all that this part admitted."""
+    outcome: Outcome
+    try:
+        with leases.slot_of(held):
+            rest = await steps.advance(task)
+        outcome = Continue(rest) if rest else Done(Receipt())
+    except (Postponed, Outage, asyncio.CancelledError):
+        outcome = Wait(_BUSY_HOST_SECONDS)
+    except Exception as error:
+        warning = f"the task {type(task).__name__} has failed, so it stays queued: {error!r}"
+        logger.exception("%s", warning)
+        outcome = Wait(_UNRECORDED_SECONDS, warning)
+    leases.settle(held, outcome)
 
 
 async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries: int) -> Outcome:
@@ -79,6 +100,8 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
         return Park()
     if isinstance(error, NoLongerWanted):
         return Park(Why.RULES.label(lease.entry.seed))
+    if isinstance(error, OnHold):
+        return Park(error.label)
     if isinstance(error, Postponed):
         return Wait(error.seconds)
     if isinstance(error, NoBrowser):

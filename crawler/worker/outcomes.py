@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from crawler.entries import Task
+
 _LONGEST_BACK_OFF_SECONDS = 8
 
 
@@ -46,9 +48,16 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Park:
-    """The URL is set aside until its seed's options change."""
+    """The URL is set aside until its seed's options change, or a pause or a drop is lifted."""
 
     label: str | None = None  # None if `max_pages` is why.
 
 
-Outcome = Done | Fail | Retry | Wait | Park
+@dataclass(frozen=True, slots=True)
+class Continue:
+    """A part of the task is done, and the rest is queued."""
+
+    rest: Task
+
+
+Outcome = Done | Fail | Retry | Wait | Park | Continue

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from crawler import urls
 from crawler.config import Config
-from crawler.entries import Entry
+from crawler.entries import Entry, Form, PageLink, Relink, Requisite
 from crawler.errors import CrawlerError, Fault, FetchError
 from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.parking import Parking
@@ -20,11 +20,13 @@ from crawler.policy.score import FIRST, Ranking
 from crawler.schemes import scheme_of
 from crawler.seeds.changes import Change
 from crawler.seeds.seed import Seed, describe
+from crawler.store.database import Row
+from crawler.store.rows import findings_of
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
 
 logger = logging.getLogger("crawler.worker")
-_RELINKING_HOST = "(stored links)"
+_TASK_QUEUE = "(stored links)"  # It stands where a host's name would.
 
 
 class CompiledSeed:
@@ -51,17 +53,28 @@ class CompiledSeed:
 
     def admission(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
         # Redis parks the fresh entries of a seed that has used up max_pages. These are free.
-        entry.fresh &= "requisite" not in entry.extra
+        entry.fresh &= not isinstance(entry.purpose, Requisite)
         url, user = entry.url, self.options.ftp_user
         if user and scheme_of(url).is_tree and self.options.owns(url):
-            entry.extra["ftp_user"] = user
+            entry.tree_user = user
         return Admission(urls.host(url), entry.key, entry, rank, self.pace(url), mode)
+
+    def needs_fetching_again(self, page: Row) -> bool:
+        """Whether a stored page lacks something that the options ask for and only a fetch gives."""
+        options, has_text = self.options, bool(page["has_text"])
+        is_unrendered = page["scripts"] == "needed" or (options.renders_all and not page["scripts"])
+        return (
+            (options.renders and is_unrendered)
+            or (options.requisites and not findings_of(page).has_requisites)
+            or (options.keep_html and has_text and not page["has_bytes"])
+            or not (has_text or self.obeys_tags)
+        )
 
     def first_admission(self) -> Admission:
         """The seed's own URL, which is fetched even if it has been seen."""
         entry = Entry(self.options.url, self.options.id)
         if self.options.method == "POST":
-            entry.extra.update({"method": "POST", "body": urlencode(self.options.form)})
+            entry.purpose = PageLink(form=Form("POST", urlencode(self.options.form)))
         return self.admission(entry, FIRST, "revive")
 
 
@@ -121,8 +134,8 @@ class Seeds:
         ]:
             await client.call(partial(Parking(client.frontier).pardon, hosts))
         if seeds := [change.new for change in changes if change.affects_links]:
-            task = Entry(seeds[0].url, extra={"relink": [seed.id for seed in seeds]}, fresh=False)
-            client.admit(Admission(_RELINKING_HOST, None, task, FIRST, Pace(0, 1)))
+            task = Entry("", purpose=Relink([seed.id for seed in seeds]), fresh=False)
+            client.admit(Admission(_TASK_QUEUE, None, task, FIRST, Pace(0, 1)))
         await client.flush()
         await client.call(partial(self._registry.acknowledge, changes))
 

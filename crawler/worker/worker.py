@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
+from crawler.entries import Task
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Frontier
 from crawler.store.blocks import StoredBlocks
@@ -19,7 +20,7 @@ from crawler.worker.exchange.loop import Exchange
 from crawler.worker.exchange.packer import Packer
 from crawler.worker.leasing.alarm import Alarm
 from crawler.worker.leasing.leases import Leases
-from crawler.worker.life import Steps, live
+from crawler.worker.life import Steps, live, work_on
 from crawler.worker.outages import Outages
 
 logger = logging.getLogger("crawler.worker")
@@ -59,7 +60,6 @@ class Worker:
         )
         self.client = FrontierClient(frontier, self.outages, self._alarm, self.leases)
         self.name = self.client.worker_name
-        self._is_paused = False
         self._drained_after: int | None = None  # This many admissions of ours.
         self._rate, self._cpu = 0.0, 1.0  # Lately: URLs a second, and the share of a core.
         self._packer: Packer | None = None
@@ -79,7 +79,7 @@ class Worker:
         await self.client.call(join, starting=True)
         if warning := await self.client.call(frontier.eviction_warning):
             logger.warning(warning)
-        self._is_paused = "paused" in frontier.meta
+        self.client.is_paused = "paused" in frontier.meta
         self._exchange = Exchange(self.name, self.client, self.leases, self.outages, self._alarm)
         self._packer = Packer(frontier, vault).start()
         self._keep_running(self._exchange.run())
@@ -93,10 +93,11 @@ class Worker:
         """Begin the life of each lease that can use its slot now."""
         retry_times = self._frontier.config.retry_times
         while self._is_running and (held := self.leases.next_ready()):
-            life = asyncio.create_task(
-                live(held, self._steps, self.leases, self.client, retry_times)
-            )
-            self._lives.add(life)
+            if isinstance(purpose := held.lease.entry.purpose, Task):
+                work = work_on(purpose, held, self._steps, self.leases)
+            else:
+                work = live(held, self._steps, self.leases, self.client, retry_times)
+            self._lives.add(life := asyncio.create_task(work))
             self._engine.begin(life)
             life.add_done_callback(self._end_life)
 
@@ -127,7 +128,7 @@ class Worker:
         return not (self.outages.first or self._engine.is_stopping)
 
     def _may_claim(self) -> bool:
-        return self._is_well and not self._is_paused
+        return self._is_well and not self.client.is_paused
 
     def _may_read(self) -> bool:
         """Reading finds links, so it waits while Redis is behind with those already found."""
@@ -185,7 +186,7 @@ class Worker:
     async def _send_heartbeat(self) -> None:
         frontier, call = self._frontier, self.client.call_once
         meta, workers = await call(partial(frontier.pulse, self.name, self._state()))
-        self._is_paused = "paused" in meta
+        self.client.is_paused = "paused" in meta
         self.client.living_workers = {worker["name"] for worker in workers}
         self._exchange.peers = max(sum(not worker["problem"] for worker in workers), 1)
         if meta.get("id") != frontier.meta["id"]:  # The crawl has been reset.

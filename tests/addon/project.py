@@ -148,3 +148,16 @@ class Ftp(scrapy.Spider):
 
     def status(self, response):
         yield {"status": response.status}
+
+
+class Slotted(scrapy.Spider):
+    name = "slotted"
+    custom_settings = {"DOWNLOAD_SLOTS": {"api": {"delay": 0.4}}}
+
+    async def start(self):
+        yield scrapy.Request(START)
+
+    def parse(self, response):
+        yield {"url": response.url}
+        for url in response.css("a::attr(href)").getall():
+            yield response.follow(url, meta={"download_slot": "api"} if "api" in url else {})

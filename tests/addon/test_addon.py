@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -228,3 +229,17 @@ def test_without_a_store_a_long_queue_is_packed_in_redis(project, serve, stack):
     assert {item["url"] for item in items(project)} == {f"{site.url}/{n}" for n in range(300)}
     assert not list(project.folder.glob("crawl-data/*.sqlite"))
     assert_clean(worker.log)
+
+
+def test_a_download_slot_has_its_delay_over_all_hosts_and_workers(project, serve):
+    other = serve(lambda hit: page(), host="127.0.0.2")
+    links = [
+        f"{host}/{kind}/{n}" for host in ("", other.url) for kind in ("api", "x") for n in "123"
+    ]
+    site = serve(lambda hit: Reply(page(*links), headers={"Set-Cookie": "s=1; Path=/"}))
+    project.settings["START"] = site.url + "/"
+    assert [worker.wait() for worker in [project.spider("slotted") for _ in range(2)]] == [0, 0]
+    assert len(site.hits + other.hits) == len(items(project)) == 13
+    times = sorted(hit.started for hit in site.hits + other.hits if "api" in hit.path)
+    assert min(b - a for a, b in pairwise(times)) >= 0.4
+    assert {hit.headers["Cookie"] for hit in site.hits[1:]} == {"s=1"}

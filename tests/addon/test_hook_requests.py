@@ -5,7 +5,10 @@ from base64 import b64encode
 from itertools import pairwise
 
 import pytest
+from w3lib.http import basic_auth_header
 
+from tests.support import trees
+from tests.support.ftp import write_tree
 from tests.support.site import Reply, page, redirect
 
 SPIDER = """
@@ -163,3 +166,13 @@ def test_its_seeds_proxy_login_holds_over_a_redirect_and_is_not_stored(run, craw
     assert (
         b64encode(b"Basic dTpwdw==") not in (crawl.folder / "crawl-data/crawl.sqlite").read_bytes()
     )
+
+
+def test_it_may_ask_a_webdav_server_for_a_file_or_a_directory(run, serve, ftp_root):
+    login = {"Authorization": basic_auth_header(trees.USER, trees.PASSWORD).decode()}
+    with trees.nginx(write_tree(ftp_root, {"d/a.txt": b"a"}), dav=True) as dav:
+        asked = (
+            {"url": dav.url + path, "headers": login} for path in ("/d", "/d/a.txt", "/no.txt")
+        )
+        found = run(serve({"/": asking(*asked)}).url)
+    assert found == [("failure", "/no.txt"), ("got", "/d"), ("got", "/d/a.txt"), ("page", "/")]

@@ -96,55 +96,48 @@ def test_mistakes_get_a_message_that_names_them(alone):
     assert not list(alone.folder.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path, source):
-    git, clone = program("git"), tmp_path / "clone"
+def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path):
+    git, clone, venv = program("git"), tmp_path / "clone", tmp_path / "venv"
     files = subprocess.check_output(
         [git, "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
     )
     for name in filter(lambda name: (ROOT / name).is_file(), files.splitlines()):
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         (clone / name).write_bytes((ROOT / name).read_bytes())
+    author = "-c", "user.name=test", "-c", "user.email=test@localhost"
+    for step in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Copy"]):
+        subprocess.run([git, *step], cwd=clone, check=True)
     pip = [sys.executable, "-m", "pip", "-q"]
-    what = f"crawler[sftp,smb] @ git+file://localhost{clone}"
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, clone], check=True)
-        [what] = tmp_path.glob("*.whl")
-    else:
-        author = "-c", "user.name=test", "-c", "user.email=test@localhost"
-        for step in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Copy"]):
-            subprocess.run([git, *step], cwd=clone, check=True)
-    venv = tmp_path / "venv"
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, clone], check=True)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    install = (
-        "--python",
-        venv / "bin/python",
-        "install",
-        "--no-compile",
-        "-c",
-        ROOT / "constraints.txt",
-        what,
-    )
-    subprocess.run([*pip, *install], check=True)
+    pip += "--python", venv / "bin/python"
 
     def crawler(*args):
         env = alone.environment | {"PYTHONDONTWRITEBYTECODE": ""}  # Nothing is compiled yet.
         command = [venv / "bin/crawler", *args]
-        return subprocess.run(command, cwd=alone.folder, env=env, capture_output=True, text=True)
+        return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
-    assert "7 pages, 6 files" in crawler("demo").stdout
-    assert "Finished" in crawler("run", "--dir", "demo-data").stdout
-    assert list(venv.glob("lib/*/site-packages/crawler/ui/static/app.js"))
-    assert (
-        "pip install '.[postgres]'"
-        in crawler("export", "--store", "postgresql://localhost/x").stderr
-    )
-    assert "pip install '.[s3]'" in crawler("export", "-s", "FILES_STORE=s3://b").stderr
-    sftp = crawler("run", "sftp://127.0.0.1:1/", "--dir", "other")
-    assert ("pip install '.[sftp]'" in sftp.stderr) is (source == "wheel")
-    assert ("SFTP needs a user" in sftp.stdout) is (source == "git")
-    assert len(list(venv.glob("lib/*/site-packages/crawler/browser/*.js"))) == 4
+    sources = {
+        "wheel": next(tmp_path.glob("*.whl")),
+        "git": f"crawler[sftp,smb] @ git+file://localhost{clone}",
+    }
+    for source, what in sources.items():
+        (folder := alone.folder / source).mkdir()
+        install = "install", "--no-compile", "-c", ROOT / "constraints.txt", what
+        subprocess.run([*pip, *install], check=True)
+        assert "7 pages, 6 files" in crawler("demo").stdout
+        assert "Finished" in crawler("run", "--dir", "demo-data").stdout
+        assert list(venv.glob("lib/*/site-packages/crawler/ui/static/app.js"))
+        postgres = crawler("export", "--store", "postgresql://localhost/x")
+        assert "pip install '.[postgres]'" in postgres.stderr
+        assert "pip install '.[s3]'" in crawler("export", "-s", "FILES_STORE=s3://b").stderr
+        sftp = crawler("run", "sftp://127.0.0.1:1/", "--dir", "other")
+        assert ("pip install '.[sftp]'" in sftp.stderr) is (source == "wheel")
+        assert ("SFTP needs a user" in sftp.stdout) is (source == "git")
+        assert len(list(venv.glob("lib/*/site-packages/crawler/browser/*.js"))) == 4
+        subprocess.run([*pip, "uninstall", "--yes", "crawler"], check=True)
 
 
 def test_explain_finds_the_seed_that_matters_among_thousands(crawl):

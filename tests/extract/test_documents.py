@@ -178,7 +178,8 @@ def test_documents_give_their_properties_and_structure():
     ("seconds", "memory_mb", "setting"),
     [(0.5, 2048, "PARSE_SECONDS"), (60, 200, "PARSE_MEMORY_MB")],
 )
-def test_a_parser_past_its_caps_costs_one_file(tmp_path, seconds, memory_mb, setting):
+def test_a_parser_past_its_caps_costs_one_file(tmp_path, monkeypatch, seconds, memory_mb, setting):
+    monkeypatch.setenv("COLD_START", "1")  # A warm parent's memory would count.
     (bomb := tmp_path / "bomb").write_bytes(gzip.compress(bytes(10_000_000)) * 40)
     (empty := tmp_path / "empty").write_bytes(b"")
     parsers = Parsers(Caps(seconds, memory_mb))

@@ -1,8 +1,10 @@
 """Our extraction and rules together must follow what Scrapy's LinkExtractor follows."""
 
+from functools import cache
+
 import pytest
 from scrapy.http import HtmlResponse
-from scrapy.linkextractors import LinkExtractor
+from scrapy.linkextractors import LinkExtractor, lxmlhtml
 from w3lib.url import canonicalize_url
 
 from crawler.entries import Entry
@@ -34,11 +36,14 @@ OPTIONS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "+".join(options) or "plain")
 @pytest.mark.parametrize(
     "manual", [servers.POSTGRES_MANUAL, servers.PYTHON_MANUAL], ids=["pg", "py"]
 )
-def test_both_give_the_same_links(manual, options):
+def test_both_give_the_same_links(manual, options, monkeypatch):
+    for pure in ("canonicalize_url", "safe_url_string"):  # Most of Scrapy's time, and links repeat.
+        monkeypatch.setattr(lxmlhtml, pure, cache(getattr(lxmlhtml, pure)))
     step, options = 10 if options else 1, {"deny_extensions": []} | options
     seed = Seed.checked({"url": "http://manual.test/", "scope": "any", **options})
     rules, theirs, compared = LinkRules(seed), LinkExtractor(**options), 0
@@ -55,6 +60,7 @@ def test_both_give_the_same_links(manual, options):
             for link in theirs.extract_links(HtmlResponse(url, body=body))
         }
         expected = {link for link in expected if link.startswith(PREFIXES)}
-        assert set(map(canonicalize_url, ours)) == set(map(canonicalize_url, expected)), file
+        if ours != expected:  # They may only be written in other ways.
+            assert set(map(canonicalize_url, ours)) == set(map(canonicalize_url, expected)), file
         compared += len(ours)
     assert compared

@@ -58,6 +58,7 @@ _STEPS = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(steps=st.lists(_STEPS, min_size=8, max_size=25), has_room=st.booleans())
 def test_every_url_comes_out_once(redis_server, steps, has_room):

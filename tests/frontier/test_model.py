@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -146,6 +147,7 @@ class Model(RuleBasedStateMachine):
         self.real.__exit__()
 
 
+@pytest.mark.slow
 def test_the_frontier_keeps_its_invariants(redis_server):
     many = settings(max_examples=150, stateful_step_count=60)
     run_state_machine_as_test(lambda: Model(redis_server.url), settings=many)

@@ -4,6 +4,8 @@ import os
 import subprocess
 from collections import Counter
 
+import pytest
+
 from crawler.errors import FetchError
 from tests.http.odd import odd_response
 from tests.support.processes import program
@@ -12,6 +14,7 @@ from tests.support.raw import RawServer, fetch
 CASES = int(os.environ.get("ODD_CASES", 300))
 
 
+@pytest.mark.slow
 def test_we_get_every_body_that_curl_gets_and_never_a_cut_one():
     curl, tally, wrong = program("curl"), Counter(), []
     with RawServer(lambda path, _: odd.pieces) as server:

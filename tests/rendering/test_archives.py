@@ -10,7 +10,7 @@ from fastwarc import ArchiveIterator
 from crawler.extract.page import requisites
 from tests.rendering.conftest import js, script
 from tests.support import servers
-from tests.support.processes import ROOT, Process, free_port
+from tests.support.processes import ROOT, Process, free_port, wait_for
 from tests.support.site import Reply, page, redirect
 
 PNG = b64decode(
@@ -156,7 +156,7 @@ def test_a_rendered_page_and_its_revisits_replay(crawl, serve, tab):
     with pywb(crawl) as replay:
         for path, words in (("/app", "Loaded"), ("/tagged", "Tagged"), ("/", "Home")):
             assert missing_in(tab, f"{replay}2999/{site.url}{path}") == []
-            assert words in tab.frames[-1].inner_text("body")
+            wait_for(lambda words=words: words in tab.frames[-1].inner_text("body"))
     assert len(site.hits) == before
 
 

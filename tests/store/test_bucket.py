@@ -68,6 +68,7 @@ def test_a_role_that_may_not_write_is_an_outage(behind, tmp_path):
         behind(lambda *_: Reply(b"", 403)).put(DIGEST, str(tmp_path / "file"))
 
 
+@pytest.mark.slow
 def test_an_upload_may_take_longer_than_the_clients_own_30_seconds(behind, tmp_path):
     def gateway(hit, forward):
         time.sleep(32 if hit.method == "PUT" else 0)

@@ -46,10 +46,13 @@ def free_port():
 
 def wait_for(condition, what="", seconds=90):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s for {what or condition}"
-        time.sleep(0.03)
-    return result
+    while True:
+        asked_at = time.monotonic()
+        if result := condition():
+            return result
+        assert asked_at < deadline, f"waited {seconds} s for {what or condition}"
+        # Asking must not take the processor from what is waited for.
+        time.sleep(min(max(0.03, 5 * (time.monotonic() - asked_at)), 0.5))
 
 
 def processes_in(folder):

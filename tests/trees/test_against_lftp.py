@@ -6,6 +6,8 @@ import random
 import subprocess
 from collections import Counter
 
+import pytest
+
 from crawler.net.route import Route
 from crawler.net.tls import Tls
 from crawler.trees.base import Account
@@ -116,6 +118,7 @@ async def our_names(server):
     return {entry.name.decode() for entry in found.entries}
 
 
+@pytest.mark.slow
 def test_we_find_every_entry_that_lftp_finds():
     settings = "set ftp:ssl-allow no; set ftp:ignore-pasv-address yes; set net:max-retries 1"
     lftp, tally, wrong = program("lftp"), Counter(), []

@@ -2,11 +2,15 @@
 
 import asyncio
 import os
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from crawler import urls
+from crawler.entries import TreeEntry
+from crawler.errors import FetchError
+from crawler.http.transfer import Transfer
 from crawler.net.route import Route
 from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
@@ -14,7 +18,7 @@ from crawler.seeds.seed import Seed
 from crawler.trees.base import Account, Refused
 from crawler.trees.fetch import Directory, Fetch, File
 from crawler.trees.pool import Pool
-from tests.support import ftp
+from tests.support import ftp, in_process
 from tests.support.servers import public_folder
 from tests.support.trees import SERVERS
 
@@ -48,8 +52,7 @@ def files(request):
 
 
 @pytest.fixture(scope="module")
-def fetch(files):
-    """Runs fetches in turn on one pool. Returns their results, with a Refused in place of one."""
+def served(files):
     with public_folder() as folder:
         root = ftp.write_tree(folder / "root", files[1])
         os.utime(root / "large.bin", (MODIFIED_SECONDS, MODIFIED_SECONDS))
@@ -57,7 +60,37 @@ def fetch(files):
         (root / "closed").write_bytes(b"secret")
         (root / "closed").chmod(0)
         with SERVERS[files[0]](root) as served:
-            yield lambda *fetches: asyncio.run(run(served, fetches))
+            yield served
+
+
+@pytest.fixture
+def fetch(served, crawl):
+    """Runs fetches in turn on one pool. Returns their results, with a refusal in place of one."""
+    if served.url.startswith(("http", "dav")):
+        return lambda *fetches: asyncio.run(run_over_http(served, fetches, crawl.settings))
+    return lambda *fetches: asyncio.run(run(served, fetches))
+
+
+async def run_over_http(served, fetches, settings):
+    """An index and WebDAV have no client of their own, so this runs the fetch step."""
+    results = []
+    async with in_process.worker(settings) as worker:
+        for each in fetches:
+            options = served.options | {"download": bool(each.sink), "robots": False}
+            seed = Seed.parse(served.url, options)
+            known = each.known and {"size": each.known.size, "modified": each.known.modified}
+            url = urls.tree_url(seed.url, each.path)
+            try:
+                fetched = await worker.fetch(seed, url, TreeEntry(each.file_type), known)
+            except FetchError as refusal:
+                assert refusal.is_final(0, 2)
+                results.append(refusal)
+                continue
+            results.append(fetched.in_tree)
+            if fetched.sink:
+                spooled = fetched.sink.is_on_disk and Path(fetched.sink.path).read_bytes()
+                await each.sink.write(spooled or fetched.response.body)
+    return results
 
 
 async def run(served, fetches):
@@ -107,7 +140,7 @@ def test_every_file_comes_whole(fetch, files):
 def test_a_file_that_may_not_be_read_is_refused(fetch, files):
     result, after = fetch(Fetch(b"/closed", "file", Sink()), Fetch(b"/plain.txt", "file", Sink()))
     is_root = os.geteuid() == 0 and files[0] in ("nginx", "nginx-dav", "http.server", "pyftpdlib")
-    assert (isinstance(result, Refused), after.size) == (not is_root, 5)
+    assert (isinstance(result, FetchError), after.size) == (not is_root, 5)
 
 
 def test_a_path_of_unknown_kind_is_found_out(fetch):
@@ -135,9 +168,26 @@ def test_a_file_is_described_and_seen_to_be_unchanged_without_a_download(fetch):
 
 
 @pytest.mark.parametrize("date", [MODIFIED, "2001-01-01T00:00:00Z"], ids=["same", "changed"])
-def test_a_partial_file_ends_up_whole(fetch, date):
-    sink = Sink()
-    asyncio.run(sink.write(FILES[b"large.bin"][:1000] if date == MODIFIED else b"stale"))
-    sink.modified = date
+def test_a_partial_file_ends_up_whole(served, fetch, monkeypatch, date):
+    sink, start = Sink(), FILES[b"large.bin"][:1000] if date == MODIFIED else b"stale"
+    if served.url.startswith(("http", "dav")):
+        break_the_first_transfer(monkeypatch, is_changed=date != MODIFIED)
+    else:
+        asyncio.run(sink.write(start))
+        sink.modified = date
     fetch(Fetch(b"/large.bin", "file", sink))
     assert sink.buffer == FILES[b"large.bin"]
+
+
+def break_the_first_transfer(monkeypatch, is_changed):
+    """Over HTTP, a file resumes within one fetch."""
+    read = Transfer._read
+
+    async def read_a_part(transfer, *arguments, **named):
+        monkeypatch.setattr(Transfer, "_read", read)
+        await transfer._sink.write(b"stale" if is_changed else FILES[b"large.bin"][:1000])
+        if is_changed:
+            transfer._head.headers[b"etag"] = [b'"of an earlier version"']
+        raise ConnectionResetError
+
+    monkeypatch.setattr(Transfer, "_read", read_a_part)

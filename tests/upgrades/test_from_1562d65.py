@@ -1,7 +1,5 @@
 """State that the release 1562d65 wrote (Redis format 1, store schema 1) opens whole."""
 
-import compileall
-import subprocess
 import threading
 
 import pytest
@@ -9,7 +7,7 @@ import pytest
 from crawler.items import ABOUT
 from tests.support import servers
 from tests.support.ftp import ftp_server, write_tree
-from tests.support.processes import ROOT, program, wait_for
+from tests.support.processes import wait_for
 from tests.support.site import Reply, page, tree_of_pages
 
 pytestmark = pytest.mark.outside
@@ -30,15 +28,9 @@ class Spider(SitesSpider):
 """
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run([program("git"), "archive", "1562d65"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this copy lacks the release in its history")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    compileall.compile_dir(folder / "crawler", quiet=1)
-    return folder
+@pytest.fixture
+def release(code_of):
+    return code_of("1562d65")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -1,8 +1,6 @@
 """A worker's core on a real Redis and a real store, with steps that need no network or Scrapy."""
 
-import asyncio
 import secrets
-import time
 from contextlib import asynccontextmanager, closing
 
 import pytest
@@ -17,6 +15,7 @@ from crawler.store.records import Store
 from crawler.worker.life import Reading
 from crawler.worker.recorder import Recorder
 from crawler.worker.worker import Worker
+from tests.support.in_process import until
 
 
 class Engine:
@@ -70,13 +69,6 @@ class Steps:
 
 async def nothing(step, url):
     pass
-
-
-async def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        await asyncio.sleep(0.01)
 
 
 class Core:

@@ -16,7 +16,7 @@ from crawler.extract.page.metadata import Metadata
 from crawler.extract.xml import xhtml_as_html
 from crawler.items import Link
 
-# Parsing holds up the worker, so anything larger is a file, read in a child process.
+# Anything larger is a file: it has its text, and its links are not followed.
 MAX_PAGE_BYTES = 10_000_000
 # The HTML standard's "shared declarative refresh steps", but the delay may be missing.
 _REFRESH = re.compile(

@@ -1,14 +1,20 @@
-"""The fields of a page's record that come from its HTML, in a crawl and in `reread` alike."""
+"""Reads a page: in a worker, in a parser process if the page is heavy, or for `reread`."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from crawler.extract.language import language_of
+from crawler.extract.page import requisites
+from crawler.extract.page.emptiness import Emptiness, emptiness
 from crawler.extract.page.html import Page
+from crawler.items import Link
 from crawler.seeds.read_options import ReadOptions
+
+# A page's weight is counted in tags. Up to this, it takes about a second at worst.
+_HEAVY, _BYTES_A_TAG, _WEIGHT_OF_AN_OPEN_TAG, _FEW_TAGS = 150_000, 100, 20, 2000
 
 
 def read_page(page: Page, options: ReadOptions) -> dict[str, Any]:
-    """Uses up the page's tree, so ask for its links first."""
+    """Returns the fields of its record. It uses up the page's tree, so ask for links first."""
     said, more = page.metadata(with_byline=True), dict[str, Any]()
     if options.fields:
         from crawler.extract.page.fields import pick_fields
@@ -27,3 +33,49 @@ def read_page(page: Page, options: ReadOptions) -> dict[str, Any]:
         "canonical": page.canonical,
         **more,
     }
+
+
+class Wishes(NamedTuple):
+    """What a crawl needs from a page, beside the fields of its record."""
+
+    agent: str  # Whose robots tags count.
+    unique_links: bool = True
+    routes: bool = False  # Its links to hash routes. Without, it is checked for being a shell.
+    commands: bool = False
+    requisites: bool = False
+
+
+class PageReading(NamedTuple):
+    """All that a crawl takes from a page. It holds only JSON's types, so a child can return it."""
+
+    fields: dict[str, Any]
+    main_text: str  # Even where `content_css` chooses another.
+    links: list[Link]
+    robots_tags: list[str]
+    refresh_target: str | None
+    commands: dict[str, str]
+    requisites: list[str]
+    is_shell: bool
+
+    @classmethod
+    def of(cls, page: Page, options: ReadOptions, wishes: Wishes) -> Self:
+        tags, refresh_target = page.robots_tags(wishes.agent), page.refresh_target()
+        links = page.links(wishes.unique_links) + (page.routes() if wishes.routes else [])
+        commands = page.commands() if wishes.commands else {}
+        fields = read_page(page, options)
+        text = page.main_text() if options.content_css else fields["content"]
+        needed = (
+            requisites.in_page(page.source, page.base, page.encoding) if wishes.requisites else []
+        )
+        is_shell = not wishes.routes and emptiness(page, text) >= Emptiness.LIKELY
+        return cls(fields, text, links, tags, refresh_target, commands, needed, is_shell)
+
+
+def is_heavy(body: bytes, options: ReadOptions | None = None) -> bool:
+    """Whether reading this page might take seconds. Tags cost most, and open ones nest."""
+    tags = body.count(b"<")
+    weight = len(body) // _BYTES_A_TAG + tags
+    if tags > _FEW_TAGS:
+        weight += _WEIGHT_OF_AN_OPEN_TAG * max(tags - 2 * body.count(b"</"), 0)
+    is_read_again = options and (options.markdown or options.fields or options.content_css)
+    return weight * (3 if is_read_again else 1) > _HEAVY

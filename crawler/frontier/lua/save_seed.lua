@@ -1,6 +1,7 @@
 #!lua
--- Keep the seed ARGV[2] under the id ARGV[1]. If that changes an earlier seed's options, returns the
--- earlier seed. It goes on doing so until a worker has acted on the change, so a crash cannot hide it.
+-- Keep the seed ARGV[2] under the id ARGV[1]. If that changes an earlier seed's options, forgets the
+-- login at the key ARGV[3], and returns the earlier seed. It goes on returning that until a worker
+-- has acted on the change, so a crash cannot hide it.
 --include options
 
 local P, id, seed = KEYS[1], ARGV[1], ARGV[2]
@@ -11,7 +12,7 @@ if before and before ~= seed then
   redis.call('SADD', P .. 'changed', seed)
   redis.call('HSETNX', P .. 'replaced', id, before)
   redis.call('HINCRBY', P .. 'meta', 'revision', 1)
-  redis.call('DEL', P .. 'login:' .. id)
+  redis.call('DEL', ARGV[3])
 end
 if redis.call('SISMEMBER', P .. 'changed', seed) == 0 then return false end
 return redis.call('HGET', P .. 'replaced', id) or seed

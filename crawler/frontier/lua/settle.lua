@@ -97,6 +97,13 @@ function actions.park(id, label, is_over_budget)
   local ticket = end_lease(id)
   if not ticket then return end
   if is_over_budget then redis.call('SADD', P .. 'spent', label) end
+  -- Nobody would release what is parked under a pause or a drop that has been lifted meanwhile.
+  if string.find(label, '^[pd]:') and string.find(redis.call('HGET', P .. 'holds', label) or '-', '^%-') then
+    local rank, name, entry = read_ticket(ticket)
+    push(name, rank, {entry}, true)
+    save_host(load_host(name))
+    return count('queued', 1)
+  end
   park(label, ticket)
 end
 

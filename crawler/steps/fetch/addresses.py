@@ -33,15 +33,15 @@ class Addresses:
             # Twisted's resolver would never answer.
             raise FetchError(Fault.BAD_HOST_NAME) from None
         entry, allowed = visit.entry, visit.seed.options.allow_private
-        if allowed or (allowed is None and "private" in entry.extra):
+        if allowed or (allowed is None and entry.is_private):
             return () if proxy or self._uses_twisted else await self._look_up(name, self._timeout)
         addresses = await (
             self._behind_proxy(name, proxy) if proxy else self._look_up(name, self._timeout)
         )
         if entry.is_seed and name == urls.hostname(entry.url):
             if addresses and all(map(is_private, addresses)):
-                entry.extra["private"] = 1  # Its links inherit this.
-        elif not all(may_reach(each, "private" in entry.extra, allowed) for each in addresses):
+                entry.is_private = True  # Its links inherit this.
+        elif not all(may_reach(each, entry.is_private, allowed) for each in addresses):
             raise FetchError(Fault.PRIVATE_ADDRESS)
         return addresses
 

@@ -2,6 +2,7 @@
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
+from crawler.entries import Sitemap
 from crawler.extract import sitemaps
 from crawler.extract.page.html import MAX_PAGE_BYTES
 from crawler.http.transfer import Download
@@ -34,7 +35,7 @@ class Bodies:
     def download_for(self, visit: Visit) -> tuple[Download, FileSink]:
         seed = visit.seed.options
         own = None if seed.max_size is None else max(int(seed.max_size), 1)
-        if own and "sitemap" in visit.entry.extra:
+        if own and isinstance(visit.entry.purpose, Sitemap):
             own = max(own, sitemaps.MAX_BYTES)
         given = seed.meta.get("download_maxsize", self._setting if self._is_set else None)
         path = self._spool.new_path()
@@ -42,14 +43,19 @@ class Bodies:
         page_limit = _limit(max(own, MAX_PAGE_BYTES), given) if own else None
         return Download(sink, page_limit, delay=visit.slot.delay), sink
 
+    def file_sink(self, visit: Visit) -> FileSink:
+        """Returns the sink for a tree's file, which has no default limit and is not read back."""
+        most = visit.seed.options.max_size
+        return FileSink(self._spool.new_path(), Limit(most or 0, "max_size"))
+
     def limit_in_memory(self, visit: Visit) -> Limit:
-        """For what a rendered page loads. As for a page, a small max_size does not count."""
+        """Returns the limit on what a rendered page loads. A small max_size does not count."""
         most = self._setting or _LARGEST_PART
         own = visit.seed.options.max_size
         return _limit(max(own, MAX_PAGE_BYTES) if own else None, most)
 
-    def discard(self, sink: FileSink) -> None:
-        if sink.has_file:
+    def discard(self, sink: FileSink | None) -> None:
+        if sink and sink.has_file:
             self._spool.discard(sink.path)
 
 

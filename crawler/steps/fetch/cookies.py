@@ -1,7 +1,7 @@
 """Cookies that live in Redis, so that a session begun on one worker goes on at another."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
@@ -11,11 +11,10 @@ from scrapy.http import Response
 
 from crawler import urls
 from crawler.frontier.commands import Command
-from crawler.frontier.queues import Lease
-from crawler.frontier.shared import SharedState
+from crawler.frontier.shared import SharedState, cookies_of
 from crawler.policy.cookies import Jar
+from crawler.seeds.options import revealed
 from crawler.seeds.seed import Seed
-from crawler.steps.fetch.credentials import revealed
 from crawler.utils.dates import http_date
 from crawler.worker.exchange.frontier_client import FrontierClient
 
@@ -25,20 +24,22 @@ _HARMLESS_BYTES = 1024
 
 
 class Cookies:
-    """A host's cookies during a visit. They came with the lease; `publish` sends changes back."""
+    """A session's cookies for one host. They came with the lease; `publish` sends changes back."""
 
-    def __init__(self, lease: Lease, client: FrontierClient) -> None:
-        self._lease, self._client = lease, client
-        self._jar = self._load() if lease.cookies else None
+    def __init__(self, url: str, saved: list[bytes], seed: Seed, client: FrontierClient) -> None:
+        """`saved` holds the cookies that all sessions have for the host of `url`."""
+        self._url, self._saved, self._seed, self._client = url, saved, seed, client
+        self.host = urls.host(url)
+        self._jar = self._load() if saved else None
 
     @contextmanager
-    def added_to(self, request: Request, seed: Seed) -> Iterator[None]:
-        """For this block only, since a copy of the request may go to another host."""
-        if not (self._jar or seed.cookies or request.cookies):
+    def added_to(self, request: Request) -> Iterator[None]:
+        """Adds the cookies for this block only, since a copy of the request may go elsewhere."""
+        if not (self._jar or self._seed.cookies or request.cookies):
             yield
             return
         own_header = request.headers.getlist("Cookie")
-        if pairs := own_header + self._pairs(request, seed, own_header):
+        if pairs := own_header + self._pairs(request, own_header):
             request.headers["Cookie"] = b"; ".join(pairs)
         try:
             yield
@@ -54,10 +55,10 @@ class Cookies:
             offset = time.time() - date if date else 0
             self._jar.take(response.headers.getlist(b"Set-Cookie"), request.url, offset)
 
-    def for_scripts(self, url: str, seed: Seed) -> list[str]:
-        """As name=value."""
+    def for_scripts(self, url: str) -> list[str]:
+        """Returns those that a page's scripts may read, as name=value."""
         stored = self._jar.cookies_for(url) if self._jar else []
-        given = seed.cookies if seed.owns(url) else {}
+        given = self._seed.cookies if self._seed.owns(url) else {}
         pairs = {name: f"{name}={revealed(text)}" for name, text in given.items()}
         pairs |= {c.name: "" if c.http_only else c.pair.decode(errors="replace") for c in stored}
         return list(filter(None, pairs.values()))
@@ -82,29 +83,31 @@ class Cookies:
 
     def publish(self) -> None:
         if self._jar and (changes := self._jar.take_changes()):
-            self._client.tell(
-                *SharedState(self._client.frontier).set_cookies(self._lease.host, changes)
-            )
+            self._client.tell(*self._saving(self.host, changes))
 
     def share_with(self, host: str, url: str) -> list[Command]:
         """Gives another host, which a link leads to, the cookies that hold for it too."""
-        if not self._jar or host == self._lease.host or not url.startswith("http"):
+        if not self._jar or host == self.host or not url.startswith("http"):
             return []
-        return SharedState(self._client.frontier).set_cookies(host, self._jar.shared_with(url))
+        return self._saving(host, self._jar.shared_with(url))
 
     @property
     def _size(self) -> int:
         return self._jar.size if self._jar else 0
 
     def _load(self) -> Jar:
-        return Jar(self._lease.cookies, urls.hostname(self._lease.entry.url))
+        saved = cookies_of(self._seed.session_id, self._saved)
+        return Jar(saved, urls.hostname(self._url))
 
-    def _pairs(self, request: Request, seed: Seed, own_header: list[bytes]) -> list[bytes]:
+    def _saving(self, host: str, changes: Mapping[str, str | None]) -> list[Command]:
+        return SharedState(self._client.frontier).set_cookies(host, changes, self._seed.session_id)
+
+    def _pairs(self, request: Request, own_header: list[bytes]) -> list[bytes]:
         """What the site has set wins over what the seed began with, and a hook's own over both."""
         uses_jar = self._jar and not own_header and not request.meta.get("dont_merge_cookies")
         stored = self._jar.cookies_for(request.url) if self._jar and uses_jar else []
         given: dict[Any, Any] = {}
-        if seed.owns(request.url):
+        if (seed := self._seed).owns(request.url):
             newer = {cookie.name for cookie in stored}
             given = {n: revealed(text) for n, text in seed.cookies.items() if n not in newer}
         own = request.cookies

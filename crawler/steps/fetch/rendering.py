@@ -1,6 +1,7 @@
 """Which pages are rendered, and how a rendered page takes the place of its response."""
 
-import json
+import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,10 @@ from crawler.browser.pool import BrowserPool
 from crawler.config import Config
 from crawler.extract.page.emptiness import Emptiness, emptiness, is_plainly_whole
 from crawler.extract.page.html import Page
-from crawler.steps.fetch.subrequests import Subrequests, answer_of
+from crawler.extract.page.reading import is_heavy
+from crawler.steps.fetch.subrequests import Subrequests, answer_of, owner_of
+from crawler.steps.fetch.tab_line import TabLine
+from crawler.steps.read.pages import is_page, parse_page
 from crawler.steps.visit import Fetched, Visit
 from crawler.utils.recent import Recent
 
@@ -35,26 +39,59 @@ class Renderer:
         self.subrequests = subrequests
         self._misses: Recent[str, int] = Recent(5000)
         self._has_found_chromium = False
+        self._line = TabLine(config.render_tabs)
 
     async def close(self) -> None:
         await self._pool.close()
 
-    def check(self, visit: Visit) -> None:
-        """Before a fetch that would be of no use without a browser."""
-        if not self._has_found_chromium and _is_always_rendered(visit):
+    async def fetch(
+        self, visit: Visit, fetch_plainly: Callable[[Visit], Awaitable[Fetched]]
+    ) -> Fetched:
+        """Fetches a page, and renders it if it needs that. Raises Postponed if tabs are scarce."""
+        host, is_always = visit.lease.host, _is_always_rendered(visit)
+        if is_always and not self._has_found_chromium:  # Or the fetch would be of no use.
             self._has_found_chromium = bool(find_chromium(self._config.chromium_path))
+        try:
+            if is_always or self._misses.get(host) == _HAS_GAINED or self._line.has_refused(host):
+                self._line.reserve(visit.slot)
+            fetched = await fetch_plainly(visit)
+            if fetched.response.status >= 300 or not is_page(fetched):
+                return fetched
+            plain_text = None
+            if not is_always:
+                if is_heavy(fetched.response.body):
+                    return fetched
+                fetched = fetched._replace(page=(page := parse_page(fetched)))
+                if (plain_text := self._text_if_shell(host, page)) is None:
+                    return fetched
+            self._line.enter(visit.slot)
+            fetched = await self._render_fetched(fetched)
+        finally:
+            self._line.leave(visit.slot)
+        if plain_text is not None and self._misses.get(host) != _HAS_GAINED:
+            body = fetched.response.body
+            text = None if is_heavy(body) else Page(visit.entry.url, body).main_text()
+            has_gained = text is None or len(text) > len(plain_text) + _GAIN_CHARACTERS
+            self._misses[host] = _HAS_GAINED if has_gained else (self._misses.get(host) or 0) + 1
+        visit.session.check_login(fetched.response)
+        return fetched
 
-    async def render_if_needed(self, fetched: Fetched, page: Page, storage: str | None) -> Fetched:
-        visit, host = fetched.visit, fetched.visit.lease.host
-        plain = None
-        if not _is_always_rendered(visit):
-            misses = self._misses.get(host) or 0
-            if is_plainly_whole(page, misses == _HAS_GAINED):
-                return fetched._replace(page=page)
-            found = emptiness(page, plain := page.main_text(), misses == _HAS_GAINED)
-            if found < (Emptiness.PLAIN if misses >= _MISSES else Emptiness.FAINT):
-                return fetched._replace(page=page)
-        seed = visit.seed.options
+    async def log_in(self, visit: Visit, response: Response, url: str, login: LoginForm) -> None:
+        rendered = await self._render(visit, response, url, login=login)
+        visit.session.keep_browser_storage(rendered.storage)
+
+    def _text_if_shell(self, host: str, page: Page) -> str | None:
+        """Returns the page's text without scripts, unless the page looks whole."""
+        misses = self._misses.get(host) or 0
+        if is_plainly_whole(page, misses == _HAS_GAINED):
+            return None
+        found = emptiness(page, text := page.main_text(), misses == _HAS_GAINED)
+        return (
+            text if found >= (Emptiness.PLAIN if misses >= _MISSES else Emptiness.FAINT) else None
+        )
+
+    async def _render_fetched(self, fetched: Fetched) -> Fetched:
+        visit, seed = fetched.visit, fetched.visit.seed.options
         if seed.warc:
             await self._archive.write(capture_of(fetched.response, visit.lease.claimed_at, seed))
         asked: dict[str, Any] = {
@@ -62,32 +99,29 @@ class Renderer:
             "scrolls": seed.scrolls,
             "click": seed.click,
         }
+        storage = await visit.session.browser_storage()
         rendered = await self._render(
-            visit, fetched.response, storage=json.loads(storage or "null"), **asked
+            visit, fetched.response, visit.entry.url, storage=storage, **asked
         )
         response = _response_of(fetched.response, visit.entry.url, rendered)
-        if plain is not None and self._misses.get(host) != _HAS_GAINED:
-            text = Page(page.url, response.body).main_text()
-            has_gained = len(text) > len(plain) + _GAIN_CHARACTERS
-            self._misses[host] = _HAS_GAINED if has_gained else (self._misses.get(host) or 0) + 1
-        return fetched._replace(response=response, sink=None, rendered=rendered)
+        return Fetched(visit, response, fetched.robots, rendered=rendered)
 
-    async def log_in(self, visit: Visit, response: Response, url: str, login: LoginForm) -> str:
-        """Returns the page's storage, as JSON."""
-        rendered = await self._render(visit, response, url, login=login)
-        return json.dumps(rendered.storage)
-
-    async def _render(
-        self, visit: Visit, response: Response, url: str = "", **more: Any
-    ) -> Rendered:
-        url, problems = url or visit.entry.url, list[str]()
+    async def _render(self, visit: Visit, response: Response, url: str, **more: Any) -> Rendered:
+        problems, cookies, started = list[str](), visit.session.cookies, time.monotonic()
         fetch = partial(self.subrequests.answer, visit, problems, more.get("login"))
-        cookies = visit.cookies.for_scripts(url, visit.seed.options)
-        job = Job(url, answer_of(response), fetch, visit.cookies.take_from_scripts, cookies, **more)
+        job = Job(
+            url,
+            answer_of(response),
+            fetch,
+            cookies.take_from_scripts,
+            cookies.for_scripts(url),
+            **more,
+        )
         try:
-            rendered = await self._pool.render(visit.entry.seed, job)
+            rendered = await self._pool.render(owner_of(visit), job)
         finally:
-            visit.cookies.publish()
+            visit.slot.own_seconds += time.monotonic() - started
+            cookies.publish()
         return rendered._replace(problems=list(dict.fromkeys(rendered.problems + problems)))
 
 
@@ -103,7 +137,9 @@ def _response_of(plain: Response, url: str, rendered: Rendered) -> Response:
     headers[b"Content-Type"] = b"text/html; charset=utf-8"
     status, body = plain.status, rendered.html.encode(errors="replace")
     target = rendered.moved_to and urls.resolve(url, rendered.moved_to)
-    is_signpost = target and len(Page(url, body).all_text()) < _TEXT_OF_A_SIGNPOST
+    is_signpost = (
+        target and not is_heavy(body) and len(Page(url, body).all_text()) < _TEXT_OF_A_SIGNPOST
+    )
     if is_signpost and target != url.partition("#")[0]:
         status, headers[b"Location"] = 302, rendered.moved_to
     elif route := _other_route(url, rendered.address):

@@ -11,8 +11,7 @@ from crawler.http.transfer import Download
 from crawler.net.sinks import Limit, Sink
 from crawler.policy import robots
 from crawler.policy.robots import Robots
-from crawler.steps.fetch.once import read_or_take_turn
-from crawler.steps.fetch.send import Downloader
+from crawler.steps.fetch.send import Sender
 from crawler.steps.visit import Visit
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
@@ -23,8 +22,8 @@ _ASK_AGAIN_SECONDS = 0.05
 class RobotsCheck:
     """Lets a URL through only if its origin's rules allow it, and only at their Crawl-delay."""
 
-    def __init__(self, client: FrontierClient, downloader: Downloader) -> None:
-        self._client, self._downloader = client, downloader
+    def __init__(self, client: FrontierClient, sender: Sender) -> None:
+        self._client, self._sender = client, sender
         self._config, self._shared = client.frontier.config, SharedState(client.frontier)
         self._known: Recent[str, tuple[Robots, float]] = Recent(5000)
         client.add_cache(self._known.clear)
@@ -46,8 +45,8 @@ class RobotsCheck:
             raise FetchError(Fault.ROBOTS)
         return rules
 
-    async def allows_aside(self, visit: Visit, url: str) -> bool:
-        """For a request that cannot be postponed, since a page is waiting for it."""
+    async def allows_subrequest(self, visit: Visit, url: str) -> bool:
+        """As `check`, for a request that cannot be postponed, since a page is waiting for it."""
         while visit.seed.obeys_robots:
             try:
                 return (await self._rules(visit, urls.origin(url))).allows(url)
@@ -64,7 +63,7 @@ class RobotsCheck:
     async def _learn(self, visit: Visit, origin: str) -> tuple[Robots, float]:
         """The rules, and until when they hold."""
         key = self._shared.robots_key(visit.lease.host, origin)
-        if known := await read_or_take_turn(self._client, visit.slot, key):
+        if known := await self._client.read_or_take_turn(key, visit.slot):
             body, seconds = known
         else:
             try:
@@ -77,9 +76,8 @@ class RobotsCheck:
     async def _fetch(self, visit: Visit, origin: str) -> bytes:
         url = f"{origin}/robots.txt"
         its_start = Download(Sink(Limit(robots.MAX_BYTES)), tolerated=[Fault.TOO_LARGE])
-        response = await self._downloader.download_aside(
-            visit, url, robots.MAX_REDIRECTS, its_start
-        )
+        meta = {"dont_merge_cookies": urls.host(url) != visit.session.cookies.host}
+        response = await self._sender.follow(visit, url, robots.MAX_REDIRECTS, its_start, meta)
         if response.status >= 500 or response.status == 429:
             wait = retry_after(response)
             raise FetchError(Fault.ROBOTS_DOWN, response.status, retry_after=wait)

@@ -1,11 +1,9 @@
-"""Answers the requests of a page that is being rendered, under all the rules of its seed."""
+"""Requests that a fetch makes beside its own, such as a rendered page's, under all its rules."""
 
 import asyncio
 import math
-import secrets
 import time
 from collections import OrderedDict, defaultdict
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote_plus
@@ -16,19 +14,24 @@ from scrapy.http import Response
 from crawler import urls
 from crawler.bridge.archive import Archive, capture_of
 from crawler.browser.jobs import LoginForm, PageRequest, PageResponse
-from crawler.errors import Fault, FetchError, HostEffect, UrlEffect
+from crawler.errors import Fault, FetchError, HostEffect, OnHold, Postponed, UrlEffect
+from crawler.frontier.holds import Hold, Holds
+from crawler.frontier.parking import Why
 from crawler.frontier.waits import waits_for
 from crawler.http.transfer import Download
 from crawler.net.sinks import Sink
+from crawler.schemes import scheme_of
 from crawler.steps.fetch.bodies import Bodies
 from crawler.steps.fetch.robots import RobotsCheck
-from crawler.steps.fetch.send import OWN_HANDLING, Downloader
+from crawler.steps.fetch.send import OWN_HANDLING, Sender
 from crawler.steps.visit import Visit
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
 
 _CACHED_KINDS = ("Script", "Stylesheet")
 _CACHE_BYTES, _CACHE_SECONDS = 64_000_000, 3600
+_LOGINS_FOR_A_PAGE = 2
+_HOLDS_SECONDS = 0.5
 _READING_METHODS = ("GET", "HEAD", "POST", "OPTIONS")  # Many applications read by POST.
 _OUR_HEADERS = ("user-agent", "accept-encoding", "sec-ch-", "upgrade-insecure-requests", "range")
 
@@ -46,13 +49,15 @@ class Subrequests:
     def __init__(
         self,
         client: FrontierClient,
-        downloader: Downloader,
+        sender: Sender,
         robots: RobotsCheck,
         bodies: Bodies,
         archive: Archive,
     ) -> None:
-        self._client, self._downloader, self._robots = client, downloader, robots
+        self._client, self._sender, self._robots = client, sender, robots
         self._bodies, self._archive = bodies, archive
+        self._holds: list[Hold] = []
+        self._holds_read_at = -math.inf
         self._cache: OrderedDict[tuple[str, str], _Cached] = OrderedDict()
         self._cache_bytes = 0
         self._loading: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -61,18 +66,23 @@ class Subrequests:
         client.add_cache(self._forget)
 
     async def answer(
-        self, visit: Visit, problems: list[str], typing: LoginForm | None, asked: PageRequest
+        self, visit: Visit, problems: list[str], login: LoginForm | None, asked: PageRequest
     ) -> PageResponse | None:
         """Raises if the page is better tried again. What it has to do without is in `problems`."""
         url = urls.resolve("about:blank", asked.url) or ""
         # Counters and adverts fail all the time, and no page is the worse for it.
         is_own = url.startswith("http") and urls.domain(url) == urls.domain(visit.entry.url)
         try:
-            if not (url.startswith("http") and _is_allowed(visit, url, asked, typing)):
+            if not (url.startswith("http") and _is_allowed(visit, url, asked, login)):
                 return None
-            response = await self._cached_or_fetched(visit, asked._replace(url=url), bool(typing))
+            response = await self._cached_or_fetched(visit, asked._replace(url=url), bool(login))
+            if not login and visit.session.is_turned_away(response):
+                # A 401, or a refusal that a new login has not cured, is about this one URL.
+                if response.status != 401 and visit.entry.attempts < _LOGINS_FOR_A_PAGE:
+                    visit.session.check_login(response)
+                problems.append("one of its requests is asked to log in")
             if response.status >= 400 and is_own and asked.kind != "Other":
-                error = self._downloader.statuses.error(response)
+                error = self._sender.statuses.error(response)
                 if error.fault.url is not UrlEffect.FAIL:
                     raise error
                 problems += [f"a script gets {error}"] * (asked.kind == "Script")
@@ -85,8 +95,20 @@ class Subrequests:
             return None
         return answer_of(response)
 
-    def cached(self, seed_id: str, url: str) -> Response | None:
-        found = self._cache.get((seed_id, url))
+    async def check(self, page: Visit, url: str, obeys_robots: bool = True) -> None:
+        """Raises unless `url` may be asked for now: by pauses, drops and robots.txt."""
+        await self._check_holds(page, url)
+        if (host := urls.host(url)) != page.lease.host:
+            await self._check_pause(host)
+        if (
+            obeys_robots
+            and not scheme_of(page.entry.url).is_tree
+            and not await self._robots.allows_subrequest(page.for_subrequest(url), url)
+        ):
+            raise FetchError(Fault.ROBOTS)
+
+    def cached(self, visit: Visit, url: str) -> Response | None:
+        found = self._cache.get((owner_of(visit), url))
         return found.response if found and found.until > time.monotonic() else None
 
     async def _cached_or_fetched(
@@ -94,42 +116,50 @@ class Subrequests:
     ) -> Response:
         if asked.kind not in _CACHED_KINDS or is_login:
             return await self._fetch(visit, asked, is_login)
-        key = visit.entry.seed, asked.url
+        key = owner_of(visit), asked.url
         async with self._loading[key]:  # Pages that load together need the same ones.
             try:
-                if not (response := self.cached(*key)):
+                if not (response := self.cached(visit, asked.url)):
                     response = await self._fetch(visit, asked, is_login)
-                if response.status < 400:
+                if response.status < 400 and not visit.session.is_turned_away(response):
                     self._keep(key, response)
                 return response
             finally:
                 self._loading.pop(key, None)
 
     async def _fetch(self, page: Visit, asked: PageRequest, is_login: bool) -> Response:
-        host, visit = urls.host(asked.url), _aside(page, asked.url)
-        is_here = host == page.lease.host
-        if not is_here:
-            await self._check_pause(host)
-        if not (is_login or await self._robots.allows_aside(visit, asked.url)):
-            raise FetchError(Fault.ROBOTS)
+        host, visit = urls.host(asked.url), page.for_subrequest(asked.url)
+        await self.check(page, asked.url, obeys_robots=not is_login)
         headers = {n: value for n, value in asked.headers.items() if not n.startswith(_OUR_HEADERS)}
-        meta = OWN_HANDLING | {"download": Download(Sink(self._bodies.limit_in_memory(page)))}
+        download = Download(Sink(self._bodies.limit_in_memory(page)))
         request = Request(
-            asked.url, method=asked.method, headers=headers, body=asked.body, meta=meta
+            asked.url, method=asked.method, headers=headers, body=asked.body, meta=OWN_HANDLING
         )
         try:
-            response = await self._downloader.download(visit, request)
+            response = await self._sender.http(visit, request, download)
         finally:
-            if visit.slot.has_met_trouble and is_here:
+            if visit.slot.has_met_trouble and host == page.lease.host:
                 page.slot.take_trouble(visit.slot)
             elif visit.slot.effect is HostEffect.BACK_OFF:
                 self._paused_until[host] = time.monotonic() + max(visit.slot.pause, 1)
-        response.meta.pop("download", None)
         if page.seed.options.warc and not is_login:
             await self._archive.write(
                 capture_of(response, page.lease.claimed_at, page.seed.options)
             )
         return response
+
+    async def _check_holds(self, page: Visit, url: str) -> None:
+        """A page goes without a URL that is dropped. It waits for one that is paused."""
+        if self._client.is_paused:
+            raise Postponed("the crawl is paused")
+        if time.monotonic() > self._holds_read_at + _HOLDS_SECONDS:
+            self._holds = await self._client.call(Holds(self._client.frontier).all)
+            self._holds_read_at = time.monotonic()
+        for hold in self._holds:
+            if hold.applies_to(page.entry.url, page.entry.seed):
+                raise OnHold(hold.label)
+            if hold.applies_to(url, page.entry.seed):
+                raise OnHold(hold.label) if hold.why is Why.PAUSE else FetchError(Fault.DROPPED)
 
     async def _check_pause(self, host: str) -> None:
         """Another host's pause holds for a page's requests too, though its delay does not."""
@@ -155,32 +185,26 @@ class Subrequests:
         self._cache_bytes = 0
 
 
+def owner_of(visit: Visit) -> str:
+    """Names who may share a tab and a cache: the pages of one seed, in one session."""
+    return f"{visit.entry.seed} {visit.seed.options.session_id}"
+
+
 def answer_of(response: Response) -> PageResponse:
     headers = [(name, value) for name, values in response.headers.items() for value in values]
     return PageResponse(response.status, headers, response.body)
 
 
-def _is_allowed(visit: Visit, url: str, asked: PageRequest, typing: LoginForm | None) -> bool:
+def _is_allowed(visit: Visit, url: str, asked: PageRequest, login: LoginForm | None) -> bool:
     seed = visit.seed.options
-    if typing and (seed.owns(url) or urls.same_origin(url, str(seed.login_url))):
+    if login and (seed.owns(url) or urls.same_origin(url, str(seed.login_url))):
         return True
     # What is typed into a login form must reach no other host.
-    if typing and (asked.kind not in (*_CACHED_KINDS, "Document") or _holds_any(asked, typing)):
+    if login and (asked.kind not in (*_CACHED_KINDS, "Document") or _holds_any(asked, login)):
         return False
-    return asked.method in _READING_METHODS and not visit.seed.rules.refuses_part(url)
+    return asked.method in _READING_METHODS and not visit.session.refusal_of(url)
 
 
-def _holds_any(asked: PageRequest, typing: LoginForm) -> bool:
+def _holds_any(asked: PageRequest, login: LoginForm) -> bool:
     sent = unquote_plus(asked.url)
-    return bool(asked.body) or any(
-        len(text) > 3 and text in sent for text in typing.fields.values()
-    )
-
-
-def _aside(page: Visit, url: str) -> Visit:
-    """On the page's slot, but with an account of its own of how the request has gone."""
-    # A seed's own server is reached whatever its address, and no other is by that right.
-    entry = page.entry if urls.same_origin(url, page.entry.url) else page.entry.child(url)
-    # With an id of its own, it waits while another request has the turn to fetch robots.txt.
-    lease = replace(page.lease, id=secrets.token_hex(8), entry=entry, host=urls.host(url))
-    return replace(page, slot=page.slot.beside(lease))
+    return bool(asked.body) or any(len(text) > 3 and text in sent for text in login.fields.values())

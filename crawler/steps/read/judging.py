@@ -1,10 +1,11 @@
 """Tells the frontier what a fetch has added, by which it parks traps and views."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from crawler import urls
-from crawler.entries import Entry
+from crawler.entries import Entry, View
 from crawler.frontier.commands import Command
 from crawler.frontier.parking import Parking, Why
 from crawler.items import Link
@@ -37,57 +38,57 @@ class Judge:
     def __init__(self, parking: Parking) -> None:
         self._parking, self._novelty = parking, traps.Novelty()
 
-    def page(self, page: Entry, said: PageSummary, new: list[NewLink]) -> list[Command]:
-        """Also gives the entries of the new links the labels by which they may be parked."""
+    def page(self, page: Entry, summary: PageSummary, new: list[NewLink]) -> list[Command]:
+        """Scores the page's patterns, and gives its new links the labels that may park them."""
         host, own = urls.host(page.url), traps.labelled(page.url)
         near = [each for each in new if urls.host(each.entry.url) == host]
         if any(each.suspect and each.suspect.is_marked for each in near):
             self._novelty.read_whole_pages(host)
         families = {traps.family(each.entry.url) for each in near}
-        evidence = self._novelty.evidence(page.url, said.text, [n.link for n in new], families)
+        evidence = self._novelty.evidence(page.url, summary.text, [n.link for n in new], families)
         for each in near:
             # What a page with news lists is never a trap, unless it may be a filter or a sort.
             if not evidence.has_news or "?" in each.entry.url:
                 each.entry.pattern = _ids(traps.labelled(each.entry.url))
                 each.entry.source = _ids(own)
-        _mark_suspects(near, said)
+        _mark_suspects(near, summary)
         notes = []
-        if view := page.extra.get("view"):
-            is_canonical = not said.canonical or _is_same(said.canonical, page.url)
+        if view := page.link.view:
+            is_canonical = not summary.canonical or _is_same(summary.canonical, page.url)
             verdict = views.verdict(
-                view, said.text, said.is_noindex, is_canonical, evidence.has_prose
+                view, summary.text, summary.is_noindex, is_canonical, evidence.has_prose
             )
             plain = [each.entry.key for each in near if not each.suspect][:_LINKS_CHECKED]
             pattern, marks, needed = _labelled(view["pattern"]), evidence.marks, evidence.needed
             notes.append(self._parking.judge_view(host, pattern, verdict, marks, needed, plain))
         # On a recrawl nothing is new, which says nothing about a pattern.
-        if "known" not in page.extra:
+        if page.known is None:
             notes.append(self._parking.judge(host, dict(own), evidence.marks, evidence.needed))
         return notes
 
     def real(self, host: str, patterns: Iterable[str]) -> list[Command]:
         return [self._parking.judge_view(host, _labelled(p), Verdict.REAL) for p in patterns]
 
-    def no_page(self, entry: Entry, verdict: Verdict) -> list[Command]:
-        """A suspect has led to a file, to another host, or nowhere."""
-        view = entry.extra["view"]
+    def no_page(self, url: str, view: View, verdict: Verdict) -> list[Command]:
+        """Scores a suspected view that has led to a file, to another host, or nowhere."""
         if verdict is Verdict.VIEW and not view["is_marked"]:
             return []  # A dead link is no view.
-        return [self._parking.judge_view(urls.host(entry.url), _labelled(view["pattern"]), verdict)]
+        return [self._parking.judge_view(urls.host(url), _labelled(view["pattern"]), verdict)]
 
 
-def _mark_suspects(links: list[NewLink], said: PageSummary) -> None:
+def _mark_suspects(links: list[NewLink], summary: PageSummary) -> None:
     text_mark = None
     for _, entry, suspect in links:
         if suspect:
-            text_mark = views.text_mark(said.text) if text_mark is None else text_mark
+            text_mark = views.text_mark(summary.text) if text_mark is None else text_mark
             entry.pattern = f"{entry.pattern or ','},{_labelled(suspect.pattern)[0]}"
-            entry.extra["view"] = {
+            view: View = {
                 "pattern": suspect.pattern,
                 "is_marked": suspect.is_marked,
-                "trusts_noindex": said.obeys_tags and not said.is_noindex,
+                "trusts_noindex": summary.obeys_tags and not summary.is_noindex,
                 "source_text": text_mark,
             }
+            entry.purpose = replace(entry.link, view=view)
 
 
 def _labelled(view_pattern: str) -> tuple[str, str]:

@@ -7,29 +7,31 @@ from collections.abc import Callable, Iterable, Sequence
 from w3lib.url import canonicalize_url
 
 from crawler import urls
-from crawler.entries import Entry
+from crawler.entries import LINK, Entry, PageLink, Purpose, Requisite, Sitemap
 from crawler.errors import Fault, FetchError
 from crawler.frontier.commands import Command
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Admission, Mode
 from crawler.frontier.shared import SharedState
-from crawler.items import Link
+from crawler.items import Findings, Link
 from crawler.policy.actions import is_acting_label, is_one_time_action
 from crawler.policy.robots import Robots
 from crawler.policy.score import FIRST, LAST, LATER
 from crawler.policy.views import Suspects, Verdict
 from crawler.schemes import scheme_of
+from crawler.steps.fetch.cookies import Cookies
 from crawler.steps.read.judging import Judge, NewLink, PageSummary
-from crawler.steps.visit import Fetched, Visit
+from crawler.steps.visit import Fetched
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
+from crawler.worker.seeds import CompiledSeed
 
 # A cookie gate comes back to a URL once or twice. More often is a loop.
 _RETURNS_OF_A_REDIRECT = 2
 LINKS_AT_A_TIME = 500
 
 
-class Follower:
+class LinkFollower:
     """What a worker remembers about links from one response to the next."""
 
     def __init__(self, client: FrontierClient, wants: Callable[[Link], bool]) -> None:
@@ -41,7 +43,8 @@ class Follower:
         self.judge = Judge(Parking(self.frontier))
 
     def links_of(self, fetched: Fetched) -> "Links":
-        return Links(self, fetched.visit, fetched.robots)
+        visit = fetched.visit
+        return Links(self, visit.entry, visit.seed, visit.session.cookies, fetched.robots)
 
 
 class Links:
@@ -50,26 +53,38 @@ class Links:
     """
 
     def __init__(
-        self, follower: Follower, visit: Visit, robots: Robots | None, is_stored: bool = False
+        self,
+        follower: LinkFollower,
+        source: Entry,
+        seed: CompiledSeed,
+        cookies: Cookies,
+        robots: Robots | None,
+        is_stored: bool = False,
     ) -> None:
-        """What `is_stored` has been judged before."""
-        self._follower, self._visit, self._robots = follower, visit, robots
-        self._seed, self._source, self._is_stored = visit.seed, visit.entry, is_stored
+        """A `source` that `is_stored` has had its patterns scored before."""
+        self._follower, self._cookies, self._robots = follower, cookies, robots
+        self._seed, self._source, self._is_stored = seed, source, is_stored
         self._admissions: list[Admission] = []
         self._notes: list[Command] = []
         self._new: set[str] = set()
         self._refused: Counter[str] = Counter()
 
-    def follow_page(self, links: Sequence[Link], said: PageSummary) -> None:
+    async def follow_page(
+        self, links: Sequence[Link], summary: PageSummary, findings: Findings
+    ) -> None:
         """Follow a page's links, and judge its URL pattern by what it adds."""
         seed, page = self._seed, self._source
-        if "meta_nofollow" in page.extra and seed.obeys_tags:
+        if findings.says_nofollow and seed.obeys_tags:
             self.refuse("nofollow", sum(not self._is_repeat(link.url) for link in links))
             links = ()
-        relevance, new = seed.ranking.relevance(said.text), []
-        suspects = Suspects(page.url, page.extra.get("view"))
-        for link in links:
-            if not self._is_repeat(link.url) and (entry := self._entry_for(link)):
+        relevance, new = seed.ranking.relevance(summary.text), []
+        suspects, commands = Suspects(page.url, page.link.view), set(findings.commands)
+        for number, link in enumerate(links, 1):
+            if number % LINKS_AT_A_TIME == 0:
+                await asyncio.sleep(0)  # A page may have a hundred thousand.
+            if not self._is_repeat(link.url) and (
+                entry := self._entry_for(link, link.url in commands)
+            ):
                 is_near = seed.options.traps and urls.same_origin(link.url, page.url)
                 suspect = suspects.of(link) if is_near else None
                 rank = seed.ranking.rank(entry.url, link.text, entry.depth, relevance)
@@ -80,16 +95,16 @@ class Links:
                 self._add(entry, rank)
                 new.append(NewLink(link, entry, suspect))
         if seed.options.traps:
-            judge, host = self._follower.judge, self._visit.lease.host
-            notes = judge.page(page, said, new) + judge.real(host, suspects.real_patterns)
+            judge, host = self._follower.judge, urls.host(page.url)
+            notes = judge.page(page, summary, new) + judge.real(host, suspects.real_patterns)
             self._notes += () if self._is_stored else notes
 
     def judge_as(self, kind: str) -> None:
-        """If a suspected view has turned out to be no page."""
+        """Score a suspected view that has turned out to be no page."""
         # The target of a redirect answers for it.
-        if "view" in self._source.extra and kind != "page" and not self._admissions:
+        if (view := self._source.link.view) and kind != "page" and not self._admissions:
             verdict = Verdict.REAL if kind == "file" else Verdict.VIEW
-            self._notes += self._follower.judge.no_page(self._source, verdict)
+            self._notes += self._follower.judge.no_page(self._source.url, view, verdict)
 
     def follow(self, entry: Entry) -> None:
         """Follow an entry of a directory, a sitemap or a feed."""
@@ -98,68 +113,56 @@ class Links:
 
     def requisites(self, needed: Iterable[str]) -> None:
         for url in needed:
-            entry = self._source.child(url, hops=0)
-            entry.extra["requisite"] = 1
+            entry = self._source.child(url, Requisite(), hops=0)
             if not self._is_repeat(url) and self._passes(entry):
                 self._add(entry, entry.depth)
 
     def sitemap(self, url: str, is_in_robots: bool = False) -> None:
-        """The scope is for the URLs in a sitemap. The sitemap itself may lie wherever its host's
-        robots.txt says, or anywhere on the host that names it or on the seed's.
+        """Queue a sitemap. It may lie out of scope: wherever its host's robots.txt says, or
+        anywhere on the host that names it or on the seed's.
         """
         if self._is_repeat(url):
             return
-        entry = self._source.child(url, hops=0)
-        entry.extra["sitemap"] = 1
+        entry = self._source.child(url, Sitemap(), hops=0)
         is_near = urls.site(url) in (urls.site(self._source.url), urls.site(self._seed.options.url))
         if is_near or self._passes(entry, anywhere=is_in_robots):
             # Behind the links of the page that led to it, so that a small budget goes to pages.
             self._add(entry, self._source.depth + 2)
 
     def request(self, entry: Entry) -> None:
-        """The user has asked for this very request, so the rules for links do not apply."""
+        """Queue a request that the user has asked for. The rules for links do not apply."""
         self._add(entry, FIRST)
 
-    def redirect(self, url: str, keep_form: bool = False, file_type: str | None = None) -> None:
-        source, entry = self._source, self._source.child(url, hops=0)
-        if "sitemap" in source.extra:
-            entry.extra["sitemap"] = 1
-        if "requisite" in source.extra:
-            entry.extra["requisite"] = 1
-        if keep_form and "method" in source.extra and self._seed.options.owns(url):
-            entry.extra.update({"method": source.extra["method"], "body": source.extra["body"]})
-        if "view" in source.extra and urls.same_origin(url, source.url):
-            entry.extra["view"] = source.extra["view"]
-        elif "view" in source.extra:
-            self._notes += self._follower.judge.no_page(source, Verdict.LEADS_ON)
-        if file_type:
-            entry.extra["file_type"] = file_type
-        has_returned = self._extend_chain(entry)
-        is_seed = source.depth == 0 and not {"sitemap", "requisite"} & source.extra.keys()
+    def redirect(self, url: str, purpose: Purpose | None = None, keeps_form: bool = False) -> None:
+        """Follow a redirect. Unless a `purpose` is given, its target has the source's."""
+        source, view = self._source, self._source.link.view
+        if view and not urls.same_origin(url, source.url):
+            self._notes += self._follower.judge.no_page(source.url, view, Verdict.LEADS_ON)
+            view = None
+        is_for_crawl = isinstance(source.purpose, Sitemap | Requisite)
+        form = source.link.form if keeps_form and self._seed.options.owns(url) else None
+        purpose = purpose or (source.purpose if is_for_crawl else PageLink(view=view, form=form))
+        has_returned = self._extend_chain(entry := source.child(url, purpose, hops=0))
+        is_seed = source.depth == 0 and not is_for_crawl
         if is_seed and not self._seed.rules.covers(url):
-            entry.extra["home"] = url
+            entry.home = url
         # Where the seed itself leads is fetched, whatever the rules for links say.
-        if is_seed or self._passes(entry, anywhere="sitemap" in entry.extra):
+        if is_seed or self._passes(entry, anywhere=isinstance(purpose, Sitemap)):
             self._add(entry, FIRST, "again" if has_returned or is_seed else "new")
 
     def redirect_request(self, entry: Entry) -> None:
         """Follow the redirect of a hook's request, within its own host or the seed's scope."""
         self._extend_chain(entry)
         is_own_host = urls.site(entry.url) == urls.site(self._source.url)
-        if not (is_own_host or self._seed.rules.covers(entry.url, entry.extra.get("home"))):
+        if not (is_own_host or self._seed.rules.covers(entry.url, entry.home)):
             raise FetchError(
                 Fault.REDIRECTS, f"it redirects out of scope, to {urls.origin(entry.url)}"
             )
         # Past the filter: the callback wants the target even if it is also a page of the crawl.
         self._admissions.append(self._seed.admission(entry, FIRST, "again")._replace(key=None))
 
-    def skip(self, reason: str) -> None:
-        """The response itself is refused."""
-        self._source.extra["skipped"] = 1
-        self.refuse(reason)
-
     def refuse(self, reason: str, links: int = 1) -> None:
-        if links > 0 and "known" not in self._source.extra:  # The first pass has counted them.
+        if links > 0 and self._source.known is None:  # The first pass has counted them.
             self._refused[reason] += links
 
     @property
@@ -175,7 +178,7 @@ class Links:
         await client.keep_up()
 
     def finish(self) -> tuple[list[Admission], list[Command]]:
-        """The caller must hand both to the frontier before it awaits anything."""
+        """Returns admissions and notes, which must go to the frontier before the caller awaits."""
         for url in self._new:
             self._follower.seen[url] = True
         counts = SharedState(self._follower.frontier).count_refused(
@@ -186,21 +189,18 @@ class Links:
     def _is_repeat(self, url: str) -> bool:
         return bool(self._follower.seen.get(url)) or url in self._new
 
-    def _entry_for(self, link: Link) -> Entry | None:
-        """None if it is refused."""
+    def _entry_for(self, link: Link, is_command: bool) -> Entry | None:
+        """Returns None if the link is refused."""
         url = canonicalize_url(link.url) if self._seed.options.canonicalize else link.url
-        entry = self._source.child(url)
-        if link.nofollow:
-            entry.extra["nofollow"] = 1
-        if link.url in self._source.extra.get("commands", ()):
-            entry.extra["acts"] = 1
+        is_marked = link.nofollow or is_command
+        entry = self._source.child(url, PageLink(link.nofollow, is_command) if is_marked else LINK)
         if not self._follower.wants(link):
             self.refuse("filter")
-        elif "known" in self._source.extra and is_one_time_action(url):
+        elif self._source.known is not None and is_one_time_action(url):
             pass  # It is new on each recrawl, and its page is not.
         elif self._passes(entry, link.text):
             if is_acting_label(link.text):
-                entry.extra["acts"] = 1
+                entry.purpose = PageLink(link.nofollow, acts=True)
             return entry
         return None
 
@@ -215,16 +215,16 @@ class Links:
     def _add(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
         admission = self._seed.admission(entry, rank, mode)
         # A form, or the user on a file server, is part of the key, so there the URL is not enough.
-        if "body" not in entry.extra and not scheme_of(entry.url).is_tree:
+        if not entry.link.form and not scheme_of(entry.url).is_tree:
             self._new.add(entry.url)
-        self._notes += self._visit.cookies.share_with(admission.host, entry.url)
+        self._notes += self._cookies.share_with(admission.host, entry.url)
         self._admissions.append(admission)
         return admission
 
     def _extend_chain(self, target: Entry) -> bool:
         """Note the redirects that led to `target`, and return whether it was among them."""
         source = self._source
-        chain = target.extra["redirects"] = [*source.extra.get("redirects", []), _link_id(source)]
+        chain = target.redirects = (*source.redirects, _link_id(source))
         returns = chain.count(_link_id(target))
         if returns > _RETURNS_OF_A_REDIRECT:
             raise FetchError(Fault.REDIRECTS, "redirect loop")
@@ -234,4 +234,5 @@ class Links:
 
 
 def _link_id(entry: Entry) -> str:
-    return urls.request_key(entry.url, entry.extra.get("method", "GET"))[:6].hex()
+    method, _ = entry.link.form or ("GET", "")
+    return urls.request_key(entry.url, method)[:6].hex()

@@ -1,17 +1,28 @@
-"""An HTML page's text and links."""
+"""Reads an HTML page for its record's fields, and follows its links or submits its search form."""
 
+import asyncio
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from scrapy.http import Response
+
 from crawler import urls
+from crawler.bridge.components import Components
+from crawler.bridge.faults import header
+from crawler.entries import Entry, Form, PageLink, Requisite, Sitemap
 from crawler.errors import Fault, FetchError
-from crawler.extract.page import forms, requisites
-from crawler.extract.page.emptiness import Emptiness, emptiness, says_it_is_missing
-from crawler.extract.page.html import Page
-from crawler.extract.page.reading import read_page
+from crawler.extract.documents.kinds import is_html
+from crawler.extract.media_types import content_type
+from crawler.extract.page import forms
+from crawler.extract.page.emptiness import says_it_is_missing
+from crawler.extract.page.html import MAX_PAGE_BYTES, Page, refresh_url
+from crawler.extract.page.reading import PageReading, Wishes, is_heavy
 from crawler.extract.page.selected import SelectedLinks
-from crawler.items import Link
+from crawler.extract.parsers import Caps, Job, Parsers
+from crawler.items import Findings, Link
 from crawler.policy import robots
 from crawler.policy.actions import is_acting_label
 from crawler.steps.read.judging import PageSummary
@@ -20,120 +31,178 @@ from crawler.steps.visit import Fetched, Visit
 from crawler.store.rows import link_fields
 from crawler.worker.seeds import CompiledSeed
 
+T = TypeVar("T")
+
+
+def is_page(fetched: Fetched) -> bool:
+    entry, response = fetched.visit.entry, fetched.response
+    is_download = header(response, b"Content-Disposition").lower().startswith("attachment")
+    is_small = fetched.size == len(response.body) <= MAX_PAGE_BYTES
+    if is_download or not (is_small or fetched.rendered):
+        return False
+    if not is_html(content_type(response.headers.getlist(b"Content-Type"))[0], response.body):
+        return False
+    # A broken `src` may name a real page, which must not be lost for it.
+    return not isinstance(entry.purpose, Requisite) or not fetched.visit.seed.rules.refusal(
+        Entry(entry.url, entry.seed, entry.depth, entry.referrer)
+    )
+
+
+def parse_page(fetched: Fetched) -> Page:
+    response = fetched.response
+    declared = content_type(response.headers.getlist(b"Content-Type"))[1]
+    return Page(fetched.visit.entry.url, response.body, declared, refresh_header(response))
+
+
+def refresh_header(response: Response) -> str | None:
+    if not (value := response.headers.get(b"Refresh")):
+        return None
+    # As in Location, the bytes go back to the server as they came.
+    return refresh_url(urls.escape_non_ascii(value.decode("latin-1"), "latin-1"), response.url)
+
+
+def has_seed_moved(visit: Visit, target: str) -> bool:
+    """Whether a refresh leads from the seed's own URL out of its scope."""
+    entry = visit.entry
+    is_seed = not entry.depth and not isinstance(entry.purpose, Sitemap)
+    return is_seed and not visit.seed.rules.covers(target, entry.home)
+
 
 class PageReader:
-    """Gives a page's fields, and follows its links or submits its search form, as its seed asks."""
+    """Reads a light page on the event loop, and a heavy one in a process, as a file is read."""
 
-    def __init__(self, agent: str, process_value: Callable[[str], str | None] | None) -> None:
-        self._agent, self._process_value = agent, process_value
+    def __init__(
+        self, components: Components, process_value: Callable[[str], str | None] | None
+    ) -> None:
+        self._agent, self._process_value = components.config.robots_agent, process_value
+        self._spool, self._parsers = components.spool, Parsers(Caps.of(components.config), 1)
+        self._in_thread = partial(components.worker.outages.outlast, ThreadPoolExecutor(1, "pages"))
         self._extractors: WeakKeyDictionary[CompiledSeed, SelectedLinks] = WeakKeyDictionary()
 
-    def read(self, fetched: Fetched, page: Page, links: Links) -> dict[str, Any]:
-        visit, response = fetched.visit, fetched.response
-        seed, extra = visit.seed, visit.entry.extra
-        tags = [value.decode("latin-1") for value in response.headers.getlist(b"X-Robots-Tag")]
-        asked = robots.directives(tags + page.robots_tags(self._agent), self._agent)
-        extra.pop("meta_nofollow", None)
-        extra.pop("notice", None)
-        if "nofollow" in asked:
-            extra["meta_nofollow"] = 1
-        found = page.links(seed.options.unique) + _links_by_scripts(fetched, page)
-        labels = page.commands() if seed.options.has_web_credentials else {}
-        if commands := [url for url, label in labels.items() if is_acting_label(label)]:
-            extra["commands"] = commands
-        fields = read_page(page, seed.options.read_options)
-        # A selector that misses a page must not make it look like a trap.
-        text = page.main_text() if seed.options.content_css else fields["content"]
-        if seed.options.requisites:
-            extra["has_requisites"] = 1
-            links.requisites(_requisites(fetched, page))
-        if seed.options.search_terms and visit.entry.depth == 0:
-            _submit_searches(visit, page, links)
+    async def close(self) -> None:
+        await self._in_thread(self._parsers.close)
+
+    async def read(self, fetched: Fetched, links: Links) -> tuple[dict[str, Any], Findings]:
+        visit, seed, options = fetched.visit, fetched.visit.seed, fetched.visit.seed.options
+        wishes = Wishes(
+            self._agent,
+            options.unique,
+            options.renders,
+            options.has_web_credentials,
+            options.requisites,
+        )
+        if is_heavy(fetched.response.body, options.read_options):
+            page, reading = None, await self._in_thread(partial(self._read_apart, fetched, wishes))
         else:
-            may_follow = not ("nofollow" in asked and seed.obeys_tags)
-            if may_follow and _has_seed_moved(visit, target := page.refresh_target()):
-                links.redirect(str(target))
-            said = PageSummary(
-                f"{page.title}\n{text}", "noindex" in asked, page.canonical, seed.obeys_tags
+            page = fetched.page or parse_page(fetched)
+            reading = PageReading.of(page, options.read_options, wishes)
+        fields, text = reading.fields, reading.main_text
+        tags = [
+            value.decode("latin-1") for value in fetched.response.headers.getlist(b"X-Robots-Tag")
+        ]
+        asked = robots.directives(tags + reading.robots_tags, self._agent)
+        is_notice = visit.entry.known is not None and says_it_is_missing(fields["title"], text)
+        findings = Findings(
+            says_nofollow="nofollow" in asked,
+            commands=[url for url, label in reading.commands.items() if is_acting_label(label)],
+            has_requisites=options.requisites,
+            notice=text if is_notice else None,
+        )
+        found = reading.links + _where_scripts_led(fetched)
+        if options.requisites:
+            links.requisites([*reading.requisites, *_asked_for_by_scripts(fetched)])
+        if options.search_terms and visit.entry.depth == 0:
+            for entry in await _with_page(fetched, page, partial(_searches, visit)):
+                links.request(entry)
+        else:
+            may_follow = not (findings.says_nofollow and seed.obeys_tags)
+            if may_follow and (target := reading.refresh_target) and has_seed_moved(visit, target):
+                links.redirect(target)
+            summary = PageSummary(
+                f"{fields['title']}\n{text}",
+                "noindex" in asked,
+                fields["canonical"],
+                seed.obeys_tags,
             )
-            links.follow_page(self._select(seed, page, found, links), said)
-        fields |= _about_scripts(fetched, page, text)
-        shown_at = fetched.rendered and urls.resolve(page.url, fetched.rendered.address)
-        if shown_at and shown_at != page.url.partition("#")[0]:
-            fields["canonical"] = fields["canonical"] or shown_at
-        if "known" in extra and says_it_is_missing(page.title, text):
-            extra["notice"] = text
+            await links.follow_page(
+                await self._select(fetched, page, found, links), summary, findings
+            )
+        fields |= _about_scripts(fetched, reading)
         if "noindex" in asked and seed.obeys_tags:
             fields |= {name: None for name in ("content", "markdown", "fields") if name in fields}
-        return fields | link_fields(page.url, found)
+        return fields | link_fields(visit.entry.url, found), findings
 
-    def _select(
-        self, seed: CompiledSeed, page: Page, found: list[Link], links: Links
+    def _read_apart(self, fetched: Fetched, wishes: Wishes) -> PageReading:
+        response, path = fetched.response, self._spool.new_path()
+        declared = content_type(response.headers.getlist(b"Content-Type"))[1]
+        options, url = fetched.visit.seed.options.read_options, fetched.visit.entry.url
+        try:
+            self._spool.write(path, response.body)
+            [answer] = self._parsers.read(
+                [Job(path, "", declared, options, url, wishes, refresh_header(response))]
+            )
+        finally:
+            self._spool.discard(path)
+        if "error" in answer:
+            raise FetchError(Fault.PARSE_LIMIT, answer["error"], response.status)
+        return PageReading(**answer)._replace(links=[Link(*link) for link in answer["links"]])
+
+    async def _select(
+        self, fetched: Fetched, page: Page | None, found: list[Link], links: Links
     ) -> list[Link]:
+        """Returns those of the links that the options for regions and elements leave."""
+        seed = fetched.visit.seed
         if not (self._process_value or SelectedLinks.needed_by(seed.options)):
             return found
         if seed not in self._extractors:
             self._extractors[seed] = SelectedLinks(seed.options, self._process_value)
-        selected = self._extractors[seed].of(page)
+        selected = await _with_page(fetched, page, self._extractors[seed].of)
         links.refuse(
             "restrict", len({link.url for link in found} - {link.url for link in selected})
         )
         return selected
 
 
-def _links_by_scripts(fetched: Fetched, page: Page) -> list[Link]:
-    if not fetched.visit.seed.options.renders:
-        return []
+async def _with_page(fetched: Fetched, page: Page | None, work: Callable[[Page], T]) -> T:
+    """Runs `work` on the parsed page. A heavy one is not at hand, and is parsed in a thread."""
+    return work(page) if page else await asyncio.to_thread(lambda: work(parse_page(fetched)))
+
+
+def _where_scripts_led(fetched: Fetched) -> list[Link]:
     href = fetched.rendered and fetched.rendered.moved_to
-    target = href and urls.resolve(page.url, href)
-    return page.routes() + ([Link(urls.with_route(target, href))] if href and target else [])
+    target = href and urls.resolve(fetched.visit.entry.url, href)
+    return [Link(urls.with_route(target, href))] if href and target else []
 
 
-def _about_scripts(fetched: Fetched, page: Page, text: str) -> dict[str, Any]:
-    if rendered := fetched.rendered:
-        clicks = {"clicks": rendered.clicks} if fetched.visit.seed.options.click else {}
-        return {
-            "rendered": True,
-            "render_problem": "; ".join(rendered.problems[:3]) or None,
-            **clicks,
-        }
-    is_shell = not fetched.visit.seed.options.renders and emptiness(page, text) >= Emptiness.LIKELY
-    return {"needs_js": is_shell}
+def _asked_for_by_scripts(fetched: Fetched) -> list[str]:
+    asked = fetched.rendered.unloaded if fetched.rendered else ()
+    return [url for href in asked if (url := urls.resolve(fetched.visit.entry.url, href))]
 
 
-def _requisites(fetched: Fetched, page: Page) -> list[str]:
-    asked = (
-        (urls.resolve(page.url, url) for url in fetched.rendered.unloaded)
-        if fetched.rendered
-        else ()
-    )
-    return [*requisites.in_page(page.source, page.base, page.encoding), *filter(None, asked)]
+def _about_scripts(fetched: Fetched, reading: PageReading) -> dict[str, Any]:
+    if not (rendered := fetched.rendered):
+        return {"needs_js": reading.is_shell}
+    url = fetched.visit.entry.url
+    fields: dict[str, Any] = {
+        "rendered": True,
+        "render_problem": "; ".join(rendered.problems[:3]) or None,
+    }
+    if fetched.visit.seed.options.click:
+        fields["clicks"] = rendered.clicks
+    shown_at = urls.resolve(url, rendered.address)
+    if shown_at != url.partition("#")[0] and not reading.fields["canonical"]:
+        fields["canonical"] = shown_at
+    return fields
 
 
-def follow_refresh(visit: Visit, target: str, links: Links) -> None:
-    """For a response that is no page. On a page, the target is one of its links."""
-    if _has_seed_moved(visit, target):
-        links.redirect(target)
-    else:
-        links.follow(visit.entry.child(target))
-
-
-def _has_seed_moved(visit: Visit, target: str | None) -> bool:
-    entry = visit.entry
-    if not target or entry.depth or "sitemap" in entry.extra:
-        return False
-    return not visit.seed.rules.covers(target, entry.extra.get("home"))
-
-
-def _submit_searches(visit: Visit, page: Page, links: Links) -> None:
+def _searches(visit: Visit, page: Page) -> list[Entry]:
     seed = visit.seed.options
     try:
         form, field = forms.search_form(page, seed.search_form, seed.search_field)
         submissions = [forms.submit(page, form, {field: term}) for term in seed.search_terms]
     except forms.FormError as error:
         raise FetchError(Fault.BAD_FORM, error) from None
-    for url, method, body in submissions:
-        entry = visit.entry.child(url)
-        if method != "GET":
-            entry.extra.update({"method": method, "body": body})
-        links.request(entry)
+    return [
+        visit.entry.child(url, PageLink(form=None if method == "GET" else Form(method, body)))
+        for url, method, body in submissions
+    ]

@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from crawler import entries
 from crawler.errors import Fault, FetchError
 from crawler.extract.page.selected import SelectedLinks
 from crawler.extract.sitemaps import MAX_BYTES, Sitemap, may_be_sitemap, read_sitemap
@@ -22,17 +23,18 @@ def follow_those_in_robots(fetched: Fetched, links: Links) -> None:
         options.depth is not None or options.search_terms or SelectedLinks.needed_by(options)
     )
     # A host that only keeps the seed's sitemap has no say in the crawl.
-    if not is_narrowed and seed.rules.covers(entry.url, entry.extra.get("home")):
+    if not is_narrowed and seed.rules.covers(entry.url, entry.home):
         for url in fetched.robots.sitemaps:
             links.sitemap(url, is_in_robots=True)
 
 
 async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -> None:
-    """A seed may be one, whatever type it is served as, and so may what is named as one."""
+    """Follows the URLs in a seed or a named sitemap, whatever type it is served as."""
     entry = fetched.visit.entry
-    if "requisite" in entry.extra:
+    is_named = isinstance(entry.purpose, entries.Sitemap)
+    if isinstance(entry.purpose, entries.Requisite):
         return
-    if "sitemap" not in entry.extra and (entry.depth or not may_be_sitemap(fetched.response.body)):
+    if not is_named and (entry.depth or not may_be_sitemap(fetched.response.body)):
         return
     async with links.sitemap_turn:
         sitemap = await asyncio.to_thread(_read, fetched, content_type)
@@ -43,7 +45,7 @@ async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -
                 links.follow(entry.child(url))
             if number % LINKS_AT_A_TIME == 0:
                 await links.pass_on()
-    if sitemap.problem and (sitemap.urls or "sitemap" in entry.extra):
+    if sitemap.problem and (sitemap.urls or is_named):
         raise FetchError(Fault.BAD_SITEMAP, sitemap.problem)
 
 

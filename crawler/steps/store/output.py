@@ -9,19 +9,20 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from crawler.bridge.archive import Archive, capture_of_record
+from crawler.bridge.archive import capture_of_record
+from crawler.bridge.components import Components
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Callback, Scraping, Source
+from crawler.entries import HookRequest
 from crawler.errors import Fault, FetchError, Outage, Postponed
 from crawler.frontier.queues import Lease
+from crawler.frontier.shared import SharedState
 from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Record
-from crawler.steps.fetch.hook_requests import adopt, rebuild
 from crawler.steps.fetch.send import OWN_HANDLING
+from crawler.steps.hook_requests import adopt
 from crawler.steps.store.records import failure_record, make_record
-from crawler.store.spool import Spool
-from crawler.worker.outages import Outages
+from crawler.store.rows import entry_column
 from crawler.worker.outcomes import Receipt
-from crawler.worker.recorder import Recorder
 from crawler.worker.seeds import CompiledSeed
 
 Hook = Callable[[Response, Record], Iterable[Any]]
@@ -33,18 +34,12 @@ class Output:
     """
 
     def __init__(
-        self,
-        hook: Hook,
-        scraping: Scraping,
-        queue: RequestQueue,
-        recorder: Recorder,
-        spool: Spool,
-        outages: Outages,
-        archive: Archive,
+        self, hook: Hook, scraping: Scraping, queue: RequestQueue, components: Components
     ) -> None:
-        self._archive = archive
         self._hook, self._scraping, self._queue = hook, scraping, queue
-        self._recorder, self._spool, self._outages = recorder, spool, outages
+        self._recorder, self._spool = components.recorder, components.spool
+        self._archive, self._client = components.archive, components.worker.client
+        self._outages = components.worker.outages
 
     async def open(self) -> None:
         await self._recorder.open()
@@ -57,9 +52,10 @@ class Output:
     async def store(
         self, lease: Lease, seed: CompiledSeed, record: Record, response: Response
     ) -> Receipt:
-        is_skipped = record["kind"] == UNSTORED and "skipped" in lease.entry.extra
-        if is_skipped or record["kind"] in (DIRECTORY, UNCHANGED):
-            if record.warc and "archived" in lease.entry.extra.get("known", ()):
+        self._withhold_secrets(record)
+        if record.findings.is_skipped or record["kind"] in (DIRECTORY, UNCHANGED):
+            is_revisit = record["kind"] == UNCHANGED and "archived" in (lease.entry.known or ())
+            if is_revisit and seed.options.warc:
                 await self._archive.write(capture_of_record(record, response))
             return await self._recorder.write(record)
         assert response.request
@@ -71,10 +67,11 @@ class Output:
 
     async def store_failure(self, lease: Lease, seed: CompiledSeed, error: FetchError) -> Receipt:
         record, entry = failure_record(lease, seed.options, error), lease.entry
+        self._withhold_secrets(record)
         if error.response:
             request = error.response.request
-        elif "request" in entry.extra:
-            request = rebuild(self._queue, entry)
+        elif isinstance(entry.purpose, HookRequest):
+            request = self._queue.unpack(entry)
         else:
             request = Request(entry.url, meta=OWN_HANDLING)
         if request.errback and error.fault is not Fault.INTERNAL:  # A bug must show.
@@ -83,12 +80,18 @@ class Output:
         return await self._scrape(lease, seed, record, source, request)
 
     async def store_bare_failure(self, lease: Lease, error: FetchError) -> Receipt:
-        """Past the hook and the pipelines."""
-        return await self._recorder.write(failure_record(lease, None, error))
+        """Stores a failure past the hook and the pipelines."""
+        self._withhold_secrets(record := failure_record(lease, None, error))
+        return await self._recorder.write(record)
 
     def close_spider(self, response: Response) -> None:
         """Call it while a hook's CloseSpider is being handled."""
         self._scraping.report_error(response)
+
+    def _withhold_secrets(self, record: Record) -> None:
+        """Has Redis keep what the record's row leaves out, and `retry` or `recrawl` will need."""
+        if record.entry.purpose.without_secrets() and entry_column(record):
+            self._client.tell(SharedState(self._client.frontier).withhold(record.entry))
 
     async def _scrape(
         self, lease: Lease, seed: CompiledSeed, record: Record, source: Source, request: Request
@@ -121,7 +124,10 @@ class Output:
         if record["kind"] == UNSTORED:
             return self._scraping.call_spider
         # The redirects and failures of a hook's own request do not come back to the hook.
-        is_for_hook = "request" not in record.entry.extra or record["kind"] in ("page", "file")
+        is_for_hook = not isinstance(record.entry.purpose, HookRequest) or record["kind"] in (
+            "page",
+            "file",
+        )
 
         async def callback(source: Source, request: Request) -> Iterable[Any]:
             if isinstance(source, Response) and is_for_hook:

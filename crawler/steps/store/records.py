@@ -8,10 +8,9 @@ from scrapy.http import Response
 
 from crawler.errors import FetchError
 from crawler.frontier.queues import Lease
-from crawler.items import Record, iso_time
-from crawler.net.sinks import FileSink
+from crawler.items import UNSTORED, Findings, Record, iso_time
 from crawler.seeds.seed import Seed
-from crawler.steps.visit import Visit
+from crawler.steps.visit import Fetched, Visit
 
 _SECRET_FIELD = re.compile(r"((?:pass|pwd|secret|token|key(?!word))[^=&]*=)[^&]*", re.I)
 
@@ -22,10 +21,17 @@ def record_of(
     return make_record(visit.lease, visit.seed.options, kind, status, response, **fields)
 
 
-def attach_bytes(record: Record, response: Response, sink: FileSink | None) -> None:
-    """They are the response's body, unless `sink` has put them on disk."""
-    record.response = response
-    if sink and sink.is_on_disk:
+def skipped_record(visit: Visit, status: int) -> Record:
+    """Returns the hidden record of a file that was refused by its name or size, once fetched."""
+    record = record_of(visit, UNSTORED, status)
+    record.findings = Findings(is_skipped=True)
+    return record
+
+
+def attach_bytes(record: Record, fetched: Fetched) -> None:
+    """Gives `record` the response's body, or the file that its sink has put on disk."""
+    response = record.response = fetched.response
+    if (sink := fetched.sink) and sink.is_on_disk:
         record.spooled = sink.path
         record.update(size=sink.size, sha256=sink.sha256)
     else:
@@ -55,11 +61,10 @@ def make_record(
         referrer=entry.referrer,
         **fields,
     )
-    if "body" in entry.extra:
-        record["form"] = _SECRET_FIELD.sub(r"\1***", entry.extra["body"])
+    if form := entry.link.form:
+        record["form"] = _SECRET_FIELD.sub(r"\1***", form.body)
     if seed and seed.ftp_encoding and seed.walks(entry.url):
         record["encoding"] = seed.ftp_encoding
     record.entry, record.time, record.response = entry, lease.claimed_at, response
-    record.known, record.spooled, record.receipt = {}, None, None
-    record.seed, record.warc = seed, bool(seed and seed.warc)
+    record.seed = seed
     return record

@@ -5,7 +5,7 @@ import re
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
 from crawler.net.sinks import Limit, Sink
-from crawler.trees.base import Account, Listed, Listing, TreeClient, Write
+from crawler.trees.base import Account, Listed, Listing, Refused, TreeClient, Write
 from crawler.trees.ftp import listing
 from crawler.trees.ftp.connection import Connection
 from crawler.trees.watchdog import Watchdog
@@ -31,6 +31,8 @@ class FtpClient(TreeClient):
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         super().__init__(account, watchdog)
         self._connection = Connection(account, watchdog)
+        # The last directory that `confirms_absence` has listed, and its names if they are all.
+        self._names_in: tuple[bytes | None, set[bytes] | None] = None, None
 
     async def open(self, route: Route, has_worked: bool) -> None:
         await self._connection.open(route, has_worked)
@@ -74,6 +76,19 @@ class FtpClient(TreeClient):
 
     async def modified(self, path: bytes) -> str | None:
         return listing.timestamp(await self._connection.ask("MDTM", path) or "")
+
+    async def confirms_absence(self, path: bytes) -> bool:
+        """550 is FTP's word for both, so the nearest directory above that can be listed decides."""
+        parent, _, name = path.rstrip(b"/").rpartition(b"/")
+        if not name:
+            return False
+        if self._names_in[0] != parent:
+            try:
+                above = await self.list(parent + b"/")
+            except Refused as refusal:
+                return refusal.status == 404 and await self.confirms_absence(parent)
+            self._names_in = parent, None if above.problem else {e.name for e in above.entries}
+        return (names := self._names_in[1]) is not None and name not in names
 
     async def lineage(self, path: bytes) -> tuple[str, ...]:
         if not self._connection.has_mlsd:

@@ -10,8 +10,10 @@ from crawler.errors import CrawlerError, Outage, Postponed
 from crawler.frontier.commands import Command
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.queues import Admission, Queues
+from crawler.frontier.shared import SharedState
 from crawler.worker.leasing.alarm import Alarm
 from crawler.worker.leasing.leases import LINGER_SECONDS, Leases
+from crawler.worker.leasing.slot import Slot
 from crawler.worker.outages import Outages
 
 T = TypeVar("T")
@@ -19,6 +21,7 @@ T = TypeVar("T")
 GATHER_SECONDS = 0.25
 # A round trip takes at most so many entries, so that it ends soon and renewals are never late.
 _ENTRIES_PER_TRIP = 1500
+_WAIT_FOR_PEER_SECONDS = 0.1
 MOST_BACKLOG = 8 * _ENTRIES_PER_TRIP
 
 
@@ -43,6 +46,7 @@ class FrontierClient:
         self._admissions: list[Admission] = []
         self._caches: list[Callable[[], None]] = []
         self.worker_name, self.living_workers = secrets.token_hex(4), set[str]()
+        self.is_paused = False  # The whole crawl, as of the last heartbeat.
         self.admitted = 0  # How many entries this worker has offered.
         # SharedState with the exchange.
         self.is_short_of_work = True
@@ -77,6 +81,17 @@ class FrontierClient:
         self._messages.append(Message(command, reply))
         self._alarm.ring_within(self._leases.patience)
         return await reply
+
+    async def read_or_take_turn(self, key: str, slot: Slot) -> tuple[bytes, float] | None:
+        """Returns a value that one worker finds out for all, and the seconds for which it holds.
+
+        None means that the caller has the turn: it must publish the value, and end the turn.
+        """
+        state, *known = await self.ask(SharedState(self.frontier).ask(key, slot.lease.id))
+        if state == b"busy":
+            slot.pause = _WAIT_FOR_PEER_SECONDS
+            raise Postponed("another worker is finding out")
+        return (known[0], known[1] / 1000) if known else None
 
     async def flush(self) -> None:
         """Return once Redis has taken all that was admitted and told before."""

@@ -5,11 +5,12 @@ import math
 import time
 from dataclasses import dataclass, field
 
+from crawler.entries import Task
 from crawler.errors import Fault, FetchError, HostEffect
 from crawler.frontier.queues import Lease, LeaseUpdate
 from crawler.schemes import scheme_of
 from crawler.worker.leasing.slot import Slot
-from crawler.worker.outcomes import Done, Fail, Outcome, Park, Retry
+from crawler.worker.outcomes import Continue, Done, Fail, Outcome, Park, Retry
 
 # A URL whose lease has expired this often may be what kills its workers.
 _SUSPECT_EXPIRIES = 2
@@ -43,13 +44,14 @@ class HeldLease:
     @property
     def verdict(self) -> FetchError | None:
         """Why it fails without a fetch, if it does."""
-        entry = self.lease.entry
+        if isinstance((entry := self.lease.entry).purpose, Task):
+            return None  # It has no record in which to fail.
         if entry.expiries >= _FATAL_EXPIRIES:
             return FetchError(Fault.CRASH, entry.expiries)
         if self.lease.given_up:
             return FetchError(Fault.HOST_DOWN, self.lease.given_up)
-        if "error" in entry.extra:
-            return FetchError(Fault.INTERNAL, entry.extra["error"])
+        if entry.final_error:
+            return FetchError(Fault.INTERNAL, entry.final_error)
         return None
 
     @property
@@ -61,7 +63,7 @@ class HeldLease:
         return bool(self.batch) and time.monotonic() > self.batch_deadline
 
     def is_slow(self, now: float) -> bool:
-        return now - self.started_at > _SLOW_SECONDS
+        return now - self.started_at - self.slot.own_seconds > _SLOW_SECONDS
 
     def lead(self, batch: list["HeldLease"]) -> None:
         # This bounds how long a pause that another worker has met can go unheeded.
@@ -98,8 +100,12 @@ class HeldLease:
             return self.lease.requeue() if self.is_stale else self.lease.ack()
         if isinstance(outcome, Park):
             return self.lease.requeue() if self.is_stale else self.lease.park(outcome.label)
+        if isinstance(outcome, Continue):
+            if not self.is_stale:  # Otherwise this part is done again.
+                self.lease.entry.purpose, self.lease.entry.expiries = outcome.rest, 0
+            return self.lease.requeue()
         if isinstance(outcome, Retry):
-            self.lease.entry.extra["attempts"] = outcome.attempts
+            self.lease.entry.attempts = outcome.attempts
         if self.slot.effect in (HostEffect.BACK_OFF, HostEffect.DOUBT):
             # The trouble may be with this one URL, so the host is judged by its others first.
             self.lease.rank = _LAST_RANK

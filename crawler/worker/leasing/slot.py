@@ -1,5 +1,7 @@
 """A lease's right to send requests to its host."""
 
+import asyncio
+
 from crawler.errors import FetchError, HostEffect
 from crawler.frontier.queues import Lease, LeaseUpdate, Pace
 from crawler.worker.leasing.limits import ByteBudget
@@ -15,6 +17,7 @@ class Slot:
         "cause",
         "effect",
         "lease",
+        "own_seconds",
         "pace",
         "pause",
         "received",
@@ -27,6 +30,7 @@ class Slot:
         self.effect = HostEffect.NONE
         self.pause = 0.0  # Seconds for which nobody should ask the host.
         self.cause = ""
+        self.own_seconds = 0.0  # Spent on this machine, and not in waiting for the host.
         self.received = 0  # Bytes of the response that are held in memory.
         self.reserved = 0  # Those of them that `reserve` has got.
 
@@ -42,6 +46,11 @@ class Slot:
     def delay(self) -> float:
         """Between two requests on this slot. Another seed on the host may want the longer one."""
         return max(self.pace.delay, self.lease.host_pace.delay)
+
+    async def wait_for_delay(self) -> None:
+        """Waits until this slot may send a further request."""
+        if self.is_used and self.delay:
+            await asyncio.sleep(self.delay)
 
     async def reserve(self, size: int) -> None:
         """Wait until a large body may come into memory, in place of any earlier one."""

@@ -4,6 +4,7 @@ from scrapy import Request, Spider
 from scrapy.http import Response
 
 from crawler import urls
+from crawler.bridge.faults import redirect_target
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Scraping
 from crawler.entries import Entry
@@ -11,36 +12,29 @@ from crawler.errors import FetchError
 from crawler.frontier.queues import Admission
 from crawler.items import UNSTORED, Record
 from crawler.schemes import scheme_of
-from crawler.steps.fetch.send import Downloader, redirect_target
-from crawler.steps.fetch.web import Web
+from crawler.steps.fetch.send import Sender
+from crawler.steps.fetch.web import WebFetcher
+from crawler.steps.fetch.web_trees import WebTreeFetcher
 from crawler.steps.read.links import Links
+from crawler.steps.read.web import WebReader
 from crawler.steps.store.records import record_of
 from crawler.steps.visit import Fetched, Visit
 from crawler.worker.seeds import CompiledSeed
 
-# Requests that Redis format 1 holds may name these. They stand for "no method of the subclass's".
-_FORMER_METHODS = {"callback": "_on_response", "errback": "_on_failure"}
 _ORIGIN_ONLY_HEADERS = (b"Authorization", b"Cookie", b"Host")
 
 
 def adopt(parent: Entry, seed: CompiledSeed, admission: Admission) -> Admission:
     """Make a request a child of the URL whose hook or callback has yielded it."""
     url = admission.entry.url
-    entry = parent.child(urls.resolve(url, url) or url)
-    entry.extra.update(admission.entry.extra)
+    entry = parent.child(urls.resolve(url, url) or url, admission.entry.purpose)
+    entry.fixed_key = admission.entry.fixed_key
     return seed.admission(entry, admission.rank, admission.mode)._replace(key=admission.key)
 
 
-def rebuild(queue: RequestQueue, entry: Entry) -> Request:
-    packed = entry.extra["request"]
-    return queue.unpack(
-        {n: value for n, value in packed.items() if _FORMER_METHODS.get(n) != value}
-    )
-
-
 class HookRequests:
-    """The source of entries that hold a whole request. Its redirects are followed, and its errors
-    retried, as any URL's. A good response goes to its callback, and leaves an `UNSTORED` record.
+    """Fetches and reads a hook's request. Its redirects are followed and its errors retried, as
+    any URL's. A good response goes to its callback, and leaves an `UNSTORED` record.
     """
 
     def __init__(
@@ -48,18 +42,24 @@ class HookRequests:
         spider: Spider,
         queue: RequestQueue,
         scraping: Scraping,
-        downloader: Downloader,
-        web: Web,
+        sender: Sender,
+        web: WebFetcher,
+        web_trees: WebTreeFetcher,
+        reader: WebReader,
     ) -> None:
-        self._queue, self._scraping, self._downloader, self._web = queue, scraping, downloader, web
+        self._queue, self._scraping, self._sender = queue, scraping, sender
+        self._web, self._web_trees, self._reader = web, web_trees, reader
         self._has_parse = type(spider).parse is not Spider.parse
 
     async def fetch(self, visit: Visit) -> Fetched:
-        request = rebuild(self._queue, visit.entry)
+        request = self._queue.unpack(visit.entry)
         try:
-            if scheme_of(request.url).is_tree:
-                return Fetched(visit, await self._downloader.download(visit, request))
-            return await self._web.fetch_request(visit, request)
+            if (scheme := scheme_of(request.url)).tree_client:
+                return Fetched(visit, await self._sender.tree(visit, request))
+            if scheme.is_tree:
+                return Fetched(visit, await self._web_trees.answer(visit, request))
+            robots = await self._web.prepare(visit, request.url)
+            return Fetched(visit, await self._web.request(visit, request), robots)
         except FetchError as error:
             error.may_retry &= not request.meta.get("dont_retry")
             raise
@@ -68,22 +68,22 @@ class HookRequests:
         visit, response, request = fetched.visit, fetched.response, fetched.response.request
         assert request
         if not (request.callback or self._has_parse):
-            return await self._web.read(fetched, links)  # It is an ordinary page.
+            return await self._reader.read(fetched, links)  # It is an ordinary page.
         if self._scraping.reaches_callback(response):
             return record_of(visit, UNSTORED, response.status, response)
         if (location := redirect_target(response)) and not request.meta.get("dont_redirect"):
             # From the request as it was queued, before any middleware had changed it.
-            target = _redirected(rebuild(self._queue, visit.entry), response, location)
+            target = _redirected(self._queue.unpack(visit.entry), response, location)
             self._queue.describe(entry := visit.entry.child(location, hops=0), target)
             links.redirect_request(entry)
             return record_of(visit, "redirect", response.status, response, location=location)
-        error = self._downloader.statuses.error(response)
+        error = self._sender.statuses.error(response)
         error.may_retry &= not request.meta.get("dont_retry")
         raise error
 
 
 def _redirected(request: Request, response: Response, location: str) -> Request:
-    """As the Fetch standard has it."""
+    """Returns the request that follows a redirect, as the Fetch standard has it."""
     status, method = response.status, request.method
     if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
         target = request.replace(url=location, method="GET", body=b"", cls=Request)

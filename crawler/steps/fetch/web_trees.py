@@ -1,0 +1,239 @@
+"""Fetches from an HTTP index or a WebDAV server. Each request is sent as any other on the web."""
+
+import asyncio
+import re
+from functools import partial
+from typing import Any
+
+from scrapy import Request
+from scrapy.http import Response
+
+from crawler import urls
+from crawler.bridge.faults import describe_status, header, redirect_target
+from crawler.errors import Fault, FetchError, UrlEffect
+from crawler.handlers.tree import index_page
+from crawler.http.head import Head
+from crawler.http.transfer import Download
+from crawler.items import iso_date
+from crawler.net.sinks import FileSink, Limit, Sink
+from crawler.schemes import scheme_of
+from crawler.steps.fetch.bodies import Bodies
+from crawler.steps.fetch.send import OWN_HANDLING
+from crawler.steps.fetch.subrequests import Subrequests
+from crawler.steps.fetch.web import WebFetcher
+from crawler.steps.visit import Fetched, Visit
+from crawler.trees import listings
+from crawler.trees.fetch import File
+
+_LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
+_PROPFIND_HEADERS = {"Content-Type": "application/xml; charset=utf-8"}
+_MOST_REDIRECTS = 10
+_COMPRESSED_NAME = re.compile(r"\.(?:gz|tgz|svgz|br|zst|z)$", re.I)
+# How servers, and signed URLs, turn down a HEAD where a GET would work.
+_NO_HEAD = (400, 403, 405, 501)
+
+
+class WebTreeFetcher:
+    """Gives a directory's entries or a file, as `TreeFetcher` does, or else a redirect."""
+
+    def __init__(self, web: WebFetcher, subrequests: Subrequests, bodies: Bodies) -> None:
+        self._web, self._subrequests, self._bodies = web, subrequests, bodies
+
+    async def fetch(self, visit: Visit) -> Fetched:
+        robots = await self._web.prepare(visit, visit.entry.url)
+        fetched = await self._file_or_directory(visit)
+        # A hook and a WARC file know the response by the URL that was listed.
+        response = fetched.response
+        is_unchanged = isinstance(file := fetched.in_tree, File) and file.outcome == "unchanged"
+        if is_unchanged or response.url != visit.entry.url:
+            # Not by `replace`, which would decode a text to find its encoding.
+            status, flags = 304 if is_unchanged else response.status, response.flags
+            parts = status, response.headers, response.body, flags, response.request
+            response = type(response)(visit.entry.url, *parts)
+        return fetched._replace(response=response, robots=robots)
+
+    async def answer(self, visit: Visit, request: Request) -> Response:
+        """Answers a hook's request for a WebDAV URL as the FTP handler would."""
+        await self._web.prepare(visit, request.url)
+        url, depth_one = (
+            _http_url(visit.entry.url),
+            {**request.headers, **_PROPFIND_HEADERS, "Depth": "1"},
+        )
+        asked = request.replace(
+            url=url, method="PROPFIND", headers=depth_one, body=listings.PROPFIND
+        )
+        if (response := await self._web.request(visit, asked)).status in (301, 308):
+            response = await self._web.request(visit, asked.replace(url=url + "/"))
+        if response.status == 207 and listings.is_collection(url, response.body):
+            directory = listings.read_propfind(url.rstrip("/") + "/", response.body)
+            return index_page(request, directory).replace(request=request)
+        response = await self._web.request(visit, request.replace(url=url))
+        return response.replace(url=request.url, request=request)
+
+    async def _file_or_directory(self, visit: Visit) -> Fetched:
+        if await self._is_directory(visit):
+            return await self._list(visit)
+        try:
+            fetched = await self._file(visit)
+        except FetchError as refusal:
+            if visit.entry.listed.kind or refusal.fault is not Fault.HTTP_REFUSAL:
+                raise
+            try:
+                return await self._list(visit)
+            except FetchError as error:
+                raise refusal if error.fault.url is UrlEffect.FAIL else error from None
+        target = redirect_target(fetched.response)
+        if target and urls.path_bytes(target) == urls.path_bytes(visit.entry.url) + b"/":
+            return await self._list(visit)
+        return fetched
+
+    async def _is_directory(self, visit: Visit) -> bool:
+        """Asks a WebDAV server where nothing else tells, since it may answer a GET for one."""
+        entry = visit.entry
+        if entry.listed.kind == "dir" or entry.url.endswith("/"):
+            return True
+        if entry.listed.kind or not scheme_of(entry.url).is_tree:
+            return False
+        response = await self._propfind(visit, _http_url(entry.url), depth=0)
+        return response.status == 207 and listings.is_collection(response.url, response.body)
+
+    async def _list(self, visit: Visit) -> Fetched:
+        url = urls.without_query(_http_url(visit.entry.url)).rstrip("/") + "/"
+        if scheme_of(visit.entry.url).is_tree:
+            response = await self._propfind(visit, url, depth=1)
+            read = partial(listings.read_propfind, url, response.body)
+        else:
+            response = await self._send(visit, url, Download(Sink(_LISTING_LIMIT)))
+            self._check(response)
+            read = partial(
+                listings.read_index, url, header(response, b"Content-Type"), response.body
+            )
+        if response.status >= 300:
+            return Fetched(visit, response)
+        return Fetched(visit, response, in_tree=await asyncio.to_thread(read))
+
+    async def _propfind(self, visit: Visit, url: str, depth: int) -> Response:
+        """Asks for one level at a time, since most servers refuse an infinite depth."""
+        headers = _PROPFIND_HEADERS | {"Depth": str(depth)}
+        download, body = Download(Sink(_LISTING_LIMIT)), listings.PROPFIND
+        response = await self._send(visit, url, download, "PROPFIND", headers=headers, body=body)
+        if response.status in (405, 501):
+            raise FetchError(Fault.NOT_DAV, status=405)
+        self._check(response)
+        if response.status < 300 and response.status != 207:
+            raise FetchError(Fault.NOT_DAV)
+        return response
+
+    async def _file(self, visit: Visit) -> Fetched:
+        """Asks for the size and date first, if those may make the download needless."""
+        options, known = visit.seed.options, visit.entry.known or {}
+        if "size" in known or not options.download:
+            response = await self._get(visit, Download(Sink()), "HEAD")
+            if response.status < 300:
+                file = _describe(visit, response)
+                if file.modified and file[:2] == (known.get("size"), known.get("modified")):
+                    return Fetched(visit, response, in_tree=file._replace(outcome="unchanged"))
+                if not options.download:
+                    return Fetched(visit, response, in_tree=file)
+            elif response.status not in _NO_HEAD:
+                return Fetched(visit, self._check(response))
+        sink = self._bodies.file_sink(visit)
+        try:
+            return await self._download(visit, sink)
+        except BaseException:
+            self._bodies.discard(sink)
+            raise
+
+    async def _download(self, visit: Visit, sink: FileSink) -> Fetched:
+        options, is_wanted = visit.seed.options, True
+
+        def wants_body(head: Head) -> bool:
+            nonlocal is_wanted
+            is_plain = head.lengths and not head.first(b"content-encoding")
+            is_wanted = options.download and (not is_plain or options.wants_size(head.lengths[-1]))
+            return is_wanted
+
+        download = Download(sink, wants_body=wants_body, delay=visit.slot.delay)
+        if (response := self._check(await self._get(visit, download))).status >= 300:
+            self._bodies.discard(sink)
+            return Fetched(visit, response)
+        fetched, file = Fetched(visit, response, sink=sink), _describe(visit, response)
+        if not is_wanted:
+            return fetched._replace(in_tree=file)
+        listed_size = visit.entry.listed.size
+        # Without a length, only the listing can show that the connection closed too early.
+        is_short = "partial" in response.flags and fetched.size < (listed_size or 0)
+        if is_short or "dataloss" in response.flags:
+            raise FetchError(Fault.CUT_FILE, f"{fetched.size} of {listed_size or file.size}")
+        return fetched._replace(in_tree=File(fetched.size, file.modified, "downloaded"))
+
+    async def _get(self, visit: Visit, download: Download, method: str = "GET") -> Response:
+        """Requests a file, and follows a redirect that only says where its bytes are."""
+        download.keeps_coding = partial(_is_itself_compressed, visit)
+        # Sizes are those of the file, and not of a compressed copy.
+        send = partial(
+            self._send, download=download, method=method, headers={"Accept-Encoding": "identity"}
+        )
+        response = await send(visit, _http_url(visit.entry.url))
+        if (target := redirect_target(response)) and _has_moved(visit, response.status, target):
+            return response
+        for _ in range(_MOST_REDIRECTS):
+            if not (target := redirect_target(response)):
+                return response
+            if reason := visit.session.refusal_of(target) if target.startswith("http") else "scope":
+                raise FetchError(
+                    Fault.REDIRECTS, f"it redirects to a URL that is refused by {reason}"
+                )
+            await self._subrequests.check(visit, target)
+            response = await send(visit, target)
+        raise FetchError(Fault.REDIRECTS, "redirect loop")
+
+    async def _send(
+        self, visit: Visit, url: str, download: Download, method: str = "GET", **more: Any
+    ) -> Response:
+        await visit.slot.wait_for_delay()
+        # Another port is another server here, though a browser would send it the cookies.
+        meta = OWN_HANDLING | {"dont_merge_cookies": urls.site(url) != urls.site(visit.entry.url)}
+        return await self._web.request(
+            visit, Request(url, method=method, meta=meta, **more), download
+        )
+
+    def _check(self, response: Response) -> Response:
+        """Raises unless `response` is a success or a redirect."""
+        if response.status == 401:
+            ways = b" ".join(response.headers.getlist(b"WWW-Authenticate")).lower() or b"basic"
+            hint = "check user and password" if b"basic" in ways else "only Basic logins are known"
+            raise FetchError(Fault.LOGIN_REFUSED, f"HTTP {describe_status(401)}: {hint}", 401)
+        if response.status >= 300 and not redirect_target(response):
+            raise self._web.statuses.error(response)
+        return response
+
+
+def _http_url(url: str) -> str:
+    """In a WebDAV URL, a `?` is part of a name."""
+    is_dav = scheme_of(url).is_tree
+    return urls.as_http(urls.tree_url(url, urls.path_bytes(url))) if is_dav else url
+
+
+def _has_moved(visit: Visit, status: int, target: str) -> bool:
+    """Whether a redirect names another entry of the tree. If not, it leads to this one's bytes."""
+    here = _http_url(visit.entry.url)
+    if target.endswith("/") or "?" in target:
+        return "?" not in target  # To a directory, and not to a signed URL.
+    is_renamed = target.rpartition("/")[0] == here.rpartition("/")[0]
+    is_in_scope = visit.seed.rules.covers(urls.in_tree(target, visit.entry.url), visit.entry.home)
+    return is_renamed or (status in (301, 308) and (is_in_scope or not visit.entry.depth))
+
+
+def _describe(visit: Visit, response: Response) -> File:
+    listed, length = visit.entry.listed, header(response, b"Content-Length")
+    is_plain = length.isdecimal() and b"Content-Encoding" not in response.headers
+    modified = iso_date(header(response, b"Last-Modified")) or listed.modified
+    return File(int(length) if is_plain else listed.size, modified)
+
+
+def _is_itself_compressed(visit: Visit, head: Head) -> bool:
+    """Apache and others may send `log.gz` as it is, and still say `Content-Encoding: gzip`."""
+    if head.lengths and (size := visit.entry.listed.size) is not None and size in head.lengths:
+        return True
+    return bool(_COMPRESSED_NAME.search(urls.file_name(visit.entry.url)))

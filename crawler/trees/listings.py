@@ -1,0 +1,118 @@
+"""Reads a directory's entries from an HTTP index, or from a WebDAV answer (RFC 4918)."""
+
+import re
+from hashlib import blake2b
+from html import unescape
+from xml.etree import ElementTree
+
+from turbohtml import parse
+from w3lib.encoding import html_to_unicode
+
+from crawler import urls
+from crawler.errors import Fault, FetchError
+from crawler.items import iso_date
+from crawler.schemes import INDEX_TITLE
+from crawler.trees.base import Listed
+from crawler.trees.fetch import Directory
+
+_ROW_END = re.compile(r"</tr>|<br\s*/?>|\n(?=\s*<(?:a|img|li)\b)|</pre>", re.I)
+_LINK = re.compile(r"""<a\s[^<>]*?href=(["'])([^<>]*?)\1[^<>]*>.*?</a>""", re.I | re.S)
+_TAG = re.compile(r"<[^<>]*>")
+# Apache, nginx and IIS all write the size after the time. One such as 1.2K is of no use.
+_SIZE = re.compile(r"\d:\d\d(?::\d\d)?(?: [AP]M)?\s+(\d{1,19})(?:\s|$)")
+_TIME = re.compile(r"\d:\d\d")
+PROPFIND = b"""<?xml version="1.0" encoding="utf-8"?><propfind xmlns="DAV:">
+<prop><resourcetype/><getcontentlength/><getlastmodified/></prop></propfind>"""
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff]")
+_DAV = {"": "DAV:"}
+
+
+def read_index(url: str, content_type: str, body: bytes) -> Directory:
+    """Takes names from the links, since labels are cut, and no dates, since they have no zone."""
+    if content_type and "html" not in content_type:
+        raise FetchError(Fault.NOT_AN_INDEX, f"it is {content_type}")
+    source, path = html_to_unicode(content_type, body, url=url)[1], urls.path_bytes(url)
+    page, rows = parse(source, positions=False), _rows(source)
+    entries: dict[bytes, Listed] = {}
+    details, others = [], set()
+    for href in (link.attr("href") or "" for link in page.select("a[href]")):
+        if not urls.same_origin(target := urls.resolve(url, href) or "", url):
+            continue
+        if name := _name_below(path, target):
+            size = _SIZE.search(row := rows.get(href, ""))
+            is_dir = target.endswith("/")
+            entries[name] = (
+                Listed(name, "dir") if is_dir else Listed(name, "link", size and int(size[1]))
+            )
+            details += [row] * bool(_TIME.search(row))
+        elif not url.startswith(target.partition("?")[0]):
+            others.add(target)
+    title = page.select_one("title")
+    is_index = (title and INDEX_TITLE.search(title.text)) or len(entries) > len(others)
+    problem = None if is_index else "it is a page and no index, so it may hide files"
+    # Only a real index is sure to give each directory its slash.
+    listed = [
+        e._replace(kind="file") if is_index and e.kind == "link" and b"." in e.name else e
+        for e in entries.values()
+    ]
+    return Directory(path, listed, problem, fingerprint=_fingerprint(listed, "".join(details)))
+
+
+def read_propfind(url: str, body: bytes) -> Directory:
+    path = urls.path_bytes(url)
+    named = ((_name_below(path, target), entry) for target, entry in _described(url, body))
+    listed = [*{name: entry._replace(name=name) for name, entry in named if name}.values()]
+    return Directory(path, listed, None, fingerprint=_fingerprint(listed))
+
+
+def is_collection(url: str, body: bytes) -> bool:
+    """Whether the answer to a PROPFIND is about a directory."""
+    return any(entry.kind == "dir" for _, entry in _described(url, body))
+
+
+def _rows(source: str) -> dict[str, str]:
+    """By `href`, the text beside each link."""
+    rows = {}
+    for row in _ROW_END.split(source):
+        if len(row) < 10_000 and (links := _LINK.findall(row)):
+            rows[unescape(links[-1][1])] = unescape(_TAG.sub(" ", _LINK.sub(" ", row))).strip()
+    return rows
+
+
+def _described(url: str, body: bytes) -> list[tuple[str | None, Listed]]:
+    try:
+        # Some servers put a name's own bytes, in any encoding, beside its escaped address.
+        root = ElementTree.fromstring(_NOT_XML.sub("", body.decode(errors="replace")))
+    except ElementTree.ParseError as error:
+        raise FetchError(Fault.BAD_RESPONSE, f"its listing is not XML: {error}") from None
+    return [_entry(url, response) for response in root.iterfind("response", _DAV)]
+
+
+def _entry(here: str, response: ElementTree.Element) -> tuple[str | None, Listed]:
+    def value(name: str) -> str:
+        texts = (found.text for found in response.iterfind(f"propstat/prop/{name}", _DAV))
+        return next(filter(None, texts), "").strip()
+
+    # An address is only a path here, so these two are part of a name.
+    href = response.findtext("href", "", _DAV).strip().replace("?", "%3F").replace("#", "%23")
+    is_dir = response.find("propstat/prop/resourcetype/collection", _DAV) is not None
+    size, date = value("getcontentlength"), iso_date(value("getlastmodified"))
+    if is_dir:
+        return urls.resolve(here, href), Listed(b"", "dir", None, date)
+    length = int(size) if size.isdecimal() and len(size) < 20 else None
+    return urls.resolve(here, href), Listed(b"", "file", length, date, exact=bool(date))
+
+
+def _name_below(path: bytes, url: str | None) -> bytes | None:
+    """Returns the name of `url` if it is an entry of the directory `path`."""
+    target = urls.path_bytes(url) if url and "?" not in url else b""
+    name = target.removeprefix(path).removesuffix(b"/")
+    is_entry = target.startswith(path) and name not in (b"", b".", b"..") and b"/" not in name
+    return name if is_entry else None
+
+
+def _fingerprint(entries: list[Listed], details: str = "") -> tuple[str, int]:
+    """See `Directory`. Few names without dates may well repeat in a real tree."""
+    text = repr(([entry[:4] for entry in entries], details)).encode()
+    is_distinctive = len(entries) > 1 and bool(details or any(e.modified for e in entries))
+    return blake2b(text, digest_size=6).hexdigest(), 1 if is_distinctive else 3
