@@ -28,8 +28,10 @@ def upgrade(frontier: Frontier) -> None:
 def _move_login(frontier: Frontier, seed: Seed) -> None:
     shared = SharedState(frontier)
     for name, key in (("login", shared.login_key(seed)), ("storage", shared.storage_key(seed))):
-        frontier.redis.one(command("COPY", frontier.key(f"{name}:{seed.id}"), key))
-        frontier.redis.one(command("DEL", frontier.key(f"{name}:{seed.id}")))
+        value = frontier.redis.one(command("GET", old_key := frontier.key(f"{name}:{seed.id}")))
+        if value and not value.startswith(b"login failed"):  # A refusal would run out anyway.
+            frontier.redis.one(command("SET", key, value))
+        frontier.redis.one(command("DEL", old_key))
 
 
 def _move_cookies(frontier: Frontier, seeds: list[Seed]) -> None:
