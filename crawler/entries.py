@@ -27,7 +27,7 @@ class View(TypedDict):
     """Why a link may be only another view of the page that holds it (policy/views.py)."""
 
     pattern: str
-    is_marked: bool
+    is_marked: bool  # The link says nofollow, names an action, or repeats a name.
     trusts_noindex: bool  # The page that holds it does not say noindex too.
     source_text: int  # That page's `text_mark`.
 
@@ -49,7 +49,7 @@ class Purpose:
         raise NotImplementedError
 
     def for_store(self) -> "Purpose":
-        """Returns it without what holds for one fetch only."""
+        """Returns a copy without the fields that apply only to this fetch."""
         return self
 
     def without_secrets(self) -> "Purpose | None":
@@ -62,7 +62,7 @@ class PageLink(Purpose):
     """A seed, or a link on a page. It may turn out to be a page, a file or a directory."""
 
     nofollow: bool = False
-    acts: bool = False  # Its text is a command, which counts if its seed gets credentials.
+    acts: bool = False  # Its text is a command. It is refused if its seed gets credentials.
     view: View | None = None
     form: Form | None = None
 
@@ -104,13 +104,13 @@ class TreeEntry(Purpose):
     size: int | None = None
     modified: str | None = None
     is_exact: bool = False  # Whether `modified` is right to the second.
-    parents: list[str] | None = None  # Marks of the directories above it, which show a loop.
+    parents: list[str] | None = None  # Ids of the directories above it, which show a loop.
 
     def fields(self) -> Fields:
         listed = [self.size, self.modified, self.is_exact]
         is_listed = self.size is not None or self.modified
         given = _given(file_type=self.kind, listed=is_listed and listed)
-        # Even an empty list is written: by it, the store knows an index's files from the web's.
+        # Even an empty list is written, since the store tells an index's files by this key.
         return given if self.parents is None else given | {"parents": self.parents}
 
     def for_store(self) -> Purpose:
@@ -174,12 +174,12 @@ class Entry:
     """
 
     url: str
-    seed: str = ""
+    seed_id: str = ""
     depth: int = 0
     referrer: str | None = None
     purpose: Purpose = LINK
-    # What traps and views are parked by: the ids "PATTERN,FAMILY,VIEW" of its own URL, and
-    # "PATTERN,FAMILY" of its referrer's. Any may be missing.
+    # Redis parks traps and views by these ids: "PATTERN,FAMILY,VIEW" of its own URL, and
+    # "PATTERN,FAMILY" of its referrer. Any may be missing.
     pattern: str = ""
     source: str = ""
 
@@ -193,12 +193,12 @@ class Entry:
     # How it was reached. Its links inherit the first two.
     is_private: bool = False  # Its seed is on a private address.
     home: str | None = None  # Where its seed redirected to, out of scope.
-    redirects: tuple[str, ...] = ()  # Marks of the redirects that led here.
+    redirects: tuple[str, ...] = ()  # Short hashes of the redirects that led here.
 
     # What it is known by, beside its URL.
     tree_user: str = ""
     fixed_key: str = ""  # In hex, if its key cannot be worked out from the rest.
-    is_withheld: bool = False  # It comes from the store, and its secrets are in Redis.
+    has_secrets_in_redis: bool = False  # It comes from the store, which lacks its form or request.
 
     def encode(self, more: Fields | None = None) -> str:
         referrer = self.referrer
@@ -207,7 +207,7 @@ class Entry:
         fields = self._fields() | more if more else self._fields()
         text = _USUAL_FIELDS.get(tuple(fields)) or _to_json(fields)
         body = f"[{_to_json(self.url)},{self.depth},{_to_json(referrer)},{text}]"
-        return f"{self.fresh:d}{self.expiries} {self.seed} {self.pattern} {self.source} {body}"
+        return f"{self.fresh:d}{self.expiries} {self.seed_id} {self.pattern} {self.source} {body}"
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -227,22 +227,22 @@ class Entry:
             redirects=tuple(fields.get("redirects", ())),
             tree_user=fields.get("ftp_user", ""),
             fixed_key=fields.get("key", ""),
-            is_withheld="withheld" in fields,
+            has_secrets_in_redis="withheld" in fields,
         )
 
     def child(self, url: str, purpose: Purpose = LINK, hops: int = 1) -> "Entry":
-        child = Entry(url, self.seed, self.depth + hops, self.url, purpose)
+        child = Entry(url, self.seed_id, self.depth + hops, self.url, purpose)
         child.is_private, child.home = self.is_private, self.home
         return child
 
     def for_store(self) -> "Entry":
         """Returns what `retry` and `recrawl` need to queue it again, without its secrets."""
-        kept = Entry(self.url, self.seed, self.depth, self.referrer, self.purpose.for_store())
+        kept = Entry(self.url, self.seed_id, self.depth, self.referrer, self.purpose.for_store())
         kept.pattern, kept.source, kept.fresh = self.pattern, self.source, False
         kept.is_private, kept.home, kept.tree_user = self.is_private, self.home, self.tree_user
-        kept.fixed_key, kept.is_withheld = self.fixed_key, self.is_withheld
+        kept.fixed_key, kept.has_secrets_in_redis = self.fixed_key, self.has_secrets_in_redis
         if harmless := kept.purpose.without_secrets():
-            kept.purpose, kept.fixed_key, kept.is_withheld = harmless, self.key.hex(), True
+            kept.purpose, kept.fixed_key, kept.has_secrets_in_redis = harmless, self.key.hex(), True
         return kept
 
     @property
@@ -259,7 +259,7 @@ class Entry:
 
     @property
     def is_found_link(self) -> bool:
-        """Whether a page has linked to it. Other entries were asked for, or serve the crawl."""
+        """Whether a page or a listing led to it. Others were asked for, or serve the crawl."""
         return self.depth > 0 and isinstance(self.purpose, PageLink | TreeEntry)
 
     @property
@@ -282,7 +282,9 @@ class Entry:
             fields["known"] = self.known
         if self.attempts or self.home or self.redirects or self.fixed_key or self.final_error:
             fields |= _given(attempts=self.attempts, home=self.home, redirects=self.redirects)
-            fields |= _given(key=self.fixed_key, withheld=self.is_withheld, error=self.final_error)
+            fields |= _given(
+                key=self.fixed_key, withheld=self.has_secrets_in_redis, error=self.final_error
+            )
         return fields
 
 

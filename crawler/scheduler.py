@@ -82,7 +82,7 @@ class Scheduler(BaseScheduler):
         if self._own_filter:
             self._own_filter.open()
         if isinstance(self._spider, RedisMixin):
-            redis_spiders.adopt(self._spider, self._worker)
+            redis_spiders.take_over_intake(self._spider, self._worker)
         await self._warn_of_overwritten_feeds()
 
     async def _close(self, reason: str) -> None:

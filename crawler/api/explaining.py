@@ -109,7 +109,7 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
         link = Entry.decode(source["entry"]).child(url, PageLink(nofollow=source["nofollow"]))
         text, is_closed = source["text"], findings_of(source).says_nofollow
         yield f"{link.referrer} links to it."
-        trials = [(seed, link) for seed in registry.get([link.seed]) if seed]
+        trials = [(seed, link) for seed in registry.get([link.seed_id]) if seed]
     else:
         is_tree = scheme_of(url).is_tree
         yield "No listing has led to it." if is_tree else "No stored page links to it."

@@ -87,7 +87,7 @@ def _tasks(
         f"{where.sql} AND NOT {IS_REQUISITE}",
         *where.values,
     ):
-        options = options_of.get(Entry.decode(row["entry"]).seed if row["entry"] else "")
+        options = options_of.get(Entry.decode(row["entry"]).seed_id if row["entry"] else "")
         is_as_asked = row["reading"] == options.mark(row["kind"]) and not row["is_cut"]
         if is_as_asked or _has_lost_its_charset(row):
             skipped["up_to_date"] += 1

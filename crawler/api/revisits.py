@@ -89,7 +89,7 @@ def _to_revisit(frontier: Frontier, store: Store, due_only: bool) -> Iterator[En
         history = row["first_seen"], row["fetched_at"], row["changes"]
         if not due_only or row["kind"] == DIRECTORY or is_due(*history, now):
             seed = seed_of(entry := Entry.decode(row["entry"]))
-            is_dropped = any(hold.applies_to(entry.url, entry.seed) for hold in drops)
+            is_dropped = any(hold.applies_to(entry.url, entry.seed_id) for hold in drops)
             # Otherwise it would be parked once more with each pass.
             if not (is_dropped or seed.rules.refuses_queued(entry)):
                 entry.known = _validators(row, entry, seed)
@@ -118,7 +118,9 @@ def _seed_finder(frontier: Frontier) -> Callable[[Entry], CompiledSeed]:
 
     def seed_of(entry: Entry) -> CompiledSeed:
         return (
-            compiled(entry.seed) if entry.seed else CompiledSeed.standing_in(entry, frontier.config)
+            compiled(entry.seed_id)
+            if entry.seed_id
+            else CompiledSeed.standing_in(entry, frontier.config)
         )
 
     return seed_of

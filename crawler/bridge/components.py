@@ -1,4 +1,4 @@
-"""The components that the Scrapy components of one process have in common."""
+"""Objects that the Scrapy components of one process share."""
 
 from functools import cached_property
 

@@ -1,9 +1,8 @@
 """A leased request's way through Scrapy's downloader."""
 
 import logging
-from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from urllib.request import getproxies
 
 from scrapy import Request, signals
@@ -25,9 +24,9 @@ from crawler.errors import Outage
 from crawler.schemes import SCHEMES
 from crawler.worker.leasing.slot import Slot
 
-# A meta key. Where a request must reach one of our handlers through Scrapy, as under AutoThrottle,
-# it holds the call that `sites` would otherwise have made directly.
-HANDLER_CALL = "crawler_handler_call"
+# A meta key. It carries the arguments of a handler's `fetch` where the request must reach that
+# through Scrapy: under AutoThrottle, or if a project has subclassed the handler.
+FETCH_ARGUMENTS = "crawler_fetch_arguments"
 # These do nothing to a request for a file server, unless the environment names a proxy for it.
 _FOR_HTTP = (
     DefaultHeadersMiddleware,
@@ -36,7 +35,6 @@ _FOR_HTTP = (
     HttpProxyMiddleware,
     UserAgentMiddleware,
 )
-H = TypeVar("H")
 _ENGINE_LOGGER = logging.getLogger("scrapy.core.engine")
 
 
@@ -102,19 +100,19 @@ class ScrapyDownloader:
         return response
 
     async def call_handler(
-        self, slot: Slot, request: Request, kind: type[H], call: Callable[[H, Request], Any]
+        self, slot: Slot, request: Request, ours: type[Any], **arguments: Any
     ) -> Response:
-        """As `send`, but a handler of our own `kind` is given to `call`, which knows more."""
+        """As `send`. If the handler is of our class, its `fetch` gets the further arguments."""
         handler = internals.handler_for(self._downloader, request.url.partition(":")[0])
-        if not isinstance(handler, kind):
+        if not isinstance(handler, ours):
             return await self.send(slot, request)
-        if type(handler).__module__.startswith("crawler.") and not self._needs_slots:
-            return await self.send(slot, request, partial(call, handler))
-        request.meta[HANDLER_CALL] = call
+        if type(handler).__module__.startswith("crawler.") and not self._needs_slots:  # As usual.
+            return await self.send(slot, request, partial(handler.fetch, **arguments))
+        request.meta[FETCH_ARGUMENTS] = arguments
         try:
             return await self.send(slot, request)
         finally:
-            del request.meta[HANDLER_CALL]
+            del request.meta[FETCH_ARGUMENTS]
 
     async def _signalled(self, send: Send, request: Request) -> Response:
         self._signal(signals.request_reached_downloader, request=request)

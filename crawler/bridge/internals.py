@@ -68,7 +68,7 @@ def has_proxy_from_environment(request: Request) -> bool:
 
 
 def forget_proxy(request: Request) -> None:
-    """With what Scrapy's middleware has noted, by which it would drop the next proxy's login."""
+    """Removes the proxy, and Scrapy's note of it, which would strip the next proxy's login."""
     for name in ("proxy", "_auth_proxy", "_scheme_proxy"):
         request.meta.pop(name, None)
     request.headers.pop(b"Proxy-Authorization", None)

@@ -11,7 +11,7 @@ from crawler.worker.seeds import reject
 from crawler.worker.worker import Worker
 
 
-def adopt(spider: Any, worker: Worker) -> None:
+def take_over_intake(spider: Any, worker: Worker) -> None:
     """By itself, the spider would pop seeds without a lease, and only when idle."""
 
     async def add_seeds(seeds: list[bytes]) -> None:

@@ -73,7 +73,7 @@ class RequestQueue:
             return self._keep_local(request, fingerprint)
         rank = int(min(max(-request.priority, -_LARGEST_RANK), _LARGEST_RANK))
         host = urls.host(request.url)
-        # The filter for a URL is with its host, so a request passes that on its way to a slot.
+        # It goes to its host's queue, where its Bloom filter is, and then to any `download_slot`.
         pace = self.pace(request if self.queue_of(request) == host else Request(request.url))
         admission = Admission(host, key, entry, rank, pace, "new" if key else "again")
         self._client.admit(self._adopt(admission) if self._adopt else admission)

@@ -55,7 +55,9 @@ def _highlighted(text: str, spans: list[list[int]]) -> str:
 
 
 def export_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, help="jsonl, or csv or parquet as -o ends")
+    parser.add_argument(
+        "--format", choices=FORMATS, help="default: by the suffix of -o, else jsonl"
+    )
     parser.add_argument("--kind", action="append", default=[], help="page, file, redirect, failure")
     parser.add_argument("--changed", action="store_true", help="only what the last pass changed")
     parser.add_argument("--match", default="", metavar="REGEX", help="only URLs that match")

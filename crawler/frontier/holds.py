@@ -1,4 +1,4 @@
-"""Components of a crawl that a person has paused or dropped. lua/holds.lua parks their entries."""
+"""Parts of a crawl that a person has paused or dropped. lua/holds.lua parks their entries."""
 
 from hashlib import blake2b
 from typing import Literal, NamedTuple

@@ -82,7 +82,7 @@ class Lease:
         """The download has ended, so the host's slot is free. A slot may get `batch` leases."""
         timing = pace.slots, _ms(pace.delay), batch, _ms(pause)
         lane = Lane.PROVEN if effect is HostEffect.ANSWERED and not was_slow else Lane.SLOW
-        return "release", self.id, self.host, self.entry.seed, effect.value, *timing, cause, lane
+        return "release", self.id, self.host, self.entry.seed_id, effect.value, *timing, cause, lane
 
     def hand_over(self, successor: "Lease") -> LeaseUpdate:
         """The download has ended, and the next lease of its batch has the slot."""
@@ -100,7 +100,7 @@ class Lease:
 
     def park(self, label: str | None = None) -> LeaseUpdate:
         """Without a label, its seed has used up `max_pages`, and its like are parked too."""
-        return "park", self.id, label or self.entry.seed, label is None
+        return "park", self.id, label or self.entry.seed_id, label is None
 
 
 class Claimed(NamedTuple):
@@ -128,7 +128,7 @@ class Queues:
         groups: dict[tuple[str, int, Pace, Mode, str], list[Any]] = defaultdict(list)
         for host, key, entry, rank, pace, mode in admissions:
             digest = bloom_hash(key) if key else b""
-            groups[host, rank, pace, mode, entry.seed] += digest, entry.encode()
+            groups[host, rank, pace, mode, entry.seed_id] += digest, entry.encode()
         calls: list[tuple[str, list[Any]]] = []
         unfilled: dict[str, list[Any]] = {}
         for (host, rank, pace, mode, seed), pairs in groups.items():

@@ -4,6 +4,8 @@ Format 2 only added keys, and works where they are missing. Format 3 gives cooki
 sessions. A step may be cut short or run twice, since the number is raised last.
 """
 
+from collections import defaultdict
+
 from crawler import urls
 from crawler.frontier.commands import as_dict, command
 from crawler.frontier.crawl import FORMAT, Frontier
@@ -13,39 +15,31 @@ from crawler.seeds.seed import Seed
 
 
 def upgrade(frontier: Frontier) -> None:
-    found = SeedRegistry(frontier).mentioning(
+    by_domain: dict[str, dict[str, Seed]] = defaultdict(dict)
+    for seed in SeedRegistry(frontier).mentioning(
         '"login_url"', '"cookies"', '"http_user"', '"headers"'
-    )
-    seeds = [seed for seed in found if seed.has_web_credentials]
-    for seed in seeds:
-        _move_login(frontier, seed)
-    if seeds:
-        _move_cookies(frontier, seeds)
+    ):
+        if seed.has_web_credentials:
+            by_domain[urls.domain(seed.url)][seed.session_id] = seed
+            frontier.redis.unlink(
+                frontier.key(f"{name}:{seed.id}") for name in ("login", "storage")
+            )
+    for keys in frontier.redis.scan(frontier.keys.pattern + "}:cookies:*") if by_domain else ():
+        for host in (key.partition("}:cookies:")[2] for key in keys):
+            if sessions := by_domain.get(urls.domain(f"http://{host}/")):
+                _take_cookies(frontier, host, [*sessions.values()])
     frontier.note("format", str(FORMAT))
     frontier.meta["format"] = str(FORMAT)
 
 
-def _move_login(frontier: Frontier, seed: Seed) -> None:
+def _take_cookies(frontier: Frontier, host: str, seeds: list[Seed]) -> None:
+    """Takes a host's cookies from the seeds without credentials, since they may be a login's.
+
+    A session gets them only if they cannot be another's, and if it has no form to log in again.
+    """
     shared = SharedState(frontier)
-    for name, key in (("login", shared.login_key(seed)), ("storage", shared.storage_key(seed))):
-        value = frontier.redis.one(command("GET", old_key := frontier.key(f"{name}:{seed.id}")))
-        if value and not value.startswith(b"login failed"):  # A refusal would run out anyway.
-            frontier.redis.one(command("SET", key, value))
-        frontier.redis.one(command("DEL", old_key))
-
-
-def _move_cookies(frontier: Frontier, seeds: list[Seed]) -> None:
-    """The cookies on the domain of a seed with credentials may be its login's, so it gets them."""
-    redis, shared = frontier.redis, SharedState(frontier)
-    by_domain = {urls.domain(seed.url): seed for seed in seeds}
-    by_site = {urls.site(seed.url): seed for seed in seeds}
-    for keys in redis.scan(frontier.keys.pattern + "}:cookies:*"):
-        for key in keys:
-            url = f"http://{(host := key.partition('}:cookies:')[2])}/"
-            if seed := by_site.get(urls.site(url)) or by_domain.get(urls.domain(url)):
-                saved = as_dict(redis.one(command("HGETALL", key)))
-                unowned = {name: text for name, text in saved.items() if text.startswith("{")}
-                redis.all(
-                    shared.set_cookies(host, unowned, seed.session_id)
-                    + shared.set_cookies(host, dict.fromkeys(unowned))
-                )
+    saved = as_dict(frontier.redis.one(command("HGETALL", shared.cookies_key(host))))
+    unowned = {name: text for name, text in saved.items() if text.startswith("{")}
+    if len(seeds) == 1 and not seeds[0].login_url:
+        frontier.redis.all(shared.set_cookies(host, unowned, seeds[0].session_id))
+    frontier.redis.all(shared.set_cookies(host, dict.fromkeys(unowned)))

@@ -1,4 +1,4 @@
-"""The FTP handler that any project can use."""
+"""The FTP handler that any project can name. It is `TreeHandler` under a public name."""
 
 from scrapy.core.downloader.handlers.ftp import FTPDownloadHandler
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from typing import Any
 
 from scrapy import Request, exceptions
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
@@ -10,7 +11,7 @@ from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 
 from crawler import urls
-from crawler.bridge.downloader import HANDLER_CALL
+from crawler.bridge.downloader import FETCH_ARGUMENTS
 from crawler.bridge.faults import diagnose
 from crawler.errors import Fault, FetchError
 from crawler.handlers.routes import Routes, proxy_of
@@ -47,21 +48,22 @@ class HTTPHandler(BaseDownloadHandler):
         self._wants_whole_bodies = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
 
     async def download_request(self, request: Request) -> Response:
-        if call := request.meta.get(HANDLER_CALL):
-            return await call(self, request)  # type: ignore[no-any-return]
-        return await self.fetch(request, Download(self.memory_sink(request)))
+        return await self.fetch(request, **request.meta.get(FETCH_ARGUMENTS, {}))
 
     async def fetch(
         self,
         request: Request,
-        download: Download,
+        download: Download | None = None,
         addresses: tuple[str, ...] = (),
         verifies: bool = True,
+        **options: Any,
     ) -> Response:
-        """Sends `request` to one of `addresses`, or without any to those of its host."""
+        """Sends `request` to one of `addresses`, if any. `options` replace those of `download`."""
         meta, started = request.meta, time.monotonic()
         if _needs_scrapys_client(request):
             return await self._download_as_scrapy_does(request)
+        limit = Limit(int(meta.get("download_maxsize", self._max_size)), "DOWNLOAD_MAXSIZE")
+        download = replace(download or Download(Sink(limit)), **options)
         if not meta.get("download_fail_on_dataloss", self._wants_whole_bodies):
             download.tolerated = (*download.tolerated, Fault.CUT_BODY)
         try:
@@ -76,10 +78,6 @@ class HTTPHandler(BaseDownloadHandler):
         if answer.is_on_disk or download.wants_body:
             meta["dont_cache"] = True
         return _response(request, answer)
-
-    def memory_sink(self, request: Request) -> Sink:
-        most = int(request.meta.get("download_maxsize", self._max_size))
-        return Sink(Limit(most, "DOWNLOAD_MAXSIZE"))
 
     async def close(self) -> None:
         self._client.close()

@@ -15,14 +15,14 @@ from scrapy.responsetypes import responsetypes
 from scrapy.utils.asyncio import create_looping_call
 
 from crawler import urls
-from crawler.bridge.downloader import HANDLER_CALL
+from crawler.bridge.downloader import FETCH_ARGUMENTS
 from crawler.errors import FetchError, UrlEffect
 from crawler.handlers.routes import Routes
 from crawler.net.route import Route
 from crawler.net.sinks import FileSink, Limit, Sink
 from crawler.schemes import SCHEMES
 from crawler.trees.base import Account
-from crawler.trees.fetch import Directory, Fetch, File
+from crawler.trees.job import Directory, File, TreeJob
 from crawler.trees.pool import IDLE_SECONDS, Pool
 
 
@@ -41,27 +41,25 @@ class TreeHandler(BaseDownloadHandler):
         self._sweeper = create_looping_call(self._pool.close_idle)
 
     async def download_request(self, request: Request) -> Response:
-        if call := request.meta.get(HANDLER_CALL):
-            return await call(self, request)  # type: ignore[no-any-return]
-        return await self.fetch(request)
+        return await self.fetch(request, **request.meta.get(FETCH_ARGUMENTS, {}))
 
     async def fetch(
         self,
         request: Request,
-        fetch: Fetch | None = None,
+        job: TreeJob | None = None,
         login: Mapping[str, Any] | None = None,
         addresses: tuple[str, ...] = (),
         verifies: bool = True,
     ) -> Response:
-        """Runs `fetch`, which keeps its result. `login` has defaults for the request's meta."""
+        """Runs `job`, which keeps its result. `login` has defaults for the request's meta."""
         options = {**(login or {}), **request.meta}
         account = self._account(request.url, options)
         route = self._routes.of(request, addresses, verifies)
         route = route if route.host == account.host else replace(route, host=account.host)
-        if not fetch:
+        if not job:
             return await self._answer_as_scrapy_does(request, account, route)
-        await self._run(fetch, request, account, route)
-        return Response(request.url, body=await fetch.sink.finish() if fetch.sink else b"")
+        await self._run(job, request, account, route)
+        return Response(request.url, body=await job.sink.finish() if job.sink else b"")
 
     async def close(self) -> None:
         if self._sweeper.running:
@@ -77,8 +75,8 @@ class TreeHandler(BaseDownloadHandler):
         limit = meta.get("download_maxsize", self._settings.getint("DOWNLOAD_MAXSIZE"))
         sink = FileSink(local.decode()) if local else Sink(Limit(limit, "DOWNLOAD_MAXSIZE"))
         try:
-            fetch = Fetch(urls.path_bytes(request.url), meta.get("file_type"), sink)
-            result = await self._run(fetch, request, account, route)
+            job = TreeJob(urls.path_bytes(request.url), meta.get("file_type"), sink)
+            result = await self._run(job, request, account, route)
         except FetchError as error:
             # As Scrapy's handler has it: 550 is 404, and any other refusal 503, which is retried.
             status = error.status if error.fault.url is UrlEffect.FAIL else 503
@@ -96,12 +94,12 @@ class TreeHandler(BaseDownloadHandler):
         return kind(url=request.url, body=body, headers=headers)
 
     async def _run(
-        self, fetch: Fetch, request: Request, account: Account, route: Route
+        self, job: TreeJob, request: Request, account: Account, route: Route
     ) -> Directory | File:
         if not self._sweeper.running:
             self._sweeper.start(IDLE_SECONDS / 4, now=False)
         timeout = request.meta.get("download_timeout") or self._timeout
-        result = await self._pool.run(fetch, account, route, float(timeout))
+        result = await self._pool.run(job, account, route, float(timeout))
         request.meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
         return result
 

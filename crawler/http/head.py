@@ -48,6 +48,10 @@ class Head:
         return b"close" not in asked and (self.version == b"1.1" or b"keep-alive" in asked)
 
     @property
+    def may_be_page(self) -> bool:
+        return b"html" in (self.first(b"content-type").lower() or b"html")
+
+    @property
     def validator(self) -> bytes:
         """What If-Range may name this version of the body by, if anything."""
         etag = self.first(b"etag")

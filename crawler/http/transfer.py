@@ -147,9 +147,7 @@ class Transfer:
         if head.status >= 300:
             sink.limit = _ERROR_BODY_LIMIT
             return
-        media_type = head.first(b"content-type").lower()
-        may_be_page = b"html" in media_type or not media_type
-        sink.limit = (may_be_page and self._download.page_limit) or self._limit
+        sink.limit = (head.may_be_page and self._download.page_limit) or self._limit
         if head.status == 206 and wants_all and head.range and not body.is_coded:
             start, self._total = head.range  # Some servers send a range unasked.
             if start or self._total is None:

@@ -338,7 +338,7 @@ class Options(BaseModel):
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(self.markdown, self.content_css, self.fields, self.ocr)
+        return ReadOptions(*(getattr(self, name) for name in ReadOptions._fields))
 
     @property
     def scrolls(self) -> int:

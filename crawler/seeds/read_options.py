@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # Goes up when the same bytes and options come to give another text.
 _RULES = 2
+_FIRST = ("markdown", "content_css", "fields", "ocr")  # Stored marks have a place for each.
 _XPATH = re.compile(r"\s*(?:\.{0,2}/|\(|[\w-]+\()")
 _STRING = re.compile(r"'[^']*'" r'|"[^"]*"')
 # XPath 1.0's functions, node tests and operators, and Scrapy's `has-class`.
@@ -27,9 +28,12 @@ class ReadOptions(NamedTuple):
     ocr: str | None = None
 
     def mark(self, kind: str) -> str:
-        """The same for two readings of a page, or of a file, if they must agree."""
-        for_text, for_more = (self.content_css, self.fields) if kind == "page" else (self.ocr, None)
-        return f"{_RULES}{_short(for_text)}/{'m' * self.markdown}{_short(for_more)}"
+        """Returns a text that two readings of a page, or of a file, share if they must agree."""
+        for_text, fields = (self.content_css, self.fields) if kind == "page" else (self.ocr, None)
+        later = [
+            (name, value) for name, value in self._asdict().items() if value and name not in _FIRST
+        ]
+        return f"{_RULES}{_short(for_text)}/{'m' * self.markdown}{_short(fields)}{_short(later)}"
 
 
 def have_same_text(mark: str | None, other: str) -> bool:

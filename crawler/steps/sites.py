@@ -93,7 +93,7 @@ class SiteSteps:
         seed = await self._seed_that_wants(entry)
         slot.pace = seed.pace(entry.url)
         await self._spend_budget(entry, seed)
-        if entry.is_withheld:
+        if entry.has_secrets_in_redis:
             await self._restore_secrets(entry)
         visit = Visit(slot, seed, self._sessions.open(slot, seed))
         return await self._source(entry, seed).fetch(visit)
@@ -152,7 +152,7 @@ class SiteSteps:
     async def _spend_budget(self, entry: Entry, seed: CompiledSeed) -> None:
         is_free = entry.known is not None or isinstance(entry.purpose, Requisite)
         if seed.options.max_pages and not is_free:
-            spend = Parking(self._client.frontier).spend(entry.seed, entry.key)
+            spend = Parking(self._client.frontier).spend(entry.seed_id, entry.key)
             if not await self._client.ask(spend):
                 raise OverBudget
 
@@ -161,4 +161,4 @@ class SiteSteps:
             whole := await self._client.ask(SharedState(self._client.frontier).withheld(entry))
         ):
             raise FetchError(Fault.LOST_SECRETS)
-        entry.purpose, entry.is_withheld = Entry.decode(whole.decode()).purpose, False
+        entry.purpose, entry.has_secrets_in_redis = Entry.decode(whole.decode()).purpose, False

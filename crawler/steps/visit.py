@@ -9,13 +9,14 @@ from scrapy.http import Response
 from crawler import urls
 from crawler.browser.jobs import Rendered
 from crawler.entries import Entry
+from crawler.extract.media_types import content_type
 from crawler.extract.page.html import Page
 from crawler.frontier.queues import Lease
 from crawler.items import Record
 from crawler.net.sinks import FileSink
 from crawler.policy.robots import Robots
 from crawler.steps.fetch.session import Session
-from crawler.trees.fetch import Directory, File
+from crawler.trees.job import Directory, File
 from crawler.worker.leasing.slot import Slot
 from crawler.worker.seeds import CompiledSeed
 
@@ -38,7 +39,7 @@ class Visit:
 
     def for_subrequest(self, url: str) -> "Visit":
         """Returns a visit on the same slot that keeps its own account of how `url` has answered."""
-        # A seed's own server is reached whatever its address, and no other is by that right.
+        # Only a seed's own origin is exempt from the check on private addresses.
         entry = self.entry if urls.same_origin(url, self.entry.url) else self.entry.child(url)
         # With an id of its own, it waits while another request has the turn to fetch robots.txt.
         lease = replace(self.lease, id=secrets.token_hex(8), entry=entry, host=urls.host(url))
@@ -55,6 +56,11 @@ class Fetched(NamedTuple):
     in_tree: Directory | File | None = None  # What the URL has turned out to be.
     page: Page | None = None  # If it has been parsed already.
     rendered: Rendered | None = None  # If the response is what a browser has made of a page.
+
+    @property
+    def content_type(self) -> tuple[str, str]:
+        """The media type alone, and with its charset."""
+        return content_type(self.response.headers.getlist(b"Content-Type"))
 
     @property
     def size(self) -> int:

@@ -80,7 +80,7 @@ def _seed_ids(store: "Store", seed: Seed) -> list[str]:
     """A form or an FTP user is part of a seed's id, so its URL alone may stand for several."""
     sql = "SELECT entry FROM records WHERE crawl = ? AND depth = 0 AND url = ? AND entry <> ''"
     rows = store.db.query(sql, store.crawl, seed.url)
-    return list({seed.id, *(Entry.decode(row["entry"]).seed for row in rows)})
+    return list({seed.id, *(Entry.decode(row["entry"]).seed_id for row in rows)})
 
 
 def _ending_in(text: str) -> str:

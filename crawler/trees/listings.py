@@ -13,7 +13,7 @@ from crawler.errors import Fault, FetchError
 from crawler.items import iso_date
 from crawler.schemes import INDEX_TITLE
 from crawler.trees.base import Listed
-from crawler.trees.fetch import Directory
+from crawler.trees.job import Directory
 
 _ROW_END = re.compile(r"</tr>|<br\s*/?>|\n(?=\s*<(?:a|img|li)\b)|</pre>", re.I)
 _LINK = re.compile(r"""<a\s[^<>]*?href=(["'])([^<>]*?)\1[^<>]*>.*?</a>""", re.I | re.S)

@@ -8,7 +8,7 @@ from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
 from crawler.schemes import SCHEMES
 from crawler.trees.base import Account, Refused, TreeClient
-from crawler.trees.fetch import Directory, Fetch, File
+from crawler.trees.job import Directory, File, TreeJob
 from crawler.trees.watchdog import Watchdog
 from crawler.utils import extras
 from crawler.utils.recent import Recent
@@ -27,13 +27,13 @@ class Pool:
         self._refusals: Recent[Account, tuple[float, str]] = Recent(1000)
 
     async def run(
-        self, fetch: Fetch, account: Account, route: Route, timeout: float
+        self, job: TreeJob, account: Account, route: Route, timeout: float
     ) -> Directory | File:
         async with route.proxy.blamed_if_dead() if route.proxy else nullcontext():
             client = self._take_idle(account, route) or await self._log_in(account, route, timeout)
             try:
                 async with client.watchdog:
-                    result = await fetch.run(client)
+                    result = await job.run(client)
             except Refused:
                 self._keep(client, route)
                 raise

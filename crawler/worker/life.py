@@ -99,7 +99,7 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
     if isinstance(error, OverBudget):
         return Park()
     if isinstance(error, NoLongerWanted):
-        return Park(Why.RULES.label(lease.entry.seed))
+        return Park(Why.RULES.label(lease.entry.seed_id))
     if isinstance(error, OnHold):
         return Park(error.label)
     if isinstance(error, Postponed):

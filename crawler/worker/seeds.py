@@ -93,14 +93,14 @@ class Seeds:
         return await self.reread(entry)
 
     async def reread(self, entry: Entry) -> CompiledSeed:
-        [options] = SeedRegistry.read(await self._client.ask(self._registry.lookup(entry.seed)))
+        [options] = SeedRegistry.read(await self._client.ask(self._registry.lookup(entry.seed_id)))
         return self._compile(entry, options)
 
     async def of_fetched(self, entry: Entry) -> CompiledSeed:
         """Does not wait for Redis once the worker is stopping, as nothing cancels this step."""
         if seed := self._at_hand(entry):
             return seed
-        [options] = await self._client.call(partial(self._registry.get, [entry.seed]))
+        [options] = await self._client.call(partial(self._registry.get, [entry.seed_id]))
         return self._compile(entry, options)
 
     async def add(self, raw_seeds: list[bytes]) -> None:
@@ -146,18 +146,17 @@ class Seeds:
             await self._client.call(partial(self._registry.push, new))
 
     def _at_hand(self, entry: Entry) -> CompiledSeed | None:
-        if not entry.seed:
+        if not entry.seed_id:
             return CompiledSeed.standing_in(entry, self._config)
-        return self._compiled.get(entry.seed)
+        return self._compiled.get(entry.seed_id)
 
     def _compile(self, entry: Entry, options: Seed | None) -> CompiledSeed:
         if not options:
             raise FetchError(Fault.BAD_SEED, "its seed is no longer in Redis")
-        seed = self._compiled[entry.seed] = CompiledSeed(options, self._config)
+        seed = self._compiled[entry.seed_id] = CompiledSeed(options, self._config)
         return seed
 
 
-logger = logging.getLogger("crawler.worker")
 # Admits the entries of each seed, or calls `reject`.
 AddSeeds = Callable[[list[bytes]], Awaitable[None]]
 _BATCH = 200

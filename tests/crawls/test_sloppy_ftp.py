@@ -11,8 +11,8 @@ from crawler.net.route import Route
 from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
 from crawler.trees.base import Account
-from crawler.trees.fetch import Fetch
 from crawler.trees.ftp.tree import FtpClient
+from crawler.trees.job import Fetch
 from crawler.trees.pool import Pool
 from crawler.trees.watchdog import Watchdog
 from tests.support.ftp import Scripted

@@ -24,7 +24,7 @@ class Vault:
 
 
 def entries(host, numbers):
-    return [Entry(f"http://{host}/{number}", seed="seed") for number in numbers]
+    return [Entry(f"http://{host}/{number}", seed_id="seed") for number in numbers]
 
 
 def fetch(scripts, want=100):

@@ -37,7 +37,7 @@ class Model(RuleBasedStateMachine):
     @rule(host=st.sampled_from(sorted(PACES)), page=st.integers(0, 12), rank=st.integers(-1, 1))
     def admit(self, host, page, rank):
         url = f"http://{host}/{page}"
-        entry = Entry(url, seed="seed")
+        entry = Entry(url, seed_id="seed")
         assert self.real.admit(entry, rank=rank, pace=PACES[host]) == (url not in self.ranks)
         if url not in self.ranks:
             self.ranks[url] = rank

@@ -16,7 +16,9 @@ def fetch_one(shared, paces):
     shared.redis.one(command("HSET", prefix + "host:a.test", "next", 0))
     shared.redis.one(command("ZADD", prefix + "ready", "XX", 0, "a.test"))
     [lease] = shared.claim(1)
-    shared.settle(lease, lease.release(HostEffect.ANSWERED, paces[lease.entry.seed]), lease.ack())
+    shared.settle(
+        lease, lease.release(HostEffect.ANSWERED, paces[lease.entry.seed_id]), lease.ack()
+    )
     return lease
 
 

@@ -38,3 +38,8 @@ def test_few_pages_hold_their_hosts_while_they_wait_for_a_tab(crawl, serve):
     assert run.wait(90) == 0
     assert [record["content"] for record in crawl.records()] == [prose(1)] * 8
     assert max(site.fetched.count("/") for site in sites) <= 2
+
+
+def test_a_shell_with_a_huge_inline_script_is_rendered(crawl, serve):
+    site = serve({"/": script("for (i = 0; i<0; i++);" * 10_000 + "show('Whole')")})
+    assert crawl.run(site.url, "--render", "auto")["/"]["content"] == "Whole"

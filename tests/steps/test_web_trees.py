@@ -78,3 +78,19 @@ def test_the_environments_proxy_applies(crawl, ftp_root, stack, scheme, no_proxy
     assert crawl.run(json.dumps({"url": served.url, **served.options}))["/a.txt"]["content"] == "a"
     [log] = crawl.folder.glob("proxy-*.log")
     assert (f"127.0.0.1:{port}" in log.read_text()) is is_proxied
+
+
+@pytest.mark.parametrize("notice", [page(text="Back soon"), None], ids=["a page", "nothing"])
+def test_a_redirect_to_a_notice_does_not_replace_a_file(crawl, serve, notice):
+    pages = {"/d/": index("a.txt"), "/d/a.txt": b"rivers", "/maintenance": notice}
+    crawl.run(f"{serve(pages).url}/d/", "--tree")
+    pages["/d/a.txt"] = redirect("/maintenance")
+    assert "0 changed, 0 gone" in crawl.command("recrawl")
+    [record] = crawl.records()
+    assert (record["content"], record["last_error"][-13:]) == ("rivers", "not this file")
+
+
+def test_a_directory_redirects_from_its_own_url(crawl, serve):
+    pages = {"/pub": redirect("/pub/", 301), "/pub/": redirect("v2/"), "/pub/v2/": index("a.txt")}
+    site = serve(pages | {"/pub/v2/a.txt": b"a"})
+    assert "/pub/v2/a.txt" in crawl_in_turn(crawl, {"url": f"{site.url}/pub", "tree": True})[0]

@@ -11,7 +11,7 @@ import pytest
 from crawler.net.route import Route
 from crawler.net.tls import Tls
 from crawler.trees.base import Account
-from crawler.trees.fetch import Fetch
+from crawler.trees.job import TreeJob
 from crawler.trees.pool import Pool
 from tests.support.ftp import Scripted
 from tests.support.processes import program
@@ -112,7 +112,7 @@ def dialect(dice):
 async def our_names(server):
     pool, account = Pool(), Account("ftp", *server.server_address, "me", "secret")
     try:
-        found = await pool.run(Fetch(b"/", "dir", None), account, Route(account.host, Tls()), 20)
+        found = await pool.run(TreeJob(b"/", "dir", None), account, Route(account.host, Tls()), 20)
     finally:
         pool.close_idle(0)
     return {entry.name.decode() for entry in found.entries}

@@ -16,7 +16,7 @@ from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
 from crawler.seeds.seed import Seed
 from crawler.trees.base import Account, Refused
-from crawler.trees.fetch import Directory, Fetch, File
+from crawler.trees.job import Directory, File, TreeJob
 from crawler.trees.pool import Pool
 from tests.support import ftp, in_process
 from tests.support.servers import public_folder
@@ -117,7 +117,7 @@ async def run(served, fetches):
 @pytest.mark.parametrize("folder", [b"sub/", b"gbk/"])
 def test_a_listing_has_every_name_and_no_wrong_kind_or_size(fetch, files, folder):
     below = [name.removeprefix(folder) for name in files[1] if name.startswith(folder)]
-    [listing] = fetch(Fetch(b"/" + (folder if below else b"nothing/"), "dir", None))
+    [listing] = fetch(TreeJob(b"/" + (folder if below else b"nothing/"), "dir", None))
     assert {entry.name for entry in listing.entries} == {n.partition(b"/")[0] for n in below}
     for entry in listing.entries:
         is_file = entry.name in below
@@ -127,42 +127,44 @@ def test_a_listing_has_every_name_and_no_wrong_kind_or_size(fetch, files, folder
 
 
 def test_an_empty_directory_is_no_fault(fetch):
-    [empty] = fetch(Fetch(b"/nothing/", "dir", None))
+    [empty] = fetch(TreeJob(b"/nothing/", "dir", None))
     assert (empty.entries, empty.problem, empty.path[-9:]) == ([], None, b"/nothing/")
 
 
 def test_every_file_comes_whole(fetch, files):
-    fetches = [Fetch(b"/" + name, "file", Sink()) for name in files[1]]
+    fetches = [TreeJob(b"/" + name, "file", Sink()) for name in files[1]]
     assert [file.size for file in fetch(*fetches)] == list(map(len, files[1].values()))
     assert [each.sink.buffer for each in fetches] == list(files[1].values())
 
 
 def test_a_file_that_may_not_be_read_is_refused(fetch, files):
-    result, after = fetch(Fetch(b"/closed", "file", Sink()), Fetch(b"/plain.txt", "file", Sink()))
+    result, after = fetch(
+        TreeJob(b"/closed", "file", Sink()), TreeJob(b"/plain.txt", "file", Sink())
+    )
     is_root = os.geteuid() == 0 and files[0] in ("nginx", "nginx-dav", "http.server", "pyftpdlib")
     assert (isinstance(result, FetchError), after.size) == (not is_root, 5)
 
 
 def test_a_path_of_unknown_kind_is_found_out(fetch):
-    results = fetch(Fetch(b"/sub", None, Sink()), Fetch(b"/plain.txt", None, Sink()))
+    results = fetch(TreeJob(b"/sub", None, Sink()), TreeJob(b"/plain.txt", None, Sink()))
     assert list(map(type, results)) == [Directory, File]
 
 
 def test_a_missing_path_is_refused_and_the_connection_goes_on(fetch):
-    missing = [Fetch(b"/no", kind, Sink()) for kind in ("file", "dir", None)]
-    *refusals, file = fetch(*missing, Fetch(b"/plain.txt", "file", Sink()))
+    missing = [TreeJob(b"/no", kind, Sink()) for kind in ("file", "dir", None)]
+    *refusals, file = fetch(*missing, TreeJob(b"/plain.txt", "file", Sink()))
     assert ([refusal.status for refusal in refusals], file.size) == ([404] * 3, 5)
 
 
 def test_a_missing_file_is_not_described(fetch):
-    assert fetch(Fetch(b"/no", "file", None))[0].status == 404
+    assert fetch(TreeJob(b"/no", "file", None))[0].status == 404
 
 
 def test_a_file_is_described_and_seen_to_be_unchanged_without_a_download(fetch):
     known, sink = File(len(FILES[b"large.bin"]), MODIFIED), Sink()
     described, again = fetch(
-        Fetch(b"/large.bin", "file", None, wants_date=True),
-        Fetch(b"/large.bin", "file", sink, known=known),
+        TreeJob(b"/large.bin", "file", None, wants_date=True),
+        TreeJob(b"/large.bin", "file", sink, known=known),
     )
     assert (described, again.outcome, sink.size) == (known, "unchanged", 0)
 
@@ -175,7 +177,7 @@ def test_a_partial_file_ends_up_whole(served, fetch, monkeypatch, date):
     else:
         asyncio.run(sink.write(start))
         sink.modified = date
-    fetch(Fetch(b"/large.bin", "file", sink))
+    fetch(TreeJob(b"/large.bin", "file", sink))
     assert sink.buffer == FILES[b"large.bin"]
 
 

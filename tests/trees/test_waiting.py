@@ -10,7 +10,7 @@ from crawler.net.route import Route
 from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
 from crawler.trees.base import Account
-from crawler.trees.fetch import Fetch
+from crawler.trees.job import TreeJob
 from crawler.trees.pool import Pool
 from tests.support.ftp import Scripted
 
@@ -21,7 +21,7 @@ def fetch(server, *sinks, timeout):
         try:
             for sink in sinks:
                 await pool.run(
-                    Fetch(b"/f", "file", sink), account, Route(account.host, Tls()), timeout
+                    TreeJob(b"/f", "file", sink), account, Route(account.host, Tls()), timeout
                 )
         finally:
             pool.close_idle(0)
@@ -61,7 +61,7 @@ def test_a_server_that_gives_no_sizes_has_not_lost_its_files():
         pool, account = Pool(), Account("ftp", *server.server_address, "me", "secret")
         try:
             return await pool.run(
-                Fetch(b"/f", "file", None), account, Route(account.host, Tls()), 30
+                TreeJob(b"/f", "file", None), account, Route(account.host, Tls()), 30
             )
         finally:
             pool.close_idle(0)

@@ -111,5 +111,5 @@ def test_its_login_stays_with_its_seed_and_reaches_no_other(code_of, crawl, serv
     assert crawl.run(f"{site.url}/other")["/other"]["content"] == "For None"
     crawl.command("recrawl")
     assert crawl.by_path()["/"]["content"] == "For user=ann"
-    assert sum(hit.method == "POST" for hit in site.hits) == 1
+    assert sum(hit.method == "POST" for hit in site.hits) == 2
     assert {hit.headers["Cookie"] for hit in site.hits if "delete" in hit.path} == {None}

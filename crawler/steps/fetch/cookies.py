@@ -18,7 +18,7 @@ from crawler.seeds.seed import Seed
 from crawler.utils.dates import http_date
 from crawler.worker.exchange.frontier_client import FrontierClient
 
-# How servers say that a request's headers are too long. Every server takes the size below.
+# How servers say that a request's headers are too long. Every server accepts _HARMLESS_BYTES.
 _TOO_LONG = (400, 413, 431, 494)
 _HARMLESS_BYTES = 1024
 

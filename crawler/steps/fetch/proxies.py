@@ -4,12 +4,11 @@ import logging
 import math
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from zlib import crc32
 
 from scrapy import Request
-from scrapy.http import Response
 
 from crawler.bridge.internals import forget_proxy, has_proxy_from_environment
 from crawler.entries import HookRequest
@@ -21,7 +20,7 @@ from crawler.steps.visit import Visit
 from crawler.utils.recent import Recent
 
 logger = logging.getLogger("crawler.worker")
-_DEAD_SECONDS = 3
+DEAD_SECONDS = 3
 _QUIET_SECONDS = 60
 
 
@@ -31,34 +30,33 @@ class Proxies:
     def __init__(self) -> None:
         self._dead: Recent[Proxy, tuple[float, ProxyDown]] = Recent(10_000)
 
-    async def send(
-        self,
-        visit: Visit,
-        request: Request,
-        send: Callable[[Request], Awaitable[Response | Request]],
-    ) -> Response | Request:
-        """Sends by the first of the seed's proxies that is alive. A request's own proxy wins."""
-        seed = visit.seed.options
+    @contextmanager
+    def used_for(self, visit: Visit, request: Request) -> Iterator[Proxy | None]:
+        """Gives `request` its seed's `meta`, and the first of the seed's proxies that is alive.
+
+        A request's own proxy wins. The seed's is set as Scrapy's middleware would set it, so that
+        a project's own handler uses it too.
+        """
+        options = visit.seed.options
         has_own = request.meta.get("proxy") and not has_proxy_from_environment(request)
-        _add_meta(request, seed, isinstance(visit.entry.purpose, HookRequest))
+        _add_meta(request, options, isinstance(visit.entry.purpose, HookRequest))
+        if has_own or not options.proxy:
+            yield None
+            return
+        proxy = self._choose(options, visit.lease.host)
+        forget_proxy(request)
+        request.meta["proxy"] = proxy.url
+        if proxy.authorization:
+            request.headers[b"Proxy-Authorization"] = proxy.authorization
         try:
-            if has_own or not seed.proxy:
-                return await send(request)
-            for tries_left in reversed(range(len(seed.proxy))):
-                proxy = self._choose(seed, visit.lease.host)
-                try:
-                    with self._used_for(request, proxy):
-                        result = await send(request)
-                    break
-                except ProxyDown:
-                    if not tries_left:
-                        raise
-        except ProxyDown:
-            visit.slot.pause = _DEAD_SECONDS
+            yield proxy
+        except ProxyDown as error:
+            if time.monotonic() > (self._dead.get(proxy) or (-math.inf,))[0] + _QUIET_SECONDS:
+                logger.warning("Waiting: %s", error)
+            self._dead[proxy] = time.monotonic() + DEAD_SECONDS, error
             raise
-        if isinstance(result, Request) and result.meta.get("proxy") == proxy.url:
-            forget_proxy(result)
-        return result
+        finally:
+            forget_proxy(request)
 
     def _choose(self, seed: Seed, host: str) -> Proxy:
         """Raises ProxyDown if all have been dead in the last few seconds."""
@@ -72,23 +70,6 @@ class Proxies:
             if until < time.monotonic():
                 return proxy
         raise ProxyDown(str(cause))
-
-    @contextmanager
-    def _used_for(self, request: Request, proxy: Proxy) -> Iterator[None]:
-        """Sets it as Scrapy's middleware would, so that a project's own handler uses it too."""
-        forget_proxy(request)
-        request.meta["proxy"] = proxy.url
-        if proxy.authorization:
-            request.headers[b"Proxy-Authorization"] = proxy.authorization
-        try:
-            yield
-        except ProxyDown as error:
-            if time.monotonic() > (self._dead.get(proxy) or (-math.inf,))[0] + _QUIET_SECONDS:
-                logger.warning("Waiting: %s", error)
-            self._dead[proxy] = time.monotonic() + _DEAD_SECONDS, error
-            raise
-        finally:
-            forget_proxy(request)
 
 
 def _add_meta(request: Request, seed: Seed, keeps_own: bool) -> None:

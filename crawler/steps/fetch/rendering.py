@@ -1,5 +1,6 @@
 """Which pages are rendered, and how a rendered page takes the place of its response."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -22,7 +23,7 @@ from crawler.steps.read.pages import is_page, parse_page
 from crawler.steps.visit import Fetched, Visit
 from crawler.utils.recent import Recent
 
-# After so many pages of a host that scripts have added nothing to, only plain shells are rendered.
+# After so many pages of a host to which scripts add nothing, only clearly empty ones are rendered.
 _MISSES = 3
 _GAIN_CHARACTERS = 20
 _TEXT_OF_A_SIGNPOST = 200
@@ -59,10 +60,14 @@ class Renderer:
                 return fetched
             plain_text = None
             if not is_always:
-                if is_heavy(fetched.response.body):
-                    return fetched
-                fetched = fetched._replace(page=(page := parse_page(fetched)))
-                if (plain_text := self._text_if_shell(host, page)) is None:
+                if is_heavy(fetched.response.body):  # As with a large inline script.
+                    plain_text = await asyncio.to_thread(
+                        lambda: self._text_if_shell(host, parse_page(fetched))
+                    )
+                else:
+                    fetched = fetched._replace(page=(page := parse_page(fetched)))
+                    plain_text = self._text_if_shell(host, page)
+                if plain_text is None:
                     return fetched
             self._line.enter(visit.slot)
             fetched = await self._render_fetched(fetched)
@@ -94,14 +99,14 @@ class Renderer:
         visit, seed = fetched.visit, fetched.visit.seed.options
         if seed.warc:
             await self._archive.write(capture_of(fetched.response, visit.lease.claimed_at, seed))
-        asked: dict[str, Any] = {
-            "wait_for": seed.wait_for,
-            "scrolls": seed.scrolls,
-            "click": seed.click,
-        }
-        storage = await visit.session.browser_storage()
         rendered = await self._render(
-            visit, fetched.response, visit.entry.url, storage=storage, **asked
+            visit,
+            fetched.response,
+            visit.entry.url,
+            storage=await visit.session.browser_storage(),
+            wait_for=seed.wait_for,
+            scrolls=seed.scrolls,
+            click=seed.click,
         )
         response = _response_of(fetched.response, visit.entry.url, rendered)
         return Fetched(visit, response, fetched.robots, rendered=rendered)

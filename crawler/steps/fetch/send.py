@@ -1,14 +1,18 @@
 """The one way out for every request of `sites`, so that none escapes its seed's rules.
 
-    http or tree -> _send -> the project's middlewares -> _connect -> a handler's `fetch`
+Read it from the top. A request passes three stages:
 
-The handlers are in handlers/, and their clients, which own the sockets, in http/ and trees/.
+1. `http` or `tree`, which a fetcher calls;
+2. `_through_middlewares`, which adds the session's secrets and the seed's proxy;
+3. `_to_web_server` or `_to_file_server`, which check the address and call a handler's `fetch`.
+
+The handlers are in handlers/. Their clients, which own the sockets, are in http/ and trees/.
 """
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,7 +24,7 @@ from crawler import urls
 from crawler.bridge.components import components_of
 from crawler.bridge.downloader import ScrapyDownloader
 from crawler.bridge.faults import diagnose, redirect_target
-from crawler.bridge.internals import Send
+from crawler.bridge.internals import Send, forget_proxy
 from crawler.entries import HookRequest
 from crawler.errors import Fault, FetchError, NetworkDown, Outage, ProxyDown
 from crawler.frontier.queues import Lane
@@ -29,9 +33,9 @@ from crawler.handlers.routes import proxy_of
 from crawler.handlers.tree import TreeHandler
 from crawler.http.transfer import Download
 from crawler.steps.fetch.addresses import Addresses
-from crawler.steps.fetch.proxies import Proxies
+from crawler.steps.fetch.proxies import DEAD_SECONDS, Proxies
 from crawler.steps.visit import Visit
-from crawler.trees.fetch import Fetch
+from crawler.trees.job import TreeJob
 from crawler.worker.exchange.address_slots import AddressSlots
 from crawler.worker.leasing.network import Server
 
@@ -39,8 +43,6 @@ from crawler.worker.leasing.network import Server
 OWN_HANDLING = {"verbatim_url": True, "handle_httpstatus_all": True}
 _MOST_SUBSTITUTES = 10
 _LONGEST_WAIT_SECONDS = 60
-# Takes a handler, a request, and the addresses to which that may be sent.
-_HandlerCall = Callable[..., Awaitable[Response]]
 
 
 class Sender:
@@ -60,31 +62,118 @@ class Sender:
         self, visit: Visit, request: Request, download: Download | None = None
     ) -> Response:
         """Sends one HTTP request. Without a `download`, the body is held in memory."""
+        to_server = partial(self._to_web_server, visit, download)
+        return await self._through_middlewares(visit, request, to_server, is_signed=True)
 
-        def call(handler: HTTPHandler, request: Request, addresses: tuple[str, ...]) -> Any:
-            wanted = replace(download or Download(handler.memory_sink(request)))
-            wanted.first_byte_timeout = self._first_byte_timeout(visit, request)
-            wanted.addresses_of = partial(self._addresses.checked, visit, proxy_of(request))
-            return handler.fetch(request, wanted, addresses, _verifies(visit, request))
+    async def tree(self, visit: Visit, request: Request, job: TreeJob | None = None) -> Response:
+        """Runs `job` on a file server. Without one, it answers as Scrapy's FTP handler does."""
+        to_server = partial(self._to_file_server, visit, job)
+        return await self._through_middlewares(visit, request, to_server, is_signed=False)
 
-        async def connect(request: Request) -> Response:
-            if not self._uses_cookies:
-                return await self._connect(visit, HTTPHandler, call, request)
-            with visit.session.cookies.added_to(request):
-                response = await self._connect(visit, HTTPHandler, call, request)
-            visit.session.cookies.take_from(response, request)
-            return response
+    async def _through_middlewares(
+        self, visit: Visit, request: Request, to_server: Send, is_signed: bool
+    ) -> Response:
+        """Scrapy calls `to_server` after the last middleware, unless one of them has answered."""
+        proxies_left, substitutes_left = len(visit.seed.options.proxy), _MOST_SUBSTITUTES
+        while substitutes_left:
+            secrets = visit.session.sign(request) if is_signed else []
+            try:
+                with self._proxies.used_for(visit, request) as proxy:
+                    result = await self._scrapy.pass_middlewares(visit.slot, request, to_server)
+            except ProxyDown:
+                if (proxies_left := proxies_left - 1) > 0:
+                    continue
+                visit.slot.pause = DEAD_SECONDS
+                raise
+            except Exception as error:
+                raise self._as_our_own(error) from None
+            finally:
+                _remove_headers(request, secrets)  # A hook may copy it, and send that elsewhere.
+            if isinstance(result, Response):
+                _remove_headers(result.request or request, ["Proxy-Authorization"])
+                return result
+            # A middleware wants another request sent. In the queue, that would lose this URL.
+            _remove_headers(request := result, secrets)
+            if proxy and request.meta.get("proxy") == proxy.url:
+                forget_proxy(request)
+            substitutes_left -= 1
+            await asyncio.sleep(max(visit.slot.delay, min(visit.slot.pause, _LONGEST_WAIT_SECONDS)))
+        raise FetchError(Fault.IGNORED, "it keeps asking for another request")
 
-        return await self._send(visit, request, connect, visit.session.sign)
+    async def _to_web_server(
+        self, visit: Visit, download: Download | None, request: Request
+    ) -> Response:
+        cookies = visit.session.cookies
+        async with self._checked_addresses(visit, request) as addresses:
+            with cookies.added_to(request) if self._uses_cookies else nullcontext():
+                response = await self._scrapy.call_handler(
+                    visit.slot,
+                    request,
+                    HTTPHandler,
+                    download=download,
+                    addresses=addresses,
+                    verifies=_verifies(visit, request),
+                    first_byte_timeout=self._first_byte_timeout(visit, request),
+                    addresses_of=partial(self._addresses.checked, visit, proxy_of(request)),
+                )
+        if self._uses_cookies:
+            cookies.take_from(response, request)
+        return response
 
-    async def tree(self, visit: Visit, request: Request, fetch: Fetch | None = None) -> Response:
-        """Runs `fetch` on a file server. Without one, it answers as Scrapy's FTP handler does."""
+    async def _to_file_server(
+        self, visit: Visit, job: TreeJob | None, request: Request
+    ) -> Response:
+        async with self._checked_addresses(visit, request) as addresses:
+            return await self._scrapy.call_handler(
+                visit.slot,
+                request,
+                TreeHandler,
+                job=job,
+                login=visit.session.tree_login(request.url),
+                addresses=addresses,
+                verifies=_verifies(visit, request),
+            )
 
-        def call(handler: TreeHandler, request: Request, addresses: tuple[str, ...]) -> Any:
-            login = visit.session.tree_login(request.url)
-            return handler.fetch(request, fetch, login, addresses, _verifies(visit, request))
+    @asynccontextmanager
+    async def _checked_addresses(
+        self, visit: Visit, request: Request
+    ) -> AsyncIterator[tuple[str, ...]]:
+        """Gives the addresses to which `request` may go, and holds a slot on them meanwhile.
 
-        return await self._send(visit, request, partial(self._connect, visit, TreeHandler, call))
+        If the block fails by this machine's own fault, it raises NetworkDown, which blames no host.
+        """
+        url, proxy, started_at = request.url, proxy_of(request), time.monotonic()
+        try:
+            addresses = await self._addresses.checked(visit, proxy, url)
+            async with self._address_slots.held(min(addresses, default=""), visit.slot):
+                yield addresses
+        except Exception as error:
+            if not (proxy or isinstance(error, Outage)) and (known := diagnose(error)):
+                try:
+                    await self._network.excuse(known, urls.hostname(url), started_at)
+                except NetworkDown:
+                    visit.slot.forget_trouble()
+                    raise
+            raise
+        is_direct = addresses and not proxy
+        server = Server(urls.hostname(url), urls.port(url), addresses) if is_direct else None
+        self._network.note_answer(server)
+
+    def _as_our_own(self, error: Exception) -> Exception:
+        """Returns the FetchError for a library's exception, and any other error as it is."""
+        if isinstance(error, Outage) and not isinstance(error, NetworkDown):
+            self._on_full_disk()
+        if isinstance(error, FetchError | Outage) or not (known := diagnose(error)):
+            return error
+        known.original = error
+        return known
+
+    def _first_byte_timeout(self, visit: Visit, request: Request) -> float | None:
+        """Returns FIRST_BYTE_TIMEOUT, unless that could fail the URL or have a form sent twice."""
+        has_another_attempt = visit.entry.attempts < self._config.retry_times
+        is_repeatable = request.method == "GET" and not isinstance(visit.entry.purpose, HookRequest)
+        is_hurried = has_another_attempt and is_repeatable and visit.lease.lane is not Lane.SLOW
+        return self._config.first_byte_timeout if is_hurried else None
 
     async def follow(
         self,
@@ -110,80 +199,12 @@ class Sender:
             url, more = target, more if same else {}
         return response
 
-    async def _send(
-        self,
-        visit: Visit,
-        request: Request,
-        connect: Send,
-        sign: Callable[[Request], list[str]] | None = None,
-    ) -> Response:
-        """Passes `request` through the middlewares to `connect`, by its seed's proxy, if any."""
-        for _ in range(_MOST_SUBSTITUTES):
-            secrets, result = sign(request) if sign else [], None
-            try:
-                send = partial(self._scrapy.pass_middlewares, visit.slot, send=connect)
-                result = await self._proxies.send(visit, request, send)
-            except (FetchError, NetworkDown, ProxyDown):
-                raise
-            except Outage:
-                self._on_full_disk()
-                raise
-            except Exception as error:
-                if not (known := diagnose(error)):
-                    raise
-                known.original = error
-                raise known from None
-            finally:
-                # A hook or a middleware may copy the request, and send that to another host.
-                for name in secrets:
-                    request.headers.pop(name.title().encode(), None)
-                    if isinstance(result, Request):
-                        result.headers.pop(name.title().encode(), None)
-            if isinstance(result, Response):
-                (result.request or request).headers.pop(b"Proxy-Authorization", None)
-                return result
-            # A middleware wants another request sent. In the queue, that would lose this URL.
-            request = result
-            await asyncio.sleep(max(visit.slot.delay, min(visit.slot.pause, _LONGEST_WAIT_SECONDS)))
-        raise FetchError(Fault.IGNORED, "it keeps asking for another request")
-
-    async def _connect(
-        self, visit: Visit, kind: type[Any], call: _HandlerCall, request: Request
-    ) -> Response:
-        """Checks the request's address, takes a slot on that, and calls the handler.
-
-        If that fails by this machine's own fault, it raises NetworkDown, which blames no host.
-        """
-        url, proxy, started_at = request.url, proxy_of(request), time.monotonic()
-        try:
-            addresses = await self._addresses.checked(visit, proxy, url)
-            async with self._address_slots.held(min(addresses, default=""), visit.slot):
-                response = await self._scrapy.call_handler(
-                    visit.slot, request, kind, partial(call, addresses=addresses)
-                )
-        except Outage:
-            raise
-        except Exception as error:
-            if not proxy and (known := diagnose(error)):
-                try:
-                    await self._network.excuse(known, urls.hostname(url), started_at)
-                except NetworkDown:
-                    visit.slot.forget_trouble()
-                    raise
-            raise
-        is_direct = addresses and not proxy
-        server = Server(urls.hostname(url), urls.port(url), addresses) if is_direct else None
-        self._network.note_answer(server)
-        return response
-
-    def _first_byte_timeout(self, visit: Visit, request: Request) -> float | None:
-        """Returns the shorter limit, unless it could fail the URL or have a form sent twice."""
-        has_another_attempt = visit.entry.attempts < self._config.retry_times
-        is_repeatable = request.method == "GET" and not isinstance(visit.entry.purpose, HookRequest)
-        is_hurried = has_another_attempt and is_repeatable and visit.lease.lane is not Lane.SLOW
-        return self._config.first_byte_timeout if is_hurried else None
-
 
 def _verifies(visit: Visit, request: Request) -> bool:
-    seed = visit.seed.options
-    return seed.verify or urls.site(request.url) != urls.site(seed.url)
+    options = visit.seed.options
+    return options.verify or urls.site(request.url) != urls.site(options.url)
+
+
+def _remove_headers(request: Request, names: list[str]) -> None:
+    for name in names:
+        request.headers.pop(name.title().encode(), None)

@@ -16,7 +16,7 @@ from scrapy.http import Response
 from w3lib.http import basic_auth_header
 
 from crawler import urls
-from crawler.bridge.faults import redirect_target
+from crawler.bridge.faults import header, redirect_target
 from crawler.entries import HookRequest
 from crawler.errors import Fault, FetchError, Postponed
 from crawler.extract.page import forms
@@ -46,7 +46,7 @@ class Sessions:
     def __init__(self, client: FrontierClient) -> None:
         self.client, self.shared = client, SharedState(client.frontier)
         self.logged_in_at: Recent[str, float] = Recent(2000)
-        self.unrefused_until: Recent[str, float] = Recent(2000)
+        self.next_refusal_check: Recent[str, float] = Recent(2000)
         client.add_cache(self.logged_in_at.clear)
 
     def open(self, slot: Slot, seed: CompiledSeed) -> "Session":
@@ -98,20 +98,23 @@ class Session:
 
     @asynccontextmanager
     async def trying_password(self) -> AsyncIterator[None]:
-        """Wraps a fetch from a file server. No worker then tries a password that it refuses."""
+        """Wraps a fetch from a file server. If that refuses the password, all workers stop."""
         if self._slot.lease.host != urls.host(self._seed.url):
             yield
             return
-        key, unrefused_until = self._shared.login_key(self._seed), self._sessions.unrefused_until
-        if time.monotonic() > (unrefused_until.get(key) or 0):
+        key, next_refusal_check = (
+            self._shared.login_key(self._seed),
+            self._sessions.next_refusal_check,
+        )
+        if time.monotonic() > (next_refusal_check.get(key) or 0):
             if cause := await self._client.ask(command("GET", key)):
                 raise FetchError(Fault.LOGIN_REFUSED, cause.decode(), 401)
-            unrefused_until[key] = time.monotonic() + _ASK_AGAIN_SECONDS
+            next_refusal_check[key] = time.monotonic() + _ASK_AGAIN_SECONDS
         try:
             yield
         except FetchError as error:
             if error.fault is Fault.LOGIN_REFUSED:
-                unrefused_until.forget(key)
+                next_refusal_check.forget(key)
                 self._client.tell(self._shared.publish(key, str(error), REFUSAL_SECONDS))
             raise
 
@@ -177,11 +180,12 @@ def _asks_for_login(response: Response, seed: Seed) -> bool:
     if is_login_url(response.url, seed):
         return False
     if target := redirect_target(response):
-        location = (response.headers.get(b"Location") or b"").decode("latin-1")
+        location = header(response, b"Location")
         return is_login_url(urls.with_route(target, location) if seed.renders else target, seed)
     if response.status == 401:
         return True
-    if b"password" not in response.body[:_FORM_BYTES].lower():
+    is_page = "html" in (header(response, b"Content-Type").lower() or "html")
+    if not is_page or b"password" not in response.body[:_FORM_BYTES].lower():
         return False
     page = Page(response.url, response.body[:_FORM_BYTES])
     return forms.login_form(page, seed.login_form, seed.login_fields) is not None

@@ -76,7 +76,8 @@ class Subrequests:
             if not (url.startswith("http") and _is_allowed(visit, url, asked, login)):
                 return None
             response = await self._cached_or_fetched(visit, asked._replace(url=url), bool(login))
-            if not login and visit.session.is_turned_away(response):
+            # A page may well load the markup of the login form, so only a status counts here.
+            if not login and response.status >= 300 and visit.session.is_turned_away(response):
                 # A 401, or a refusal that a new login has not cured, is about this one URL.
                 if response.status != 401 and visit.entry.attempts < _LOGINS_FOR_A_PAGE:
                     visit.session.check_login(response)
@@ -156,9 +157,9 @@ class Subrequests:
             self._holds = await self._client.call(Holds(self._client.frontier).all)
             self._holds_read_at = time.monotonic()
         for hold in self._holds:
-            if hold.applies_to(page.entry.url, page.entry.seed):
+            if hold.applies_to(page.entry.url, page.entry.seed_id):
                 raise OnHold(hold.label)
-            if hold.applies_to(url, page.entry.seed):
+            if hold.applies_to(url, page.entry.seed_id):
                 raise OnHold(hold.label) if hold.why is Why.PAUSE else FetchError(Fault.DROPPED)
 
     async def _check_pause(self, host: str) -> None:
@@ -187,7 +188,7 @@ class Subrequests:
 
 def owner_of(visit: Visit) -> str:
     """Names who may share a tab and a cache: the pages of one seed, in one session."""
-    return f"{visit.entry.seed} {visit.seed.options.session_id}"
+    return f"{visit.entry.seed_id} {visit.seed.options.session_id}"
 
 
 def answer_of(response: Response) -> PageResponse:

@@ -20,7 +20,7 @@ class TabLine:
         self._most = _PLACES_A_TAB * tabs
         self._places: dict[Slot, tuple[float, float]] = {}  # From when, and until when.
         self._refused: Recent[str, bool] = Recent(10_000)
-        self._seconds = 1.0  # For which a page has a place, lately.
+        self._seconds = 1.0  # A moving average of how long a page holds its place.
         self._booked_until = 0.0  # When those that were sent away will all have had their turn.
 
     def reserve(self, slot: Slot) -> None:

@@ -10,7 +10,7 @@ from crawler.net.sinks import FileSink
 from crawler.steps.fetch.send import OWN_HANDLING, Sender
 from crawler.steps.visit import Fetched, Visit
 from crawler.store.spool import Spool
-from crawler.trees.fetch import Fetch, File
+from crawler.trees.job import File, TreeJob
 
 _PARTIAL_FILES_KEPT = 16
 
@@ -27,7 +27,7 @@ class TreeFetcher:
         listed, known = entry.listed, entry.known or {}
         begun = self._partial.pop(entry.key, None) if self._partial else None
         sink = begun or FileSink(self._spool.new_path())
-        fetch = Fetch(
+        job = TreeJob(
             urls.path_bytes(entry.url),
             listed.kind,
             sink if seed.download else None,
@@ -42,11 +42,11 @@ class TreeFetcher:
         try:
             async with visit.session.trying_password():
                 request = Request(entry.url, meta=OWN_HANDLING)
-                response = await self._sender.tree(visit, request, fetch)
+                response = await self._sender.tree(visit, request, job)
         except BaseException as error:
             self._keep_or_discard(visit, sink, error)
             raise
-        return Fetched(visit, response, sink=sink, in_tree=fetch.result)
+        return Fetched(visit, response, sink=sink, in_tree=job.result)
 
     def _keep_or_discard(self, visit: Visit, sink: FileSink, error: BaseException) -> None:
         attempts = visit.entry.attempts

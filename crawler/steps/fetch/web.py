@@ -8,7 +8,6 @@ from scrapy.http import Response
 from crawler import urls
 from crawler.entries import Entry, Requisite
 from crawler.extract.page import forms
-from crawler.http.head import Head
 from crawler.http.transfer import Download
 from crawler.policy.robots import Robots
 from crawler.schemes import scheme_of
@@ -66,7 +65,7 @@ class WebFetcher:
         robots = await self.prepare(visit, visit.entry.url.partition("#")[0])
         download, sink = self._bodies.download_for(visit)
         if not visit.seed.options.download and visit.entry.is_found_link:
-            download.wants_body = _may_be_page
+            download.wants_body = lambda head: head.may_be_page
         try:
             response = await self.request(visit, _request_for(visit.entry), download)
         except BaseException:
@@ -108,8 +107,3 @@ def _request_for(entry: Entry) -> Request:
     method, body = form or ("GET", "")
     url = entry.url.partition("#")[0]
     return Request(url, method=method, body=body, headers=headers, meta=OWN_HANDLING)
-
-
-def _may_be_page(head: Head) -> bool:
-    media_type = head.first(b"content-type").lower()
-    return b"html" in media_type or not media_type

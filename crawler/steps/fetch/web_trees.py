@@ -23,7 +23,7 @@ from crawler.steps.fetch.subrequests import Subrequests
 from crawler.steps.fetch.web import WebFetcher
 from crawler.steps.visit import Fetched, Visit
 from crawler.trees import listings
-from crawler.trees.fetch import File
+from crawler.trees.job import File
 
 _LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
 _PROPFIND_HEADERS = {"Content-Type": "application/xml; charset=utf-8"}
@@ -45,7 +45,7 @@ class WebTreeFetcher:
         # A hook and a WARC file know the response by the URL that was listed.
         response = fetched.response
         is_unchanged = isinstance(file := fetched.in_tree, File) and file.outcome == "unchanged"
-        if is_unchanged or response.url != visit.entry.url:
+        if is_unchanged or (fetched.in_tree and response.url != visit.entry.url):
             # Not by `replace`, which would decode a text to find its encoding.
             status, flags = 304 if is_unchanged else response.status, response.flags
             parts = status, response.headers, response.body, flags, response.request
@@ -126,7 +126,12 @@ class WebTreeFetcher:
 
     async def _file(self, visit: Visit) -> Fetched:
         """Asks for the size and date first, if those may make the download needless."""
-        options, known = visit.seed.options, visit.entry.known or {}
+        options, listed, known = visit.seed.options, visit.entry.listed, visit.entry.known or {}
+        if not options.download and listed.is_exact and listed.size is not None:
+            response = Response(
+                visit.entry.url, request=Request(visit.entry.url, meta=OWN_HANDLING)
+            )
+            return Fetched(visit, response, in_tree=File(listed.size, listed.modified))
         if "size" in known or not options.download:
             response = await self._get(visit, Download(Sink()), "HEAD")
             if response.status < 300:
@@ -175,17 +180,22 @@ class WebTreeFetcher:
             self._send, download=download, method=method, headers={"Accept-Encoding": "identity"}
         )
         response = await send(visit, _http_url(visit.entry.url))
-        if (target := redirect_target(response)) and _has_moved(visit, response.status, target):
+        if not (target := redirect_target(response)) or _has_moved(visit, response.status, target):
             return response
         for _ in range(_MOST_REDIRECTS):
-            if not (target := redirect_target(response)):
-                return response
             if reason := visit.session.refusal_of(target) if target.startswith("http") else "scope":
                 raise FetchError(
                     Fault.REDIRECTS, f"it redirects to a URL that is refused by {reason}"
                 )
             await self._subrequests.check(visit, target)
-            response = await send(visit, target)
+            if not (further := redirect_target(response := await send(visit, target))):
+                if _is_something_else(visit, response):
+                    raise FetchError(
+                        Fault.REDIRECTS,
+                        f"it redirects to {urls.without_query(target)}, which is not this file",
+                    )
+                return response
+            target = further
         raise FetchError(Fault.REDIRECTS, "redirect loop")
 
     async def _send(
@@ -223,6 +233,19 @@ def _has_moved(visit: Visit, status: int, target: str) -> bool:
     is_renamed = target.rpartition("/")[0] == here.rpartition("/")[0]
     is_in_scope = visit.seed.rules.covers(urls.in_tree(target, visit.entry.url), visit.entry.home)
     return is_renamed or (status in (301, 308) and (is_in_scope or not visit.entry.depth))
+
+
+def _is_something_else(visit: Visit, response: Response) -> bool:
+    """Whether a file's redirect has ended in a notice, such as of maintenance, or in nothing."""
+    if response.status >= 300:
+        return response.status in (404, 410)
+    is_page = "html" in header(response, b"Content-Type").lower()
+    has_its_name = urls.file_name(response.url) == urls.file_name(visit.entry.url)
+    listed_size = visit.entry.listed.size
+    return (is_page and not has_its_name) or listed_size not in (
+        None,
+        _describe(visit, response).size,
+    )
 
 
 def _describe(visit: Visit, response: Response) -> File:

@@ -47,7 +47,7 @@ class Judge:
         families = {traps.family(each.entry.url) for each in near}
         evidence = self._novelty.evidence(page.url, summary.text, [n.link for n in new], families)
         for each in near:
-            # What a page with news lists is never a trap, unless it may be a filter or a sort.
+            # Links from a page with new content are not parked, unless they may filter or sort.
             if not evidence.has_news or "?" in each.entry.url:
                 each.entry.pattern = _ids(traps.labelled(each.entry.url))
                 each.entry.source = _ids(own)
@@ -66,10 +66,10 @@ class Judge:
             notes.append(self._parking.judge(host, dict(own), evidence.marks, evidence.needed))
         return notes
 
-    def real(self, host: str, patterns: Iterable[str]) -> list[Command]:
+    def score_as_real(self, host: str, patterns: Iterable[str]) -> list[Command]:
         return [self._parking.judge_view(host, _labelled(p), Verdict.REAL) for p in patterns]
 
-    def no_page(self, url: str, view: View, verdict: Verdict) -> list[Command]:
+    def score_non_page(self, url: str, view: View, verdict: Verdict) -> list[Command]:
         """Scores a suspected view that has led to a file, to another host, or nowhere."""
         if verdict is Verdict.VIEW and not view["is_marked"]:
             return []  # A dead link is no view.

@@ -96,15 +96,17 @@ class Links:
                 new.append(NewLink(link, entry, suspect))
         if seed.options.traps:
             judge, host = self._follower.judge, urls.host(page.url)
-            notes = judge.page(page, summary, new) + judge.real(host, suspects.real_patterns)
+            notes = judge.page(page, summary, new) + judge.score_as_real(
+                host, suspects.real_patterns
+            )
             self._notes += () if self._is_stored else notes
 
     def judge_as(self, kind: str) -> None:
         """Score a suspected view that has turned out to be no page."""
-        # The target of a redirect answers for it.
+        # A redirect is scored later, by its target.
         if (view := self._source.link.view) and kind != "page" and not self._admissions:
             verdict = Verdict.REAL if kind == "file" else Verdict.VIEW
-            self._notes += self._follower.judge.no_page(self._source.url, view, verdict)
+            self._notes += self._follower.judge.score_non_page(self._source.url, view, verdict)
 
     def follow(self, entry: Entry) -> None:
         """Follow an entry of a directory, a sitemap or a feed."""
@@ -137,7 +139,7 @@ class Links:
         """Follow a redirect. Unless a `purpose` is given, its target has the source's."""
         source, view = self._source, self._source.link.view
         if view and not urls.same_origin(url, source.url):
-            self._notes += self._follower.judge.no_page(source.url, view, Verdict.LEADS_ON)
+            self._notes += self._follower.judge.score_non_page(source.url, view, Verdict.LEADS_ON)
             view = None
         is_for_crawl = isinstance(source.purpose, Sitemap | Requisite)
         form = source.link.form if keeps_form and self._seed.options.owns(url) else None
@@ -182,7 +184,7 @@ class Links:
         for url in self._new:
             self._follower.seen[url] = True
         counts = SharedState(self._follower.frontier).count_refused(
-            self._source.seed, self._refused
+            self._source.seed_id, self._refused
         )
         return self._admissions, self._notes + counts
 

@@ -15,7 +15,6 @@ from crawler.bridge.faults import header
 from crawler.entries import Entry, Form, PageLink, Requisite, Sitemap
 from crawler.errors import Fault, FetchError
 from crawler.extract.documents.kinds import is_html
-from crawler.extract.media_types import content_type
 from crawler.extract.page import forms
 from crawler.extract.page.emptiness import says_it_is_missing
 from crawler.extract.page.html import MAX_PAGE_BYTES, Page, refresh_url
@@ -40,17 +39,17 @@ def is_page(fetched: Fetched) -> bool:
     is_small = fetched.size == len(response.body) <= MAX_PAGE_BYTES
     if is_download or not (is_small or fetched.rendered):
         return False
-    if not is_html(content_type(response.headers.getlist(b"Content-Type"))[0], response.body):
+    if not is_html(fetched.content_type[0], response.body):
         return False
     # A broken `src` may name a real page, which must not be lost for it.
     return not isinstance(entry.purpose, Requisite) or not fetched.visit.seed.rules.refusal(
-        Entry(entry.url, entry.seed, entry.depth, entry.referrer)
+        Entry(entry.url, entry.seed_id, entry.depth, entry.referrer)
     )
 
 
 def parse_page(fetched: Fetched) -> Page:
     response = fetched.response
-    declared = content_type(response.headers.getlist(b"Content-Type"))[1]
+    declared = fetched.content_type[1]
     return Page(fetched.visit.entry.url, response.body, declared, refresh_header(response))
 
 
@@ -134,7 +133,7 @@ class PageReader:
 
     def _read_apart(self, fetched: Fetched, wishes: Wishes) -> PageReading:
         response, path = fetched.response, self._spool.new_path()
-        declared = content_type(response.headers.getlist(b"Content-Type"))[1]
+        declared = fetched.content_type[1]
         options, url = fetched.visit.seed.options.read_options, fetched.visit.entry.url
         try:
             self._spool.write(path, response.body)

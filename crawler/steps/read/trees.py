@@ -9,7 +9,7 @@ from crawler.items import DIRECTORY, UNCHANGED, Record
 from crawler.steps.read.links import LINKS_AT_A_TIME, Links
 from crawler.steps.store.records import attach_bytes, record_of, skipped_record
 from crawler.steps.visit import Fetched, Visit
-from crawler.trees.fetch import Directory, File
+from crawler.trees.job import Directory, File
 
 
 async def read_tree(fetched: Fetched, links: Links) -> Record:
@@ -18,7 +18,7 @@ async def read_tree(fetched: Fetched, links: Links) -> Record:
         return await _read_directory(visit, found, links)
     if isinstance(found, File):
         return _read_file(fetched, found, links)
-    if not (target := redirect_target(response.replace(url=urls.as_http(response.url)))):
+    if not (target := redirect_target(response)):
         raise FetchError(Fault.IGNORED, "it answered in place of the server")
     location = urls.in_tree(target, visit.entry.url)
     links.redirect(location, TreeEntry(visit.entry.listed.kind))
@@ -48,7 +48,7 @@ def _read_file(fetched: Fetched, file: File, links: Links) -> Record:
 async def _read_directory(visit: Visit, directory: Directory, links: Links) -> Record:
     here = visit.entry
     if directory.path.rstrip(b"/") != urls.path_bytes(urls.without_query(here.url)).rstrip(b"/"):
-        # A link. Its target meets the scope and the filter, and so every loop ends.
+        # A symbolic link. As a redirect, its target meets the scope and the Bloom filter.
         location = urls.tree_url(here.url, directory.path)
         links.redirect(location, TreeEntry("dir"))
         return record_of(visit, "redirect", 302, location=location)

@@ -8,7 +8,7 @@ from w3lib.encoding import html_to_unicode
 from crawler import urls
 from crawler.bridge.faults import Statuses, header, redirect_target
 from crawler.entries import Known, Requisite
-from crawler.extract.media_types import content_type, download_name
+from crawler.extract.media_types import download_name
 from crawler.extract.page import requisites
 from crawler.items import UNCHANGED, Findings, Record, iso_date
 from crawler.steps.fetch.bodies import Bodies
@@ -45,7 +45,7 @@ class WebReader:
             return record_of(visit, "redirect", response.status, response, location=location)
         if response.status >= 300:
             raise self._statuses.error(response)
-        media_type, with_charset = content_type(response.headers.getlist(b"Content-Type"))
+        media_type, with_charset = fetched.content_type
         if is_page(fetched):
             kind, (fields, findings) = "page", await self._pages.read(fetched, links)
         else:
@@ -82,14 +82,14 @@ def _follow_links_of_file(fetched: Fetched, links: Links) -> None:
         links.redirect(target)
     elif target:
         links.follow(visit.entry.child(target))
-    media_type, with_charset = content_type(response.headers.getlist(b"Content-Type"))
+    media_type, with_charset = fetched.content_type
     if media_type == "text/css" and visit.seed.options.requisites:
         css = html_to_unicode(with_charset, response.body)[1]
         links.requisites(requisites.in_style_sheet(css, visit.entry.url))
 
 
 def _unwanted_file(fetched: Fetched, fields: dict[str, Any], links: Links) -> Record | None:
-    """Returns a record without bytes if the seed refuses the file's name or size, or downloads."""
+    """Returns a record without bytes if its name or size is refused, or `download` is off."""
     visit, response = fetched.visit, fetched.response
     size: int | None = fetched.size
     if not (is_downloaded := visit.seed.options.download):
@@ -100,7 +100,7 @@ def _unwanted_file(fetched: Fetched, fields: dict[str, Any], links: Links) -> Re
         return skipped_record(visit, response.status)
     if is_downloaded:
         return None
-    media_type = content_type(response.headers.getlist(b"Content-Type"))[0] or None
+    media_type = fetched.content_type[0] or None
     fields |= {"size": size, "sha256": None, "content_type": media_type}
     return record_of(visit, "file", response.status, **fields)
 

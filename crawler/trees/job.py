@@ -29,7 +29,7 @@ class File(NamedTuple):
 
 
 @dataclass
-class Fetch:
+class TreeJob:
     """What is wanted from a path, and then the result."""
 
     path: bytes
