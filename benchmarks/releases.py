@@ -1,7 +1,7 @@
 """This tree beside earlier commits, in turns: their speed, and whether their records are the same.
 
 bin/python -m benchmarks.releases small|manuals|records COMMIT...
-For `small`, TREES may name the servers and WORKERS their number.
+TURNS sets the number of turns. For `small`, TREES may name the servers and WORKERS their number.
 """
 
 import json
@@ -23,7 +23,7 @@ from tests.support.crawls import Driver
 from tests.support.ftp import write_tree
 from tests.support.processes import ROOT, wait_for
 
-TURNS = 5
+TURNS = int(os.environ.get("TURNS", 5))
 TREES = "vsftpd", "openssh", "samba", "nginx", "nginx-dav"
 MANUALS = servers.POSTGRES_MANUAL, servers.PYTHON_MANUAL
 

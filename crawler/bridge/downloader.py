@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 from urllib.request import getproxies
 
+from pydispatch import dispatcher
 from scrapy import Request, signals
 from scrapy.core.downloader import Downloader
 from scrapy.crawler import Crawler
@@ -47,7 +48,6 @@ class ScrapyDownloader:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._downloader = crawler, crawler.engine.downloader
-        self._signal = partial(crawler.signals.send_catch_log, spider=crawler.spider)
         self._send_through_slots = internals.send_through_slots(self._downloader)
         # A project's own DOWNLOADER and AutoThrottle count on Scrapy's slots.
         self._is_custom = type(self._downloader) is not Downloader
@@ -113,6 +113,12 @@ class ScrapyDownloader:
             return await self.send(slot, request)
         finally:
             del request.meta[FETCH_ARGUMENTS]
+
+    def _signal(self, signal: object, **details: Any) -> None:
+        # Sending one that nobody hears costs as much as a small file's record.
+        senders = id(self._crawler), id(dispatcher.Any)
+        if any(signal in dispatcher.connections.get(sender, ()) for sender in senders):
+            self._crawler.signals.send_catch_log(signal, spider=self._crawler.spider, **details)
 
     async def _signalled(self, send: Send, request: Request) -> Response:
         self._signal(signals.request_reached_downloader, request=request)

@@ -54,10 +54,14 @@ class Spool:
         return f"{self._folder}/{next(self._numbers)}"
 
     def write(self, path: str, data: bytes) -> None:
-        # Each system call hands the GIL back and forth, and a buffered file makes three more.
-        with writing_to(self._folder), open(path, "wb", buffering=0) as file:
-            while data:
-                data = data[file.write(data) :]
+        # Each system call hands the GIL back and forth, and a file object makes more of them.
+        with writing_to(self._folder):
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+            try:
+                while data:
+                    data = data[os.write(descriptor, data) :]
+            finally:
+                os.close(descriptor)
 
     def discard(self, *paths: str) -> None:
         for path in paths:

@@ -12,7 +12,7 @@ from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
 from crawler.trees.base import Account
 from crawler.trees.ftp.tree import FtpClient
-from crawler.trees.job import Fetch
+from crawler.trees.job import TreeJob
 from crawler.trees.pool import Pool
 from crawler.trees.watchdog import Watchdog
 from tests.support.ftp import Scripted
@@ -25,10 +25,10 @@ def walk(script, listing=None, path=b"/", addresses=()):
         pool, account = Pool(), Account("ftp", *server.server_address, "me", "secret")
         route, file = (
             Route(account.host, Tls(), addresses),
-            Fetch(b"/a", "file", Sink(), wants_date=True),
+            TreeJob(b"/a", "file", Sink(), wants_date=True),
         )
         try:
-            directory = await pool.run(Fetch(path, "dir", None), account, route, 10)
+            directory = await pool.run(TreeJob(path, "dir", None), account, route, 10)
             await pool.run(file, account, route, 10)
             return [entry.name for entry in directory.entries], directory.problem, file.sink.buffer
         finally:

@@ -40,6 +40,7 @@ _SIGNATURES = {
     rb"(?s).{257}ustar": "tar",
     rb"(?i)(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?(?:received|message-id|mime-version):": "eml",
 }
+_MARKS = [(re.compile(mark), kind) for mark, kind in _SIGNATURES.items()]
 OFFICE = ("doc", "docx", "xls", "xlsx", "ppt", "pptx")
 _OPEN_FORMATS = ("odt", "ods", "odp", "epub")
 _ZIP_MARKERS = {"[Content_Types].xml", "mimetype"}
@@ -61,7 +62,7 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
     head = file.read(_HEAD_BYTES)
     file.seek(0)
     extension = name.rpartition(".")[2].lower()
-    kind = next((kind for mark, kind in _SIGNATURES.items() if re.match(mark, head)), None)
+    kind = next((kind for mark, kind in _MARKS if mark.match(head)), None)
     if kind == "ole" or (kind == "zip" and _is_zipped_document(file)):
         import anydoc
 

@@ -72,7 +72,8 @@ class HeldLease:
     def size_next_batch(self) -> None:
         """Its fetch has just ended. Only a host that is well and has no delay gets batches."""
         is_free = self.slot.effect is HostEffect.ANSWERED and not self.slot.delay
-        if is_free and scheme_of(self.lease.entry.url).claims_batches:
+        entry = self.lease.entry
+        if is_free and (entry.listed.kind or scheme_of(entry.url).claims_batches):
             seconds = max(time.monotonic() - self.started_at, _BATCH_SECONDS / _LARGEST_BATCH)
             self.next_batch_size = max(int(_BATCH_SECONDS / seconds), 1)
 
