@@ -1,5 +1,6 @@
 """One crawl, measured: the CPU of all its processes, Redis included, and its worker's memory."""
 
+import json
 import os
 import subprocess
 import sys
@@ -84,6 +85,17 @@ def ours(seed, *flags):
         }
         crawl.push(seed)
         usage = finish(crawl.start("crawl", "sites", *flags, module="scrapy", cwd=ROOT))
+        with closing(Store(Config.load(crawl.settings))) as store:
+            return _with_redis(redis, store.counts()["page"], *usage)
+
+
+def our_run(seed):
+    """`crawler run`, which also builds the search index and marks duplicates."""
+    with fresh_redis() as redis, Driver(redis.folder, redis.url) as crawl:
+        crawl.settings |= dict.fromkeys(
+            ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN"), CONCURRENCY
+        )
+        usage = finish(crawl.start("run", json.dumps(seed)))
         with closing(Store(Config.load(crawl.settings))) as store:
             return _with_redis(redis, store.counts()["page"], *usage)
 

@@ -1,54 +1,69 @@
-"""Real pages with their expected main text, from ../shared/pages. Its README has their sources."""
+"""CPU per page on real pages, served by nginx as one site. Arguments: rounds, largest page in KB.
 
-import json
-import lzma
+They are the third of ../shared/pages that the model was not trained on. Each page's links to its
+own site lead to the other pages. The textbook spider also runs with trafilatura, if it is there.
+"""
+
 import re
-from collections import Counter
-from typing import NamedTuple
-from urllib.parse import urlsplit
+import sys
+from importlib.util import find_spec
+from urllib.parse import quote
 from zlib import crc32
 
-from tests.support.processes import ROOT
+from benchmarks import corpus, measure
+from tests.support import servers
 
-CONTENT_TYPE = "text/html; charset=utf-8"
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
-
-
-class Case(NamedTuple):
-    set: str
-    type: str
-    url: str
-    body: bytes
-    text: str
-    published: str | None
-    author: str | None
-
-    @property
-    def site(self):
-        return (urlsplit(self.url).hostname or "").removeprefix("www.")
-
-    @property
-    def lot(self):
-        return crc32(self.site.encode())
-
-    @property
-    def is_held_out(self):
-        """A third of the sites. Nothing is trained or tuned on them."""
-        return self.lot % 3 == 0
+_LINK = re.compile(rb"""(<a\s[^<>]*?\bhref=)("[^"]*"|'[^']*'|[^\s>]+)""", re.I)
+# These would send a crawler to the page's real site, or make it read the bytes otherwise.
+_MISLEADING = re.compile(rb"<base\s[^<>]*>|<meta\s[^<>]*(?:http-equiv|charset)[^<>]*>", re.I)
+_ELSEWHERE = re.compile(r"#|(?!https?:)[a-z]+:", re.I)
 
 
-def cases():
-    for name in ("wcxb", "magic-html"):
-        with lzma.open(ROOT.parent / f"shared/pages/{name}.jsonl.xz") as lines:
-            for page in map(json.loads, lines):
-                url = page["url"] if "://" in (page["url"] or "") else "http://unknown.test/"
-                body, said = page["html"].encode(errors="replace"), ("published", "author")
-                yield Case(name, page["type"], url, body, page["text"], *map(page.get, said))
+def write_site(folder, cases):
+    def with_own_links(case):
+        def led_to_a_page(link):
+            href = link[2].strip(b"\"'").decode()
+            host = re.match(r"(?:https?:)?//(?:www\.)?([^/?#]*)", href)
+            if _ELSEWHERE.match(href) or (host and host[1] != case.site):
+                return link[0]
+            path, mark, fragment = href.partition("#")
+            target = f"/{crc32(path.encode()) % len(cases)}.html{mark}{quote(fragment)}"
+            return link[1] + f'"{target}"'.encode()
+
+        return b"\xef\xbb\xbf" + _LINK.sub(led_to_a_page, _MISLEADING.sub(b"", case.body))
+
+    folder.mkdir()
+    for number, case in enumerate(cases):
+        (folder / f"{number}.html").write_bytes(with_own_links(case))
+    links = (f'<a href="/{number}.html">{number}</a>' for number in range(len(cases)))
+    (folder / "index.html").write_text(" ".join(links))
+    return folder
 
 
-def words(text):
-    return _WORD.findall(text.lower())
+def contenders(base):
+    url, inside, nothing = f"{base}/index.html", rf"^{re.escape(base)}/\d+\.html", "^$"
+
+    def seed(whole):
+        # The peers read every page, whatever its robots tag says.
+        return {"url": url, "allow": inside if whole else nothing, "robots_meta": False}
+
+    def textbook(*flags):
+        return lambda whole: measure.textbook(url, inside if whole else nothing, *flags)
+
+    return {
+        "crawler": lambda whole: measure.ours(seed(whole)),
+        "crawler run": lambda whole: measure.our_run(seed(whole)),
+        "scrapy-redis": textbook(),
+        **({"+ trafilatura": textbook("-amain_text=1")} if find_spec("trafilatura") else {}),
+    }
 
 
-def runs(words, length):
-    return Counter(zip(*(words[start:] for start in range(length)), strict=False))
+if __name__ == "__main__":
+    most = 1000 * int(sys.argv[2]) if sys.argv[2:] else float("inf")
+    cases = [case for case in corpus.cases() if case.is_held_out and len(case.body) <= most]
+    print(f"{len(cases)} pages of {sum(len(c.body) for c in cases) / len(cases) / 1000:.0f} KB")
+    with (
+        servers.public_folder() as folder,
+        servers.nginx(folder, write_site(folder / "site", cases)) as (base, _),
+    ):
+        measure.compare(contenders(base), measure.rounds())

@@ -12,12 +12,12 @@ from statistics import fmean
 
 from resiliparse.extract.html2text import extract_plain_text
 
-from benchmarks import pages
+from benchmarks import corpus
 from crawler.extract.page.html import Page
 
 
 def crawler(case):
-    return Page(case.url, case.body, pages.CONTENT_TYPE).main_text()
+    return Page(case.url, case.body, corpus.CONTENT_TYPE).main_text()
 
 
 def resiliparse(case):
@@ -32,7 +32,7 @@ def trafilatura(case):
 
 
 def precision_and_recall(text, case, run_length):
-    found, wanted = (pages.runs(pages.words(each), run_length) for each in (text, case.text))
+    found, wanted = (corpus.runs(corpus.words(each), run_length) for each in (text, case.text))
     right = (found & wanted).total()
     return right / (found.total() or 1), right / (wanted.total() or 1)
 
@@ -73,7 +73,7 @@ def compare(cases):
 def bylines(cases):
     counts = Counter()
     for case in cases:
-        said = Page(case.url, case.body, pages.CONTENT_TYPE).metadata(with_byline=True)
+        said = Page(case.url, case.body, corpus.CONTENT_TYPE).metadata(with_byline=True)
         for name in ("published", "author"):
             if wanted := getattr(case, name):
                 found = getattr(said, name)
@@ -92,7 +92,7 @@ def worst(cases):
 
 if __name__ == "__main__":
     if "--worst" in sys.argv:
-        worst(case for case in pages.cases() if not case.is_held_out)
+        worst(case for case in corpus.cases() if not case.is_held_out)
     else:
-        compare(held_out := [case for case in pages.cases() if case.is_held_out])
+        compare(held_out := [case for case in corpus.cases() if case.is_held_out])
         bylines(held_out)

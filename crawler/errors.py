@@ -147,6 +147,7 @@ class Fault(Enum):
     ENCRYPTED       = "encrypted",       FAIL,  NONE,        "encrypted: it needs a password"
     DAMAGED         = "damaged",         FAIL,  NONE,        "damaged: {}"
     NEEDS_OCR       = "needs_ocr",       FAIL,  NONE,        "scanned pages have no text without the option ocr: {}"
+    NOT_READ        = "not_read",        FAIL,  NONE,        "its text was not read: {}"
     OVER_LIMIT      = "too_large",       FAIL,  NONE,        "{}"
     PARSE_LIMIT     = "parse_limit",     FAIL,  NONE,        "{}"
     # fmt: on

@@ -1,6 +1,6 @@
 """What a fetch yields. docs/results.md lists the fields of each kind."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +18,7 @@ KINDS = ("page", "file", "redirect", "failure")
 # What a page or a document says about itself.
 ABOUT = ("language", "published", "author", "description", "canonical")
 # The fields that reading gives, beside `title` and `content`.
-READ_FIELDS = (*ABOUT, "markdown", "fields", "page_starts")
+READ_FIELDS = (*ABOUT, "markdown", "fields", "rows", "page_starts")
 # These kinds are for the store alone, and are never exported.
 DIRECTORY = "directory"  # A recrawl starts from these.
 UNCHANGED = "unchanged"  # Only updates the time of the record that is there.
@@ -41,6 +41,8 @@ class Findings(NamedTuple):
     has_requisites: bool = False  # Those of the page have been followed.
     is_skipped: bool = False  # It was fetched, and then refused by its name or size.
     notice: str | None = None  # On a recrawl, the text by which it says that it does not exist.
+    # On a recrawl, gives every line of the page. It parses the page again, so it is seldom called.
+    every_line: Callable[[], str] | None = None
 
 
 class Record(dict[str, Any]):

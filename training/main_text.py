@@ -1,4 +1,4 @@
-"""Trains the main-text model on the pages that benchmarks/pages.py does not hold out.
+"""Trains the main-text model on the pages that benchmarks/corpus.py does not hold out.
 
 It needs `pip install torch`, and takes a few minutes: `bin/python -m training.main_text`.
 With `--try`, it saves nothing, and scores itself on a fifth of those pages that it leaves out.
@@ -11,11 +11,11 @@ from collections import Counter, defaultdict
 import numpy as np
 import torch
 
-from benchmarks import pages
-from crawler.extract.main_text import choice as text
+from benchmarks import corpus
 from crawler.extract.main_text import model
-from crawler.extract.main_text.features import Features, features
+from crawler.extract.main_text.features import Features, Words, features
 from crawler.extract.main_text.outline import Outline
+from crawler.extract.page import readable
 from crawler.extract.page.html import Page
 from tests.support.processes import ROOT
 
@@ -25,21 +25,25 @@ FEWEST_SITES = 12
 
 
 def labels(outline, expected):
-    """For each box, how much of its text is expected, and its number of words."""
-    wanted = pages.words(expected)
-    runs, joined = pages.runs(wanted, 3), f" {' '.join(wanted)} "
-    lines = {tuple(pages.words(line)) for line in expected.splitlines()}
+    """For each unit, how much of its text is expected, and its number of words."""
+    wanted = corpus.words(expected)
+    runs, joined = corpus.runs(wanted, 3), f" {' '.join(wanted)} "
+    lines = {tuple(corpus.words(line)) for line in expected.splitlines()}
     shares, sizes, unsure = np.zeros(len(outline)), np.zeros(len(outline)), []
     copies = defaultdict(list)
-    for box in outline.paragraphs():
-        sizes[box] = len(words := tuple(pages.words(outline.texts[box])))
+    for box in outline.leaves():
+        # An outline's own texts run the items of a list together.
+        text = " ".join(" ".join(node.strings) or node.text for node in outline.nodes[box])
+        sizes[box] = len(words := tuple(corpus.words(text)))
         if len(words) > 4:
-            shares[box] = np.mean([run in runs for run in pages.runs(words, 3)])
+            shares[box] = np.mean([run in runs for run in corpus.runs(words, 3)])
+            if len(words) > 12:  # Where it is cut up, no run spans two of its parts.
+                shares[box] = min(shares[box] * 1.1, 1)
         elif words and f" {' '.join(words)} " in joined:
             shares[box] = words in lines
             unsure += [] if words in lines else [box]
         copies[words].append(box)
-    near = np.convolve(shares * np.minimum(sizes, 20), np.hanning(21), "full")[10:-10]
+    near = np.convolve(shares * np.minimum(sizes, 20), np.hanning(11), "full")[5:-5]
     shares[unsure] = near[unsure] > 25
     for words, boxes in copies.items():
         if len(boxes) > 1:  # Those among other expected text are the ones that were meant.
@@ -51,11 +55,12 @@ def labels(outline, expected):
 def examples(cases):
     """And the vocabulary, whose first word stands for all others."""
     numbers, sites, made = {"": 0}, defaultdict(set), []
+    words = Words(lambda word: numbers.setdefault(word, len(numbers)))
     for case in cases:
-        page = Page(case.url, case.body, pages.CONTENT_TYPE)
-        outline = Outline(text.readable_body(page._give_up_tree()))
+        page = Page(case.url, case.body, corpus.CONTENT_TYPE)
+        outline = Outline(readable.without_controls(readable.readable(page._give_up_tree())))
         if len(outline) > 1:
-            seen = features(outline, page.title, lambda w: numbers.setdefault(w, len(numbers)))
+            seen = features(outline, page.title, words)
             for number in np.unique(seen.words):
                 sites[number].add(case.site)
             made.append((case, seen, *labels(outline, case.text)))
@@ -128,7 +133,7 @@ if __name__ == "__main__":
     random.seed(0)
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    vocabulary, lessons = examples(case for case in pages.cases() if not case.is_held_out)
+    vocabulary, lessons = examples(case for case in corpus.cases() if not case.is_held_out)
     if "--try" in sys.argv:
         trials = [each for each in lessons if each[0].lot % 5 == 0]
         train(vocabulary, [each for each in lessons if each[0].lot % 5], trials)

@@ -5,6 +5,16 @@ from scrapy.linkextractors import LinkExtractor
 from scrapy_redis.spiders import RedisSpider
 
 
+def whole_text(response):
+    return response.xpath("normalize-space(//body)").get()
+
+
+def with_trafilatura(response):
+    import trafilatura
+
+    return trafilatura.extract(response.text)
+
+
 class Textbook(RedisSpider):
     name = "textbook"
     custom_settings = {
@@ -17,8 +27,9 @@ class Textbook(RedisSpider):
         "REMOTE_CONTROL_ENABLED": False,
     }
 
-    def __init__(self, follow, **kwargs):
+    def __init__(self, follow, main_text=False, **kwargs):
         super().__init__(**kwargs)
+        self.text_of = with_trafilatura if main_text else whole_text
         self.links = LinkExtractor(allow=follow)
 
     def parse(self, response):
@@ -26,7 +37,7 @@ class Textbook(RedisSpider):
         yield {
             "url": response.url,
             "title": response.css("title::text").get(),
-            "content": response.xpath("normalize-space(//body)").get(),
+            "content": self.text_of(response),
             "hrefs": [link.url for link in links],
         }
         for link in links:

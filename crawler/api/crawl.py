@@ -198,10 +198,11 @@ class Crawl:
         host: str = "",
         seed: str = "",
         columns: str | Sequence[str] = (),
+        rows: bool = False,
     ) -> int:
         """Write to a path or an open text file. Returns how many records, rows or files."""
         only = reading.chosen(kind, changed, match, host, seed)
-        return reading.export(self._context, output, format, only, columns)
+        return reading.export(self._context, output, format, only, columns, rows)
 
     @reporting_os_errors()
     def reread(self, seed: str | None = None, **options: Any) -> Data:

@@ -72,17 +72,18 @@ def export(
     name: str | None,
     only: Filter,
     columns: str | Sequence[str],
+    by_rows: bool,
 ) -> int:
     target = Path(output) if isinstance(output, str | PathLike) else output
     names = [each.strip() for each in columns.split(",")] if isinstance(columns, str) else columns
     names = list(filter(None, names))
-    form = choose_format(name, target, bool(names))
+    form = choose_format(name, target, "--rows" if by_rows else "--columns" * bool(names))
     write = form.load()
     with _open(context) as store:
         _check_kinds(store, only.kinds)
-        if form.has_columns and "duplicate_of" in (names or USUAL):
+        if form.has_columns and "duplicate_of" in (names or (() if by_rows else USUAL)):
             _catch_up(context, store, catchup.MARKED, "Marking duplicates")
-        return write(Export(store, only, target, names, partial(context.say, "warning")))
+        return write(Export(store, only, target, names, partial(context.say, "warning"), by_rows))
 
 
 @contextmanager

@@ -15,6 +15,21 @@ function attributesOf(element) {
   return text;
 }
 
+const LABELS = "button, dt, summary, label, h2, h3, h4, h5, h6, [aria-expanded]";
+const TAB_LABELS = "[role=tab], [data-toggle=tab], [data-bs-toggle=tab], input[type=radio] ~ label, :scope > label[for]";
+
+// Whether one click shows it: it is an answer under its question, or the panel of a tab.
+function isFolded(node) {
+  if (node.matches("[role=tabpanel], [hidden=until-found]")) return true;
+  if (node.closest("nav, header, footer, dialog, form") || node.querySelector("form")) return false;
+  const before = node.previousElementSibling;
+  const isAsked = before?.checkVisibility() && (/[?？]\s*$/.test(before.textContent) ||
+    before.matches("dt, summary, [aria-expanded]") || before.querySelector("[aria-expanded]") ||
+    (before.matches(LABELS) && node.parentElement?.querySelectorAll(`:scope > ${before.localName} + ${node.localName}`).length > 1));
+  const strips = [node.parentElement?.firstElementChild, node.parentElement?.previousElementSibling];
+  return Boolean(isAsked) || strips.some((strip) => strip && strip !== node && strip.querySelectorAll(TAB_LABELS).length > 1);
+}
+
 helpers.snapshot = (most) => {
   let parts = [], size = 0, hasClosedFrames = false;
   const put = (text) => (size += text.length) <= most && parts.push(text);
@@ -31,7 +46,8 @@ helpers.snapshot = (most) => {
     }
   }
 
-  // What is hidden loses its text. It keeps its links, since a closed menu leads to real pages.
+  // What is hidden, and not just folded, loses its text.
+  // It keeps its links, since a closed menu leads to real pages.
   function element(node, isHidden) {
     const tag = node.localName;
     if (tag === "script" && node.type.includes("ld+json")) return put(node.outerHTML);
@@ -41,7 +57,7 @@ helpers.snapshot = (most) => {
       const rules = node.textContent.trim() || [...(node.sheet?.cssRules ?? [])].map((r) => r.cssText).join("\n");
       return node.getRootNode() === document && put(`<style${attributesOf(node)}>${rules.replaceAll("</", "<\\/")}</style>`);
     }
-    const hides = !isHidden && !node.checkVisibility() && getComputedStyle(node).display === "none";
+    const hides = !isHidden && !node.checkVisibility() && getComputedStyle(node).display === "none" && !isFolded(node);
     const inner = (tag === "iframe" || tag === "frame") && node.contentDocument?.body;
     hasClosedFrames ||= inner === undefined;
     const name = inner || tag === "frameset" ? "div" : tag === "slot" ? "span" : tag;

@@ -64,11 +64,12 @@ def export_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="", help="only this host and its subdomains")
     parser.add_argument("--seed", default="", metavar="URL", help="only what this seed has stored")
     parser.add_argument("--columns", default="", metavar="A,B", help="only these, in this order")
+    parser.add_argument("--rows", action="store_true", help="a line for each of the pages' rows")
     parser.add_argument("-o", "--output", type=Path, metavar="PATH", help="(standard output)")
 
 
 def export(arguments: Namespace) -> None:
-    names = ("format", "kind", "changed", "match", "host", "seed", "columns")
+    names = ("format", "kind", "changed", "match", "host", "seed", "columns", "rows")
     options = {name: vars(arguments)[name] for name in names}
     with open_crawl(arguments) as crawl:
         count = crawl.export(arguments.output or sys.stdout, **options)

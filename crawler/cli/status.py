@@ -73,6 +73,10 @@ def gaps(now: dict[str, Any]) -> Iterator[str]:
     if now["needs_ocr"]:
         files = counted({"file": now["needs_ocr"]})
         yield f"{files} with scanned pages, which `crawler reread --ocr LANGUAGES` reads"
+    if by_code := now["files_not_read"]:
+        files = counted({"file": sum(by_code.values())})
+        codes = ", ".join(f"{count:,} {code}" for code, count in by_code.items())
+        yield f"{files} kept without all of the text ({codes}): each record's `error` says why"
 
 
 def _failures(now: dict[str, Any]) -> Iterator[str]:

@@ -44,6 +44,10 @@ class Columns:
             name = source if short in (*USUAL, *_ON_REQUEST, *own) else short
             self._sources[name] = source
             types[name] = _common(own[source] | ({types[name]} if name in types else set()))
+        self.picked = [name for name, source in self._sources.items() if source.startswith(_PREFIX)]
+        # After `--fields name=h1`, `name` is that field in a record that has no name of its own.
+        self._shared = {name: _PREFIX + name for name in chosen if _PREFIX + name in types}
+        types |= {n: _common({types.get(n, dict), types[s]}) for n, s in self._shared.items()}
         known = {
             **_OF_SCRIPTS,
             **_ON_REQUEST,
@@ -57,7 +61,8 @@ class Columns:
         self.types = {name: known[name] for name in chosen} or types
 
     def of(self, record: dict[str, Any]) -> dict[str, Any]:
-        return {name: _value(record, self._sources.get(name, name)) for name in self.types}
+        sources = self._sources | {n: each for n, each in self._shared.items() if n not in record}
+        return {name: _value(record, sources.get(name, name)) for name in self.types}
 
 
 def as_text(value: Any) -> str | None:

@@ -8,7 +8,8 @@ from crawler.export.registry import Export
 
 
 def export(job: Export) -> int:
-    records = map(job.columns().of, job.records()) if job.chosen_columns else job.records()
+    is_whole = not (job.chosen_columns or job.by_rows)
+    records = job.records() if is_whole else map(job.columns().of, job.records())
     with job.open_text() as out:
         return write_jsonl(records, out)
 

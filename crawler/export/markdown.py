@@ -8,9 +8,10 @@ from urllib.parse import unquote
 
 from crawler.export import tree
 from crawler.export.registry import Export
+from crawler.extract.page.markdown import markdown_of_text
 from crawler.items import ABOUT
 
-_FRONT_MATTER = ("url", "title", "name", *ABOUT, "fields")
+_FRONT_MATTER = ("url", "title", "name", *ABOUT, "fields", "rows")
 # JSON is YAML, but for these.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
@@ -21,7 +22,9 @@ def export(job: Export) -> int:
     for record in job.records():
         if record["kind"] in ("page", "file") and record["content"] and record["change"] != "gone":
             said = (f"{n}: {_yaml(record[n])}\n" for n in _FRONT_MATTER if record.get(n))
-            body = record.get("markdown") or _escaped(record["content"])
+            body = record.get("markdown") or markdown_of_text(
+                record["content"], record.get("page_starts")
+            )
             data = f"---\n{''.join(said)}---\n\n{body}\n".encode()
             file = tree.File([data], sha256(data).hexdigest())
             tree.write_file(job.path, _path(record), file)
@@ -48,11 +51,3 @@ def _path(record: dict[str, Any]) -> list[str]:
 def _yaml(value: object) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def _escaped(text: str) -> str:
-    """So that nothing in it becomes markup."""
-    from turbohtml import Element, Text  # Here, so that other commands start sooner.
-
-    paragraphs = [Element("p", children=[Text(line)]) for line in text.splitlines()]
-    return Element("div", children=paragraphs).to_markdown()

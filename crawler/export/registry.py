@@ -1,6 +1,6 @@
 """The export formats. A new one is a function of an `Export`, and a line in FORMATS."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,9 @@ class Export:
     output: Path | TextIO
     chosen_columns: list[str]
     warn: Callable[[str], None]
+    by_rows: bool = (
+        False  # Each of a page's `rows` stands for a record, with its values as `fields`.
+    )
 
     @property
     def path(self) -> Path:
@@ -36,11 +39,27 @@ class Export:
         return nullcontext(self.output)
 
     def records(self) -> Iterator[dict[str, Any]]:
-        return self.store.select(self.only)
+        records = self.store.select(self.only)
+        return _rows_of(records) if self.by_rows else records
 
     def columns(self) -> Columns:
         """The chosen columns, or else all. It reads every record once to find them."""
-        return Columns(self.store.extras(self.only), self.chosen_columns)
+        if not self.by_rows:
+            return Columns(self.store.extras(self.only), self.chosen_columns)
+        if not (picked := Columns(_rows_of(self.store.extras(self.only))).picked):
+            raise CrawlerError("no page has rows: crawl or `crawler reread` with --rows SELECTOR")
+        names = (name if name == "fields.url" else name.removeprefix("fields.") for name in picked)
+        chosen = self.chosen_columns or ["url", *names]
+        return Columns(_rows_of(self.store.extras(self.only)), chosen)
+
+
+def _rows_of(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for record in records:
+        if isinstance(rows := record.pop("rows", None), list):
+            for row in (row for row in rows if isinstance(row, dict)):
+                # A row's `title` is meant, and not its page's.
+                of_page = {n: v for n, v in record.items() if n not in row or n == "url"}
+                yield of_page | {"fields": row}
 
 
 class Format(NamedTuple):
@@ -72,7 +91,7 @@ FORMATS = {
 }
 
 
-def choose_format(name: str | None, output: Path | TextIO, has_columns: bool) -> Format:
+def choose_format(name: str | None, output: Path | TextIO, table_flag: str) -> Format:
     """Returns the named format, or the one for the output's suffix. Raises if it does not fit."""
     tables = [name for name, each in FORMATS.items() if each.has_columns]
     suffix = output.suffix.lower()[1:] if isinstance(output, Path) else ""
@@ -81,6 +100,6 @@ def choose_format(name: str | None, output: Path | TextIO, has_columns: bool) ->
         raise CrawlerError(f"unknown format {name!r}: choose from {', '.join(FORMATS)}")
     if chosen.writes != "text" and not isinstance(output, Path):
         raise CrawlerError(f"--format {name} needs -o {chosen.writes.upper()}")
-    if has_columns and not chosen.has_columns:
-        raise CrawlerError(f"--columns is for {', '.join(tables)}, and not for {name}")
+    if table_flag and not chosen.has_columns:
+        raise CrawlerError(f"{table_flag} is for {', '.join(tables)}, and not for {name}")
     return chosen

@@ -68,16 +68,21 @@ def _content_css(selector: str) -> str:
     return selector
 
 
+def _selector(selector: str) -> str:
+    (_xpath if is_xpath(selector) else _css)(selector)
+    # In a predicate, such a function would fail only on the pages that reach it.
+    if is_xpath(selector) and (unknown := unknown_function(selector)):
+        raise ValueError(f"XPath 1.0 has no function {unknown}()")
+    return selector
+
+
 def _fields(selectors: dict[str, str]) -> dict[str, str]:
     names = [name.removesuffix("[]") for name in selectors]
     if "" in names or len(set(names)) < len(names):
         raise ValueError("each field needs a name of its own")
     for name, selector in selectors.items():
         try:
-            (_xpath if is_xpath(selector) else _css)(selector)
-            # In a predicate, such a function would fail only on the pages that reach it.
-            if is_xpath(selector) and (unknown := unknown_function(selector)):
-                raise ValueError(f"XPath 1.0 has no function {unknown}()")
+            _selector(selector)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     return selectors
@@ -242,6 +247,10 @@ class Options(BaseModel):
         "CSS or XPath of a value to pick from each page; NAME[] takes all matches",
         {},
         FOR_PAGES | COMMON,
+    )
+    rows: Annotated[str, AfterValidator(_selector)] | None = _option(
+        "CSS or XPath of a page's repeated items; fields are then picked from each",
+        traits=FOR_PAGES,
     )
     ocr: Annotated[str, AfterValidator(_languages)] | None = _option(
         "read scans and pictures in these languages, such as chi_sim+rus"

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 # Goes up when the same bytes and options come to give another text.
-_RULES = 2
+_RULES = 3
 _FIRST = ("markdown", "content_css", "fields", "ocr")  # Stored marks have a place for each.
 _XPATH = re.compile(r"\s*(?:\.{0,2}/|\(|[\w-]+\()")
 _STRING = re.compile(r"'[^']*'" r'|"[^"]*"')
@@ -26,13 +26,13 @@ class ReadOptions(NamedTuple):
     content_css: str | None = None
     fields: dict[str, str] | None = None
     ocr: str | None = None
+    rows: str | None = None
 
     def mark(self, kind: str) -> str:
         """Returns a text that two readings of a page, or of a file, share if they must agree."""
         for_text, fields = (self.content_css, self.fields) if kind == "page" else (self.ocr, None)
-        later = [
-            (name, value) for name, value in self._asdict().items() if value and name not in _FIRST
-        ]
+        given = self._asdict() if kind == "page" else {}
+        later = [(name, value) for name, value in given.items() if value and name not in _FIRST]
         return f"{_RULES}{_short(for_text)}/{'m' * self.markdown}{_short(fields)}{_short(later)}"
 
 

@@ -3,18 +3,24 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any
+from unicodedata import normalize
 
-from crawler.items import DIRECTORY, UNCHANGED, Record
+from crawler.items import DIRECTORY, UNCHANGED, Findings, Record
 from crawler.seeds.read_options import have_same_text
 from crawler.store.database import Row
 from crawler.store.noise import differ_only_by_noise
 
+HasAll = Callable[[list[str]], bool]
 _WORTH_KEEPING = ("page", "file", DIRECTORY)
 # Tokens and clocks change a page's size by less than a new sentence does.
 _SIZE_OF_NOISE = 40
 _MOST_LINES_COMPARED = 50
-_SHARE_OF_AN_EDIT = 0.6
+_MARKS = re.compile(
+    r"\[(?:edit|x)\]|^ *\d+\. ", re.M
+)  # Lists are numbered by what is kept of them.
+_SHARE_OF_AN_EDIT, _LIKENESS = 0.6, 0.7
 
 
 def keeps_its_text(old: Row, new: Row) -> bool:
@@ -33,10 +39,9 @@ def needs_its_text(old: Row, new: Row) -> bool:
     return is_other_page or is_read_otherwise(old, new)
 
 
-def notices_in(items: Iterable[Mapping[str, Any]]) -> dict[bytes, str]:
-    """By key, the texts of the pages that say that there is no such page."""
-    records = (item for item in items if isinstance(item, Record))
-    return {r.entry.key: r.findings.notice for r in records if r.findings.notice is not None}
+def findings_in(items: Iterable[Mapping[str, Any]]) -> dict[bytes, Findings]:
+    """Returns the findings of the records among `items`, by key."""
+    return {item.entry.key: item.findings for item in items if isinstance(item, Record)}
 
 
 def has_gone_missing(old: Row, new: Row, notice: str | None) -> bool:
@@ -63,14 +68,17 @@ def is_read_otherwise(old: Row, new: Row) -> bool:
     return bool(new["reading"] and old["kind"] == new["kind"] and old["reading"] != new["reading"])
 
 
-def replaced(old: Row | None, new: Row, has_all: Callable[[list[str]], bool]) -> Row:
+def replaced(old: Row | None, new: Row, findings: Findings, has_all: HasAll) -> Row:
     """The history of a record after a fetch that has brought its text."""
     now = new["fetched_at"]
     history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
     if old and old["change"] != "gone" and bytes(old["digest"]) == new["digest"]:
         history = {name: old[name] for name in (*history, "stage")}
     elif (
-        old and old["change"] != "gone" and needs_its_text(old, new) and _is_same(old, new, has_all)
+        old
+        and old["change"] != "gone"
+        and needs_its_text(old, new)
+        and _is_same(old, new, findings, has_all)
     ):
         history = {name: old[name] for name in history}
     elif old and {old["kind"], new["kind"]} == {DIRECTORY, "failure"}:
@@ -85,7 +93,7 @@ def _is_gone(failure: Row) -> bool:
     return failure["status"] in (404, 410)
 
 
-def _is_same(old: Row, new: Row, has_all: Callable[[list[str]], bool]) -> bool:
+def _is_same(old: Row, new: Row, findings: Findings, has_all: HasAll) -> bool:
     """Other rules keep or drop whole lines. An edit rewords one, or changes the page's size."""
     if new["kind"] == "page" and differ_only_by_noise(old, new, has_all):
         return True
@@ -99,19 +107,39 @@ def _is_same(old: Row, new: Row, has_all: Callable[[list[str]], bool]) -> bool:
         return bool(old["content"] == new["content"])
     if abs((old["size"] or 0) - (new["size"] or 0)) > _SIZE_OF_NOISE:
         return False
-    before, after = _lines(old), _lines(new)
+    if findings.every_line:
+        still_there = _lines(f"{findings.every_line()}\n{new['content']}".replace("\t", "\n"))
+        if set(_lines((old["content"] or "").replace("\t", "\n"))) <= set(still_there):
+            return True
+    before, after = _lines(old["content"]), _lines(new["content"])
     lost, gained = _missing(before, after), _missing(after, before)
-    if lost and gained and len(lost) == len(gained) and len(before) == len(after):
+    if _neighbours(before, lost) & _neighbours(after, gained):
         return False
-    return not any(get_close_matches(line, gained, 1, 0.7) for line in lost)
+    # A line that has only grown or shrunk is missing on one side alone.
+    only_before, only_after = set(before) - set(after), set(after) - set(before)
+    return not (_has_a_likeness(lost, only_after) or _has_a_likeness(gained, only_before))
 
 
-def _lines(row: Row) -> list[str]:
-    lines = re.sub(r"\[edit\]", "", row["content"] or "").splitlines()
-    return list(filter(None, (" ".join(re.findall(r"\w+", line)) for line in lines)))
+def _has_a_likeness(lines: list[str], others: set[str]) -> bool:
+    starts = [line[:300] for line in sorted(others)[: 4 * _MOST_LINES_COMPARED]]
+    return any(get_close_matches(line, starts, 1, _LIKENESS) for line in lines)
+
+
+def _lines(text: str | None) -> list[str]:
+    """Only their letters and digits, since rules also decide how those are spaced and raised."""
+    lines = _MARKS.sub("", normalize("NFKC", text or "")).splitlines()
+    return list(filter(None, ("".join(re.findall(r"[^\W_]+", line)) for line in lines)))
 
 
 def _missing(lines: list[str], others: list[str]) -> list[str]:
-    whole, known = f" {' '.join(others)} ", set(others)
-    missing = (line[:300] for line in lines if line not in known and f" {line} " not in whole)
-    return [line for line, _ in zip(missing, range(_MOST_LINES_COMPARED), strict=False)]
+    """Returns those that the others lack, however those are cut into lines."""
+    whole, known = "".join(others), set(others)
+    missing = (line for line in lines if line not in known and line not in whole)
+    return [line[:300] for line in islice(missing, _MOST_LINES_COMPARED)]
+
+
+def _neighbours(lines: list[str], odd: list[str]) -> set[tuple[str, str]]:
+    """Returns the lines on both sides of each odd one. Where they are the same, it was replaced."""
+    framed = ["", *lines, ""]
+    triples = zip(framed, framed[1:], framed[2:], strict=False)
+    return {(above, below) for above, line, below in triples if line[:300] in odd}

@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 from crawler import urls
 from crawler.store.database import Row
+from crawler.store.rows import picked
 from crawler.utils.dates import DATE_WORDS
 
 _CLOCK_SLACK_SECONDS = 90
@@ -58,7 +59,7 @@ def _links(row: Row) -> dict[str, tuple[str, str]]:
 def _lines(row: Row) -> Iterator[str]:
     yield row["title"] or ""
     yield from (row["content"] or "").split("\n")
-    yield json.dumps(json.loads(row["extra"] or "{}").get("fields"), ensure_ascii=False)
+    yield json.dumps(picked(row), ensure_ascii=False)
 
 
 def _is_same_line(old: str, new: str, elapsed: float) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from crawler import urls
 from crawler.config import Config
 from crawler.errors import OTHER, Fault
-from crawler.items import DIRECTORY, READ_FIELDS, UNCHANGED, UNSTORED
+from crawler.items import DIRECTORY, READ_FIELDS, UNCHANGED, UNSTORED, Findings
 from crawler.seeds.read_options import ReadOptions
 from crawler.store import database, history, schema
 from crawler.store.database import Row, marks
@@ -52,7 +52,7 @@ class Store:
     def write(self, items: Iterable[Mapping[str, Any]]) -> None:
         """Commit all of `items` or none. Afterwards, each one's key has a row."""
         items = list(items)
-        notices = history.notices_in(items)
+        findings = history.findings_in(items)
         by_age = sorted(map(to_row, items), key=lambda r: (r["kind"] != UNSTORED, r["fetched_at"]))
         # In the order of their keys, two writers cannot wait for each other.
         rows = dict(sorted({row["key"]: row for row in by_age}.items()))
@@ -67,10 +67,10 @@ class Store:
             before = {bytes(old["key"]): old for old in found}
             whole, notes = [], []
             for key, row in rows.items():
-                old = before.get(key)
+                old, found_in_it = before.get(key), findings.get(key, Findings())
                 if old and history.needs_its_text(old, row):
                     old |= self.db.query(f"{_TEXT} WHERE id = ?", old["id"])[0]
-                is_missing = bool(old and history.has_gone_missing(old, row, notices.get(key)))
+                is_missing = bool(old and history.has_gone_missing(old, row, found_in_it.notice))
                 if old and (is_missing or history.keeps_its_text(old, row)):
                     note = history.noted(old, row, is_missing)
                     notes.append([*map(note.get, _HISTORY), self.crawl, key, row["fetched_at"]])
@@ -78,7 +78,9 @@ class Store:
                     if row["kind"] == UNCHANGED:  # The record that it confirms has been deleted.
                         row["kind"] = UNSTORED
                     whole.append(
-                        {"crawl": self.crawl} | row | history.replaced(old, row, self._had)
+                        {"crawl": self.crawl}
+                        | row
+                        | history.replaced(old, row, found_in_it, self._had)
                     )
             if whole:
                 self._upsert(whole)
@@ -228,9 +230,15 @@ class Store:
         return sorted(name for name, _ in pairs if (name, True) not in pairs)
 
     def summary(self) -> dict[str, Any]:
-        scans = f"FROM records WHERE crawl = ? AND error_code = '{Fault.NEEDS_OCR.code}'"
+        rows = self.db.query(
+            "SELECT error_code, count(*) AS n FROM records "
+            "WHERE crawl = ? AND kind = 'file' AND error_code IS NOT NULL GROUP BY 1 ORDER BY 1",
+            self.crawl,
+        )
+        not_read = {row["error_code"]: row["n"] for row in rows}
         return {
-            "needs_ocr": self.db.query(f"SELECT count(*) AS n {scans}", self.crawl)[0]["n"],
+            "needs_ocr": not_read.pop(Fault.NEEDS_OCR.code, 0),
+            "files_not_read": not_read,
             "never_matched": self.never_matched(),
             "records": self.counts(),
             "failures": self.failures(),

@@ -118,11 +118,15 @@ def without_unknowns(extra: Mapping[str, Any]) -> dict[str, Any]:
 def how_read(fields: Mapping[str, Any], options: ReadOptions, kind: str) -> Row:
     matched = {}
     if kind == "page" and fields.get("content") is not None:
-        picked = fields.get("fields") if options.fields else None
-        if isinstance(picked, dict):
+        if options.fields and isinstance(found := fields.get("fields"), dict):
             matched = {
-                f"the field {name}": value not in (None, []) for name, value in picked.items()
+                f"the field {name}": value not in (None, []) for name, value in found.items()
             }
+        if options.rows and isinstance(rows := fields.get("rows"), list):
+            matched[f"rows {options.rows}"] = bool(rows)
+            for name in (each.removesuffix("[]") for each in options.fields or () if rows):
+                values = (row.get(name) for row in rows if isinstance(row, dict))
+                matched[f"the field {name}"] = any(value not in (None, []) for value in values)
         if "clicks" in fields and fields.get("rendered"):
             matched["the selector of click"] = bool(fields["clicks"])
         if options.content_css:
@@ -137,13 +141,23 @@ def digest(row: Row, kind: str) -> bytes:
     """Of what must differ for a record to count as changed."""
     # A page's bytes may change with every advert, and its text is what was asked for.
     if kind == "page":
-        picked = [json.loads(row["extra"] or "{}").get("fields")] if row["matched"] else []
-        what = [row["title"], row["content"], row["links"], *picked]
+        what = [
+            row["title"],
+            row["content"],
+            row["links"],
+            *([picked(row)] if row["matched"] else []),
+        ]
     else:
         what = [row["sha256"], row["location"], row["extra"], row["error"]]
     what_else = (kind, row["size"], row["modified"]) if not row["sha256"] else (kind,)
     text = "\0".join(map(str, (*what_else, *what)))
     return blake2b(text.encode(errors="replace"), digest_size=16).digest()
+
+
+def picked(row: Row) -> Any:
+    """Returns the values that `fields` and `rows` have picked from a page."""
+    extra = json.loads(row["extra"] or "{}")
+    return extra.get("fields", extra.get("rows"))
 
 
 def read_anew(row: Row, reading: Mapping[str, Any], options: ReadOptions) -> Row:

@@ -150,6 +150,11 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
             )
         },
     ],
+    [
+        "DROP INDEX records_with_scans",
+        "CREATE INDEX records_not_read ON records (crawl, error_code) "
+        "WHERE kind = 'file' AND error_code IS NOT NULL",
+    ],
 ]
 
 

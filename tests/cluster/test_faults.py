@@ -124,7 +124,7 @@ def test_redis_out_of_memory(survives, tmp_path, stack):
     def fault(crawl, _):
         redis.client.config_set("maxmemory", 1)
         complaint(crawl, "out of memory")
-        assert "out of memory" in crawl.command("status")
+        wait_for(lambda: "out of memory" in crawl.command("status"))  # From the next heartbeat on.
         redis.client.config_set("maxmemory", 0)
 
     survives(redis.url, fault)

@@ -149,3 +149,44 @@ def test_markdown_files_have_front_matter(crawl, shop):
     text = (folder / "lamp.md").read_text()
     assert text.startswith(f'---\nurl: "{shop.url}/lamp.html"\ntitle: "Лампа"\n')
     assert "\n# Лампа\n" in text
+
+
+def test_rows_line_up_the_fields_of_each_item(crawl, serve, tmp_path):
+    prices = {"Лампа": "<b>5</b>", "Desk": "", "Shelf": "<b>=9</b>"}
+
+    def listing(_):
+        items = (f"<li class=item><h2>{name}</h2>{price}" for name, price in prices.items())
+        return page(text=f"{prose(1)}<ul>{''.join(items)}<li class=item></ul>")
+
+    site = serve({"/": listing})
+    crawl.run(site.url, "--keep-html", "--fields", "name=h2", "--fields", "price=//b")
+    assert table(crawl, "--columns", "url,name") == [{"url": f"{site.url}/", "name": "Лампа"}]
+    assert "no page has rows" in crawl.command("export", "--rows", status=1)
+    assert "No page has matched rows .tile" in crawl.command("reread", "--rows", ".tile")
+    assert "No page" not in crawl.command("reread", "--rows", ".item")
+    assert [list(row.values()) for row in table(crawl, "--rows")] == [
+        [f"{site.url}/", *values] for values in (("Лампа", "5"), ("Desk", ""), ("Shelf", "'=9"))
+    ]
+    assert crawl.export("--rows")[1] == {"url": f"{site.url}/", "name": "Desk", "price": None}
+    assert crawl.export("--rows", "--columns", "price,status")[0] == {"price": "5", "status": 200}
+    crawl.command("export", "--rows", "-o", tmp_path / "a.parquet")
+    assert read_parquet(tmp_path / "a.parquet").read_all()["price"].to_pylist() == ["5", None, "=9"]
+    assert "0 changed" in crawl.command("recrawl")
+    prices["Desk"] = "<b hidden>7</b>"
+    assert "1 changed" in crawl.command("recrawl")
+    assert crawl.by_path()["/"]["rows"][1] == {"name": "Desk", "price": "7"}
+
+
+def test_a_scan_that_its_thumbnail_links_to_is_read(crawl, serve):
+    program("tesseract")
+    pages = {"/": page(text="<a href=/a.png><img src=/small.png></a><a href=/a.djvu>Book</a>")}
+    pictures = {
+        "/a.png": documents.png("The lower gate is closed"),
+        "/small.png": documents.png("x"),
+    }
+    site = serve(pages | pictures | {"/a.djvu": b"AT&TFORM\0\0\0\1DJVU"})
+    said = crawl.command("run", site.url, "--ocr", "eng", "--requisites")
+    assert "1 file kept without all of the text (1 not_read)" in said
+    records = crawl.by_path()
+    assert records["/a.png"]["content"] == "The lower gate is closed"
+    assert records["/small.png"]["requisite"]

@@ -10,9 +10,10 @@ import office_oxide
 import pytest
 
 from crawler.extract.documents import reading as documents
+from crawler.extract.documents.ocr import Ocr
 from crawler.extract.parsers import Caps, Job, Parsers
-from tests.support.documents import rar, seven_zip
-from tests.support.processes import ROOT
+from tests.support.documents import compound_file, rar, scan_of, seven_zip, written_pdf
+from tests.support.processes import ROOT, program
 
 SHARED = ROOT.parent / "shared/documents"
 RUSSIAN = "Весенний паводок на реке прошёл спокойно, и вода уже спала."
@@ -191,3 +192,73 @@ def test_a_parser_past_its_caps_costs_one_file(tmp_path, monkeypatch, seconds, m
         assert before["error"] is after["error"] is None
     finally:
         parsers.close()
+
+
+def test_a_hyphen_at_a_lines_end_stays_only_in_a_compound():
+    lines = "A flood-resistant wall needs mainte-", "nance, and so does a flood-", "resistant door."
+    words = read(written_pdf(*lines)).content.split()
+    assert (words.count("flood-resistant"), words.count("maintenance,")) == (2, 1)
+
+
+def test_a_filled_form_gives_its_answers():
+    widget = "<</Type/Annot/Subtype/Widget/Rect[50 50 200 70]/P 3 0 R {}>>".format
+    more = [
+        widget("/FT/Tx/T(f1)/TU(Surname)/V(Reed)"),
+        widget("/FT/Btn/T(Owner)/V/Yes/AS/Yes/AP<</N<</Yes 4 0 R>>>>"),
+        widget("/FT/Btn/T(Tenant)/V/Off/AS/Off/AP<</N<</Yes 4 0 R>>>>"),
+        "<</Type/Annot/Subtype/FreeText/Rect[50 90 200 110]/Contents(Typed on top)>>",
+    ]
+    fields = "6 0 R 7 0 R 8 0 R"
+    data = written_pdf(
+        "Claim",
+        catalog=f"/AcroForm<</Fields[{fields}]>>",
+        page=f"/Annots[{fields} 9 0 R]",
+        more=more,
+    )
+    assert read(data).content == "Claim\nSurname: Reed\nOwner: Yes\nTyped on top"
+
+
+@pytest.mark.parametrize(
+    ("rotation", "stamp"),
+    [
+        (270, None),
+        (180, None),
+        (0, "Signed by the registry of the county council, number 4711, 2026-03-05"),
+    ],
+)
+def test_a_scan_is_read_however_it_lies_and_whatever_is_stamped_on_it(rotation, stamp):
+    program("tesseract")
+    lines = ["", "", *["The river board will close the lower gate for repairs in the spring."] * 8]
+    data = scan_of(written_pdf(*lines), rotation, stamp)
+    assert read(data).error_code == "needs_ocr"
+    text = documents.read(io.BytesIO(data), "a.pdf", ocr=Ocr("eng", 100))["content"]
+    assert lines[-1] in text
+    assert not stamp or stamp in text
+
+
+def test_an_outlook_message_gives_its_text_and_its_attachments():
+    def texts(**values):
+        return {f"__substg1.0_{n[1:]}001F": text.encode("utf-16-le") for n, text in values.items()}
+
+    attachment = texts(p3707="план.txt") | {"__substg1.0_37010102": CHINESE.encode() * 60}
+    message = texts(p0037="Паводок", p0C1A="Ольга", p1000=RUSSIAN)
+    message |= {"__properties_version1.0": b"", "__attach_version1.0_#00000000": attachment}
+    found = read(compound_file(message), "a.msg")
+    assert found.content.startswith(
+        f"From: Ольга\nSubject: Паводок\n\n{RUSSIAN}\n\nплан.txt\n\n{CHINESE}"
+    )
+    assert (found.author, found.error) == ("Ольга", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "code"),
+    [
+        ("a.vsd", compound_file({"VisioDocument": b"1"}), "not_read"),
+        ("book", b"AT&TFORM\0\0\0\1DJVU", "not_read"),
+        ("a.caj", bytes(range(256)), "not_read"),
+        ("Thumbs.db", compound_file({"Catalog": b"1"}), None),
+    ],
+    ids=range(4),
+)
+def test_a_document_that_no_reader_knows_says_so(name, data, code):
+    assert read(data, name).error_code == code

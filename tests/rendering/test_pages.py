@@ -4,6 +4,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from tests.extract.test_meaning import FOLDED, INTRO
 from tests.rendering.conftest import NPM, by_target, from_npm, js, script
 from tests.support.site import Reply, page, prose
 
@@ -218,3 +219,10 @@ def test_a_login_that_needs_scripts_serves_every_worker(crawl, serve, password):
         assert sum("Secret" in record["content"] for record in records.values()) == 7
     else:
         assert "shows its login form again" in records["/"]["error"]
+
+
+def test_what_is_one_click_away_is_kept(crawl, serve):
+    pages = {f"/{n}": f"<p>{INTRO}</p>{markup}" for n, markup in enumerate(FOLDED.values())}
+    records = crawl.run(serve({"/": page(*pages), **pages}).url, "--render", "always")
+    texts = {path: records[path]["content"].split("\n") for path in pages}
+    assert texts == {path: [INTRO, "Linux", "apt", "macOS", "brew"] for path in pages}

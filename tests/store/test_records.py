@@ -149,6 +149,9 @@ def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
     ("text", "size", "change"),
     [
         ("Why?\nThe level is 31 metres.\nAnn\t31", 1003, "new"),
+        ("The level is 31 metres.\nAnn\t³¹\nObjections within 30 days.", 1003, "new"),
+        ("The level is 31 metres now.\nAnn\t31", 1004, "changed"),
+        ("Closed for repairs.\nAnn\n31", 1004, "changed"),
         ("Why?\nThe level is 32 metres.\nAnn\t31", 1000, "changed"),
         ("The level is 31 metres.\nA whole new paragraph.\nAnn\t31", 1100, "changed"),
     ],

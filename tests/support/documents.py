@@ -79,3 +79,73 @@ def rar(members, is_encrypted=False):
         flags = 0x8200 | 4 * is_encrypted
         parts += block(0x74, flags, struct.pack("<2IB2I2BHI", *sizes) + name.encode()), data
     return b"".join(parts) + block(0x7B, 0x4000, b"")
+
+
+def written_pdf(*lines, catalog="", page="", more=()):
+    """One page of Latin lines. Objects in `more` are numbered from 6."""
+    shown = " ".join(f"({line}) Tj T*" for line in lines)
+    content = f"BT /F 12 Tf 14 TL 50 700 Td {shown} ET"
+    objects = [
+        f"<</Type/Catalog/Pages 2 0 R {catalog}>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R"
+        f"/Resources<</Font<</F 5 0 R>>>> {page}>>",
+        f"<</Length {len(content)}>>stream\n{content}\nendstream",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        *more,
+    ]
+    body = "".join(f"{n} 0 obj {each} endobj\n" for n, each in enumerate(objects, 1))
+    return _saved(pypdfium2.PdfDocument(f"%PDF-1.7\n{body}trailer <</Root 1 0 R>>".encode()))
+
+
+def scan_of(data, rotation=0, stamp=None):
+    """A picture of its first page, under a line of real text if there is a `stamp`."""
+    document = pypdfium2.PdfDocument(written_pdf(*filter(None, [stamp])))
+    page, picture = document[0], pypdfium2.PdfImage.new(document)
+    picture.set_bitmap(pypdfium2.PdfDocument(data)[0].render(scale=2, rotation=rotation))
+    size = (800, 600) if rotation % 180 else (600, 800)
+    page.set_mediabox(0, 0, *size)
+    picture.set_matrix(pypdfium2.PdfMatrix().scale(*size))
+    page.insert_obj(picture)
+    page.gen_content()
+    return _saved(document)
+
+
+def compound_file(tree):
+    """Microsoft's container, from bytes by name and such tables for folders. Up to 60 KB.
+
+    A stream is padded with NULs to 4,096 bytes, below which it would need a second table.
+    """
+    none, end, sectors, chains, entries = 0xFFFFFFFF, 0xFFFFFFFE, [], [0xFFFFFFFD], []
+
+    def put(data):
+        start, count = len(chains), -(-len(data) // 512)
+        chains.extend([*range(start + 1, start + count), end])
+        sectors.append(data.ljust(512 * count, b"\0"))
+        return start
+
+    def add(name, value, kind):
+        entries.append(entry := {"name": name, "kind": kind, "next": none, "child": none})
+        number, last = len(entries) - 1, None
+        data = value.ljust(4096, b"\0") if kind == 2 else b""
+        entry |= {"start": put(data) if data else end, "size": len(data)}
+        for child, its in value.items() if kind != 2 else ():
+            added = add(child, its, 1 if isinstance(its, dict) else 2)
+            (last or entry)["next" if last else "child"], last = added, entries[added]
+        return number
+
+    add("Root Entry", tree, 5)
+    directory = put(
+        b"".join(
+            struct.pack(
+                "<64sH2B3I36xIQ",
+                *(e["name"].encode("utf-16-le"), 2 * len(e["name"]) + 2, e["kind"], 1),
+                *(none, e["next"], e["child"], e["start"], e["size"]),
+            )
+            for e in entries
+        )
+    )
+    numbers = 0x3E, 3, 0xFFFE, 9, 6, 0, 1, directory, 0, 4096, end, 0, end, 0, 0
+    header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H6x10I", *numbers)
+    table = struct.pack(f"<{len(chains)}I", *chains)
+    return header.ljust(512, b"\xff") + table.ljust(512, b"\xff") + b"".join(sectors)

@@ -1,5 +1,6 @@
 """What reading one document gives."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.errors import FetchError
@@ -16,3 +17,4 @@ class Contents(NamedTuple):
     published: str | None = None
     page_starts: list[int] | None = None
     problem: FetchError | None = None  # Why a part of its text is missing.
+    attachments: Sequence[tuple[str, bytes]] = ()  # With their names.

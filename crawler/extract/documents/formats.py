@@ -11,11 +11,14 @@ import office_oxide
 from lxml import etree
 from w3lib.encoding import html_to_unicode
 
+from crawler.errors import Fault, FetchError
 from crawler.extract.documents.contents import Contents
 from crawler.extract.documents.kinds import OFFICE
 from crawler.extract.documents.ocr import Ocr
+from crawler.extract.documents.outlook import read_message
 from crawler.extract.documents.pdf import read_pdf
 from crawler.extract.page.html import Page
+from crawler.extract.page.markdown import markdown_of_text
 from crawler.extract.xml import mended
 
 # In OOXML's core.xml, OpenDocument's meta.xml and an EPUB's package. The earlier wins.
@@ -36,7 +39,12 @@ def read_document(
     kind: Any, data: bytes, content_type: str, as_markdown: bool, ocr: Ocr | None
 ) -> Contents:
     if kind == "pdf":
-        return read_pdf(data, ocr)
+        pdf = read_pdf(data, ocr)
+        return (
+            pdf._replace(markdown=markdown_of_text(pdf.text, pdf.page_starts))
+            if as_markdown
+            else pdf
+        )
     if kind in ("html", "htm"):
         return _read_html(data, content_type, as_markdown)
     if kind == "xml":
@@ -48,7 +56,11 @@ def read_document(
         said = _zipped_properties(data) if kind.endswith("x") else _ole_properties(document)
         markdown = document.to_markdown() if as_markdown else None
         return Contents(document.plain_text(), markdown, **said)
-    text = "" if kind == "ole" else anydoc.to_markdown_bytes(data, kind, ocr="reject")
+    if kind == "ole":
+        if not (message := read_message(data)):
+            raise FetchError(Fault.NOT_READ, "no reader knows its format")
+        return message
+    text = anydoc.to_markdown_bytes(data, kind, ocr="reject")
     return Contents(text, text if as_markdown else None, **_zipped_properties(data))
 
 

@@ -23,7 +23,7 @@ _STARTS_AS_FILE = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:%PDF-|PK\x03\x04|\xd0\xcf\x11\xe0|\{\\rtf|\x1f\x8b|Rar!|7z\xbc\xaf"
     rb"|\x89PNG|\xff\xd8\xff|GIF8|AT&TFORM)"
 )
-PICTURE = "picture"
+PICTURE, UNREAD = "picture", "unread"
 _HEAD_BYTES = 8192
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _SIGNATURES = {
@@ -37,12 +37,19 @@ _SIGNATURES = {
     rb"Rar!\x1a\x07": "rar",
     rb"7z\xbc\xaf\x27\x1c": "7z",
     rb"(?s)\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP|BM.{4}\0{4}": PICTURE,
+    rb"(?s)AT&TFORM|ITSF\x03|\xffWPC|%!PS-|.{60}BOOKMOBI": UNREAD,
     rb"(?s).{257}ustar": "tar",
     rb"(?i)(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?(?:received|message-id|mime-version):": "eml",
 }
 _MARKS = [(re.compile(mark), kind) for mark, kind in _SIGNATURES.items()]
 OFFICE = ("doc", "docx", "xls", "xlsx", "ppt", "pptx")
 _OPEN_FORMATS = ("odt", "ods", "odp", "epub")
+# Documents that no reader here knows. Their records say so, as those of programs or films need not.
+_UNREAD_FORMATS = """
+    accdb azw azw3 caj ceb chm djv djvu dvi dwg hlp hwp indd kdh lit lwp mdb mobi msg nh one ost pdg
+    pst sep sdw wpd wps wri
+"""
+_NO_DOCUMENTS = ("db", "msi", "msp", "mst", "suo")  # They only share a document's container.
 _ZIP_MARKERS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -63,6 +70,8 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
     file.seek(0)
     extension = name.rpartition(".")[2].lower()
     kind = next((kind for mark, kind in _MARKS if mark.match(head)), None)
+    if kind == "ole" and extension in _NO_DOCUMENTS:
+        return None
     if kind == "ole" or (kind == "zip" and _is_zipped_document(file)):
         import anydoc
 
@@ -76,6 +85,8 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
     if _STARTS_AS_HTML.match(head, 0, 4096):
         return "html"
     if _is_binary(head):
+        if extension in _UNREAD_FORMATS.split():
+            return UNREAD
         # If its name promises a document, that document's parser says what is wrong.
         return extension if extension in ("pdf", "zip", *OFFICE, *_OPEN_FORMATS) else None
     if extension in ("html", "htm", "eml"):

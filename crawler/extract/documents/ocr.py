@@ -11,6 +11,9 @@ from functools import cache
 
 from crawler.errors import CrawlerError, Fault, FetchError
 
+# Mode 1 turns a page upright first. Without the variable, a space follows each Han character.
+_OPTIONS = ("--psm", "1", "-c", "preserve_interword_spaces=1")
+
 
 @cache
 def check_tesseract(languages: str) -> None:
@@ -55,8 +58,7 @@ class Ocr:
             raise FetchError(Fault.PARSE_LIMIT, error) from None
         try:
             done = subprocess.run(
-                # Without that variable, it puts a space after each Han character.
-                ["tesseract", "-", "-", "-l", self._languages, "-c", "preserve_interword_spaces=1"],
+                ["tesseract", "-", "-", "-l", self._languages, *_OPTIONS],
                 input=picture,
                 capture_output=True,
                 timeout=self._seconds_left,

@@ -1,10 +1,14 @@
 """A PDF's text, page by page."""
 
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from ctypes import POINTER, c_ushort, cast, create_string_buffer
 from itertools import accumulate
 from typing import Any
 
 import pypdfium2
-from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
+from pypdfium2 import raw
 
 from crawler.errors import Fault, FetchError
 from crawler.extract.documents.contents import Contents
@@ -12,25 +16,35 @@ from crawler.extract.documents.ocr import Ocr
 from crawler.utils.radicals import as_characters
 
 _BETWEEN_PAGES = "\n\n"
-# A scan may have a page number or a stamp as text.
-_MOST_TEXT_OF_A_SCAN, _LEAST_COVER_OF_A_SCAN = 60, 0.3
+# A scan may have a page number as text. One that fills its page may have a whole stamp.
+_PAGE_NUMBER, _STAMP, _MUCH_OF_A_PAGE, _A_WHOLE_PAGE = 60, 500, 0.3, 0.8
 _DOTS_A_POINT, _LONGEST_SIDE = 300 / 72, 5000
+# PDFium writes U+FFFE for a hyphen at the end of a line.
+_BROKEN_WORD, _COMPOUND = re.compile(r"\b(\w*)\ufffe(?=(\w*))"), re.compile(r"\b(\w+)-(?=(\w+))")
+_TYPED_FIELDS = (
+    raw.FPDF_FORMFIELD_TEXTFIELD,
+    raw.FPDF_FORMFIELD_COMBOBOX,
+    raw.FPDF_FORMFIELD_LISTBOX,
+)
+_COMMENTS = (raw.FPDF_ANNOT_TEXT, raw.FPDF_ANNOT_FREETEXT)
+_PASSWORD = 1 << 13  # Among a field's flags.
 
 
 def read_pdf(data: bytes, ocr: Ocr | None) -> Contents:
     document, texts, scans = pypdfium2.PdfDocument(data), [], 0
+    document.init_forms()
     problem = None
     for page in document:
-        # U+FFFE marks a hyphen at the end of a line.
-        text = page.get_textpage().get_text_range().replace("\ufffe", "").replace("\r\n", "\n")
-        if len(text.strip()) < _MOST_TEXT_OF_A_SCAN and _is_a_picture(page):
+        text = page.get_textpage().get_text_range().replace("\r\n", "\n")
+        if _is_a_scan(page, text):
             scans += 1
             try:
-                text = (_recognized(page, ocr) if ocr and not problem else "") or text
+                text = _with_recognized(page, text, ocr) if ocr and not problem else text
             except FetchError as error:  # The other pages' text is kept.
                 problem = error
-        texts.append(as_characters(text))
+        texts.append(as_characters("\n".join([text, *_answers_and_comments(page)])))
         page.close()
+    texts = _with_words_joined(texts)
     if scans and not ocr:
         problem = FetchError(Fault.NEEDS_OCR, f"{scans} of {len(texts)}")
     whole = _BETWEEN_PAGES.join(texts)
@@ -44,13 +58,78 @@ def read_pdf(data: bytes, ocr: Ocr | None) -> Contents:
         published=said.get("CreationDate"),
         page_starts=[max(start - stripped, 0) for start in (0, *ends)],
         problem=problem,
+        attachments=list(_attachments(document)),
     )
 
 
-def _is_a_picture(page: Any) -> bool:
-    boxes = (picture.get_bounds() for picture in page.get_objects([FPDF_PAGEOBJ_IMAGE]))
+def _attachments(document: Any) -> Iterator[tuple[str, bytes]]:
+    for attachment in map(document.get_attachment, range(document.count_attachments())):
+        with suppress(pypdfium2.PdfiumError):  # It only names a file that lies elsewhere.
+            yield attachment.get_name(), bytes(attachment.get_data())
+
+
+def _with_words_joined(texts: list[str]) -> list[str]:
+    """A hyphen at a line's end stays if the document has that compound elsewhere."""
+    if not any("\ufffe" in text for text in texts):
+        return texts
+    words = " ".join(word for text in texts for word in text.lower().split() if "-" in word)
+    compounds = set(_COMPOUND.findall(words))
+
+    def joined(found: re.Match[str]) -> str:
+        return found[1] + "-" * ((found[1].lower(), found[2].lower()) in compounds)
+
+    return [_BROKEN_WORD.sub(joined, text).replace("\ufffe", "") for text in texts]
+
+
+def _answers_and_comments(page: Any) -> Iterator[str]:
+    """Yields what was typed into its form or onto it, which is no part of a page's own text."""
+    for number in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, number)
+        if (kind := raw.FPDFAnnot_GetSubtype(annotation)) in _COMMENTS:
+            text = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+        else:
+            text = _answer(page.formenv, annotation) if kind == raw.FPDF_ANNOT_WIDGET else ""
+        raw.FPDFPage_CloseAnnot(annotation)
+        if text.strip():
+            yield "\n".join(text.splitlines())
+
+
+def _answer(form: Any, field: Any) -> str:
+    if not form or raw.FPDFAnnot_GetFormFieldFlags(form, field) & _PASSWORD:
+        return ""
+    is_typed = raw.FPDFAnnot_GetFormFieldType(form, field) in _TYPED_FIELDS
+    if not (is_typed or raw.FPDFAnnot_IsChecked(form, field)):
+        return ""
+    value = _string(raw.FPDFAnnot_GetFormFieldValue, form, field).strip()
+    label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, field)
+    return value and f"{label or _string(raw.FPDFAnnot_GetFormFieldName, form, field)}: {value}"
+
+
+def _string(get: Callable[..., int], *arguments: Any) -> str:
+    buffer = create_string_buffer(size := get(*arguments, None, 0))
+    get(*arguments, cast(buffer, POINTER(c_ushort)), size)
+    return buffer.raw.decode("utf-16-le", "replace").rstrip("\0")
+
+
+def _is_a_scan(page: Any, text: str) -> bool:
+    if (length := len(text.strip())) >= _STAMP:
+        return False
+    boxes = (picture.get_bounds() for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
     covered = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
-    return bool(covered > _LEAST_COVER_OF_A_SCAN * page.get_width() * page.get_height())
+    least = _MUCH_OF_A_PAGE if length < _PAGE_NUMBER else _A_WHOLE_PAGE
+    if covered <= least * page.get_width() * page.get_height():
+        return False
+    # Invisible text is what an earlier OCR has found.
+    modes = map(raw.FPDFTextObj_GetTextRenderMode, page.get_objects([raw.FPDF_PAGEOBJ_TEXT]))
+    return length < _PAGE_NUMBER or raw.FPDF_TEXTRENDERMODE_INVISIBLE not in modes
+
+
+def _with_recognized(page: Any, text: str, ocr: Ocr) -> str:
+    """Its own text stays, unless OCR has read the same."""
+    found = _recognized(page, ocr)
+    letters = "".join(found.split())
+    others = [line for line in text.splitlines() if "".join(line.split()) not in letters]
+    return "\n".join([found, *others]).strip()
 
 
 def _recognized(page: Any, ocr: Ocr) -> str:

@@ -18,7 +18,7 @@ from w3lib.encoding import html_to_unicode
 from crawler.errors import Fault, FetchError
 from crawler.extract.documents import archives
 from crawler.extract.documents.contents import Contents
-from crawler.extract.documents.kinds import MAX_DOCUMENT_BYTES, PICTURE, kind_of
+from crawler.extract.documents.kinds import MAX_DOCUMENT_BYTES, PICTURE, UNREAD, kind_of
 from crawler.extract.documents.ocr import Ocr
 from crawler.extract.language import language_of
 from crawler.extract.media_types import type_of_name
@@ -57,7 +57,7 @@ def read(
     kind = kind_of(file, name)
     reader.read(file, kind, name, content_type)
     content = "\n\n".join(reader.texts).strip() if reader.texts else None
-    is_vague = kind in ("txt", "ole", PICTURE, *_DECOMPRESSORS)
+    is_vague = kind in ("txt", "ole", PICTURE, UNREAD, *_DECOMPRESSORS)
     by_kind = None if is_vague else type_of_name(f"x.{kind}")
     # Such a file is read again after `retry`, so that code wins.
     faults = sorted((fault for fault, _ in reader.errors), key=lambda f: f is not Fault.PARSE_LIMIT)
@@ -125,17 +125,21 @@ class _Reader:
             if self._ocr:
                 with self._ocr.budget():
                     self._add(self._ocr.read(_whole(file)))
+        elif kind == UNREAD:
+            raise FetchError(Fault.NOT_READ, "no reader knows its format")
         elif kind:
-            self._read_document(kind, file, content_type, is_own=not nesting)
+            self._read_document(kind, file, content_type, nesting)
 
-    def _read_document(self, kind: str, file: IO[bytes], content_type: str, is_own: bool) -> None:
+    def _read_document(self, kind: str, file: IO[bytes], content_type: str, nesting: int) -> None:
         # Loading the libraries takes as long as reading a thousand text files.
         from crawler.extract.documents.formats import read_document
 
+        is_own = not nesting
         as_markdown = self._as_markdown and is_own
         contents = read_document(kind, _whole(file), content_type, as_markdown, self._ocr)
         self.own = contents if is_own else self.own
         self._add(contents.text)
+        self._read_members(((name, BytesIO(d).read) for name, d in contents.attachments), nesting)
         if contents.problem:
             raise contents.problem
 

@@ -1,149 +1,142 @@
-"""A page's text, whole or without its boilerplate. Each function uses up the tree it is given.
+"""Finds a page's main text: a container, less the boxes in it that have a reason to go.
 
-docs/text.md says how the main text is found.
+docs/text.md describes the method. `main_part` uses up the tree that it is given.
 """
 
 import re
-from collections.abc import Iterable
+from functools import lru_cache
 
-from turbohtml import Document, Element, Node
+from turbohtml import Element
 
-from crawler.extract.main_text import plain
-from crawler.extract.main_text.outline import Outline
-from crawler.extract.page import layout
+from crawler.extract.main_text import edges, reasons
+from crawler.extract.main_text.container import Selection
+from crawler.extract.main_text.names import Name, name_of
+from crawler.extract.main_text.outline import Outline, cut, has_text
+from crawler.extract.main_text.reasons import title_in
 
-_NEVER_TEXT = ("title", "script", "style", "svg", "iframe", "noframes", "select")
-# Discuz forums strew these over their posts, against copying.
-_INVISIBLE = 'span[style*="display:none"], font.jammer'
-_ABOUT_SCRIPTS = re.compile(
-    r"(?<![a-z])(?:java ?)?script|\bjs\b|browser|скрипт|браузер|脚本|浏览器|瀏覽器", re.I
-)
-_LONGEST_NOTICE = 400
-_PERMALINKS = "a[href^='#']"
-_BESIDE_HEADINGS = "a[href*='#'], span[class*=edit]"
-_PERMALINK_OR_EDIT = re.compile(
-    r"[¶§#🔗⚓\u200b\ue000-\uf8ff]|\[\s*(?:edit|править|编辑|編輯)[^\]]{0,40}\]", re.I
-)
-# A page with fewer names than this has no template to speak of.
-_CLASSES_OF_A_TEMPLATE = 40
-# The model costs time for each box, and has seen no larger page.
-_MOST_BOXES = 20_000
-_WHOLE_OR_NOT_AT_ALL = ("table", "dl", "pre")
-_NOTE = re.compile(r"(?<![a-z])(?:(?:foot)?notes?|admonition|warning|caution|tip|callout)\b", re.I)
+_MARKS = "main, [role=main], [itemprop=articleBody]"
+_ARTICLE = "article:has(h1):has(p)"
+# A template names each of its boxes. A document uses the same few names again and again.
+_KINDS_IN_A_DOCUMENT, _CHARACTERS_FOR_ONE_MORE = 12, 4000
+_FIRST_NAME = re.compile(r"\s*([^\s\d]*)")
 
 
-def all_text(document: Document) -> str:
-    _drop_what_is_not_text(document)
-    return layout.text_of(document)
+# The model costs time for each unit, and has seen no larger page.
+_MOST_UNITS = 10_000
+_NEARLY_ALL = 0.9
+_LENGTH_OF_AN_ARTICLE, _LITTLE = 300, 1000
 
 
-def readable_body(document: Document, is_manual: bool = False) -> Element:
-    """Without what nobody reads, and the controls that stand beside headings."""
-    _drop_what_is_not_text(document)
-    body = document.select_one("body") or Element("body")
-    controls = (
-        body.select(_PERMALINKS) if is_manual else body.remove(_INVISIBLE).select(_BESIDE_HEADINGS)
+def main_part(body: Element, title: str) -> Element:
+    """Returns the element that has the main text, with all else taken out of it."""
+    container = _marked_container(body)
+    if (unwanted := _unwanted_in_a_document(container)) is None:
+        if 1 < len(outline := Outline(body)) <= _MOST_UNITS and _choose_by_model(outline, title):
+            return body
+        unwanted = _unwanted_in(container)
+    for box in unwanted:
+        cut(box)
+    edges.cut_menus(container, is_marked=container != body)
+    return container
+
+
+def _marked_container(body: Element) -> Element:
+    """Returns the one box that says that it has the content, with the heading. Or else `body`."""
+    marked = body.select(_MARKS) or body.select("article")
+    outer = [box for box in marked[:20] if not any(map(marked[:20].__contains__, box.ancestors))]
+    if len(outer) != 1 or not has_text(container := outer[0]):
+        return body
+    if len(marked) == 2 and title_in(marked[1]):  # Its theme has put the sidebars in `main`.
+        return marked[1]
+    if title_in(container) and container.tag != "article":
+        is_a_stub = not has_text(container, _LITTLE) and _prose(body) > 3 * _LITTLE
+        return body if is_a_stub else container
+    has_the_title = title_in(container) or not title_in(body)
+    return container if has_the_title and _is_much_of(container, body) else body
+
+
+def _unwanted_in_a_document(container: Element) -> list[Element] | None:
+    """The shortcut past the model. Returns None if the container's structure is a template's."""
+    kinds = {box.attr("class") for box in container.iter_elements(("div", "section"))}
+    most = _KINDS_IN_A_DOCUMENT
+    most += _size(container) // _CHARACTERS_FOR_ONE_MORE if len(kinds) > most else 0
+    if len(kinds) > most * (1.5 if container.tag == "body" else 3):
+        return None
+    unwanted = _unwanted_in(container)
+    if len(kinds) > most:
+        inside = {box for each in unwanted for box in each.iter_elements(("div", "section"), True)}
+        boxes = (box for box in container.iter_elements(("div", "section")) if box not in inside)
+        if len({_kind(box.attr("class") or "") for box in boxes}) > most:
+            return None
+        is_most_cut = sum(map(_size, unwanted)) > _size(container) / 2
+        if is_most_cut and not container.select_one(_ARTICLE):
+            return None
+    return unwanted
+
+
+@lru_cache(4096)
+def _kind(classes: str) -> str:
+    return _FIRST_NAME.match(classes)[1]  # type: ignore[index]
+
+
+def _unwanted_in(container: Element) -> list[Element]:
+    """Returns the outermost boxes that have a reason to go, and are not the text itself."""
+    found = [box for box in container.iter_elements(reasons.SUSPECTS) if reasons.has_reason(box)]
+    found += [p for p in container.select("p[hidden], p[style]") if reasons.has_reason(p)]
+    if not found:
+        return []
+    whole, sizes = _size(container), dict[Element, int]()
+    for box in found:
+        # Pages give their content names such as `left-of-menu`, or hide it until a script has run.
+        if not any(map(sizes.__contains__, box.ancestors)) and not _is_the_text(
+            box, container, whole
+        ):
+            sizes[box] = _size(box)
+    # A forum's thread is nothing but comments.
+    comments = [box for box in sizes if name_of(box) is Name.CLUTTER]
+    is_thread = sum(map(sizes.__getitem__, comments)) >= _NEARLY_ALL * whole
+    return [] if is_thread or sum(sizes.values()) >= whole else list(sizes)
+
+
+def _is_the_text(box: Element, container: Element, whole: int) -> bool:
+    if box.tag == "button" or not has_text(box, 2):
+        return False
+    if (title := title_in(box)) and title == title_in(container):
+        return True
+    # What stands beside an article with the page's heading is not that article, however long.
+    article = container.select_one(_ARTICLE)
+    return not (article and box not in article.ancestors and article not in box.ancestors) and (
+        _is_much_of(box, container, whole)
     )
-    _drop(each for each in controls if _is_a_mark(each))
-    return body
 
 
-def _is_a_mark(control: Element) -> bool:
-    if not _PERMALINK_OR_EDIT.fullmatch(words := control.text.strip()):
+def _is_much_of(part: Element, whole: Element, whole_size: int | None = None) -> bool:
+    if _size(part) > (whole_size or _size(whole)) / 2 and part.tag != "nav":
+        return True
+    return (prose := _prose(part)) > _LENGTH_OF_AN_ARTICLE and prose > _prose(whole) / 3
+
+
+def _size(element: Element) -> int:
+    text = element.text
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return size - text.count(" ") - text.count("\n") - text.count("\t")
+
+
+def _prose(element: Element) -> int:
+    return sum(len(paragraph.text) for paragraph in element.iter_elements("p"))
+
+
+def _choose_by_model(outline: Outline, title: str) -> bool:
+    """Takes out of the tree what is not its main text. Returns False if the model sees none."""
+    from crawler.extract.main_text import model  # Here, so that documents need no numpy.
+
+    selection = Selection(outline, model.rate(outline, title))
+    if not any(selection.kept):
         return False
-    # In a sentence, these two may be words.
-    return words not in "#§" or getattr(control.parent, "tag", "") not in ("p", "li", "td")
-
-
-def main_part(document: Document, title: str, is_manual: bool) -> Element:
-    """The element that has the main text, with all else taken out of it."""
-    body = readable_body(document, is_manual)
-    if is_manual:
-        return plain.of_manual(body)
-    if not _has_a_template(body) or len(outline := Outline(body)) > _MOST_BOXES:
-        return plain.of_page(body)
-    if len(outline) > 1:
-        # Imported here, so that a crawl of manuals or files need not load numpy.
-        from crawler.extract.main_text import model
-
-        kept = model.main_paragraphs(outline, title)
-        if not any(kept):
-            return plain.of_page(body)
-        _complete(outline, kept)
-        outline.keep_only(kept)
-    return body
-
-
-def selected(document: Document, css: str) -> Element:
-    """One element with all that `css` selects."""
-    readable_body(document)
-    matches = dict.fromkeys(document.select(css))
-    outermost = [each for each in matches if not any(map(matches.__contains__, each.ancestors))]
-    return Element("div", children=[Element("div", children=[each]) for each in outermost])
-
-
-def _has_a_template(body: Element) -> bool:
-    classes = set()
-    for element in body.iter_elements():
-        classes.add(element.attr("class"))
-        if len(classes) > _CLASSES_OF_A_TEMPLATE:
-            return True
-    return False
-
-
-def _complete(outline: Outline, kept: list[bool]) -> None:
-    """Be slow to cut inside the content: keep tables and notes whole, and a text's heading."""
-    first, last = kept.index(True), len(kept) - 1 - kept[::-1].index(True)
-    box = 1
-    while box <= last:
-        if _belongs_together(outline, box):
-            inside = list(outline.paragraphs(box))
-            size = sum(len(outline.texts[each]) for each in inside)
-            kept_size = sum(len(outline.texts[each]) for each in inside if kept[each])
-            is_between = box > first and outline.lasts[box] < last
-            is_linked = sum(outline.linked[each] for each in inside) > size / 2
-            if kept_size > size / 2 or (
-                is_between and not is_linked and _adjoins(outline, kept, box)
-            ):
-                for each in inside:
-                    kept[each] = True
-            box = outline.lasts[box]
-        box += 1
-    for box in reversed(range(first, last)):
-        if outline.texts[box] and outline.tag(box) in layout.HEADINGS and not kept[box]:
-            following = next(n for n in range(box + 1, last + 1) if outline.texts[n])
-            kept[box] = kept[following] and outline.linked[box] < len(outline.texts[box])
-
-
-def _belongs_together(outline: Outline, box: int) -> bool:
-    if not (element := outline.elements[box]):
-        return False
-    if element.tag == "table":  # Unless it lays the page out.
-        return not element.select_one("table, td div div, form")
-    names = f"{element.attr('class')} {element.attr('role')}"
-    return element.tag in _WHOLE_OR_NOT_AT_ALL or bool(_NOTE.search(names))
-
-
-def _adjoins(outline: Outline, kept: list[bool], box: int) -> bool:
-    """Whether the text just before it is kept."""
-    return next(kept[n] for n in reversed(range(box)) if outline.texts[n])
-
-
-def _drop_what_is_not_text(document: Document) -> None:
-    found = list(document.iter_elements((*_NEVER_TEXT, "noscript")))
-    _drop(element for element in found if element.tag != "noscript")
-    _drop(element for element in found if element.tag == "noscript" and _is_a_notice(element))
-
-
-def _is_a_notice(noscript: Element) -> bool:
-    """Such as "please enable JavaScript". Any other is the page as it is without scripts."""
-    if noscript.select_one("noscript") is not None:  # Or nested ones would be read over and over.
-        return False
-    words = " ".join(noscript.text.split())
-    is_small = len(words) < _LONGEST_NOTICE and len(list(noscript.iter_elements("a"))) < 3
-    return is_small and bool(_ABOUT_SCRIPTS.search(words))
-
-
-def _drop(elements: Iterable[Node]) -> None:
-    for element in list(elements):
-        element.extract()
+    selection.complete()
+    outline.keep_only(selection.kept)
+    body = outline.boxes[0][0]
+    for control in list(body.iter_elements(reasons.CONTROLS)):
+        if reasons.has_reason(control) and not has_text(control, _LENGTH_OF_AN_ARTICLE):
+            cut(control)
+    return True

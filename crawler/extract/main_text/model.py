@@ -14,7 +14,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 
-from crawler.extract.main_text.features import Array, Features, features
+from crawler.extract.main_text.features import Array, Features, Words, features
 from crawler.extract.main_text.outline import Outline
 
 ROUNDS = 3
@@ -22,7 +22,7 @@ VIEWS = ("self", "parent", "outer", "inner", "before", "after")
 
 
 def scores(weights: Mapping[str, Array], page: Features) -> Array:
-    """Above 0 for main text. In each round, a box learns from the boxes around it and in it.
+    """Above 0 for main text. In each round, a unit learns from the units around it and in it.
 
     It uses only what numpy and PyTorch have in common, so that training runs this very code.
     """
@@ -39,27 +39,28 @@ def scores(weights: Mapping[str, Array], page: Features) -> Array:
 
 
 def _within(page: Features, values: Array) -> Array:
-    """For each box, the sum over it and the boxes in it."""
+    """For each unit, the sum over it and the units in it."""
     running = values.cumsum(0)
     return running[page.lasts] - running + values
 
 
 def _around(page: Features, values: Array) -> Array:
-    """For each box, the sum over it and the boxes that it is in: those begun, less those ended."""
+    """For each unit, the sum over it and the units that it is in: those begun, less those ended."""
     ended = values[page.by_end].cumsum(0)[page.ended - 1] * (page.ended > 0)[:, None]
     return values.cumsum(0) - ended
 
 
-def main_paragraphs(outline: Outline, title: str) -> list[bool]:
-    weights, vocabulary = _load()
-    page = features(outline, title, lambda word: vocabulary.get(word, 0))
-    is_main: list[bool] = ((scores(weights, page) > 0) & (page.weights[:, 0] > 0)).tolist()
-    return is_main
+def rate(outline: Outline, title: str) -> list[float]:
+    """Returns each unit's score."""
+    weights, words = _load()
+    found: list[float] = scores(weights, features(outline, title, words)).tolist()
+    return found
 
 
 @cache
-def _load() -> tuple[dict[str, Array], dict[str, int]]:
+def _load() -> tuple[dict[str, Array], Words]:
     with (files(__package__) / "model.npz").open("rb") as file:
         stored = dict(np.load(file))
     vocabulary = {word: number for number, word in enumerate(stored.pop("vocabulary").tolist())}
-    return {name: array.astype(np.float32) for name, array in stored.items()}, vocabulary
+    weights = {name: array.astype(np.float32) for name, array in stored.items()}
+    return weights, Words(lambda word: vocabulary.get(word, 0))

@@ -1,120 +1,160 @@
-"""A page as nested boxes, the innermost of which hold its text."""
+"""A page as a tree of units: about a hundred, where it has five times as many boxes."""
 
 from collections.abc import Iterator, Sequence
 
 from turbohtml import Element, Node, Text
 
+from crawler.extract.main_text.names import Name, name_of
 from crawler.extract.page import layout
 
-_BLOCKS = frozenset((*layout.BLOCKS, *layout.AS_DIV, "td", "th", "pre", "body", "button", "dialog"))
+# Paragraphs, headings, lists, tables and code flow together, unless they hold one of these.
+BOXES = (
+    *("div", "section", "article", "main", "aside", "nav", "header", "footer", "form"),
+    *("center", "fieldset", "dialog"),
+)
+_ANY_BOX, _LISTS = ",".join(BOXES), ("ul", "ol", "dl")
+_OF_A_TABLE = {"tbody", "thead", "tfoot", "tr", "td", "th"}
+_ALONE = {*BOXES, *_OF_A_TABLE, "li", "h1"}
+_NEVER_DIVIDED = {"nav", "pre", *layout.HEADINGS}
+_FRAMES, _CONTENT, _LINKS_IN_A_MENU = ("header", "footer", "aside"), "h1, main, article", 0.8
+_SMALL = 60  # Characters.
 
 
 class Outline:
-    """Its lists have an item for each box, in the page's order. Boxes without text are left out.
+    """Its lists have an item for each unit, in the page's order. Units without text are left out.
 
-    A box with `texts` is a paragraph: a block with no other in it, or what stands between two.
+    A leaf has `texts`. It is a run of paragraphs, headings, lists and code; or a menu; or a small
+    box. Any other unit is a box with several units in it, together with the wrappers around it.
     """
 
     def __init__(self, root: Element) -> None:
-        self.elements: list[Element | None] = []  # None for what stands between blocks.
+        self.nodes: list[list[Node]] = []  # The siblings that it is made of.
+        self.boxes: list[list[Element]] = []  # Its wrappers, the outermost first, and itself.
         self.parents: list[int] = []
-        self.lasts: list[int] = []  # The last box within it, or itself.
         self.texts: list[str] = []
         self.linked: list[int] = []  # How many characters of its text are links.
-        self._runs: dict[int, list[Node]] = {}
-        self._outer = _with_blocks_in_them(root)
-        self._add_all(root)
+        # Pages nest deeper than Python may recurse.
+        waiting: list[tuple[list[Node], int, bool]] = [([root], 0, False)]
+        while waiting:
+            waiting += reversed(self._add(*waiting.pop()))
+        self.lasts = list(range(len(self)))  # The last unit within it, or itself.
+        for unit in reversed(range(1, len(self))):
+            parent = self.parents[unit]
+            self.lasts[parent] = max(self.lasts[parent], self.lasts[unit])
 
     def __len__(self) -> int:
         return len(self.texts)
 
-    def paragraphs(self, box: int = 0) -> Iterator[int]:
-        return (n for n in range(box, self.lasts[box] + 1) if self.texts[n])
+    def leaves(self, unit: int = 0) -> list[int]:
+        return [n for n in range(unit, self.lasts[unit] + 1) if self.texts[n]]
 
-    def around(self, box: int) -> Iterator[int]:
-        """The box itself, and then those that it is in."""
-        while box:
-            yield box
-            box = self.parents[box]
+    def children(self, unit: int) -> Iterator[int]:
+        child = unit + 1
+        while child <= self.lasts[unit]:
+            yield child
+            child = self.lasts[child] + 1
 
-    def tag(self, box: int) -> str:
-        element = self.elements[box]
-        return element.tag if element else ""
+    def around(self, unit: int) -> Iterator[int]:
+        """Yields the unit itself, and then those that it is in."""
+        while unit:
+            yield unit
+            unit = self.parents[unit]
+        yield 0
 
     def keep_only(self, kept: Sequence[bool]) -> None:
-        """Take the other paragraphs out of the tree, and the boxes that have no kept one."""
+        """Takes the other leaves out of the tree, and the boxes that have no kept one."""
         is_needed = list(kept)
-        for box in reversed(range(len(self))):
-            is_needed[self.parents[box]] |= is_needed[box]
-        for box in range(1, len(self)):
-            if is_needed[box] or not (is_needed[parent := self.parents[box]] or not parent):
-                continue
-            if element := self.elements[box]:
-                element.clear()  # It stays, so that what is before and after it stays apart.
-                element.tag = "div" if element.tag not in ("td", "th") else element.tag
-            for node in self._runs.get(box, ()):
-                node.extract()
+        for unit in reversed(range(len(self))):
+            is_needed[self.parents[unit]] |= is_needed[unit]
+        for unit in range(1, len(self)):
+            if not is_needed[unit] and is_needed[self.parents[unit]]:
+                cut(*self.nodes[unit])
 
-    def _add_all(self, root: Element) -> None:
-        # Pages nest deeper than Python may recurse.
-        open_boxes = [(self._add(root, 0), iter(root), False)]
-        while open_boxes:
-            box, children, is_in_link = open_boxes[-1]
-            run: list[Node] = []
-            for child in children:
-                if not isinstance(child, Element):
-                    run += [child] * isinstance(child, Text)
-                elif child in self._outer:
-                    self._add_run(run, box, is_in_link)
-                    is_link = is_in_link or child.tag == "a"
-                    open_boxes.append((self._add(child, box), iter(child), is_link))
-                    break
-                elif child.tag in _BLOCKS:
-                    self._add_run(run, box, is_in_link)
-                    self._add_paragraph(child, [child], box, is_in_link)
-                    run = []
-                else:
-                    run.append(child)
-            else:
-                self._add_run(run, box, is_in_link)
-                self._close(open_boxes.pop()[0])
-
-    def _add(self, element: Element | None, parent: int, text: str = "", linked: int = 0) -> int:
-        self.elements.append(element)
+    def _add(
+        self, nodes: list[Node], parent: int, is_in_link: bool
+    ) -> list[tuple[list[Node], int, bool]]:
+        """Adds a unit, and returns its parts."""
+        boxes, parts, inner = list[Element](), [nodes], nodes
+        while len(parts) == 1 and isinstance(box := (inner := parts[0])[0], Element):
+            boxes.append(box)
+            is_in_link = is_in_link or (box.tag == "a" and len(inner) == 1)
+            parts = _parts_of(box) if len(inner) == 1 and _is_divided(box) else []
+        text, linked = "", 0
+        if len(parts) < 2:
+            parts, text = [], " ".join(" ".join([node.text for node in inner]).split())
+            linked = len(text) if is_in_link else min(linked_size(*inner), len(text))
+        self.nodes.append(nodes)
+        self.boxes.append(boxes)
         self.parents.append(parent)
-        self.lasts.append(box := len(self.texts))
         self.texts.append(text)
         self.linked.append(linked)
-        return box
-
-    def _add_run(self, run: list[Node], parent: int, is_in_link: bool) -> None:
-        if run and (box := self._add_paragraph(None, run, parent, is_in_link)):
-            self._runs[box] = run
-
-    def _add_paragraph(
-        self, element: Element | None, nodes: list[Node], parent: int, is_in_link: bool
-    ) -> int | None:
-        if not (words := "".join([node.text for node in nodes]).split()):
-            return None
-        text = " ".join(words)
-        if is_in_link:
-            return self._add(element, parent, text, len(text))
-        links = [a for n in nodes if isinstance(n, Element) for a in n.iter_elements("a", True)]
-        linked = " ".join([a.text for a in links if a.attr("href") is not None]).split()
-        return self._add(element, parent, text, min(len(" ".join(linked)), len(text)))
-
-    def _close(self, box: int) -> None:
-        self.lasts[box] = len(self) - 1
-        if box and self.lasts[box] == box:
-            for column in (self.elements, self.parents, self.lasts, self.texts, self.linked):
-                column.pop()
+        return [(part, len(self) - 1, is_in_link) for part in parts]
 
 
-def _with_blocks_in_them(root: Element) -> set[Node | None]:
-    found: set[Node | None] = {root}
-    for block in root.iter_elements(_BLOCKS):
-        outer = block.parent
-        while outer not in found and outer is not None:
-            found.add(outer)
-            outer = outer.parent
-    return found
+def cut(first: Node, *others: Node) -> None:
+    """Takes siblings out of the tree. What stood before and after them stays apart."""
+    if first.parent is not None:
+        is_cell = getattr(first, "tag", "") in ("td", "th")
+        first.replace_with(Element("td" if is_cell else "div", children=[Text(" ")]))
+    for node in others:
+        node.extract()
+
+
+def linked_size(*nodes: Node) -> int:
+    """Returns how many characters the links among `nodes` have."""
+    links = [a for n in nodes if isinstance(n, Element) for a in n.iter_elements("a", True)]
+    return len(" ".join(" ".join([a.text for a in links if a.attr("href") is not None]).split()))
+
+
+def has_text(element: Element, characters: int = 1) -> bool:
+    for words in element.stripped_strings:
+        if (characters := characters - len(words.strip())) <= 0:
+            return True
+    return False
+
+
+def _is_divided(box: Element) -> bool:
+    if (tag := box.tag) == "body":
+        return True
+    if tag in _NEVER_DIVIDED or not has_text(box, _SMALL):
+        return False
+    return (tag in _ALONE or _holds_boxes(box)) and not _is_a_menu(box)
+
+
+def _holds_boxes(block: Element) -> bool:
+    if block.tag == "table":  # Unless it lays the page out, it is one piece of text.
+        return bool(block.select_one("table, td div div, form, h1, h2"))
+    return block.tag not in _NEVER_DIVIDED and block.select_one(_ANY_BOX) is not None
+
+
+def _is_a_menu(box: Element) -> bool:
+    """Whether it is a list or a frame that is nearly all links."""
+    if box.tag in _LISTS:
+        if box.select_one("h2, h3, h4, article"):  # As tiles of products have.
+            return False
+    elif (box.tag not in _FRAMES and name_of(box) is not Name.FRAME) or box.select_one(_CONTENT):
+        return False
+    return linked_size(box) > _LINKS_IN_A_MENU * len(" ".join(box.text.split()))
+
+
+def _parts_of(box: Element) -> list[list[Node]]:
+    parts: list[list[Node]] = []
+    run: list[Node] = []
+    for child in box:
+        if not isinstance(child, Element):
+            if not (isinstance(child, Text) and child.data.strip()):
+                continue
+        elif (
+            (tag := child.tag) in _ALONE
+            or _holds_boxes(child)
+            or (tag in _LISTS and _is_a_menu(child))
+        ):
+            if has_text(child):
+                parts.append([child])
+                run = []
+            continue
+        if run:
+            run.append(child)
+        elif isinstance(child, Text) or has_text(child):
+            parts.append(run := list[Node]((child,)))
+    return parts

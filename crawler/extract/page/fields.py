@@ -1,5 +1,6 @@
 """The seed option `fields`: values that CSS and XPath pick out of a page."""
 
+import re
 from collections.abc import Mapping
 
 from lxml import etree
@@ -8,22 +9,45 @@ from parsel import Selector
 from crawler.seeds.read_options import is_xpath
 
 Value = str | list[str] | None
+_FROM_THE_ROOT = re.compile(r"""('[^']*'|"[^"]*")|(?<![^(|,\s])/(?=/)""")
 _BREAKS = ("br", "p", "div", "li", "tr", "td", "th", "dt", "dd", "h1", "h2", "h3", "h4")
 
 
 def pick_fields(markup: str, selectors: Mapping[str, str]) -> dict[str, Value]:
     """With Scrapy's selectors, so that `::text` and `::attr(href)` work as its users know them."""
-    page, picked = Selector(text=markup, type="html"), dict[str, Value]()
+    return _pick(Selector(text=markup, type="html"), selectors)
+
+
+def pick_rows(markup: str, rows: str, selectors: Mapping[str, str]) -> list[dict[str, Value]]:
+    """Returns the fields of each item that has any, or its `text` if no field is asked for."""
+    items = _matches(Selector(text=markup, type="html"), rows)
+    if not selectors:
+        return [{"text": _text(item)} for item in items]
+    # In XPath, a path that starts with a slash would search the whole page again.
+    relative = {
+        name: _FROM_THE_ROOT.sub(lambda found: found[1] or "./", path) if is_xpath(path) else path
+        for name, path in selectors.items()
+    }
+    picked = (_pick(item, relative) for item in items if hasattr(item.root, "iter"))
+    return [row for row in picked if any(value not in (None, []) for value in row.values())]
+
+
+def _pick(part: Selector, selectors: Mapping[str, str]) -> dict[str, Value]:
+    picked = dict[str, Value]()
     for name, selector in selectors.items():
-        try:
-            matches = list(page.xpath(selector) if is_xpath(selector) else page.css(selector))
-        except ValueError:  # As for a wrong argument. The summary says that it never matched.
-            matches = []
+        matches = _matches(part, selector)
         if name.endswith("[]"):
             picked[name.removesuffix("[]")] = list(map(_text, matches))
         else:
             picked[name] = _text(matches[0]) if matches else None
     return picked
+
+
+def _matches(part: Selector, selector: str) -> list[Selector]:
+    try:
+        return list(part.xpath(selector) if is_xpath(selector) else part.css(selector))
+    except ValueError:  # As for a wrong argument. The summary says that it never matched.
+        return []
 
 
 def _text(match: Selector) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 from urllib.parse import quote, unquote
 
 from turbohtml import Document, Element, Namespace, parse
@@ -10,7 +11,7 @@ from w3lib.encoding import html_to_unicode
 
 from crawler import urls
 from crawler.extract.main_text import choice
-from crawler.extract.page import layout
+from crawler.extract.page import layout, readable
 from crawler.extract.page.markdown import markdown_of
 from crawler.extract.page.metadata import Metadata
 from crawler.extract.xml import xhtml_as_html
@@ -124,7 +125,12 @@ class Page:
         return False
 
     def all_text(self) -> str:
-        return choice.all_text(self._give_up_tree())
+        return layout.text_of(readable.readable(self._give_up_tree()))
+
+    def text_as_written(self) -> str:
+        """Returns all its text, with formulas, tabs and raised digits as the markup has them."""
+        tree = self._give_up_tree().remove("script, style, svg, iframe, select")
+        return layout.text_of(readable.without_controls(tree.select_one("body") or Element("body")))
 
     def links(self, unique: bool = True) -> list[Link]:
         """Every link that can be crawled, without fragments. Cheapest before the text is taken."""
@@ -200,8 +206,7 @@ class Page:
     def _parse(self) -> Document:
         tree = _build_tree(self.source)
         # Past its limit on nesting, turbohtml leaves elements empty and spills what was in them.
-        emptied = tree.select("script:empty, style:empty, a:empty")
-        if any(len(list(element.ancestors)) > _DEEPEST for element in emptied):
+        if _is_too_deep(tree):
             tree = _build_tree(_LEFT_OPEN.sub(lambda tag: "<br>" if tag[1] else "", self.source))
         special = list(tree.iter_elements(_SHOWN_SPECIALLY))
         is_in_head = any(getattr(element.parent, "tag", "") == "head" for element in special)
@@ -213,12 +218,8 @@ class Page:
         return tree
 
     def _main_part(self, css: str | None) -> Element:
-        tree = self._give_up_tree()
-        return (
-            choice.selected(tree, css)
-            if css
-            else choice.main_part(tree, self.title, self.is_manual)
-        )
+        body = readable.without_controls(readable.readable(self._give_up_tree()))
+        return readable.selected(body, css) if css else choice.main_part(body, self.title)
 
     def _give_up_tree(self) -> Document:
         tree, self._tree = self._tree, None
@@ -244,6 +245,11 @@ def refresh_url(value: str, base: str, encoding: str = "utf-8") -> str | None:
     found = _REFRESH.match(value)
     target = found and (found[1] or found[2] or found[3] or "").strip()
     return urls.resolve(base, target, encoding) if target else None
+
+
+def _is_too_deep(tree: Document) -> bool:
+    emptied = tree.select("script:empty, style:empty, a:empty")
+    return any(next(islice(each.ancestors, _DEEPEST, None), None) is not None for each in emptied)
 
 
 def _shown_in(frame: Element) -> str | None:

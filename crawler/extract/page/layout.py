@@ -2,7 +2,7 @@
 
 import re
 
-from turbohtml import Node, PlainText, Text
+from turbohtml import Element, Node, PlainText, Text
 
 # Marks that are not white space to HTML, and so come through as they are.
 _LINE_END, _CELL_END, _ROW_START, _ROW_END = "\x1e", "\x1f", "\x1c", "\x1d"
@@ -17,8 +17,15 @@ _FIGURES = ("figure", "figcaption", "details", "summary")
 BLOCKS = {"div", "p", "hr", "ul", "ol", "li", "dl", "dt", "dd", *HEADINGS, *_SECTIONS, *_FIGURES}
 _PARENTS = {*BLOCKS, "body"}
 _OF_A_LAYOUT = ("table", "pre", "form", *HEADINGS)
+# No parser gives a tag that starts so, and so a page cannot pass its own text off as this.
+VERBATIM = "_verbatim"
 _LONGEST_CELL = 1500
 _ROW = re.compile(f"{_ROW_START}([^{_ROW_START}{_ROW_END}]*){_ROW_END}")
+
+
+def verbatim(text: str) -> Element:
+    """Returns text that Markdown must not escape, since it means the same there."""
+    return Element(VERBATIM, children=[Text(text)])
 
 
 def text_of(root: Node) -> str:

@@ -1,30 +1,52 @@
 """A part of a page as Markdown."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice, pairwise
+from urllib.parse import quote
 
 from turbohtml import Element, Markdown, Text
 
-from crawler.extract.page import layout
+from crawler.extract.main_text.names import Name, name_of
+from crawler.extract.page import code_blocks, layout, requisites
 
-_WIDEST_SPAN = 50
+_WIDEST_SPAN, _LONGEST_TITLE, _DEEPEST = 50, 100, 100
 _OF_A_TABLE = ("tbody", "thead", "tfoot", "caption", "tr", "td", "th")
+_TITLE = re.compile(r"title|head|label", re.I)
+_NOT_IN_AN_ID = re.compile(r"[^\w.:-]")
+
+
+def markdown_of_text(text: str, page_starts: Sequence[int] | None = None) -> str:
+    """Returns plain text so that nothing in it becomes markup, with a mark before each page."""
+    body = Element("div")
+    for number, (start, end) in enumerate(pairwise([*(page_starts or [0]), len(text)]), 1):
+        if page_starts:
+            body.append(Element("p", children=[layout.verbatim(f"<!-- page {number} -->")]))
+        body.extend(Element("p", children=[Text(line)]) for line in text[start:end].splitlines())
+    return body.to_markdown(_OPTIONS)
 
 
 def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
     """`resolve` gives a link's absolute URL, or None if it must not be a link. Changes the tree."""
-    for element, name in [
-        *((link, "href") for link in root.iter_elements("a")),
-        *((picture, "src") for picture in root.iter_elements("img")),
+    for heading in list(root.iter_elements(layout.HEADINGS)):
+        _add_id(heading)
+    for pre in list(root.iter_elements("pre")):
+        _make_plain_code(pre)
+    for box in list(root.iter_elements(("div", "aside", "details"))):
+        _set_off_if_a_note(box)
+    for element, name, target in [
+        *((link, "href", link.attr("href")) for link in root.iter_elements("a")),
+        *((picture, "src", requisites.source_of(picture)) for picture in root.iter_elements("img")),
     ]:
-        if url := (target := element.attr(name)) and resolve(target):
+        if url := target and resolve(target):
             element.attrs[name] = url
         elif name == "href":
             element.unwrap()
         else:
             element.replace_with(Text(element.attr("alt") or ""))
     for table in list(root.iter_elements("table", include_self=True)):
-        if not all(map(layout.is_a_row_of_data, table.iter_elements("tr"))):
+        if not _is_of_data(table):
             _make_boxes_of(table)
         elif table.select_one("[colspan], [rowspan]"):
             _fill_spans(table)
@@ -38,7 +60,75 @@ def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
     for node in root.descendants:
         if isinstance(node, Text) and "\xa0" in node.data:  # It would become an entity.
             node.data = node.data.replace("\xa0", " ")
+    _flatten(root)
     return root.to_markdown(_OPTIONS)
+
+
+def _add_id(heading: Element) -> None:
+    """Writes `{#id}` after it, as Pandoc does. The id may be its anchor's, or its section's."""
+    if not (words := heading.text.strip()) or heading.closest("td, th, a"):
+        return
+    anchors = [heading, *heading.select("a[name], a[id], span[id]")[:1]]
+    if isinstance(before := heading.previous_sibling, Element) and before.tag == "a":
+        anchors += [before] * (not before.text)
+    for box in islice(heading.ancestors, 5):
+        if isinstance(box, Element) and "sect" in f"{box.tag} {box.attr('class')}":
+            anchors += [box] * words.startswith(next(box.stripped_strings, "\0"))
+            break
+    if name := next(filter(None, (each.attr("id") or each.attr("name") for each in anchors)), None):
+        escaped = _NOT_IN_AN_ID.sub(lambda sign: quote(sign[0], safe="", errors="replace"), name)
+        heading.extend([Text(" "), layout.verbatim(f"{{#{escaped}}}")])
+
+
+def _make_plain_code(pre: Element) -> None:
+    language = code_blocks.language_of(pre)
+    for line in pre.select("div, p, li"):  # Some highlighters make a block of each line.
+        if not (line.text.endswith("\n") or line.select_one("br, div, p, li")):
+            after = line.next_sibling
+            line.append(Text("" if after is not None and after.text[:1] == "\n" else "\n"))
+    for line_break in pre.select("br"):
+        line_break.replace_with(Text("\n"))
+    code = Element("code", {"class": f"language-{language}"} if language else {})
+    code.set_text(pre.text)
+    pre.clear()
+    pre.append(code)
+
+
+def _set_off_if_a_note(box: Element) -> None:
+    """A note or a warning becomes a quote, with its title in bold. So is a fold's title."""
+    names = f"{box.attr('class')} {box.attr('role')}".lower()
+    is_note = name_of(box) is Name.NOTE and not re.search("(foot|end)note", names)
+    is_note = (is_note or box.attr("role") == "note") and not box.select_one("h1, h2")
+    if is_note and not box.closest("blockquote, td, th"):
+        box.tag = "blockquote"
+    elif box.tag != "details":
+        return
+    first = next((each for each in box if each.text.strip()), None)
+    if not isinstance(first, Element) or len(words := first.text.strip()) > _LONGEST_TITLE:
+        return
+    is_title = first.tag == "summary" or _TITLE.search(first.attr("class") or "")
+    if is_title and not first.select_one("a, code, h2, h3, h4") and words != box.text.strip():
+        first.replace_with(Element("p", children=[Element("b", children=[Text(words)])]))
+
+
+def _flatten(root: Element) -> None:
+    """turbohtml leaves out what lies too deep, as the posts after many unclosed tables do."""
+    waiting = [(root, 0)] if root.select_one(_DEEP) else []
+    while waiting:
+        box, depth = waiting.pop()
+        waiting += ((child, depth + 1) for child in box if isinstance(child, Element))
+        if depth > _DEEPEST and box.tag == "div":
+            box.insert_before(Element("div"))
+            box.insert_after(Element("div"))
+            box.unwrap()
+
+
+def _is_of_data(table: Element) -> bool:
+    rows = table.select("tr")
+    is_all_in_cells = all(
+        getattr(each, "tag", "") in _OF_A_TABLE or not each.text.strip() for each in table
+    )
+    return bool(rows) and is_all_in_cells and all(map(layout.is_a_row_of_data, rows))
 
 
 def _make_boxes_of(table: Element) -> None:
@@ -78,8 +168,16 @@ def _emphasis(mark: str, _: Element, text: str) -> str:
     return text.replace(words, f"{mark}{words}{mark}", 1) if is_safe else text
 
 
+def _verbatim(element: Element, _: str) -> str:
+    return element.text.replace("|", r"\|") if element.closest("td, th") else element.text
+
+
+_DEEP = " > ".join(["*"] * 30)
 _MARKS = {"strong": "**", "b": "**", "em": "*", "i": "*"}
 _OPTIONS = Markdown(
     tables=Markdown.Tables(cell_blocks="text"),
-    converters={tag: partial(_emphasis, mark) for tag, mark in _MARKS.items()},
+    converters={
+        layout.VERBATIM: _verbatim,
+        **{tag: partial(_emphasis, mark) for tag, mark in _MARKS.items()},
+    },
 )

@@ -49,12 +49,20 @@ class Metadata:
 
     def __init__(self, tree: Document, metas: list[Element], scripts: list[Element]) -> None:
         self._metas: dict[str, str] = {}
+        authors: dict[str, dict[str, None]] = {}  # Each has a tag of their own.
         for meta in metas:
             name = next(
                 filter(None, map(meta.attr, ("name", "property", "itemprop", "http-equiv"))), ""
             )
             if name and (content := meta.attr("content")):
-                self._metas.setdefault(_NOT_LETTERS.sub("", name.lower()), content)
+                self._metas.setdefault(name := _NOT_LETTERS.sub("", name.lower()), content)
+                if name in _AUTHOR and "://" not in content:
+                    authors.setdefault(name, {})[content.strip()] = None
+        # These tags mostly say "Surname, Name".
+        self._metas |= {
+            name: ("; " if "," in "".join(each) else ", ").join(each)
+            for name, each in authors.items()
+        }
         self._things = [thing for script in scripts for thing in _things_in(script)]
         declared = tree.root and (tree.root.attr("lang") or tree.root.attr("xml:lang"))
         self.language = declared or self._first(_LANGUAGE)

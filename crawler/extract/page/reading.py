@@ -16,10 +16,13 @@ _HEAVY, _BYTES_A_TAG, _WEIGHT_OF_AN_OPEN_TAG, _FEW_TAGS = 150_000, 100, 20, 2000
 def read_page(page: Page, options: ReadOptions) -> dict[str, Any]:
     """Returns the fields of its record. It uses up the page's tree, so ask for links first."""
     said, more = page.metadata(with_byline=True), dict[str, Any]()
-    if options.fields:
-        from crawler.extract.page.fields import pick_fields
+    if options.fields or options.rows:
+        from crawler.extract.page.fields import pick_fields, pick_rows
 
-        more["fields"] = pick_fields(page.markup(), options.fields)
+        if options.rows:
+            more["rows"] = pick_rows(page.markup(), options.rows, options.fields or {})
+        else:
+            more["fields"] = pick_fields(page.markup(), options.fields or {})
     text = page.main_text(options.content_css)
     if options.markdown:
         more["markdown"] = page.markdown(options.content_css)
@@ -77,5 +80,5 @@ def is_heavy(body: bytes, options: ReadOptions | None = None) -> bool:
     weight = len(body) // _BYTES_A_TAG + tags
     if tags > _FEW_TAGS:
         weight += _WEIGHT_OF_AN_OPEN_TAG * max(tags - 2 * body.count(b"</"), 0)
-    is_read_again = options and (options.markdown or options.fields or options.content_css)
+    is_read_again = options and any(options._replace(ocr=None))
     return weight * (3 if is_read_again else 1) > _HEAVY

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from urllib.parse import quote
 
 from turbohtml import Document, Element, parse
 
@@ -11,13 +13,19 @@ from crawler import urls
 Rewrite = Callable[[str], str]
 
 _ATTRIBUTES = {
-    "img": ("src", "data-src"),
     "script": ("src",),
     "input": ("src",),
     "video": ("poster",),
     **dict.fromkeys(("body", "table", "td", "th"), ("background",)),
     **dict.fromkeys(("image", "use"), ("href", "xlink:href")),
 }
+# Scripts that load pictures late keep the real address in an attribute of their own naming.
+_LATE_SOURCE = re.compile(
+    r"(?:data-)?(?:[\w-]*(?:src|original|lazy|lazyload)|url|echo|file|zoomfile)"
+)
+_IMPORT = re.compile(
+    r"""(?:(?<![\w.$])import\s*\(?|[\s}*]from)\s*(["'])((?:\.{0,2}/|https?://)[^"'\s]+)\1"""
+)
 _PICTURE = re.compile(r"^[^?#]*\.(?:png|jpe?g|gif|svg|webp|avif)$", re.I)
 _RELATIONS = {"stylesheet", "icon", "apple-touch-icon", "preload", "modulepreload"}
 # A URL may hold commas, so it ends at white space. One that ends in a comma has no descriptor.
@@ -43,6 +51,24 @@ def in_style_sheet(css: str, url: str) -> list[str]:
     return _resolved(found, url, "utf-8")
 
 
+def in_script(source: str, url: str) -> list[str]:
+    """Returns the modules that it imports by address."""
+    return _resolved([found[2] for found in _IMPORT.finditer(source)], url, "utf-8")
+
+
+def source_of(picture: Element) -> str:
+    """Returns the address of the picture that a reader comes to see, and not its placeholder's."""
+    late = (picture.attr(name) or "" for name in _late_sources(picture))
+    sets = (_CANDIDATE.match(picture.attr(name) or "") for name in ("data-srcset", "srcset"))
+    sources = (*late, picture.attr("src") or "", *(first[2] for first in sets if first))
+    return next((each for each in sources if each.strip() and not each.startswith("data:")), "")
+
+
+def _late_sources(picture: Element) -> list[str]:
+    names = (name for name in picture.attrs if name != "src" and _LATE_SOURCE.fullmatch(name))
+    return [name for name in names if re.search(r"[./]", picture.attr(name) or "")]
+
+
 def rewrite_tree(tree: Document, rewrite: Rewrite) -> None:
     for element in tree.select("*"):
         for name in _attributes_of(element):
@@ -55,6 +81,14 @@ def rewrite_tree(tree: Document, rewrite: Rewrite) -> None:
             element.attrs["style"] = rewrite_css(style, rewrite)
         if element.tag == "style":
             element.set_text(rewrite_css(element.text, rewrite))
+        elif element.tag == "script" and element.attr("type") == "module":
+            element.set_text(_IMPORT.sub(partial(_import_from, rewrite), element.text))
+
+
+def _import_from(rewrite: Rewrite, found: re.Match[str]) -> str:
+    address = quote(rewrite(found[2]), safe="%/:?&=@+")
+    is_bare = not address.startswith(("./", "../", "/", "http:", "https:"))
+    return found[0].replace(found[2], "./" * is_bare + address)
 
 
 def rewrite_css(css: str, rewrite: Rewrite) -> str:
@@ -78,6 +112,8 @@ def _attributes_of(element: Element) -> tuple[str, ...]:
         return ("href",) * bool(
             _PICTURE.search(element.attr("href") or "") and element.select_one("img")
         )
+    if element.tag == "img":
+        return ("src", *_late_sources(element))
     if element.tag == "object":
         return ("data",) * (element.attr("type") or "").startswith("image/")
     return _ATTRIBUTES.get(element.tag, ())

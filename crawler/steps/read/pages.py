@@ -31,6 +31,7 @@ from crawler.store.rows import link_fields
 from crawler.worker.seeds import CompiledSeed
 
 T = TypeVar("T")
+_OF_ITS_TEXT = ("content", "markdown", "fields", "rows")
 
 
 def is_page(fetched: Fetched) -> bool:
@@ -106,10 +107,9 @@ class PageReader:
             commands=[url for url, label in reading.commands.items() if is_acting_label(label)],
             has_requisites=options.requisites,
             notice=text if is_notice else None,
+            every_line=None if visit.entry.known is None else partial(_every_line, fetched),
         )
         found = reading.links + _where_scripts_led(fetched)
-        if options.requisites:
-            links.requisites([*reading.requisites, *_asked_for_by_scripts(fetched)])
         if options.search_terms and visit.entry.depth == 0:
             for entry in await _with_page(fetched, page, partial(_searches, visit)):
                 links.request(entry)
@@ -126,9 +126,11 @@ class PageReader:
             await links.follow_page(
                 await self._select(fetched, page, found, links), summary, findings
             )
+        if options.requisites:  # After the links: what is both is a file to read, such as a scan.
+            links.requisites([*reading.requisites, *_asked_for_by_scripts(fetched)])
         fields |= _about_scripts(fetched, reading)
         if "noindex" in asked and seed.obeys_tags:
-            fields |= {name: None for name in ("content", "markdown", "fields") if name in fields}
+            fields |= {name: None for name in _OF_ITS_TEXT if name in fields}
         return fields | link_fields(visit.entry.url, found), findings
 
     def _read_apart(self, fetched: Fetched, wishes: Wishes) -> PageReading:
@@ -165,6 +167,10 @@ class PageReader:
 async def _with_page(fetched: Fetched, page: Page | None, work: Callable[[Page], T]) -> T:
     """Runs `work` on the parsed page. A heavy one is not at hand, and is parsed in a thread."""
     return work(page) if page else await asyncio.to_thread(lambda: work(parse_page(fetched)))
+
+
+def _every_line(fetched: Fetched) -> str:
+    return "" if is_heavy(fetched.response.body) else parse_page(fetched).text_as_written()
 
 
 def _where_scripts_led(fetched: Fetched) -> list[Link]:

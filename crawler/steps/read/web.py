@@ -83,9 +83,9 @@ def _follow_links_of_file(fetched: Fetched, links: Links) -> None:
     elif target:
         links.follow(visit.entry.child(target))
     media_type, with_charset = fetched.content_type
-    if media_type == "text/css" and visit.seed.options.requisites:
-        css = html_to_unicode(with_charset, response.body)[1]
-        links.requisites(requisites.in_style_sheet(css, visit.entry.url))
+    if visit.seed.options.requisites and media_type.endswith(("/css", "javascript")):
+        find = requisites.in_style_sheet if media_type == "text/css" else requisites.in_script
+        links.requisites(find(html_to_unicode(with_charset, response.body)[1], visit.entry.url))
 
 
 def _unwanted_file(fetched: Fetched, fields: dict[str, Any], links: Links) -> Record | None:

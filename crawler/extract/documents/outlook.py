@@ -1,0 +1,68 @@
+"""An Outlook message (.msg), by the format that Microsoft's [MS-OXMSG] describes."""
+
+from io import BytesIO
+from typing import Any
+
+import olefile  # type: ignore[import-untyped]
+from w3lib.encoding import html_to_unicode
+
+from crawler.errors import Fault, FetchError
+from crawler.extract.documents.contents import Contents
+from crawler.extract.page.html import Page
+
+# Each property is a stream, named by its number and its type.
+_SENDER, _BODY, _HTML, _RTF = "0C1A", "1000", "1013", "1009"
+_HEADERS = {"From": _SENDER, "To": "0E04", "Subject": "0037"}
+_LONG_NAME, _SHORT_NAME, _DATA = "3707", "3704", "3701"
+_UNICODE, _CODE_PAGE, _BYTES, _MESSAGE = "001F", "001E", "0102", "000D"
+_ATTACHMENT = "__attach_version1.0_"
+
+
+def read_message(data: bytes) -> Contents | None:
+    """Returns None if the file is some other compound file."""
+    storage = olefile.OleFileIO(BytesIO(data))
+    if not storage.exists("__properties_version1.0"):
+        return None
+    paths = sorted("/".join(path) for path in storage.listdir(streams=False, storages=True))
+    attached = [f"{path}/" for path in paths if path.rpartition("/")[2].startswith(_ATTACHMENT)]
+    messages = ["", *(f"{path}/" for path in paths if path.endswith(_DATA + _MESSAGE))]
+    bodies = [_body(storage, message) for message in messages]
+    texts = (
+        f"{_headers(storage, m)}\n\n{body or ''}" for m, body in zip(messages, bodies, strict=True)
+    )
+    files = [
+        (_text(storage, path, _LONG_NAME) or _text(storage, path, _SHORT_NAME), content)
+        for path in attached
+        if (content := _stream(storage, path, _DATA + _BYTES))
+    ]
+    unread = FetchError(Fault.NOT_READ, "its body is only in Outlook's compressed RTF")
+    return Contents(
+        "\n\n".join(texts).strip(),
+        author=_text(storage, "", _SENDER),
+        problem=unread if None in bodies else None,
+        attachments=files,
+    )
+
+
+def _headers(storage: Any, path: str) -> str:
+    values = {name: _text(storage, path, number) for name, number in _HEADERS.items()}
+    return "\n".join(f"{name}: {value}" for name, value in values.items() if value)
+
+
+def _body(storage: Any, path: str) -> str | None:
+    if text := _text(storage, path, _BODY):
+        return text
+    if html := _stream(storage, path, _HTML + _BYTES):
+        return Page("http://file/", html).all_text()
+    return None if _stream(storage, path, _RTF + _BYTES) else ""
+
+
+def _text(storage: Any, path: str, number: str) -> str:
+    text = _stream(storage, path, number + _UNICODE).decode("utf-16-le", "replace")
+    text = text or html_to_unicode(None, _stream(storage, path, number + _CODE_PAGE))[1]
+    return text.replace("\r\n", "\n").strip("\0 \n")
+
+
+def _stream(storage: Any, path: str, name: str) -> bytes:
+    name = f"{path}__substg1.0_{name}"
+    return bytes(storage.openstream(name).read()) if storage.exists(name) else b""

@@ -1,0 +1,112 @@
+"""Why a box in a page's container may go: it frames the text, or is named as clutter, or hidden.
+
+Without such a reason, a box stays. One that has a reason goes whole.
+"""
+
+import re
+from itertools import islice
+
+from turbohtml import Element
+
+from crawler.extract.main_text.names import Name, name_of
+from crawler.extract.main_text.outline import BOXES, has_text, linked_size
+from crawler.extract.page import layout
+
+CONTROLS = ("nav", "dialog", "button", "textarea", "audio", "video")
+SUSPECTS = (*BOXES, *CONTROLS, "ul", "ol", "table")
+LENGTH_OF_PROSE = 80
+_CONTROL_ROLES = {"navigation", "search", "dialog", "menu", "menubar", "toolbar"}
+_FRAME_ROLES = {"banner", "contentinfo", "complementary"}
+_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
+_NEAR = 20  # Cells or siblings. Looking at all of them for each would take quadratic time.
+_HOME = re.compile(r"(?:(?:\w+:)?//[^/]+|[./]*)/?(?:(?:index|default)\.\w+)?")
+_TEXT_BLOCKS = {"p", "pre", *layout.HEADINGS}
+_LABELS = {"button", "dt", "summary", "label", *layout.HEADINGS}
+
+
+def has_reason(box: Element) -> bool:
+    tag, role = box.tag, box.attr("role")
+    if tag == "button":
+        return not _is_text(box)
+    if tag in CONTROLS or role in _CONTROL_ROLES:
+        return True
+    name = name_of(box)
+    if name is Name.NOTE:
+        return False
+    if name is Name.CLUTTER:
+        return not (_is_data(box) and is_inside_a_text(box) and not _is_mostly_links(box))
+    if name is Name.FRAME or tag in ("aside", "footer") or role in _FRAME_ROLES:
+        return tag == "footer" or _is_mostly_links(box) or not is_inside_a_text(box)
+    return is_hidden(box) and not _is_folded(box)
+
+
+def is_hidden(box: Element) -> bool:
+    style = box.attr("style")
+    return box.attr("hidden") is not None or bool(style and _HIDING_STYLE.search(style))
+
+
+def is_inside_a_text(box: Element) -> bool:
+    """As a cell of a table of data is, or a boxed note among a section's paragraphs."""
+    if box.tag in ("td", "table") and is_of_data(box):
+        return True
+    if getattr(box.parent, "tag", "body") == "body" and box.tag != "aside":
+        return False
+    earlier = islice(box.previous_siblings, _NEAR)
+    return any(getattr(each, "tag", "") in _TEXT_BLOCKS for each in earlier) or bool(
+        box.closest("dd, li, blockquote") and not _is_mostly_links(box)
+    )
+
+
+def is_of_data(part: Element) -> bool:
+    """Whether its table has header cells, as one that lays a page out has not."""
+    table = part.closest("table")
+    cells = islice(table.iter_elements(("th", "td")), _NEAR) if table else ()
+    return any(cell.tag == "th" for cell in cells)
+
+
+def _is_data(box: Element) -> bool:
+    return box.tag in ("td", "table") or bool(box.select_one("h2, h3, h4, table, dl, pre"))
+
+
+def _is_mostly_links(box: Element) -> bool:
+    return linked_size(box) > len(" ".join(box.text.split())) / 2
+
+
+def _is_text(button: Element) -> bool:
+    """As a word of a sentence is, and the question or title that unfolds something."""
+    parent, words = button.parent, button.text.strip()
+    if not words or not isinstance(parent, Element) or button.closest("pre"):
+        return False
+    if parent.tag in _LABELS:
+        return words == parent.text.strip()
+    if parent.tag in ("p", "li", "td", "dd") or words.endswith(("?", "？")):
+        return True
+    after = _beside(button, "next_siblings") or _beside(parent, "next_siblings")
+    unfolds = button.attr("aria-expanded") is not None or (after and is_hidden(after))
+    return bool(unfolds and after and has_text(after) and not _is_mostly_links(after))
+
+
+def _is_folded(box: Element) -> bool:
+    """Whether one click shows it: it is an answer, a tab's panel, or the rest of a text."""
+    if box.attr("role") in ("tabpanel", "region") or box.attr("hidden") == "until-found":
+        return True
+    if not (label := _beside(box, "previous_siblings")) or box.select_one("form, input[type=text]"):
+        return False
+    is_label = label.tag in _LABELS or not has_text(label, LENGTH_OF_PROSE)
+    is_label = (is_label and not is_hidden(label)) or label.text.strip().endswith(("?", "？"))
+    return (is_label or has_text(box, LENGTH_OF_PROSE)) and not _is_mostly_links(box)
+
+
+def _beside(box: Element, side: str) -> Element | None:
+    """Returns the nearest sibling on that side that has text."""
+    siblings = islice(getattr(box, side), _NEAR)
+    return next((each for each in siblings if isinstance(each, Element) and has_text(each)), None)
+
+
+def title_in(box: Element) -> Element | None:
+    """Returns its first `h1` that is not the site's name, which leads to the home page."""
+    for heading in box.iter_elements("h1", include_self=True):
+        link = heading.select_one("a[href]") or heading.closest("a[href]")
+        if has_text(heading) and not (link and _HOME.fullmatch(link.attr("href") or "")):
+            return heading
+    return None
