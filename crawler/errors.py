@@ -108,6 +108,8 @@ class Fault(Enum):
     FTP_REFUSAL     = "ftp_status",      FAIL,  ANSWERED,    "FTP {}"
     FTP_ERROR       = "ftp_status",      RETRY, ANSWERED,    "FTP {}"
     FTP_FULL        = "ftp_status",      WAIT,  FEWER_SLOTS, "FTP {}"
+    SERVER_FULL     = "denied",          WAIT,  FEWER_SLOTS, "the server takes no more connections: {}"
+    UNAVAILABLE     = "denied",          FAIL,  ANSWERED,    "the whole tree is missing or empty, as if it were not mounted"
     NOT_FOUND       = "not_found",       FAIL,  ANSWERED,    "the server has no such file or directory"
     DENIED          = "denied",          FAIL,  ANSWERED,    "the server refuses it: {}"
     LOCKED          = "denied",          RETRY, ANSWERED,    "another program has locked it"
@@ -119,6 +121,7 @@ class Fault(Enum):
     NOT_HTTP        = "bad_response",    RETRY, BACK_OFF,    "the server's answer is not HTTP: {}"
     CUT_BODY        = "incomplete",      RETRY, ANSWERED,    "the answer ended before the whole body came"
     CUT_FILE        = "incomplete",      RETRY, ANSWERED,    "got {} bytes"
+    TORN_FILE       = "incomplete",      RETRY, ANSWERED,    "it changed while it was read"
     CUT_LISTING     = "incomplete",      FAIL,  ANSWERED,    "incomplete listing: {}"
     TOO_LARGE       = "too_large",       FAIL,  ANSWERED,    "the body is larger than {}"
     REDIRECTS       = "redirects",       FAIL,  ANSWERED,    "{}"
@@ -128,6 +131,7 @@ class Fault(Enum):
     PAUSED_HOST     = "render",          RETRY, NONE,        "{} has asked for a pause"
     # Logging in.
     LOGIN_REFUSED   = "login",           FAIL,  NONE,        "{}"
+    NEEDS_CERT      = "login",           FAIL,  NONE,        "the server wants a client certificate that it trusts: give or check client_cert"
     LOGIN_PAGE_DOWN = "login",           RETRY, NONE,        "the login page answers HTTP {}"
     LOGGED_OUT      = "login",           RETRY, ANSWERED,    "the site asks for a login, even after one"
     # The crawl's own rules.

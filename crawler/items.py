@@ -23,6 +23,7 @@ READ_FIELDS = (*ABOUT, "markdown", "fields", "rows", "page_starts")
 DIRECTORY = "directory"  # A recrawl starts from these.
 UNCHANGED = "unchanged"  # Only updates the time of the record that is there.
 UNSTORED = "unstored"  # The URL is done, and a hook, callback or pipeline kept no record of it.
+_LITTER = ("thumbs.db", "ehthumbs.db", "desktop.ini", ".ds_store")
 
 
 class Link(NamedTuple):
@@ -71,3 +72,9 @@ def iso_time(seconds: float) -> str:
 def iso_date(header: str) -> str | None:
     """Returns the date in an HTTP header as a record has it."""
     return None if (seconds := http_date(header)) is None else iso_time(seconds)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a program has left this file for its own use, as Office does with its locks."""
+    name = name.rpartition("/")[2].lower()
+    return name.startswith(("~$", ".~lock.", "._")) or name in _LITTER

@@ -18,8 +18,8 @@ _REFUSALS = {
     "restrict": "outside the chosen regions (--restrict-css and its like)",
     "filter": "refused by the spider's filter_link",
     "length": "too long",
+    "loop": "back to a directory above, whose files are stored once",
 }
-_HARMLESS = ("loop",)  # It leads to nothing that the crawl lacks.
 
 
 def left_out(status: dict[str, Any]) -> list[str]:
@@ -42,6 +42,11 @@ def _stops(status: dict[str, Any]) -> Iterator[str]:
         )
     if index := status["index_seed"]:
         yield f"Perhaps files of {index}, which is a directory index: --tree takes all of them"
+    if names := status["refused"].get("encoding"):
+        yield (
+            f"The true names of {names:,} files, which are in another encoding: "
+            "--ftp-encoding, such as cp1251 or gbk, reads them"
+        )
     if shells := status["needs_js"]:
         yield (
             f"The text of {_pages(shells)} that looked empty without scripts: "
@@ -69,7 +74,7 @@ def _parked(status: dict[str, Any]) -> Iterator[str]:
 
 
 def _refusals(status: dict[str, Any]) -> Iterator[str]:
-    told = (*_HARMLESS, "nofollow") if _has_ended_at_nofollow(status) else _HARMLESS
+    told = ("encoding", "nofollow") if _has_ended_at_nofollow(status) else ("encoding",)
     refused = {reason: links for reason, links in status["refused"].items() if reason not in told}
     # A few of the links that a rule refuses may matter more than many to pictures or other sites.
     order = sorted(refused, key=lambda r: (r in ("scope", "deny_extensions"), -refused[r]))

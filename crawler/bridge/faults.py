@@ -17,6 +17,7 @@ from twisted.internet.error import ConnectError
 from crawler import urls
 from crawler.config import Config
 from crawler.errors import Fault, FetchError
+from crawler.http.authentication import challenges
 from crawler.net.route import ConnectTimeout
 from crawler.utils.dates import http_date
 
@@ -52,6 +53,8 @@ _CERTIFICATE_PROBLEMS = {
     "unable to get local issuer": "its issuer is not trusted, or its chain is incomplete",
     "certificate verify failed": "it cannot be verified",
 }
+# The alerts that a server sends when a client has none, or the wrong one.
+_ABOUT_OUR_CERTIFICATE = re.compile("alert (?:certificate|unknown ca|bad certificate)")
 _DECOMPRESSORS = re.compile("zlib|brotli|zstd")
 
 
@@ -67,6 +70,8 @@ def diagnose(error: BaseException) -> FetchError | None:
     if isinstance(error, gzip.BadGzipFile) or _DECOMPRESSORS.search(type(error).__module__):
         return FetchError(Fault.BAD_RESPONSE, "its body is not compressed as its headers say")
     if isinstance(error, ssl.SSLError | exceptions.DownloadFailedError):
+        if _ABOUT_OUR_CERTIFICATE.search(text):
+            return FetchError(Fault.NEEDS_CERT)
         for pattern, problem in _CERTIFICATE_PROBLEMS.items():
             if re.search(pattern, text):
                 return FetchError(Fault.CERTIFICATE, problem)
@@ -106,7 +111,10 @@ class Statuses:
         else:
             fault = Fault.HTTP_ERROR if status in self._retried else Fault.HTTP_REFUSAL
         error = FetchError(
-            fault, describe_status(status), status, wait * (fault is not Fault.HTTP_REFUSAL)
+            fault,
+            describe_status(status) + login_hint(response),
+            status,
+            wait * (fault is not Fault.HTTP_REFUSAL),
         )
         error.may_retry = bool(wait) or status in self._retried
         return error
@@ -139,3 +147,12 @@ def retry_after(response: Response) -> float:
         # By the server's own clock, which may be wrong.
         seconds = (http_date(value) or 0) - (http_date(date) or time.time())
     return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+
+
+def login_hint(response: Response) -> str:
+    """Returns the words that follow a 401, which name the kind of login that is wanted."""
+    offered = challenges(response.headers.getlist(b"WWW-Authenticate"))
+    if response.status != 401 or not offered:
+        return ""
+    names = " or ".join("NTLM" if name == "ntlm" else name.title() for name in sorted(offered))
+    return f": it wants a {names} login, so give or check user and password"

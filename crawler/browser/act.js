@@ -1,6 +1,7 @@
 // What a person would do on a page.
 
 const MOST_STEPS = 30;
+const firstHeights = new WeakMap();
 const isShown = (element) => element.checkVisibility({ visibilityProperty: true });
 const nextFrame = () => Promise.race([new Promise(requestAnimationFrame), new Promise((wake) => setTimeout(wake, 100))]);
 
@@ -10,9 +11,13 @@ helpers.scroll = async () => {
   const scrolls = (box) => box.clientHeight > 100 && hasMore(box) && /auto|scroll/.test(getComputedStyle(box).overflowY);
   const page = document.scrollingElement;
   for (const box of [page, ...findAll("body *").filter(scrolls).slice(0, 5)]) {
-    const end = box.scrollHeight, step = Math.max(box.clientHeight, (end - box.scrollTop) / MOST_STEPS);
-    // First back a little: what waits for the end to come into view must see it leave.
-    for (let top = box.scrollTop - box.clientHeight; top < end; top += step) {
+    const end = box.scrollHeight;
+    if (!firstHeights.has(box)) firstHeights.set(box, end);
+    // First back: what waits for a list's end to come into view must see it leave. A footer may
+    // follow the list, and is no taller than the page was at first.
+    const start = Math.max(Math.min(box.scrollTop, end - firstHeights.get(box)) - box.clientHeight, 0);
+    const step = Math.max(box.clientHeight, (end - start) / MOST_STEPS);
+    for (let top = start; top < end; top += step) {
       box.scrollTo({ top, behavior: "instant" });
       await nextFrame();
     }

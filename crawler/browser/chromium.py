@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import os
+import platform
 import shutil
 import signal
 from collections.abc import Callable
@@ -20,6 +21,7 @@ _NAMES = (
     *("chromium-headless-shell", "chrome-headless-shell", "headless_shell"),
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
 )
+_APPLICATIONS, _BUNDLES = (Path("/Applications"),), ("Chromium", "Google Chrome")
 # What Fetch does not intercept, such as a WebSocket, goes to a proxy whose name never resolves.
 _WITHOUT_NETWORK = (
     "--proxy-server=http://nowhere.invalid:1",
@@ -59,13 +61,38 @@ class BrowserError(Exception):
 
 
 def find_chromium(setting: str | None) -> str:
-    if found := next(filter(None, map(shutil.which, [setting] if setting else _NAMES)), None):
+    is_mac = platform.system() == "Darwin"
+    folders = (*_APPLICATIONS, Path.home() / "Applications") if is_mac else ()
+    bundles = [f"{folder}/{n}.app/Contents/MacOS/{n}" for folder in folders for n in _BUNDLES]
+    if found := next(
+        filter(None, map(shutil.which, [setting] if setting else [*_NAMES, *bundles])), None
+    ):
         return found
     where = f"CHROMIUM_PATH is {setting}, which is no program" if setting else "none is on PATH"
     raise NoBrowser(
-        f"rendering needs Chromium, and {where}: install it, as with "
-        "`apt install chromium-headless-shell`, or name it in CHROMIUM_PATH"
+        f"rendering needs Chromium, and {where}: {_how_to_install()}, or name it in CHROMIUM_PATH"
     )
+
+
+def _how_to_install() -> str:
+    if platform.system() == "Darwin":
+        return "install it, as with `brew install --cask google-chrome`"
+    with suppress(OSError):
+        if platform.freedesktop_os_release().get("ID") == "ubuntu":
+            return "install Google Chrome's .deb, since Ubuntu's own Chromium is a snap"
+    return "install it, as with `apt install chromium-headless-shell`"
+
+
+def _advice(program: str, log: str) -> str:
+    """For the two ways in which it fails to start on Ubuntu. The sandbox stays on."""
+    if "snap" in program or "snap" in log.lower():
+        return f". A snap cannot use the crawler's folder: {_how_to_install()}"
+    if "sandbox" in log.lower():
+        return (
+            ". AppArmor may forbid its sandbox: install Google Chrome's .deb, which brings a "
+            "profile for that, or give this program a profile that allows `userns`"
+        )
+    return ""
 
 
 class Chromium:
@@ -107,7 +134,8 @@ class Chromium:
             if not isinstance(error, BrowserError | TimeoutError):
                 raise
             telling = next((line for line in lines if "sandbox" in line.lower()), lines[-1])
-            raise NoBrowser(f"{program} does not start: {telling[:300]}") from None
+            advice = _advice(program, " ".join(lines))
+            raise NoBrowser(f"{program} does not start: {telling[:300]}{advice}") from None
         return browser
 
     async def call(self, method: str, session: str = "", /, **params: Any) -> dict[str, Any]:
@@ -138,10 +166,13 @@ class Chromium:
                 pages += int(resident) - int(shared)
         return pages * os.sysconf("SC_PAGE_SIZE")
 
-    async def close(self) -> None:
+    def kill(self) -> None:
         self.is_alive = False
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
+
+    async def close(self) -> None:
+        self.kill()
         await self._reader
         await self._process.wait()
         await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)

@@ -19,6 +19,8 @@ from crawler.utils.recent import Recent
 logger = logging.getLogger("crawler.browser")
 _PAGES_A_TAB, _PAGES_A_BROWSER = 50, 500
 _PAGES_BETWEEN_WEIGHINGS = 10
+# Up to this, a browser is only replaced once its pages are done.
+_TIMES_THE_LIMIT, _LEAST_MB_OF_A_LEAK, _WEIGHING_SECONDS = 2, 800, 0.25
 _ANSWER_SECONDS = 20
 
 
@@ -55,6 +57,7 @@ class BrowserPool:
     async def _render(self, owner: str, job: Job, is_alone: bool) -> Rendered:
         browser, tab = await self._current(), None
         self._busy[browser] += 1
+        weighing = asyncio.create_task(self._end_if_bloated(browser))
         try:
             tab = await self._tab_for(owner, browser)
             rendered = await render(tab, job, self._config.render_seconds)
@@ -67,15 +70,29 @@ class BrowserPool:
             return rendered
         except BrowserError as error:
             if browser.is_alive or is_alone:
-                raise FetchError(Fault.RENDER, error) from None
+                is_bloated = weighing.done() and weighing.result()
+                cause = "it needs far more memory than RENDER_MEMORY_MB" if is_bloated else error
+                raise FetchError(Fault.RENDER, cause) from None
             self._suspects[job.url] = True
             raise Postponed(str(error)) from None
         finally:
+            weighing.cancel()
             if tab:
                 await tab.close()
             self._busy -= Counter([browser])
             if browser is not self._browser and browser not in self._busy:
                 await browser.close()
+
+    async def _end_if_bloated(self, browser: Chromium) -> bool:
+        """A page that leaks must not take the machine's memory. Its neighbours are tried again."""
+        with suppress(BrowserError):
+            while True:
+                await asyncio.sleep(_WEIGHING_SECONDS)
+                most = max(_TIMES_THE_LIMIT * self._config.render_memory_mb, _LEAST_MB_OF_A_LEAK)
+                if await browser.resident_bytes() > most * 1e6:
+                    browser.kill()
+                    return True
+        return False
 
     async def _current(self) -> Chromium:
         async with self._starting:

@@ -54,6 +54,8 @@ class _Rendering:
         if job.click:
             clicks = await self._repeat("click", _MOST_CLICKS, ends_at, job.click)
         html, moved_to = await self._snapshot(), self._traffic.moved_to
+        if kind := await self._tab.needed_worker():
+            self._problems.append(f"it counts on a {kind} worker, which gets no network here")
         problems = list(dict.fromkeys(self._problems))
         return Rendered(
             html, moved_to, list(self._traffic.unloaded), problems, address, clicks, storage

@@ -15,6 +15,15 @@ function attributesOf(element) {
   return text;
 }
 
+// As in onclick="location='/levels'". Its label lets the guard against links that act judge it.
+function linkInHandler(element) {
+  const handler = element.getAttribute("onclick") ?? "";
+  const found = /(?:\blocation(?:\.href)?\s*=|\b(?:location\.assign|location\.replace|open)\()\s*(["'])([^"']+)\1\s*(?![\s+])/.exec(handler);
+  if (!found || /confirm/.test(handler)) return "";
+  const label = (element.textContent.trim() || element.value || element.title || "").slice(0, 200);
+  return `<a href="${escaped(found[2])}" aria-label="${escaped(label)}"></a>`;
+}
+
 const LABELS = "button, dt, summary, label, h2, h3, h4, h5, h6, [aria-expanded]";
 const TAB_LABELS = "[role=tab], [data-toggle=tab], [data-bs-toggle=tab], input[type=radio] ~ label, :scope > label[for]";
 
@@ -61,6 +70,7 @@ helpers.snapshot = (most) => {
     const inner = (tag === "iframe" || tag === "frame") && node.contentDocument?.body;
     hasClosedFrames ||= inner === undefined;
     const name = inner || tag === "frameset" ? "div" : tag === "slot" ? "span" : tag;
+    put(linkInHandler(node));
     put(`<${name}${attributesOf(node)}${hides ? " hidden" : ""}>`);
     if (VOID.has(tag)) return;
     children(inner || node, isHidden || hides);

@@ -79,6 +79,11 @@ class Tab:
     async def waits_for_timer(self, is_empty: bool) -> bool:
         return bool(await self._evaluate(f"window[Symbol.for('crawler')]?.({is_empty:d})"))
 
+    async def needed_worker(self) -> str | None:
+        """Returns "shared" or "service" if the page counts on such a worker."""
+        kind = await self._evaluate("window[Symbol.for('crawler worker')]")
+        return kind if kind in ("shared", "service") else None
+
     async def other_origins(self) -> list[str]:
         """The frames that the page itself may not look into."""
         tree = (await self._call("Page.getFrameTree"))["frameTree"]

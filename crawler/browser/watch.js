@@ -38,3 +38,13 @@ window[Symbol.for("crawler")] = (isEmpty) => {
   });
   return isWaiting;
 };
+
+// Such workers outlive a page, so their requests are no page's, and never reach the network.
+const noteWorker = (kind) => (window[Symbol.for("crawler worker")] = kind);
+if (window.SharedWorker) {
+  window.SharedWorker = new Proxy(SharedWorker, { construct: (made, values) => noteWorker("shared") && new made(...values) });
+}
+if (window.ServiceWorkerContainer) {
+  const { get } = Object.getOwnPropertyDescriptor(ServiceWorkerContainer.prototype, "ready");
+  Object.defineProperty(ServiceWorkerContainer.prototype, "ready", { get() { return noteWorker("service") && get.call(this); } });
+}

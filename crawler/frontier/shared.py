@@ -25,6 +25,9 @@ class SharedState:
     def login_key(self, seed: Seed) -> str:
         return self._frontier.key(f"login:{seed.session_id or seed.id}")
 
+    def password_key(self, seed: Seed) -> str:
+        return f"{self.login_key(seed)}:password"
+
     def storage_key(self, seed: Seed) -> str:
         return self._frontier.key(f"storage:{seed.session_id}")
 
@@ -37,6 +40,13 @@ class SharedState:
 
     def end_turn(self, key: str) -> Command:
         return command("DEL", f"{key}:turn")
+
+    def lock(self, key: str, holder: str) -> Command:
+        """Get the lock for a lease's time, unless another has it."""
+        return script("lock", key, holder, round(self._frontier.config.lease_seconds * 1000))
+
+    def unlock(self, key: str, holder: str) -> Command:
+        return script("lock", key, holder, 0)
 
     def begin_session(self, seed: Seed) -> Command:
         return script("session", self.login_key(seed), "begin")

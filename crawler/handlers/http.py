@@ -18,7 +18,7 @@ from crawler.handlers.routes import Routes, proxy_of
 from crawler.http.client import HttpClient
 from crawler.http.pool import HttpRequest
 from crawler.http.transfer import Answer, Download
-from crawler.net.route import Route
+from crawler.net.route import Identity, Route
 from crawler.net.sinks import Limit, Sink
 
 # What a project's middlewares and errbacks expect of a handler.
@@ -56,6 +56,7 @@ class HTTPHandler(BaseDownloadHandler):
         download: Download | None = None,
         addresses: tuple[str, ...] = (),
         verifies: bool = True,
+        identity: Identity | None = None,
         **options: Any,
     ) -> Response:
         """Sends `request` to one of `addresses`, if any. `options` replace those of `download`."""
@@ -68,6 +69,7 @@ class HTTPHandler(BaseDownloadHandler):
             download.tolerated = (*download.tolerated, Fault.CUT_BODY)
         try:
             route = self._routes.of(request, addresses, verifies)
+            route = replace(route, identity=identity) if identity else route
             timeout = float(meta.get("download_timeout") or self._timeout)
             answer = await self._client.fetch(_http_request(request, route), download, timeout)
         except (FetchError, OSError) as error:

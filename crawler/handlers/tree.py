@@ -23,7 +23,7 @@ from crawler.net.sinks import FileSink, Limit, Sink
 from crawler.schemes import SCHEMES
 from crawler.trees.base import Account
 from crawler.trees.job import Directory, File, TreeJob
-from crawler.trees.pool import IDLE_SECONDS, Pool
+from crawler.trees.pool import IDLE_SECONDS, Guard, Pool
 
 
 class TreeHandler(BaseDownloadHandler):
@@ -50,6 +50,7 @@ class TreeHandler(BaseDownloadHandler):
         login: Mapping[str, Any] | None = None,
         addresses: tuple[str, ...] = (),
         verifies: bool = True,
+        logging_in: Guard | None = None,
     ) -> Response:
         """Runs `job`, which keeps its result. `login` has defaults for the request's meta."""
         options = {**(login or {}), **request.meta}
@@ -58,7 +59,7 @@ class TreeHandler(BaseDownloadHandler):
         route = route if route.host == account.host else replace(route, host=account.host)
         if not job:
             return await self._answer_as_scrapy_does(request, account, route)
-        await self._run(job, request, account, route)
+        await self._run(job, request, account, route, logging_in)
         return Response(request.url, body=await job.sink.finish() if job.sink else b"")
 
     async def close(self) -> None:
@@ -94,12 +95,17 @@ class TreeHandler(BaseDownloadHandler):
         return kind(url=request.url, body=body, headers=headers)
 
     async def _run(
-        self, job: TreeJob, request: Request, account: Account, route: Route
+        self,
+        job: TreeJob,
+        request: Request,
+        account: Account,
+        route: Route,
+        logging_in: Guard | None = None,
     ) -> Directory | File:
         if not self._sweeper.running:
             self._sweeper.start(IDLE_SECONDS / 4, now=False)
         timeout = request.meta.get("download_timeout") or self._timeout
-        result = await self._pool.run(job, account, route, float(timeout))
+        result = await self._pool.run(job, account, route, float(timeout), logging_in)
         request.meta["file_type"] = "dir" if isinstance(result, Directory) else "file"
         return result
 

@@ -1,6 +1,7 @@
 """One connection's bytes, as they arrive."""
 
 import asyncio
+import ssl
 from collections import deque
 from typing import cast
 
@@ -18,6 +19,7 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self._pieces: deque[bytes] = deque()
         self._waiter: asyncio.Future[None] | None = None
+        self._alert: ssl.SSLError | None = None
         self._is_closed = self.has_closed_cleanly = self._is_used = False
 
     @property
@@ -33,7 +35,7 @@ class Connection(asyncio.Protocol):
         while not head:
             data = await self.read()
             if not data and not reader.received:
-                raise FetchError(Fault.CONNECTION_LOST)
+                raise self._alert or FetchError(Fault.CONNECTION_LOST)
             head = reader.feed(data) if data else reader.close()
         if reader.rest:
             self._pieces.appendleft(bytes(reader.rest))
@@ -62,6 +64,9 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._is_closed, self.has_closed_cleanly = True, error is None
+        # In TLS 1.3, a server refuses a client's certificate only after the handshake.
+        if isinstance(error, ssl.SSLError) and "ALERT" in (error.reason or ""):
+            self._alert = error
         self._wake()
 
     def _wake(self) -> None:

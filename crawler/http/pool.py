@@ -30,6 +30,12 @@ class HttpRequest(NamedTuple):
     route: Route
 
     @property
+    def may_reuse(self) -> bool:
+        """Whether it may go on an idle connection. One that is part of a login must."""
+        identity = self.route.identity
+        return self.method in _REPEATABLE or bool(identity and identity.connection)
+
+    @property
     def is_forwarded(self) -> bool:
         """Whether an HTTP proxy gets the request itself, where otherwise it gets a tunnel."""
         return bool(self.route.proxy and self.route.proxy.is_http and self.url.startswith("http:"))
@@ -46,7 +52,7 @@ class Pool:
         """The caller reads the body, and then calls `keep` or closes the connection."""
         message = _message(request)
         while True:
-            idle = self._take_idle(request) if request.method in _REPEATABLE else None
+            idle = self._take_idle(request) if request.may_reuse else None
             connection = idle or await self.connect(request)
             try:
                 head = await connection.ask(message)
@@ -54,14 +60,14 @@ class Pool:
                 if not (idle and head.status == 408):
                     return connection, head
             except BaseException as error:
-                if not (idle and isinstance(error, FetchError)):
+                if not (idle and isinstance(error, FetchError) and request.method in _REPEATABLE):
                     connection.close()
                     raise
             connection.close()
 
     def keep(self, request: HttpRequest, connection: Connection) -> None:
         # After any other method, connections would pile up here: the next one makes its own.
-        if request.method not in _REPEATABLE or not connection.is_quiet:
+        if not request.may_reuse or not connection.is_quiet:
             connection.close()
             return
         key = urls.origin(request.url), request.route

@@ -19,6 +19,14 @@ class ConnectTimeout(TimeoutError):
     """No address of the server took the connection in time."""
 
 
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """Who a server takes a connection for, whatever its requests say."""
+
+    client_cert: str = field(default="", repr=False)  # With its key, as PEM.
+    connection: str = ""  # Names one that NTLM logs in.
+
+
 @dataclass(frozen=True)
 class Route:
     """A connection may be reused only for an equal route. With a proxy, nothing goes direct."""
@@ -31,6 +39,7 @@ class Route:
     verifies: bool = True
     local_address: tuple[str, int] | None = None
     connect_timeout: float | None = field(default=None, compare=False)
+    identity: Identity | None = None
 
     async def connect(self, port: int) -> socket.socket:
         if self.proxy:
@@ -57,7 +66,9 @@ class Route:
     @property
     def tls_context(self) -> ssl.SSLContext:
         """Call `check_name` after each handshake with it."""
-        return self.tls.context(self.tls_name, self.verifies)
+        return self.tls.context(
+            self.tls_name, self.verifies, self.identity.client_cert if self.identity else ""
+        )
 
     def check_name(self, transport: asyncio.BaseTransport) -> None:
         try:

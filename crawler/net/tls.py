@@ -1,6 +1,9 @@
 """TLS settings that reach old servers, and still verify them."""
 
+import os
+import platform
 import ssl
+import tempfile
 import warnings
 
 from crawler.errors import CrawlerError, Fault, FetchError
@@ -27,13 +30,14 @@ class Tls:
                 f"TLS version {unknown.pop()!r} is not one of {', '.join(_VERSIONS)}"
             )
         self._ciphers, self._oldest, self._newest = ciphers or "DEFAULT", oldest, newest
-        self._contexts: dict[tuple[bool, bool, bool], ssl.SSLContext] = {}
+        self._contexts: dict[tuple[bool, bool, bool, str], ssl.SSLContext] = {}
         self._intermediates: set[bytes] = set()
         self._needs_intermediates: Recent[str, bool] = Recent(10_000)
 
-    def context(self, name: str, verifies: bool) -> ssl.SSLContext:
+    def context(self, name: str, verifies: bool, client_cert: str = "") -> ssl.SSLContext:
         # OpenSSL's wildcards match no name with an underscore, so `check_name` checks those.
-        key = verifies, "_" not in name, bool(verifies and self._needs_intermediates.get(name))
+        is_completed = bool(verifies and self._needs_intermediates.get(name))
+        key = verifies, "_" not in name, is_completed, client_cert
         if key not in self._contexts:
             self._contexts[key] = self._make(*key)
         return self._contexts[key]
@@ -45,8 +49,12 @@ class Tls:
             self._intermediates.update(intermediates)
             self._contexts = {key: made for key, made in self._contexts.items() if not key[2]}
 
-    def _make(self, verifies: bool, checks_name: bool, is_completed: bool) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    def _make(
+        self, verifies: bool, checks_name: bool, is_completed: bool, client_cert: str
+    ) -> ssl.SSLContext:
+        context = _new_context(verifies)
+        if client_cert:
+            _load_client_cert(context, client_cert)
         context.options |= _OP_LEGACY_SERVER_CONNECT
         context.check_hostname = verifies and checks_name
         if not verifies:
@@ -73,6 +81,29 @@ class Tls:
             message = "DOWNLOADER_CLIENT_TLS_CIPHERS names no cipher that OpenSSL knows"
             raise FetchError(Fault.BAD_REQUEST, message) from None
         return context
+
+
+def _new_context(verifies: bool) -> ssl.SSLContext:
+    """On macOS the roots are in the keychain, where OpenSSL does not look."""
+    if verifies and platform.system() == "Darwin" and not os.environ.get("SSL_CERT_FILE"):
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _load_client_cert(context: ssl.SSLContext, text: str) -> None:
+    # OpenSSL takes it only from a file. Only this user can read this one.
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        file.write(text.replace("\\n", "\n").replace("\r", "").strip("\ufeff \n") + "\n")
+        file.flush()
+        try:
+            context.load_cert_chain(file.name, password="")
+        except ssl.SSLError:
+            cause = (
+                "client_cert must be the text of a PEM certificate and its key, with no passphrase"
+            )
+            raise FetchError(Fault.BAD_SEED, cause) from None
 
 
 def check_name(connection: ssl.SSLObject, name: str) -> None:

@@ -315,9 +315,14 @@ class Options(BaseModel):
     )
     download: bool = _option("fetch files; off records names, sizes and dates (on)", True)
 
-    http_user: Secret | None = _option("user for HTTP Basic", traits=FOR_HTTP | CREDENTIAL)
+    http_user: Secret | None = _option(
+        "user for HTTP Basic, Digest or NTLM", traits=FOR_HTTP | CREDENTIAL
+    )
     http_pass: Secret | None = _option(
-        "password for HTTP Basic", traits=FOR_HTTP | SECRET | CREDENTIAL
+        "password for HTTP Basic, Digest or NTLM", traits=FOR_HTTP | SECRET | CREDENTIAL
+    )
+    client_cert: Secret | None = _option(
+        "text of a PEM client certificate and its key", traits=FOR_HTTP | SECRET | CREDENTIAL
     )
     headers: dict[str, Secret] = _option(
         "header for the seed's host", {}, FOR_HTTP | SECRET | CREDENTIAL

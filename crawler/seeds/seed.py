@@ -135,7 +135,8 @@ class Seed(Options):
     @cached_property
     def has_web_credentials(self) -> bool:
         """Whether a site may take the crawler for a user, so that a link could act in that name."""
-        return bool(self.login_url or self.cookies or self.http_user or self._secret_headers)
+        logins = self.login_url, self.cookies, self.http_user, self.client_cert
+        return any(logins) or bool(self._secret_headers)
 
     @property
     def _secret_headers(self) -> dict[str, str]:

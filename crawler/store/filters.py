@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
 IS_REQUISITE = """(kind = 'file' AND coalesce(extra, '') LIKE '%"requisite":true%')"""
+IS_SITEMAP = """(kind = 'file' AND coalesce(entry, '') LIKE '%"sitemap":1%')"""
 SEED_ID = "substr(entry, 4, 10)"  # An entry starts with two digits, a space and its seed's id.
 _NETLOC = "CASE WHEN host LIKE '%:%' THEN '[' || host || ']' ELSE host END"
 

@@ -154,6 +154,10 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         "DROP INDEX records_with_scans",
         "CREATE INDEX records_not_read ON records (crawl, error_code) "
         "WHERE kind = 'file' AND error_code IS NOT NULL",
+        # Sitemaps and litter leave the search index.
+        """UPDATE records SET stage = 0 WHERE kind = 'file' AND (entry LIKE '%"sitemap":1%'
+            OR title LIKE '~$%' OR title LIKE '.%' OR lower(title) LIKE '%thumbs.db'
+            OR lower(title) = 'desktop.ini')""",
     ],
 ]
 

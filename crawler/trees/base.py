@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from crawler.errors import FetchError
+from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
 from crawler.trees.watchdog import Watchdog
 
@@ -59,6 +59,14 @@ class Refused(FetchError):
     """
 
 
+class Elsewhere(FetchError):
+    """A path is a link to another server, to which the account's password must not go."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(Fault.REDIRECTS, f"it is a link to {url}")
+        self.url = url
+
+
 class TreeClient(ABC):
     """One connection to one server, used for one call at a time. It must have `list` and `read`.
 
@@ -71,6 +79,7 @@ class TreeClient(ABC):
 
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         self.account, self.watchdog = account, watchdog
+        self.has_seen_entries_in: bytes | None = None  # `TreeJob` notes its root here.
 
     async def open(self, route: Route, has_worked: bool) -> None:  # noqa: B027
         """Connect, with `route.connect(self.account.port)`, and log in.

@@ -8,6 +8,9 @@ from crawler.errors import Fault, FetchError
 from crawler.net.sinks import Sink
 from crawler.trees.base import Listed, Refused, TreeClient
 
+# A larger file comes in parts, and could be rewritten between two of them.
+_ONE_READ = 64 * 1024
+
 
 class Directory(NamedTuple):
     """What a fetch found at a directory's path."""
@@ -16,8 +19,8 @@ class Directory(NamedTuple):
     entries: list[Listed]
     problem: str | None  # Why the entries may not be all.
     lineage: tuple[str, ...] = ()  # See TreeClient.lineage. Empty unless it was asked for.
-    # Where nothing else shows a loop: a digest, and how often it must be among those above.
-    fingerprint: tuple[str, int] | None = None
+    fingerprint: str | None = None  # Of its entries, where nothing else can show a loop.
+    is_a_loop: bool = False
 
 
 class File(NamedTuple):
@@ -42,21 +45,30 @@ class TreeJob:
     wants_lineage: bool = False
     min_size: int = 0  # So is a smaller one.
     is_revisit: bool = False
+    root: bytes = b"/"  # The seed's path.
     result: Directory | File | None = None
 
     async def run(self, client: TreeClient) -> Directory | File:
         try:
             self.result = await self._file_or_directory(client)
         except Refused as refusal:
-            # Its record would become `gone`.
-            if (
-                self.is_revisit
-                and refusal.status == 404
-                and not await client.confirms_absence(self.path)
-            ):
-                refusal.status = 403
+            if self.is_revisit and refusal.status == 404:  # Its record would become `gone`.
+                if not await client.confirms_absence(self.path):
+                    refusal.status = 403
+                elif self.path.startswith(self.root) and not await self._has_a_root(client):
+                    raise Refused(Fault.UNAVAILABLE) from None
             raise
         return self.result
+
+    async def _has_a_root(self, client: TreeClient) -> bool:
+        """A share whose folder is not mounted is missing or empty, and its files are not gone."""
+        if self.path == self.root and not (self.root.endswith(b"/") or self.file_type == "dir"):
+            return True  # The seed is one file.
+        if client.has_seen_entries_in != self.root:
+            with suppress(Refused):
+                if (await client.list(self.root.rstrip(b"/") + b"/")).entries:
+                    client.has_seen_entries_in = self.root
+        return client.has_seen_entries_in == self.root
 
     def wants(self, size: int) -> bool:
         return self.min_size <= size and (self.max_size is None or size <= self.max_size)
@@ -82,7 +94,7 @@ class TreeJob:
     async def _file(self, client: TreeClient) -> File:
         path, sink = self.path, self.sink
         size, modified, _ = self.listed or File(None, None)
-        if self.wants_date or self.known or (sink and sink.size):
+        if self.wants_date or self.known or (sink and (sink.size or (size or 0) > _ONE_READ)):
             modified = await client.modified(path) or modified
         if self.known or (
             size is None and (sink is None or self.max_size is not None or self.min_size)
@@ -96,15 +108,24 @@ class TreeJob:
             return File(size, modified)
 
         announced = await _download(client, path, sink, modified)
-        if sink.size != (announced if size is None else size):
-            # It may have changed since it was listed, so the server is asked again.
-            now = None
+        is_as_listed = sink.size == (announced if size is None else size)
+        if is_as_listed and sink.size <= _ONE_READ:
+            return File(sink.size, modified, "downloaded")
+        # It may have changed since it was listed, or since, so the server is asked again.
+        now, modified_now = None, await client.modified(path) or modified
+        if not is_as_listed or modified_now != modified:
             with suppress(Refused):
                 now = await client.size(path)
-            sizes = (n for n in (now, size, announced) if n is not None)
-            if sink.size != (expected := next(sizes, sink.size)):
-                raise FetchError(Fault.CUT_FILE, f"{sink.size} of {expected}")
-            modified = await client.modified(path) or modified
+        began_with = size if announced is None else announced
+        if now and began_with and began_with <= sink.size < now:
+            return File(sink.size, modified, "downloaded")  # A log, as far as it went.
+        sizes = (n for n in (now, size, announced) if n is not None)
+        if sink.size != (expected := next(sizes, sink.size)):
+            raise FetchError(Fault.CUT_FILE, f"{sink.size} of {expected}")
+        if is_as_listed and modified and modified_now != modified:
+            sink.restart()
+            raise FetchError(Fault.TORN_FILE)
+        modified = modified_now
         return File(sink.size, modified, "downloaded")
 
     async def _size(self, client: TreeClient) -> int | None:

@@ -24,6 +24,7 @@ _TIME = re.compile(r"\d:\d\d")
 PROPFIND = b"""<?xml version="1.0" encoding="utf-8"?><propfind xmlns="DAV:">
 <prop><resourcetype/><getcontentlength/><getlastmodified/></prop></propfind>"""
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff]")
+_CADDYS_LIMIT = 10_000  # Nothing in its page says that there are more.
 _DAV = {"": "DAV:"}
 
 
@@ -47,9 +48,13 @@ def read_index(url: str, content_type: str, body: bytes) -> Directory:
             details += [row] * bool(_TIME.search(row))
         elif not url.startswith(target.partition("?")[0]):
             others.add(target)
-    title = page.select_one("title")
-    is_index = (title and INDEX_TITLE.search(title.text)) or len(entries) > len(others)
+    title = found.text.strip() if (found := page.select_one("title")) else ""
+    headings = (title, *(heading.text.strip() for heading in page.select("h1")[:1]))
+    is_named_so = INDEX_TITLE.search(title) or any(_names_the_directory(h, path) for h in headings)
+    is_index = is_named_so or len(entries) > len(others)
     problem = None if is_index else "it is a page and no index, so it may hide files"
+    if len(entries) == _CADDYS_LIMIT and "caddy" in source.lower():
+        problem = f"Caddy lists only {_CADDYS_LIMIT:,} entries, unless its file_limit is raised"
     # Only a real index is sure to give each directory its slash.
     listed = [
         e._replace(kind="file") if is_index and e.kind == "link" and b"." in e.name else e
@@ -60,14 +65,26 @@ def read_index(url: str, content_type: str, body: bytes) -> Directory:
 
 def read_propfind(url: str, body: bytes) -> Directory:
     path = urls.path_bytes(url)
-    named = ((_name_below(path, target), entry) for target, entry in _described(url, body))
+    described = [(target, entry) for target, entry in _described(url, body) if target]
+    # Behind a proxy, the server knows the directory by another path. It describes that one too.
+    paths = {urls.path_bytes(target).rstrip(b"/") + b"/" for target, _ in described}
+    parents = {each.rstrip(b"/").rpartition(b"/")[0] + b"/" for each in paths}
+    own = path if path in paths | parents else min(paths, key=len, default=path)
+    named = [(_name_below(own, target), entry) for target, entry in described]
     listed = [*{name: entry._replace(name=name) for name, entry in named if name}.values()]
-    return Directory(path, listed, None, fingerprint=_fingerprint(listed))
+    strays = len(paths - {own}) - len(listed)
+    problem = f"{strays} of its entries are not in it by their addresses" if strays > 0 else None
+    return Directory(path, listed, problem, fingerprint=_fingerprint(listed))
 
 
 def is_collection(url: str, body: bytes) -> bool:
     """Whether the answer to a PROPFIND is about a directory."""
     return any(entry.kind == "dir" for _, entry in _described(url, body))
+
+
+def _names_the_directory(title: str, path: bytes) -> bool:
+    last_word = title.encode(errors="replace").removesuffix(b"/") + b"/"
+    return "/" in title and (last_word == path or last_word.endswith(b" " + path))
 
 
 def _rows(source: str) -> dict[str, str]:
@@ -111,8 +128,6 @@ def _name_below(path: bytes, url: str | None) -> bytes | None:
     return name if is_entry else None
 
 
-def _fingerprint(entries: list[Listed], details: str = "") -> tuple[str, int]:
-    """See `Directory`. Few names without dates may well repeat in a real tree."""
+def _fingerprint(entries: list[Listed], details: str = "") -> str:
     text = repr(([entry[:4] for entry in entries], details)).encode()
-    is_distinctive = len(entries) > 1 and bool(details or any(e.modified for e in entries))
-    return blake2b(text, digest_size=6).hexdigest(), 1 if is_distinctive else 3
+    return blake2b(text, digest_size=6).hexdigest()

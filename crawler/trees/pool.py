@@ -1,7 +1,8 @@
 """Connections to file servers, kept between fetches."""
 
 import time
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pkgutil import resolve_name
 
 from crawler.errors import Fault, FetchError
@@ -15,7 +16,8 @@ from crawler.utils.recent import Recent
 
 # Short, because each idle connection takes a place that another worker may need.
 IDLE_SECONDS = 2
-REFUSAL_SECONDS = 60
+_REFUSAL_SECONDS = 60
+Guard = Callable[[], AbstractAsyncContextManager[None]]
 
 
 class Pool:
@@ -27,10 +29,18 @@ class Pool:
         self._refusals: Recent[Account, tuple[float, str]] = Recent(1000)
 
     async def run(
-        self, job: TreeJob, account: Account, route: Route, timeout: float
+        self,
+        job: TreeJob,
+        account: Account,
+        route: Route,
+        timeout: float,
+        guard: Guard | None = None,
     ) -> Directory | File:
+        """`guard` wraps a login. Without one, a refused password rests for a minute."""
         async with route.proxy.blamed_if_dead() if route.proxy else nullcontext():
-            client = self._take_idle(account, route) or await self._log_in(account, route, timeout)
+            if not (client := self._take_idle(account, route)):
+                async with guard() if guard else self._unless_refused(account):
+                    client = await self._log_in(account, route, timeout)
             try:
                 async with client.watchdog:
                     result = await job.run(client)
@@ -62,11 +72,20 @@ class Pool:
             client.close()
         return None
 
-    async def _log_in(self, account: Account, route: Route, timeout: float) -> TreeClient:
+    @asynccontextmanager
+    async def _unless_refused(self, account: Account) -> AsyncIterator[None]:
         # A server may ban whoever insists on a password that it has just refused.
         until, cause = self._refusals.get(account) or (0, "")
         if time.monotonic() < until:
             raise FetchError(Fault.LOGIN_REFUSED, cause, 401)
+        try:
+            yield
+        except FetchError as error:
+            if error.fault is Fault.LOGIN_REFUSED:
+                self._refusals[account] = time.monotonic() + _REFUSAL_SECONDS, str(error)
+            raise
+
+    async def _log_in(self, account: Account, route: Route, timeout: float) -> TreeClient:
         if extras.lacks(account.scheme):
             raise FetchError(
                 Fault.BAD_SEED, extras.missing_extra(f"{account.scheme}://", account.scheme)
@@ -78,10 +97,8 @@ class Pool:
         try:
             async with client.watchdog:
                 await client.open(route, has_worked=bool(self._working.get(account)))
-        except BaseException as error:
+        except BaseException:
             client.close()
-            if isinstance(error, FetchError) and error.fault is Fault.LOGIN_REFUSED:
-                self._refusals[account] = time.monotonic() + REFUSAL_SECONDS, str(error)
             raise
         self._working[account] = True
         return client

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import asyncssh
@@ -62,7 +62,7 @@ class SftpClient(TreeClient):
                     sock=await route.connect(account.port),
                     client_factory=lambda: self._witness,
                     username=account.user,
-                    password=account.password or None,
+                    password=None if _is_a_passphrase(account) else account.password or None,
                     client_keys=keys or None,
                     known_hosts=known,
                     encryption_algs=_FAST_CIPHERS,
@@ -148,19 +148,35 @@ class SftpClient(TreeClient):
 
 def _keys(account: Account) -> list[asyncssh.SSHKey]:
     try:
-        text = account.key.replace("\\n", "\n").replace("\r", "").strip() + "\n"
-        return [asyncssh.import_private_key(text, account.password or None)] if account.key else []
+        return [_import_key(account.key, account.password or None)] if account.key else []
     except (asyncssh.KeyImportError, asyncssh.KeyEncryptionError) as error:
         cause = f"ssh_key must be a private key's text, with any passphrase in password: {error}"
         raise FetchError(Fault.LOGIN_REFUSED, cause) from None
 
 
-def _known_hosts(account: Account) -> asyncssh.SSHKnownHosts:
-    path = Path(account.known_hosts).expanduser()
+def _import_key(text: str, passphrase: str | None) -> asyncssh.SSHKey:
+    text = text.replace("\\n", "\n").replace("\r", "").strip() + "\n"
+    return asyncssh.import_private_key(text, passphrase)
+
+
+def _is_a_passphrase(account: Account) -> bool:
+    """Whether the password opens the key, and so is no server's business."""
     try:
-        return asyncssh.import_known_hosts(path.read_text("utf-8-sig") if path.exists() else "")
-    except (OSError, ValueError) as error:
+        return bool(account.key) and not _import_key(account.key, None)
+    except asyncssh.KeyImportError:
+        return True
+
+
+def _known_hosts(account: Account) -> asyncssh.SSHKnownHosts:
+    path, known = Path(account.known_hosts).expanduser(), asyncssh.import_known_hosts("")
+    try:
+        text = path.read_text("utf-8-sig", "replace") if path.exists() else ""
+    except OSError as error:
         raise FetchError(Fault.HOST_KEY, f"cannot be looked up in {path}: {error}") from None
+    for line in text.splitlines():
+        with suppress(ValueError):  # OpenSSH passes over a broken line too.
+            known.load(line)
+    return known
 
 
 def _date(facts: asyncssh.SFTPAttrs) -> str | None:

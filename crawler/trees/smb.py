@@ -2,23 +2,27 @@
 
 import asyncio
 import logging
+import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC
 from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import smbclient
 from smbprotocol import exceptions
+from smbprotocol.connection import Connection
 from smbprotocol.header import NtStatus
 from spnego.exceptions import SpnegoError
 
+from crawler import urls
 from crawler.errors import Fault, FetchError
 from crawler.items import iso_time
 from crawler.net import names
 from crawler.net.route import Route
-from crawler.trees.base import Account, Listed, Listing, Refused, TreeClient, Write
+from crawler.trees.base import Account, Elsewhere, Listed, Listing, Refused, TreeClient, Write
 from crawler.trees.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -28,11 +32,35 @@ _MISSING = (
     *(NtStatus.STATUS_OBJECT_NAME_NOT_FOUND, NtStatus.STATUS_OBJECT_PATH_NOT_FOUND),
     *(NtStatus.STATUS_BAD_NETWORK_NAME, NtStatus.STATUS_NOT_FOUND, NtStatus.STATUS_NOT_A_DIRECTORY),
 )
+_FULL = (
+    NtStatus.STATUS_INSUFFICIENT_RESOURCES,
+    NtStatus.STATUS_REQUEST_NOT_ACCEPTED,
+    NtStatus.STATUS_INSUFF_SERVER_RESOURCES,
+)
 _SESSION_ENDED = (NtStatus.STATUS_USER_SESSION_DELETED, NtStatus.STATUS_NETWORK_NAME_DELETED)
 for _name in ("smbprotocol", "smbclient", "spnego"):
     logging.getLogger(_name).setLevel(logging.ERROR)
-# A DFS referral would take the password to another host. A guest has no key to check a dialect by.
-smbclient.ClientConfig(skip_dfs=True, require_secure_negotiate=False)
+# A guest has no key to check a dialect by.
+smbclient.ClientConfig(require_secure_negotiate=False)
+
+
+class _OtherServer(Exception):
+    """A DFS link leads there."""
+
+
+class _OneConnection:
+    """Stands in for smbclient's cache, which would otherwise log in wherever a DFS link leads."""
+
+    def __init__(self) -> None:
+        self.connection: Any = None
+        self.names: set[str] = set()  # Of its server.
+
+    def get(self, key: str, _: None = None) -> Any:
+        if key.rpartition(":")[0] not in self.names:
+            raise _OtherServer(key.rpartition(":")[0])
+        if not self.connection.transport.connected:
+            raise exceptions.SMBConnectionClosed
+        return self.connection
 
 
 class SmbClient(TreeClient):
@@ -41,19 +69,31 @@ class SmbClient(TreeClient):
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         super().__init__(account, watchdog)
         self._thread = ThreadPoolExecutor(1, "smb")
-        self._connections: dict[str, Any] = {}
+        self._cache = _OneConnection()
         self._login = {
             "username": account.user or "guest",
             "password": account.password,
             "port": account.port,
-            "connection_cache": self._connections,
+            "connection_cache": self._cache,
         }
 
     async def open(self, route: Route, has_worked: bool) -> None:
         self._server = (route.addresses or await names.look_up(route.host))[0]
         how = {"auth_protocol": "ntlm", "require_signing": bool(self.account.user)}
-        how["connection_timeout"] = route.connect_timeout or self.watchdog.seconds
+        host = route.host.lower()
+        self._cache.names = {
+            self._server.lower(),
+            host,
+            host if ":" in host or host[-1].isdigit() else host.partition(".")[0],
+        }
+        # Samba hands all connections of one client id to one process, in which their logins race.
+        connection = self._cache.connection = Connection(
+            uuid.uuid4(), self._server, self.account.port, require_signing=bool(self.account.user)
+        )
         try:
+            await self._run(
+                partial(connection.connect, timeout=route.connect_timeout or self.watchdog.seconds)
+            )
             await self._run(partial(smbclient.register_session, self._server, **self._login, **how))
         except Refused as refusal:
             who = (
@@ -119,12 +159,12 @@ class SmbClient(TreeClient):
 
     @property
     def is_stale(self) -> bool:
-        return not all(each.transport.connected for each in self._connections.values())
+        return not self._cache.connection.transport.connected
 
     def close(self) -> None:
-        for connection in self._connections.values():
+        if transport := getattr(self._cache.connection, "transport", None):
             with suppress(OSError):
-                connection.transport.close()  # This ends a call that is waiting, too.
+                transport.close()  # This ends a call that is waiting, too.
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     async def _stat(self, path: bytes) -> Any:
@@ -133,7 +173,17 @@ class SmbClient(TreeClient):
     def _unc(self, path: bytes) -> str:
         if not path.strip(b"/"):
             raise Refused(Fault.BAD_REQUEST, "name a share, as in smb://server/share/")
+        self._path = path
         return "\\".join(["\\", self._server, *path.decode(errors="replace").strip("/").split("/")])
+
+    def _target_on(self, server: str) -> str:
+        """Returns the URL to which a DFS link has led the last path."""
+        steps = [self._server, *self._path.decode(errors="replace").strip("/").split("/")]
+        link = smbclient.ClientConfig().lookup_referral(steps)
+        target = link.target_hint.target_path.strip("\\").split("\\")[1:] if link else []
+        rest = steps[len(link.dfs_path.strip("\\").split("\\")) :] if link else []
+        path = "/".join(["", *target, *rest]).encode() + b"/" * self._path.endswith(b"/")
+        return urls.tree_url(f"smb://{quote(server)}/", path)
 
     async def _run(self, work: Callable[[], T]) -> T:
         try:
@@ -144,7 +194,11 @@ class SmbClient(TreeClient):
             raise Refused(Fault.DENIED, error) from None
         except exceptions.SMBConnectionClosed:
             raise FetchError(Fault.CONNECTION_LOST) from None
+        except _OtherServer as other:
+            raise Elsewhere(self._target_on(str(other))) from None
         except exceptions.SMBException as error:
+            if "authenticated as a guest" in str(error):  # So `map to guest` says "no such user".
+                raise Refused(Fault.DENIED, "it takes this user for a guest") from None
             raise FetchError(Fault.UNREACHABLE, error) from None
         except ValueError as error:  # So it reports a socket that does not connect.
             raise error.__cause__ or error from None
@@ -162,6 +216,8 @@ def _fault_of(status: int) -> FetchError:
     words = next((n for n, value in vars(NtStatus).items() if value == status), hex(status))
     if status in _MISSING:
         return Refused(Fault.NOT_FOUND, status=404)
+    if status in _FULL:
+        return FetchError(Fault.SERVER_FULL, words)
     if status in _SESSION_ENDED:
         return FetchError(Fault.CONNECTION_LOST)
     if status == NtStatus.STATUS_SHARING_VIOLATION:

@@ -226,3 +226,46 @@ def test_what_is_one_click_away_is_kept(crawl, serve):
     records = crawl.run(serve({"/": page(*pages), **pages}).url, "--render", "always")
     texts = {path: records[path]["content"].split("\n") for path in pages}
     assert texts == {path: [INTRO, "Linux", "apt", "macOS", "brew"] for path in pages}
+
+
+def test_a_list_grows_above_a_tall_footer(crawl, serve):
+    body = '<div id=list></div><div id=end>.</div><footer style="height: 5000px">Footer</footer>'
+    code = """let n = 0;
+        const more = () => list.innerHTML += `<p style="height: 1500px">Part ${++n}`;
+        more();
+        const look = ([end]) => end.isIntersecting && n < 4 && setTimeout(more, 300);
+        new IntersectionObserver(look).observe(end)"""
+    record = crawl.run(serve({"/": script(code, body)}).url, "--scroll", "9")["/"]
+    assert record["content"].count("Part") == 4
+
+
+def test_handlers_ranges_and_other_workers(crawl, serve):
+    def part(hit):
+        assert hit.headers["Range"] == "bytes=0-3"
+        return Reply(b"Some", 206, {"Content-Range": "bytes 0-3/9"})
+
+    body = """<div id=app></div><table><tr onclick="location='/range'"><td>Levels</table>
+        <button onclick="window.location.href = '/ready';">On</button>
+        <b onclick="location = '/half' + id">Not whole</b>"""
+    pages = {
+        "/": script("", body),
+        "/range": script(
+            "fetch('/part', {headers: {Range: 'bytes=0-3'}}).then(r => r.text()).then(show)"
+        ),
+        "/ready": script("navigator.serviceWorker.ready.then(() => show('Ready'))"),
+    }
+    records = crawl.run(serve(pages | {"/part": part}).url, "--render", "always")
+    assert records.keys() == pages.keys()
+    assert records["/range"]["content"] == "Some"
+    assert "service worker" in records["/ready"]["render_problem"]
+
+
+def test_a_page_that_leaks_fails_alone(crawl, serve):
+    leak = "const k = []; setInterval(() => k.length < 12 && k.push(new Uint8Array(1e8).fill(1)))"
+    site = serve(
+        {"/": page("/leak", "/good"), "/leak": script(leak), "/good": script("show('Good')")}
+    )
+    crawl.settings |= {"RENDER_MEMORY_MB": 400, "RETRY_TIMES": 0}
+    records = crawl.run(site.url, "--render", "always")
+    assert "RENDER_MEMORY_MB" in records["/leak"]["error"]
+    assert records["/good"]["content"] == "Good"

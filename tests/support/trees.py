@@ -50,7 +50,8 @@ def openssh(root):
 
 
 @contextmanager
-def samba(root, guests=True):
+def samba(root, guests=True, settings="", maps_to_guest=None):
+    """`settings` go on from those of the share."""
     needs_root("since smbd changes its user")
     work, port = _work(root, "samba"), free_port()
     folders = (
@@ -63,10 +64,10 @@ def samba(root, guests=True):
     (work / "conf").write_text(
         f"[global]\nsmb ports = {port}\ninterfaces = 127.0.0.1\nbind interfaces only = yes\n"
         "workgroup = OFFICE\ndisable netbios = yes\nload printers = no\nmangled names = no\n"
-        f"map to guest = {'bad user' if guests else 'never'}\nncalrpc dir = {work}/rpc\n"
-        f"log file = {work}/log.smbd\n"
+        f"map to guest = {'bad user' if guests or maps_to_guest else 'never'}\n"
+        f"ncalrpc dir = {work}/rpc\nlog file = {work}/log.smbd\n"
         + "".join(f"{name} = {work}\n" for name in folders)
-        + f"[share]\npath = {root}\nguest ok = {'yes' if guests else 'no'}\n"
+        + f"[share]\npath = {root}\nguest ok = {'yes' if guests else 'no'}\n{settings}"
     )
     if not guests:
         command = [program("smbpasswd"), "-c", work / "conf", "-s", "-a", USER]
@@ -99,27 +100,44 @@ def nginx(root, dav=False):
 
 
 @contextmanager
-def apache(root, style="FancyIndexing HTMLTable"):
+def apache(root, style="FancyIndexing HTMLTable", modules=(), settings="", dav=False):
     work, port = _work(root, "apache"), free_port()
-    modules = ("mpm_prefork", "authz_core", "autoindex", "dir", "mime")
+    modules = ("mpm_prefork", "authz_core", "autoindex", "dir", "mime", *modules)
+    if dav:
+        modules += ("dav", "dav_fs")
+        settings += "\n<Location />\nDav On\n</Location>"
     (work / "conf").write_text(
         "".join(f"LoadModule {m}_module /usr/lib/apache2/modules/mod_{m}.so\n" for m in modules)
         + f"ServerName localhost\nListen 127.0.0.1:{port}\nPidFile pid\nErrorLog error.log\n"
         f"User nobody\nGroup nogroup\nDocumentRoot {root}\nTypesConfig /dev/null\n"
-        f"Options Indexes FollowSymLinks\nIndexOptions {style}\n"
+        f"Options Indexes FollowSymLinks\nIndexOptions {style}\n{settings}\n"
     )
     with Process(
         [program("apache2"), "-d", work, "-f", "conf", "-DFOREGROUND"], work / "log", port
     ):
-        yield Served(f"http://127.0.0.1:{port}", {"tree": True}, {})
+        yield Served(
+            f"{'dav' if dav else 'http'}://127.0.0.1:{port}", {} if dav else {"tree": True}, {}
+        )
 
 
 @contextmanager
-def python(root):
-    port = free_port()
-    command = [sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", root, port]
-    with Process(command, _work(root, "python") / "log", port):
-        yield Served(f"http://127.0.0.1:{port}", {"tree": True}, {})
+def index_server(name, root):
+    work, port = _work(root, name), free_port()
+    address = f"127.0.0.1:{port}"
+    (work / "conf").write_text(
+        f'server.document-root = "{root}"\nserver.bind = "127.0.0.1"\nserver.port = {port}\n'
+        'dir-listing.activate = "enable"\ndir-listing.hide-dotfiles = "disable"\n'
+        'server.username = "nobody"\nmimetype.assign = (".bin" => "application/x-test")\n'
+    )
+    command = {
+        "http.server": ["-m", "http.server", "-b", "127.0.0.1", "-d", root, port],
+        "caddy": ["file-server", "--browse", "--root", root, "--listen", address],
+        "lighttpd": ["-D", "-f", work / "conf"],
+        "rclone": ["serve", "http", root, "--addr", address, "--config", work / "none"],
+    }[name]
+    command = [sys.executable if name == "http.server" else program(name), *command]
+    with Process(command, work / "log", port, env=os.environ | {"HOME": str(work)}):
+        yield Served(f"http://{address}", {"tree": True}, {})
 
 
 @contextmanager
@@ -136,5 +154,6 @@ SERVERS = {
     "nginx-dav": partial(nginx, dav=True),
     "apache": apache,
     "apache-pre": partial(apache, style="FancyIndexing"),
-    "http.server": python,
+    "apache-dav": partial(apache, dav=True),
+    **{name: partial(index_server, name) for name in ("http.server", "caddy", "lighttpd")},
 }

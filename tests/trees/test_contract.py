@@ -39,6 +39,7 @@ _CANNOT = {
     "nginx": (b"/.",),
     "nginx-dav": (b"/.",),
     "http.server": (b"gbk",),
+    "lighttpd": (b"gbk",),
     "pyftpdlib": (b"gbk",),
 }
 MODIFIED, MODIFIED_SECONDS = "2020-02-03T04:05:06Z", 1580702706
@@ -122,7 +123,8 @@ def test_a_listing_has_every_name_and_no_wrong_kind_or_size(fetch, files, folder
     for entry in listing.entries:
         is_file = entry.name in below
         assert (entry.kind != "dir") is is_file
-        assert not is_file or entry.size == 1 or (files[0], entry.size) == ("http.server", None)
+        has_no_sizes = files[0] in ("http.server", "caddy", "lighttpd")  # Or none that are exact.
+        assert not is_file or entry.size == 1 or (has_no_sizes and entry.size is None)
     assert listing.problem is None
 
 
@@ -141,7 +143,8 @@ def test_a_file_that_may_not_be_read_is_refused(fetch, files):
     result, after = fetch(
         TreeJob(b"/closed", "file", Sink()), TreeJob(b"/plain.txt", "file", Sink())
     )
-    is_root = os.geteuid() == 0 and files[0] in ("nginx", "nginx-dav", "http.server", "pyftpdlib")
+    keeps_its_user = files[0] in ("nginx", "nginx-dav", "http.server", "pyftpdlib", "caddy")
+    is_root = os.geteuid() == 0 and keeps_its_user
     assert (isinstance(result, FetchError), after.size) == (not is_root, 5)
 
 

@@ -4,6 +4,8 @@ import re
 import zipfile
 from typing import IO
 
+from crawler.items import is_litter
+
 MAX_DOCUMENT_BYTES = 256_000_000
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _XML_TYPES = ("text/xml", "application/xml")
@@ -68,7 +70,8 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
     """By content where the content tells, else by name."""
     head = file.read(_HEAD_BYTES)
     file.seek(0)
-    extension = name.rpartition(".")[2].lower()
+    # The name of Office's lock file promises a document, and it is none.
+    extension = "db" if is_litter(name) else name.rpartition(".")[2].lower()
     kind = next((kind for mark, kind in _MARKS if mark.match(head)), None)
     if kind == "ole" and extension in _NO_DOCUMENTS:
         return None

@@ -2,7 +2,7 @@
 
 Read it from the top. A request passes three stages:
 
-1. `http` or `tree`, which a fetcher calls;
+1. `http` or `tree`, which a fetcher calls. A login by HTTP may take several requests;
 2. `_through_middlewares`, which adds the session's secrets and the seed's proxy;
 3. `_to_web_server` or `_to_file_server`, which check the address and call a handler's `fetch`.
 
@@ -32,7 +32,11 @@ from crawler.handlers.http import HTTPHandler
 from crawler.handlers.routes import proxy_of
 from crawler.handlers.tree import TreeHandler
 from crawler.http.transfer import Download
+from crawler.net.route import Identity
+from crawler.schemes import scheme_of
 from crawler.steps.fetch.addresses import Addresses
+from crawler.steps.fetch.http_login import HttpLogin, Proof
+from crawler.steps.fetch.passwords import Passwords
 from crawler.steps.fetch.proxies import DEAD_SECONDS, Proxies
 from crawler.steps.visit import Visit
 from crawler.trees.job import TreeJob
@@ -53,6 +57,8 @@ class Sender:
         worker, self._config = components.worker, components.config
         self._scrapy, self._network = ScrapyDownloader(crawler), worker.leases.network
         self._addresses, self._proxies = Addresses(crawler.settings), Proxies()
+        self._passwords = Passwords(worker.client)
+        self._login = HttpLogin(self._passwords)
         self._address_slots = AddressSlots(worker.client)
         self._on_full_disk = partial(worker.outages.watch, components.spool.probe)
         self._uses_cookies = crawler.settings.getbool("COOKIES_ENABLED")
@@ -62,21 +68,29 @@ class Sender:
         self, visit: Visit, request: Request, download: Download | None = None
     ) -> Response:
         """Sends one HTTP request. Without a `download`, the body is held in memory."""
-        to_server = partial(self._to_web_server, visit, download)
-        return await self._through_middlewares(visit, request, to_server, is_signed=True)
+        if not visit.session.logs_in_for(request):
+            return await self._with_proof(visit, download, request, Proof())
+        send, check = (partial(self._with_proof, visit, each) for each in (download, None))
+        return await self._login.send(visit, request, send, check)
 
     async def tree(self, visit: Visit, request: Request, job: TreeJob | None = None) -> Response:
         """Runs `job` on a file server. Without one, it answers as Scrapy's FTP handler does."""
         to_server = partial(self._to_file_server, visit, job)
-        return await self._through_middlewares(visit, request, to_server, is_signed=False)
+        return await self._through_middlewares(visit, request, to_server)
+
+    async def _with_proof(
+        self, visit: Visit, download: Download | None, request: Request, proof: Proof
+    ) -> Response:
+        to_server = partial(self._to_web_server, visit, download, proof.connection)
+        return await self._through_middlewares(visit, request, to_server, proof)
 
     async def _through_middlewares(
-        self, visit: Visit, request: Request, to_server: Send, is_signed: bool
+        self, visit: Visit, request: Request, to_server: Send, proof: Proof | None = None
     ) -> Response:
         """Scrapy calls `to_server` after the last middleware, unless one of them has answered."""
         proxies_left, substitutes_left = len(visit.seed.options.proxy), _MOST_SUBSTITUTES
         while substitutes_left:
-            secrets = visit.session.sign(request) if is_signed else []
+            secrets = visit.session.sign(request, proof.authorization(request)) if proof else []
             try:
                 with self._proxies.used_for(visit, request) as proxy:
                     result = await self._scrapy.pass_middlewares(visit.slot, request, to_server)
@@ -101,9 +115,9 @@ class Sender:
         raise FetchError(Fault.IGNORED, "it keeps asking for another request")
 
     async def _to_web_server(
-        self, visit: Visit, download: Download | None, request: Request
+        self, visit: Visit, download: Download | None, connection: str, request: Request
     ) -> Response:
-        cookies = visit.session.cookies
+        cookies, cert = visit.session.cookies, visit.session.client_cert(request.url)
         async with self._checked_addresses(visit, request) as addresses:
             with cookies.added_to(request) if self._uses_cookies else nullcontext():
                 response = await self._scrapy.call_handler(
@@ -113,6 +127,7 @@ class Sender:
                     download=download,
                     addresses=addresses,
                     verifies=_verifies(visit, request),
+                    identity=Identity(cert, connection) if cert or connection else None,
                     first_byte_timeout=self._first_byte_timeout(visit, request),
                     addresses_of=partial(self._addresses.checked, visit, proxy_of(request)),
                 )
@@ -123,6 +138,8 @@ class Sender:
     async def _to_file_server(
         self, visit: Visit, job: TreeJob | None, request: Request
     ) -> Response:
+        seed = visit.seed.options
+        is_the_seeds = scheme_of(seed.url).tree_client and seed.owns(request.url)
         async with self._checked_addresses(visit, request) as addresses:
             return await self._scrapy.call_handler(
                 visit.slot,
@@ -130,6 +147,7 @@ class Sender:
                 TreeHandler,
                 job=job,
                 login=visit.session.tree_login(request.url),
+                logging_in=partial(self._passwords.logging_in, seed) if is_the_seeds else None,
                 addresses=addresses,
                 verifies=_verifies(visit, request),
             )

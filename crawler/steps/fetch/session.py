@@ -6,14 +6,11 @@ this one. Its guard against links that act is `LinkRules`, which the same creden
 
 import json
 import re
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
-from w3lib.http import basic_auth_header
 
 from crawler import urls
 from crawler.bridge.faults import header, redirect_target
@@ -27,7 +24,6 @@ from crawler.schemes import scheme_of
 from crawler.seeds.options import revealed
 from crawler.seeds.seed import Seed
 from crawler.steps.fetch.cookies import Cookies
-from crawler.trees.pool import REFUSAL_SECONDS
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
 from crawler.worker.leasing.slot import Slot
@@ -36,7 +32,6 @@ from crawler.worker.seeds import CompiledSeed
 _RETURN = re.compile(r"=(/|%2f|http)|next|return|redirect|back|login|expired|timeout", re.I)
 # A form that has refused a password is left alone so long, unless the seed changes or `retry` runs.
 _FORM_REFUSAL_SECONDS = 3600
-_ASK_AGAIN_SECONDS = 1
 _FORM_BYTES = 1_000_000
 
 
@@ -46,7 +41,6 @@ class Sessions:
     def __init__(self, client: FrontierClient) -> None:
         self.client, self.shared = client, SharedState(client.frontier)
         self.logged_in_at: Recent[str, float] = Recent(2000)
-        self.next_refusal_check: Recent[str, float] = Recent(2000)
         client.add_cache(self.logged_in_at.clear)
 
     def open(self, slot: Slot, seed: CompiledSeed) -> "Session":
@@ -67,18 +61,32 @@ class Session:
         """Says why a page or a redirect may not have `url` fetched, as when it would act."""
         return self._rules.refuses_part(url)
 
-    def sign(self, request: Request) -> list[str]:
-        """Adds the seed's headers to a request for the seed's own host, and returns their names."""
+    @property
+    def web_login(self) -> tuple[str, str] | None:
+        """The user and the password for HTTP, if the seed has them."""
         seed = self._seed
         user, password = seed.http_user, seed.http_pass
         if seed.ftp_user and scheme_of(seed.url).is_tree:  # WebDAV.
             user, password = seed.ftp_user, seed.ftp_password
-        if not ((seed.headers or user) and seed.owns(request.url)):
+        return (revealed(user), revealed(password or "")) if user else None
+
+    def logs_in_for(self, request: Request) -> bool:
+        """A hook's request may have a login of its own."""
+        is_a_hooks = isinstance(self._slot.lease.entry.purpose, HookRequest)
+        has_its_own = is_a_hooks and b"Authorization" in request.headers
+        return bool(self.web_login) and self._seed.owns(request.url) and not has_its_own
+
+    def client_cert(self, url: str) -> str:
+        return revealed(cert) if (cert := self._seed.client_cert) and self._seed.owns(url) else ""
+
+    def sign(self, request: Request, authorization: str | bytes | None) -> list[str]:
+        """Adds the seed's headers to a request for the seed's own host, and returns their names."""
+        seed = self._seed
+        if not ((seed.headers or authorization) and seed.owns(request.url)):
             return []
         headers: dict[str, str | bytes] = {n: revealed(text) for n, text in seed.headers.items()}
-        if user:
-            login = basic_auth_header(revealed(user), revealed(password or ""), "utf-8")
-            headers["Authorization"] = login
+        if authorization:
+            headers["Authorization"] = authorization
         if isinstance(self._slot.lease.entry.purpose, HookRequest):
             headers = {
                 name: value for name, value in headers.items() if name not in request.headers
@@ -95,28 +103,6 @@ class Session:
             for name in ("ftp_user", "ftp_password", "ssh_key"):
                 login[name] = getattr(seed, name) and revealed(getattr(seed, name))
         return {name: value for name, value in login.items() if value is not None}
-
-    @asynccontextmanager
-    async def trying_password(self) -> AsyncIterator[None]:
-        """Wraps a fetch from a file server. If that refuses the password, all workers stop."""
-        if self._slot.lease.host != urls.host(self._seed.url):
-            yield
-            return
-        key, next_refusal_check = (
-            self._shared.login_key(self._seed),
-            self._sessions.next_refusal_check,
-        )
-        if time.monotonic() > (next_refusal_check.get(key) or 0):
-            if cause := await self._client.ask(command("GET", key)):
-                raise FetchError(Fault.LOGIN_REFUSED, cause.decode(), 401)
-            next_refusal_check[key] = time.monotonic() + _ASK_AGAIN_SECONDS
-        try:
-            yield
-        except FetchError as error:
-            if error.fault is Fault.LOGIN_REFUSED:
-                next_refusal_check.forget(key)
-                self._client.tell(self._shared.publish(key, str(error), REFUSAL_SECONDS))
-            raise
 
     async def ensure_login(self, log_in: Callable[[], Awaitable[str | None]]) -> None:
         """Raises unless the visit has the cookies of a form login, if its seed has one.

@@ -33,7 +33,7 @@ _CACHE_BYTES, _CACHE_SECONDS = 64_000_000, 3600
 _LOGINS_FOR_A_PAGE = 2
 _HOLDS_SECONDS = 0.5
 _READING_METHODS = ("GET", "HEAD", "POST", "OPTIONS")  # Many applications read by POST.
-_OUR_HEADERS = ("user-agent", "accept-encoding", "sec-ch-", "upgrade-insecure-requests", "range")
+_OUR_HEADERS = ("user-agent", "accept-encoding", "sec-ch-", "upgrade-insecure-requests")
 
 
 class _Cached(NamedTuple):

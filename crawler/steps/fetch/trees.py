@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from scrapy import Request
+from scrapy.http import Response
 
 from crawler import urls
 from crawler.errors import FetchError
@@ -10,6 +11,7 @@ from crawler.net.sinks import FileSink
 from crawler.steps.fetch.send import OWN_HANDLING, Sender
 from crawler.steps.visit import Fetched, Visit
 from crawler.store.spool import Spool
+from crawler.trees.base import Elsewhere
 from crawler.trees.job import File, TreeJob
 
 _PARTIAL_FILES_KEPT = 16
@@ -38,11 +40,14 @@ class TreeFetcher:
             min_size=seed.min_size or 0,
             wants_lineage=listed.parents is None,
             is_revisit=entry.known is not None,
+            root=urls.path_bytes(seed.url) if seed.walks(seed.url) else b"/",
         )
         try:
-            async with visit.session.trying_password():
-                request = Request(entry.url, meta=OWN_HANDLING)
-                response = await self._sender.tree(visit, request, job)
+            request = Request(entry.url, meta=OWN_HANDLING)
+            response = await self._sender.tree(visit, request, job)
+        except Elsewhere as link:
+            moved = Response(entry.url, 302, {"Location": link.url}, request=request)
+            return Fetched(visit, moved)
         except BaseException as error:
             self._keep_or_discard(visit, sink, error)
             raise

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawler import urls
-from crawler.bridge.faults import describe_status, header, redirect_target
+from crawler.bridge.faults import describe_status, header, login_hint, redirect_target
 from crawler.errors import Fault, FetchError, UrlEffect
 from crawler.handlers.tree import index_page
 from crawler.http.head import Head
@@ -23,11 +24,13 @@ from crawler.steps.fetch.subrequests import Subrequests
 from crawler.steps.fetch.web import WebFetcher
 from crawler.steps.visit import Fetched, Visit
 from crawler.trees import listings
-from crawler.trees.job import File
+from crawler.trees.job import Directory, File
+from crawler.utils.recent import Recent
 
 _LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
 _PROPFIND_HEADERS = {"Content-Type": "application/xml; charset=utf-8"}
 _MOST_REDIRECTS = 10
+_ROUNDS = 6  # Linux follows up to 40 links in one path.
 _COMPRESSED_NAME = re.compile(r"\.(?:gz|tgz|svgz|br|zst|z)$", re.I)
 # How servers, and signed URLs, turn down a HEAD where a GET would work.
 _NO_HEAD = (400, 403, 405, 501)
@@ -38,10 +41,16 @@ class WebTreeFetcher:
 
     def __init__(self, web: WebFetcher, subrequests: Subrequests, bodies: Bodies) -> None:
         self._web, self._subrequests, self._bodies = web, subrequests, bodies
+        self._has_entries_until: Recent[str, float] = Recent(100)
 
     async def fetch(self, visit: Visit) -> Fetched:
         robots = await self._web.prepare(visit, visit.entry.url)
-        fetched = await self._file_or_directory(visit)
+        try:
+            fetched = await self._file_or_directory(visit)
+        except FetchError as error:
+            if error.status == 404 and visit.entry.known is not None:  # It would become `gone`.
+                await self._check_root(visit)
+            raise
         # A hook and a WARC file know the response by the URL that was listed.
         response = fetched.response
         is_unchanged = isinstance(file := fetched.in_tree, File) and file.outcome == "unchanged"
@@ -69,6 +78,18 @@ class WebTreeFetcher:
             return index_page(request, directory).replace(request=request)
         response = await self._web.request(visit, request.replace(url=url))
         return response.replace(url=request.url, request=request)
+
+    async def _check_root(self, visit: Visit) -> None:
+        """A tree whose folder is not mounted is missing or empty, and its files are not gone."""
+        root = _http_url(visit.seed.options.url)
+        is_one_file = visit.entry.url == visit.seed.options.url and not root.endswith("/")
+        if is_one_file or not _http_url(visit.entry.url).startswith(root):
+            return
+        if time.monotonic() > (self._has_entries_until.get(root) or 0):
+            found = await self._listing_if_any(visit, root.rstrip("/") + "/")
+            if not (found and found.entries):
+                raise FetchError(Fault.UNAVAILABLE) from None
+            self._has_entries_until[root] = time.monotonic() + 2
 
     async def _file_or_directory(self, visit: Visit) -> Fetched:
         if await self._is_directory(visit):
@@ -99,6 +120,27 @@ class WebTreeFetcher:
 
     async def _list(self, visit: Visit) -> Fetched:
         url = urls.without_query(_http_url(visit.entry.url)).rstrip("/") + "/"
+        fetched, above = await self._listing(visit, url), visit.entry.listed.parents or []
+        if isinstance(found := fetched.in_tree, Directory) and found.fingerprint in above:
+            # Real directories may look alike too. Only a loop goes on so for many more rounds.
+            steps = url.split("/")[-2 - above[::-1].index(found.fingerprint) : -1]
+            deep = await self._listing_if_any(
+                visit, url + "".join(f"{s}/" for s in steps) * _ROUNDS
+            )
+            is_a_loop = deep is not None and deep.fingerprint == found.fingerprint
+            return fetched._replace(in_tree=found._replace(is_a_loop=is_a_loop))
+        return fetched
+
+    async def _listing_if_any(self, visit: Visit, url: str) -> Directory | None:
+        try:
+            found = (await self._listing(visit, url)).in_tree
+        except FetchError as error:
+            if error.fault.url is not UrlEffect.FAIL:
+                raise
+            return None
+        return found if isinstance(found, Directory) else None
+
+    async def _listing(self, visit: Visit, url: str) -> Fetched:
         if scheme_of(visit.entry.url).is_tree:
             response = await self._propfind(visit, url, depth=1)
             read = partial(listings.read_propfind, url, response.body)
@@ -211,9 +253,8 @@ class WebTreeFetcher:
     def _check(self, response: Response) -> Response:
         """Raises unless `response` is a success or a redirect."""
         if response.status == 401:
-            ways = b" ".join(response.headers.getlist(b"WWW-Authenticate")).lower() or b"basic"
-            hint = "check user and password" if b"basic" in ways else "only Basic logins are known"
-            raise FetchError(Fault.LOGIN_REFUSED, f"HTTP {describe_status(401)}: {hint}", 401)
+            cause = f"HTTP {describe_status(401)}{login_hint(response)}"
+            raise FetchError(Fault.LOGIN_REFUSED, cause, 401)
         if response.status >= 300 and not redirect_target(response):
             raise self._web.statuses.error(response)
         return response

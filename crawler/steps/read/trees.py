@@ -33,6 +33,8 @@ def _read_file(fetched: Fetched, file: File, links: Links) -> Record:
     if file.outcome == "unchanged":
         return record_of(visit, UNCHANGED, 304)
     name = urls.file_name(visit.entry.url, options.ftp_encoding or "utf-8")
+    if "\ufffd" in name:
+        links.refuse("encoding")  # It is stored all the same. This is how the summary hears of it.
     record = record_of(visit, "file", 200, name=name, content=None, content_type=None)
     record |= {"size": file.size, "sha256": None, "modified": file.modified}
     record |= dict.fromkeys(("path", "error", "error_code"))
@@ -53,12 +55,10 @@ async def _read_directory(visit: Visit, directory: Directory, links: Links) -> R
         links.redirect(location, TreeEntry("dir"))
         return record_of(visit, "redirect", 302, location=location)
     parents = list(directory.lineage) if here.listed.parents is None else here.listed.parents
-    if directory.fingerprint:
-        digest, times = directory.fingerprint
-        if parents.count(digest) >= times:
-            links.refuse("loop")
-            return record_of(visit, DIRECTORY, 200)
-        parents = [*parents, digest]
+    if directory.is_a_loop:
+        links.refuse("loop")
+        return record_of(visit, DIRECTORY, 200)
+    parents = [*parents, directory.fingerprint] if directory.fingerprint else parents
     for number, listed in enumerate(directory.entries, 1):
         if number % LINKS_AT_A_TIME == 0:
             await links.pass_on()

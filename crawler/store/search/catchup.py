@@ -5,7 +5,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from crawler.store.database import Row, marks
-from crawler.store.filters import IS_REQUISITE
+from crawler.store.filters import IS_REQUISITE, IS_SITEMAP
 from crawler.store.records import Store
 from crawler.store.search import duplicates
 from crawler.store.search.index import index_of
@@ -15,6 +15,7 @@ _NEITHER, _ONLY_MARKED, _ONLY_SEARCHABLE, _BOTH = 0, 1, -1, 2
 # A commit rewrites every page that it touches, and a few rows already touch most of an index.
 _BATCH_ROWS = 2000
 _BATCH_CHARACTERS = 2_000_000
+_IS_FOR_MACHINES = f"({IS_REQUISITE} OR {IS_SITEMAP})"
 
 
 class Goal(NamedTuple):
@@ -71,7 +72,7 @@ def _next_batch(store: Store, goal: Goal, newest: int) -> list[int]:
 
 def _advance(store: Store, goal: Goal, ids: list[int]) -> None:
     chosen = f"FROM records WHERE id IN ({marks(ids)}) ORDER BY id"
-    columns = f"id, digest, change, kind, title, content, {IS_REQUISITE} AS is_requisite"
+    columns = f"id, digest, change, kind, title, content, {_IS_FOR_MACHINES} AS is_for_machines"
     rows = store.db.query(f"SELECT {columns} {chosen}", *ids)
     prepared = {_version(row): goal.prepare(store, row) for row in rows}
     with store.db.transaction(exclusive=f"catch-up:{store.crawl}"):

@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
+from crawler.items import is_litter
 from crawler.store.database import Database, Row, marks
 from crawler.utils import terms
 
@@ -28,7 +29,9 @@ class Index(ABC):
 
     def prepare(self, row: Row) -> Document | None:
         """None if the record should not be found."""
-        if row["kind"] not in ("page", "file") or row["change"] == "gone" or row["is_requisite"]:
+        if row["kind"] not in ("page", "file") or row["change"] == "gone" or row["is_for_machines"]:
+            return None
+        if row["kind"] == "file" and is_litter(row["title"] or ""):
             return None
         text = (row["content"] or "")[:MAX_CHARACTERS]
         return self._document(terms.joined(row["title"] or ""), terms.joined(text))

@@ -1,0 +1,137 @@
+"""Sends a request with its seed's `user` and `password`, in the way that the server asks for."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scrapy import Request
+from scrapy.http import Response
+from w3lib.http import basic_auth_header
+
+from crawler import urls
+from crawler.errors import Fault, FetchError
+from crawler.http.authentication import Digest, Ntlm, challenges
+from crawler.steps.fetch.passwords import Passwords
+from crawler.steps.visit import Visit
+from crawler.utils.recent import Recent
+
+_REFUSED = "HTTP 401 Unauthorized: check user and password"
+# The seed's own URL needs no password, so others may need none either.
+_REFUSED_IN_A_PART = "a part of the site has refused the password"
+
+
+class Proof(NamedTuple):
+    """How one request shows who sends it."""
+
+    authorization: Callable[[Request], str | bytes | None] = lambda _: None
+    connection: str = ""  # NTLM logs a connection in. Requests that name the same one share it.
+
+
+Send = Callable[[Request, Proof], Awaitable[Response]]
+
+
+@dataclass
+class _Site:
+    """What a worker has learned about how a session logs in."""
+
+    scheme: str = "basic"
+    digest: Digest | None = None
+    idle_connections: list[str] = field(default_factory=list)
+
+
+class HttpLogin:
+    """Starts with Basic, since some servers never ask. It changes when a server offers no Basic."""
+
+    def __init__(self, passwords: Passwords) -> None:
+        self._passwords = passwords
+        self._sites: Recent[str, _Site] = Recent(2000)
+
+    async def send(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
+        """`check` sends a request of the login's own, whose body nobody wants."""
+        seed, passwords = visit.seed.options, self._passwords
+        if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed):
+            if not _asks(response := await self._with_password(visit, request, send)):
+                passwords.note_success(seed)
+                return response
+            async with passwords.turn(seed) as refusal:
+                if not refusal:
+                    await self._judge(visit, request, check)
+            return response
+        if not refusal:
+            async with passwords.turn(seed) as refusal:
+                if not refusal:
+                    return await self._try(visit, request, send, check)
+        if refusal != _REFUSED_IN_A_PART:
+            raise FetchError(Fault.LOGIN_REFUSED, refusal, 401)
+        return await send(request, Proof())
+
+    async def _try(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
+        if _asks(response := await self._with_password(visit, request, send)):
+            await self._judge(visit, request, check)
+        elif not request.url.endswith("/robots.txt"):  # Which is often open to all.
+            self._passwords.note_success(visit.seed.options)
+        return response
+
+    async def _judge(self, visit: Visit, refused: Request, check: Send) -> None:
+        """A server also says 401 to a user who may not see one URL. So another one decides."""
+        seed = visit.seed.options
+        known = [
+            urls.as_http(url) for url in (seed.url, visit.entry.referrer) if url and seed.owns(url)
+        ]
+        cause = _REFUSED if refused.url == known[0] else _REFUSED_IN_A_PART
+        for url in (url for url in dict.fromkeys(known) if url != refused.url):
+            await visit.slot.wait_for_delay()
+            request = Request(url, method="HEAD", meta={"verbatim_url": True, "dont_cache": True})
+            if _asks(await self._with_password(visit, request, check)):
+                cause = _REFUSED if url == known[0] else _REFUSED_IN_A_PART
+                break
+            if _asks(await check(request.copy(), Proof())):
+                self._passwords.note_success(seed)
+                return
+        await self._passwords.refuse(seed, cause)
+
+    async def _with_password(self, visit: Visit, request: Request, send: Send) -> Response:
+        if not (site := self._sites.get(session_id := visit.seed.options.session_id)):
+            site = self._sites[session_id] = _Site()
+        scheme, used = site.scheme, site.digest
+        if not (
+            offered := _asks(response := await self._by_its_scheme(site, visit, request, send))
+        ):
+            return response
+        if scheme not in offered:
+            site.scheme = next(s for s in ("basic", "digest", "ntlm", "negotiate") if s in offered)
+        site.digest = new = (
+            Digest(offered["digest"]) if "digest" == site.scheme in offered else None
+        )
+        if scheme in offered and not (used and new and (new.is_stale or new.realm != used.realm)):
+            return response
+        return await self._by_its_scheme(site, visit, request.copy(), send)
+
+    async def _by_its_scheme(
+        self, site: _Site, visit: Visit, request: Request, send: Send
+    ) -> Response:
+        user, password = visit.session.web_login or ("", "")
+        if site.scheme == "basic":
+            return await send(request, Proof(lambda _: basic_auth_header(user, password, "utf-8")))
+        if digest := site.digest:
+            proof = Proof(lambda r: digest.answer(user, password, r.method, urls.split(r.url)[2]))
+            return await send(request, proof)
+        is_logged_in = bool(site.idle_connections)
+        connection = site.idle_connections.pop() if is_logged_in else secrets.token_hex(8)
+        response = await send(request, Proof(connection=connection)) if is_logged_in else None
+        if response is None or _asks(response):
+            ntlm = Ntlm(site.scheme, user, password, urls.hostname(request.url))
+            first = ntlm.answer()
+            response = await send(request.copy(), Proof(lambda _: first, connection))
+            challenge = _asks(response).get(site.scheme)
+            if challenge and (second := ntlm.answer(challenge)):
+                response = await send(request.copy(), Proof(lambda _: second, connection))
+        site.idle_connections.append(connection)
+        return response
+
+
+def _asks(response: Response) -> dict[str, str]:
+    """Returns its challenges, if it asks for a password."""
+    headers = response.headers.getlist(b"WWW-Authenticate") if response.status == 401 else []
+    return challenges(headers) if headers else {}

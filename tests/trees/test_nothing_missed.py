@@ -1,0 +1,163 @@
+"""A tree gives all its files, or says what it has left out. Unreadable is not gone."""
+
+import asyncio
+import json
+import os
+import shutil
+
+import pytest
+
+from crawler.errors import Fault, FetchError
+from crawler.net.sinks import Sink
+from crawler.trees import listings
+from crawler.trees.base import TreeClient
+from crawler.trees.job import File, TreeJob
+from crawler.trees.watchdog import Watchdog
+from tests.support import servers, trees
+from tests.support.ftp import write_tree
+from tests.support.site import page
+
+
+@pytest.fixture
+def root():
+    with servers.public_folder() as folder:
+        yield folder / "root"
+
+
+def run(crawl, served, command="run"):
+    crawl.settings |= served.settings
+    seed = [json.dumps({"url": f"{served.url}/", **served.options})] * (command == "run")
+    return crawl.command(command, *seed)
+
+
+def files(crawl, served):
+    found = crawl.export("--kind", "file")
+    return {each["url"].removeprefix(f"{served.url}/"): each for each in found}
+
+
+@pytest.mark.parametrize("server", ["nginx", "apache-dav"])
+def test_directories_that_look_alike_are_no_loop_and_a_loop_is_named(crawl, root, server):
+    tree = {f"{a}/{b}/f.txt": f"{a}{b}".encode() for a in range(4) for b in range(4)}
+    write_tree(root, tree)
+    (root / "3/3/up").symlink_to("..")
+    for path in (root, *root.rglob("*")):
+        os.utime(path, (10**9, 10**9))
+    with trees.SERVERS[server](root) as served:
+        said = run(crawl, served)
+        assert files(crawl, served).keys() == tree.keys()
+    assert "0 failures" in said
+    assert ("1 link back to a directory above" in said) == (server == "nginx")  # mod_dav hides it.
+
+
+def test_webdav_behind_a_proxy_that_changes_its_paths():
+    def answer(*hrefs):
+        kind = {True: "<collection/>", False: ""}
+        entries = (
+            f"<response><href>{href}</href><propstat><prop><resourcetype>{kind[href[-1] == '/']}"
+            "</resourcetype></prop></propstat></response>"
+            for href in hrefs
+        )
+        body = f'<multistatus xmlns="DAV:">{"".join(entries)}</multistatus>'
+        found = listings.read_propfind("http://h/files/a/", body.encode())
+        return [entry.name for entry in found.entries], bool(found.problem)
+
+    assert answer("/a/", "/a/b/", "http://inner:81/a/c") == ([b"b", b"c"], False)
+    assert answer("/files/a/c") == ([b"c"], False)
+    assert answer("/files/a/", "/files/a/c", "/other/d") == ([b"c"], True)
+
+
+@pytest.mark.parametrize("server", ["caddy", "rclone"])
+def test_an_empty_directory_is_no_failure(crawl, root, server):
+    (write_tree(root, {"a.txt": b"a"}) / "пусто").mkdir()
+    with trees.index_server(server, root) as served:
+        assert "1 file, 0 redirects, 0 failures" in run(crawl, served)
+
+
+def test_an_index_that_may_be_cut_says_so():
+    links = "".join(f'<a href="./{n}.txt">' for n in range(10_000))
+    found = listings.read_index("http://h/", "text/html", f"{links}Served with Caddy".encode())
+    assert (len(found.entries), "file_limit" in found.problem) == (10_000, True)
+
+
+def test_a_share_with_few_connections_is_waited_for(crawl, root):
+    tree = {f"d{n % 4}/{n}.txt": b"%d" % n for n in range(40)}
+    with trees.samba(write_tree(root, tree), settings="max connections = 2") as served:
+        assert "40 files, 0 redirects, 0 failures" in run(crawl, served)
+
+
+@pytest.mark.parametrize("server", ["samba", "vsftpd", "nginx"])
+def test_the_files_of_a_folder_that_is_not_mounted_are_not_gone(crawl, root, server):
+    write_tree(root, {"a/1.txt": b"1", "a/2.txt": b"2", "b.txt": b"b"})
+    with trees.SERVERS[server](root) as served:
+        run(crawl, served)
+        for name in ("a", "b.txt"):
+            shutil.move(root / name, root.parent)
+        assert "0 gone" in run(crawl, served, "recrawl")
+        assert all("not mounted" in each["last_error"] for each in files(crawl, served).values())
+        shutil.move(root.parent / "a", root)
+        run(crawl, served, "recrawl")
+        changes = {name: each["change"] for name, each in files(crawl, served).items()}
+    assert changes == {"a/1.txt": "new", "a/2.txt": "new", "b.txt": "gone"}
+
+
+def test_a_dfs_link_is_followed_only_on_its_own_host(crawl, root):
+    other = write_tree(root.parent / "other", {"sub/there.txt": b"there"})
+    write_tree(root, {"here.txt": b"here"})
+    (root / "near").symlink_to(r"msdfs:127.0.0.1\other")
+    (root / "far").symlink_to(r"msdfs:127.0.0.2\other\sub")
+    settings = f"msdfs root = yes\n[other]\npath = {other}\n"
+    with trees.samba(root, guests=False, settings=settings) as served:
+        said = run(crawl, served)
+        assert files(crawl, served).keys() == {"here.txt", "near/sub/there.txt"}
+    assert "0 failures" in said
+    [link] = crawl.export("--kind", "redirect")
+    assert link["location"] == "smb://127.0.0.2/other/sub/"
+
+
+@pytest.mark.parametrize(("sizes", "outcome"), [((1, 1), Fault.TORN_FILE), ((2, 3), 200_000)])
+def test_a_file_that_changes_while_it_is_read(sizes, outcome):
+    class Changing(TreeClient):
+        list, version = None, 0
+
+        async def read(self, path, write, offset=0):
+            await write(bytes(100_000 * sizes[0]))
+            self.version += 1
+
+        async def size(self, path):
+            return 100_000 * sizes[1]
+
+        async def modified(self, path):
+            return f"2026-01-01T00:00:0{self.version}Z"
+
+    async def fetch():
+        job = TreeJob(b"/a", "file", Sink(), listed=File(100_000, None))
+        try:
+            return (await job.run(Changing(None, Watchdog(9)))).size
+        except FetchError as error:
+            return error.fault
+
+    assert asyncio.run(fetch()) == outcome
+
+
+def test_names_in_another_encoding_and_litter(crawl, root):
+    tree = {
+        "отчёт.txt".encode("cp1251"): b"levels",
+        b"~$levels.docx": b"\5levels\0",
+        b"Thumbs.db": b"levels",
+    }
+    with trees.SERVERS["vsftpd"](write_tree(root, tree)) as served:
+        said = run(crawl, served)
+    assert "3 files" in said
+    assert "--ftp-encoding" in said
+    assert "without all of the text" not in said
+    assert len(crawl.command("search", "levels", "--json").splitlines()) == 1
+
+
+def test_a_sitemap_stays_out_of_search(crawl, serve):
+    pages = {
+        "/": page(text="rivers"),
+        "/map.xml": b"<urlset><url><loc>/rivers</loc></url></urlset>",
+    }
+    site = serve(pages | {"/robots.txt": lambda _: f"Sitemap: {site.url}/map.xml".encode()})
+    assert "/map.xml" in crawl.run(site.url)
+    assert len(crawl.command("search", "rivers", "--json").splitlines()) == 1
