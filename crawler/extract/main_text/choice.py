@@ -4,7 +4,7 @@ docs/text.md describes the method. `main_part` uses up the tree that it is given
 """
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from turbohtml import Element
 
@@ -86,11 +86,10 @@ def _unwanted_in(container: Element) -> list[Element]:
     if not found:
         return []
     whole, sizes = _size(container), dict[Element, int]()
+    is_the_text = partial(_is_the_text, container, whole, container.select_one(_ARTICLE))
     for box in found:
         # Pages give their content names such as `left-of-menu`, or hide it until a script has run.
-        if not any(map(sizes.__contains__, box.ancestors)) and not _is_the_text(
-            box, container, whole
-        ):
+        if not any(map(sizes.__contains__, box.ancestors)) and not is_the_text(box):
             sizes[box] = _size(box)
     # A forum's thread is nothing but comments.
     comments = [box for box in sizes if name_of(box) is Name.CLUTTER]
@@ -98,13 +97,12 @@ def _unwanted_in(container: Element) -> list[Element]:
     return [] if is_thread or sum(sizes.values()) >= whole else list(sizes)
 
 
-def _is_the_text(box: Element, container: Element, whole: int) -> bool:
+def _is_the_text(container: Element, whole: int, article: Element | None, box: Element) -> bool:
     if box.tag == "button" or not has_text(box, 2):
         return False
     if (title := title_in(box)) and title == title_in(container):
         return True
     # What stands beside an article with the page's heading is not that article, however long.
-    article = container.select_one(_ARTICLE)
     return not (article and box not in article.ancestors and article not in box.ancestors) and (
         _is_much_of(box, container, whole)
     )
