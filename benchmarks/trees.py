@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from itertools import chain
 from statistics import median
 from urllib.parse import urlsplit
 
@@ -20,7 +21,7 @@ from tests.support.crawls import Driver
 from tests.support.ftp import write_tree
 from tests.support.processes import program
 
-LARGE_MB, TURNS = 1000, 3
+LARGE_MB, TURNS = (500, 1000), int(os.environ.get("TURNS", 3))
 
 
 def ours(served, folder, files, workers):
@@ -85,14 +86,16 @@ def turn(served):
     count = len(FILES)
     small = [count / ours(served, "small", count, workers) for workers in (1, 2)]
     small.append(count / peer(served, "small", count))
-    return *small, LARGE_MB / ours(served, "large", 1, 1), LARGE_MB / peer(served, "large", 1)
+    large = ((mb / ours(served, mb, 1, 1), mb / peer(served, mb, 1)) for mb in LARGE_MB)
+    return *small, *chain(*large)
 
 
 def main():
     for name in sys.argv[1:] or ("vsftpd", "openssh", "samba", "nginx", "nginx-dav"):
         with servers.public_folder() as folder:
             write_tree(folder / "root/small", FILES)
-            write_tree(folder / "root/large", {"a.bin": os.urandom(1_000_000) * LARGE_MB})
+            for mb in LARGE_MB:
+                write_tree(folder / f"root/{mb}", {"a.bin": os.urandom(1_000_000) * mb})
             os.sync()  # Or the first contender would wait for the disk.
             with trees.SERVERS[name](folder / "root") as served:
                 rates = list(map(median, zip(*(turn(served) for _ in range(TURNS)), strict=True)))
@@ -100,7 +103,11 @@ def main():
         print(
             f"{name:10} files a second: {small[0]:.0f}, with two workers {small[1]:.0f}, "
             f"peer {small[2]:.0f} ({small[1] / small[2]:.2f});  "
-            f"MB a second: {large[0]:.0f}, peer {large[1]:.0f} ({large[0] / large[1]:.2f})",
+            "MB a second:",
+            *(
+                f"{own:.0f} of {mb} MB, peer {theirs:.0f} ({own / theirs:.2f});"
+                for mb, own, theirs in zip(LARGE_MB, large[::2], large[1::2], strict=True)
+            ),
             flush=True,
         )
 

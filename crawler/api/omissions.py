@@ -42,7 +42,7 @@ def _stops(status: dict[str, Any]) -> Iterator[str]:
         )
     if index := status["index_seed"]:
         yield f"Perhaps files of {index}, which is a directory index: --tree takes all of them"
-    if names := status["refused"].get("encoding"):
+    if names := status["misread_names"]:
         yield (
             f"The true names of {names:,} files, which are in another encoding: "
             "--ftp-encoding, such as cp1251 or gbk, reads them"
@@ -74,7 +74,7 @@ def _parked(status: dict[str, Any]) -> Iterator[str]:
 
 
 def _refusals(status: dict[str, Any]) -> Iterator[str]:
-    told = ("encoding", "nofollow") if _has_ended_at_nofollow(status) else ("encoding",)
+    told = ("nofollow",) if _has_ended_at_nofollow(status) else ()
     refused = {reason: links for reason, links in status["refused"].items() if reason not in told}
     # A few of the links that a rule refuses may matter more than many to pictures or other sites.
     order = sorted(refused, key=lambda r: (r in ("scope", "deny_extensions"), -refused[r]))

@@ -12,6 +12,7 @@ from crawler.frontier.commands import as_dict, command
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
 from crawler.frontier.seeds import SeedRegistry
+from crawler.frontier.shared import MISREAD_NAME
 from crawler.frontier.waits import waits
 
 _BUSIEST = 10
@@ -47,6 +48,7 @@ def overview(frontier: Frontier) -> dict[str, Any]:
         "views": [{"pattern": p.pattern, "links": p.links} for p in parked[Why.VIEW]],
         "over_budget": sum(p.links for p in parked[Why.BUDGET]),
         "refused_since_queued": sum(p.links for p in parked[Why.RULES]),
+        "misread_names": int(refused.pop(MISREAD_NAME, 0)),
         "refused": {reason: int(links) for reason, links in sorted(refused.items())},
         "rejected_seeds": registry.rejected(),
         "bloom": BloomFilter(frontier).size()._asdict(),

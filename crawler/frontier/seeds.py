@@ -12,7 +12,7 @@ from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.connection import Restarted
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
-from crawler.frontier.shared import SharedState
+from crawler.frontier.shared import MISREAD_NAME, SharedState
 from crawler.seeds.changes import Change
 from crawler.seeds.options import SeedError
 from crawler.seeds.seed import Seed, describe
@@ -120,7 +120,7 @@ class SeedRegistry:
 
     def refused(self) -> dict[str, dict[str, int]]:
         """By seed and reason, how many links."""
-        return {seed.decode(): json.loads(counts) for seed, counts in self._scan("refused_by")}
+        return {seed.decode(): refusals_in(counts) for seed, counts in self._scan("refused_by")}
 
     def mentioning(self, *texts: str) -> Iterator[Seed]:
         """The seeds whose JSON holds any of `texts`. Parsing is slow, so no other is parsed."""
@@ -147,6 +147,11 @@ class SeedRegistry:
 
     def rejected(self) -> list[dict[str, str]]:
         return list(map(json.loads, self._redis.items(self._frontier.key("rejected"))))
+
+
+def refusals_in(counts: bytes | None) -> dict[str, int]:
+    """Reads a seed's field of `refused_by`."""
+    return {why: links for why, links in json.loads(counts or "{}").items() if why != MISREAD_NAME}
 
 
 def _batches(texts: Sequence[str]) -> list[Sequence[str]]:

@@ -7,6 +7,8 @@ from crawler.frontier.commands import Command, command, script
 from crawler.frontier.crawl import Frontier
 from crawler.seeds.seed import Seed
 
+# It is counted as a reason for refusing links is, though such a file is stored.
+MISREAD_NAME = "encoding"
 _COOKIE_JAR_SECONDS = 30 * 86400
 
 

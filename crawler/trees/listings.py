@@ -35,24 +35,29 @@ def read_index(url: str, content_type: str, body: bytes) -> Directory:
     source, path = html_to_unicode(content_type, body, url=url)[1], urls.path_bytes(url)
     page, rows = parse(source, positions=False), _rows(source)
     entries: dict[bytes, Listed] = {}
-    details, others = [], set()
-    for href in (link.attr("href") or "" for link in page.select("a[href]")):
-        if not urls.same_origin(target := urls.resolve(url, href) or "", url):
-            continue
-        if name := _name_below(path, target):
+    details, others, strays = [], set(), set()
+    for link in page.select("a[href]"):
+        target = urls.resolve(url, href := link.attr("href") or "") or ""
+        is_near, bare = urls.same_origin(target, url), urls.without_query(target)
+        # An entry is labelled with its name, wherever its link leads.
+        is_labelled = "." in (label := link.text.strip()) and label == urls.file_name(bare)
+        if is_near and (name := _name_below(path, bare if is_labelled else target)):
             size = _SIZE.search(row := rows.get(href, ""))
-            is_dir = target.endswith("/")
+            is_dir = bare.endswith("/")
             entries[name] = (
                 Listed(name, "dir") if is_dir else Listed(name, "link", size and int(size[1]))
             )
             details += [row] * bool(_TIME.search(row))
-        elif not url.startswith(target.partition("?")[0]):
-            others.add(target)
+        elif target and not url.startswith(bare):
+            others.update([target] * is_near)
+            strays.update([bare] * is_labelled)
     title = found.text.strip() if (found := page.select_one("title")) else ""
     headings = (title, *(heading.text.strip() for heading in page.select("h1")[:1]))
     is_named_so = INDEX_TITLE.search(title) or any(_names_the_directory(h, path) for h in headings)
     is_index = is_named_so or len(entries) > len(others)
     problem = None if is_index else "it is a page and no index, so it may hide files"
+    if is_index and strays:
+        problem = f"{len(strays)} of its files lie elsewhere, such as {min(strays)}"
     if len(entries) == _CADDYS_LIMIT and "caddy" in source.lower():
         problem = f"Caddy lists only {_CADDYS_LIMIT:,} entries, unless its file_limit is raised"
     # Only a real index is sure to give each directory its slash.
@@ -65,14 +70,15 @@ def read_index(url: str, content_type: str, body: bytes) -> Directory:
 
 def read_propfind(url: str, body: bytes) -> Directory:
     path = urls.path_bytes(url)
-    described = [(target, entry) for target, entry in _described(url, body) if target]
+    answers = _described(url, body)
+    described = [(target, entry) for target, entry in answers if target]
     # Behind a proxy, the server knows the directory by another path. It describes that one too.
     paths = {urls.path_bytes(target).rstrip(b"/") + b"/" for target, _ in described}
     parents = {each.rstrip(b"/").rpartition(b"/")[0] + b"/" for each in paths}
     own = path if path in paths | parents else min(paths, key=len, default=path)
     named = [(_name_below(own, target), entry) for target, entry in described]
     listed = [*{name: entry._replace(name=name) for name, entry in named if name}.values()]
-    strays = len(paths - {own}) - len(listed)
+    strays = len(paths - {own}) - len(listed) + len(answers) - len(described)
     problem = f"{strays} of its entries are not in it by their addresses" if strays > 0 else None
     return Directory(path, listed, problem, fingerprint=_fingerprint(listed))
 

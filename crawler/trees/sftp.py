@@ -76,22 +76,20 @@ class SftpClient(TreeClient):
             raise FetchError(Fault.HOST_KEY, self._about_host_key(known)) from None
 
     async def list(self, path: bytes) -> Listing:
-        entries = []
+        entries, problem = [], None
         with _as_faults():
             async for entry in self._sftp.scandir(path):
                 self.watchdog.feed()
                 name, facts = entry.filename, entry.attrs
-                # Reading a pipe or a device would never end.
-                kind = _KINDS.get(stat.S_IFMT(facts.permissions or stat.S_IFLNK))
-                if (
-                    kind
-                    and isinstance(name, bytes)
-                    and name not in (b".", b"..")
-                    and b"/" not in name
-                ):
+                assert isinstance(name, bytes)
+                # Reading a pipe or a device would never end. A missing type is found out.
+                kind = _KINDS.get(stat.S_IFMT(facts.permissions or 0) or stat.S_IFLNK)
+                if b"/" in name:
+                    problem = f"a name holds a slash: {name[:200]!r}"
+                elif kind and name not in (b".", b".."):
                     entries.append(Listed(name, kind, facts.size, _date(facts), exact=True))
             real_path = await self._sftp.realpath(path)
-        return Listing(entries, real_path if isinstance(real_path, bytes) else None)
+        return Listing(entries, real_path if isinstance(real_path, bytes) else None, problem)
 
     async def read(self, path: bytes, write: Write, offset: int = 0) -> int | None:
         size = await self.size(path)

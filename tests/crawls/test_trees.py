@@ -38,8 +38,7 @@ def test_a_tree_is_walked_filtered_exported_and_recrawled(crawl, ftp_root, name)
             result = library.run(seed)
             assert result["failures"] == []
             files = {r["url"].partition("pub.d/")[2]: r for r in library.records("file")}
-            # Without dates, a loop shows only after a few rounds.
-            assert len(files) == (9 if name == "http.server" else 3)
+            assert len(files) == 3
             assert [hit["name"] for hit in library.search("rivers")] == [LONG]
             library.export(crawl.folder / "out", format="tree")
             assert (
@@ -51,7 +50,7 @@ def test_a_tree_is_walked_filtered_exported_and_recrawled(crawl, ftp_root, name)
             (root / "sub/photo.jpg").write_bytes(b"another picture")
             (root / LONG).unlink()
             changes = library.recrawl()["changes"]
-            assert changes["changed"] == changes["gone"] == len(files) // 3
+            assert changes["changed"] == changes["gone"] == 1
             with library.ui(port=0) as url:
                 listing = json.load(urlopen(f"{url}api/tree?url={served.url}/pub.d/sub/"))
             assert "photo.jpg" in [entry["name"] for entry in listing["entries"]]

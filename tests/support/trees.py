@@ -141,6 +141,14 @@ def index_server(name, root):
 
 
 @contextmanager
+def wsgidav(root):
+    work, port = _work(root, "wsgidav"), free_port()
+    command = [sys.executable, "-m", "wsgidav.server.server_cli", "--no-config", "--root", root]
+    with Process([*command, "--port", port, "--auth", "anonymous"], work / "log", port):
+        yield Served(f"dav://127.0.0.1:{port}", {}, {})
+
+
+@contextmanager
 def _ftp(name, root):
     with ftp.ftp_server(name, root) as url:
         yield Served(url, {}, {})
@@ -155,5 +163,6 @@ SERVERS = {
     "apache": apache,
     "apache-pre": partial(apache, style="FancyIndexing"),
     "apache-dav": partial(apache, dav=True),
+    "wsgidav": wsgidav,
     **{name: partial(index_server, name) for name in ("http.server", "caddy", "lighttpd")},
 }

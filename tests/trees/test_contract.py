@@ -41,6 +41,7 @@ _CANNOT = {
     "http.server": (b"gbk",),
     "lighttpd": (b"gbk",),
     "pyftpdlib": (b"gbk",),
+    "wsgidav": (b"gbk",),
 }
 MODIFIED, MODIFIED_SECONDS = "2020-02-03T04:05:06Z", 1580702706
 
@@ -144,6 +145,7 @@ def test_a_file_that_may_not_be_read_is_refused(fetch, files):
         TreeJob(b"/closed", "file", Sink()), TreeJob(b"/plain.txt", "file", Sink())
     )
     keeps_its_user = files[0] in ("nginx", "nginx-dav", "http.server", "pyftpdlib", "caddy")
+    keeps_its_user |= files[0] == "wsgidav"
     is_root = os.geteuid() == 0 and keeps_its_user
     assert (isinstance(result, FetchError), after.size) == (not is_root, 5)
 

@@ -7,10 +7,12 @@ import shutil
 
 import pytest
 
+from crawler import urls
 from crawler.errors import Fault, FetchError
 from crawler.net.sinks import Sink
 from crawler.trees import listings
 from crawler.trees.base import TreeClient
+from crawler.trees.ftp import listing
 from crawler.trees.job import File, TreeJob
 from crawler.trees.watchdog import Watchdog
 from tests.support import servers, trees
@@ -161,3 +163,18 @@ def test_a_sitemap_stays_out_of_search(crawl, serve):
     site = serve(pages | {"/robots.txt": lambda _: f"Sitemap: {site.url}/map.xml".encode()})
     assert "/map.xml" in crawl.run(site.url)
     assert len(crawl.command("search", "rivers", "--json").splitlines()) == 1
+
+
+def test_an_index_whose_links_are_not_plain_gives_its_files_or_says_so():
+    def read(*hrefs):
+        links = "".join(f'<a href="{href}">{urls.file_name(href)}</a>' for href in hrefs)
+        return listings.read_index("http://h/d/", "", f"<title>Index of /d</title>{links}".encode())
+
+    with_query = read("http://h/d/a.txt?download=1", "http://h/d/?C=N")
+    assert ([entry.name for entry in with_query.entries], with_query.problem) == ([b"a.txt"], None)
+    assert "2 of its files lie elsewhere" in read("http://cdn/a.txt", "http://h/b/b.txt").problem
+
+
+def test_an_unknown_type_in_mlsd_is_tried():
+    lines = b"type=OS.vms=record; a\r\ntype=OS.unix=chr-1/3; null\r\ntype=cdir; d\r\n"
+    assert [entry[:2] for entry in listing.parse(lines, mlsd=True).entries] == [(b"a", "link")]

@@ -5,6 +5,7 @@ from crawler.bridge.faults import redirect_target
 from crawler.entries import TreeEntry
 from crawler.errors import Fault, FetchError
 from crawler.extract.media_types import type_of_name
+from crawler.frontier.shared import MISREAD_NAME
 from crawler.items import DIRECTORY, UNCHANGED, Record
 from crawler.steps.read.links import LINKS_AT_A_TIME, Links
 from crawler.steps.store.records import attach_bytes, record_of, skipped_record
@@ -34,7 +35,7 @@ def _read_file(fetched: Fetched, file: File, links: Links) -> Record:
         return record_of(visit, UNCHANGED, 304)
     name = urls.file_name(visit.entry.url, options.ftp_encoding or "utf-8")
     if "\ufffd" in name:
-        links.refuse("encoding")  # It is stored all the same. This is how the summary hears of it.
+        links.refuse(MISREAD_NAME)
     record = record_of(visit, "file", 200, name=name, content=None, content_type=None)
     record |= {"size": file.size, "sha256": None, "modified": file.modified}
     record |= dict.fromkeys(("path", "error", "error_code"))

@@ -51,6 +51,8 @@ _KINDS: dict[bytes, Kind | None] = {
     **dict.fromkeys((b"-", b"F", b"", b"STMF", b"DOC"), "file"),
     **dict.fromkeys((b"b", b"c", b"p", b"s")),  # Devices, pipes and sockets.
 }
+# In MLSD: the directory itself, its parent, devices, pipes and sockets. Any other type is tried.
+_NO_ENTRY = re.compile(r"^[cp]dir$|^os\.unix=(?:blk|chr|fifo|pipe|sock|door)")
 _TOTAL = re.compile(rb"[^\s\d:]+(?: [^\s\d:]+)?:? ?[\d.,]+ ?[kKMGT]?\s*")
 # Links, owner, group and size, and then a date of three words. Or what ls shows when stat fails.
 _BY_COLUMNS = re.compile(_MODE + rb"(?:(?: +\?){5}|(?: +\S+){7}) (?P<name>[^/]+?)(?: -> .+)?", re.S)
@@ -115,7 +117,7 @@ def _mlsd(line: bytes) -> Listed | None:
     facts = {key.lower(): value for key, _, value in pairs}
     kind = facts.get("type", "link").lower()
     if kind not in ("file", "dir"):
-        return Listed(name, "link") if "link" in kind else None
+        return None if _NO_ENTRY.search(kind) else Listed(name, "link")
     size = _size(facts.get("size", "").encode()) if kind == "file" else None
     modified = timestamp(facts.get("modify", ""))
     return Listed(
