@@ -68,6 +68,10 @@ class Config(BaseModel):
     render_tabs: Annotated[int, Field(gt=0)]
     render_memory_mb: Annotated[int, BeforeValidator(_as_megabytes), Field(gt=0)]
     warc_max_bytes: Annotated[ByteSize, Field(gt=0)]
+    history_days: Seconds
+    events_kept: Annotated[int, Field(gt=0)]
+    notify_urls: str | list[str] | None
+    keeps_schedule: bool = True  # Off in the workers of a command that is to end.
     user_agent: str | None
     robotstxt_user_agent: str | None = None
     robotstxt_obey: bool

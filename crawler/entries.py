@@ -147,6 +147,19 @@ class Relink(Task):
         return {"relink": self.seed_ids, "after": self.after}
 
 
+@dataclass(frozen=True, slots=True)
+class Revisit(Task):
+    """The task of queuing a seed's records again, for a pass that began at `started`."""
+
+    seed_id: str  # Empty for the requests that a subclass has made outside any seed.
+    started: float
+    due_only: bool = False  # Only those that have probably changed.
+    after: int = 0  # The id of the last row that is done.
+
+    def fields(self) -> Fields:
+        return {"revisit": [self.seed_id, self.started, self.due_only, self.after]}
+
+
 LINK = PageLink()
 
 
@@ -155,6 +168,8 @@ def _read_purpose(fields: Fields) -> Purpose:
         return HookRequest(fields["request"])
     if "relink" in fields:
         return Relink(fields["relink"], fields.get("after", 0))
+    if "revisit" in fields:
+        return Revisit(*fields["revisit"])
     if "requisite" in fields:
         return Requisite()
     if "sitemap" in fields:
@@ -189,6 +204,7 @@ class Entry:
     attempts: int = 0
     final_error: str = ""  # Only from Redis format 1. Its next claim only records this.
     known: Known | None = None  # None unless this is a revisit.
+    is_retry: bool = False  # It has failed before, and has counted against `max_pages` then.
 
     # How it was reached. Its links inherit the first two.
     is_private: bool = False  # Its seed is on a private address.
@@ -222,6 +238,7 @@ class Entry:
             attempts=fields.get("attempts", 0),
             final_error=fields.get("error", ""),
             known=fields.get("known"),
+            is_retry="retry" in fields,
             is_private="private" in fields,
             home=fields.get("home"),
             redirects=tuple(fields.get("redirects", ())),
@@ -280,6 +297,8 @@ class Entry:
             fields["ftp_user"] = self.tree_user
         if self.known is not None:
             fields["known"] = self.known
+        if self.is_retry:
+            fields["retry"] = 1
         if self.attempts or self.home or self.redirects or self.fixed_key or self.final_error:
             fields |= _given(attempts=self.attempts, home=self.home, redirects=self.redirects)
             fields |= _given(

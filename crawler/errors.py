@@ -40,6 +40,14 @@ class NoLongerWanted(Postponed):
     """The seed's options have changed since the URL was queued, and now refuse it."""
 
 
+class Forgotten(Postponed):
+    """The URL's seed has been forgotten, or the crawl reset. The URL ends, and leaves nothing."""
+
+
+class NoRoom(Postponed):
+    """A task waits for room in Redis. If it has a message, waiting alone may not help."""
+
+
 class OnHold(Postponed):
     """The URL needs something that a person has paused or dropped, so it is parked with that."""
 
@@ -125,6 +133,7 @@ class Fault(Enum):
     CUT_LISTING     = "incomplete",      FAIL,  ANSWERED,    "incomplete listing: {}"
     TOO_LARGE       = "too_large",       FAIL,  ANSWERED,    "the body is larger than {}"
     REDIRECTS       = "redirects",       FAIL,  ANSWERED,    "{}"
+    STAND_IN        = "stand_in",        FAIL,  ANSWERED,    "several pages now give one text, so the earlier one is kept: {}"
     BAD_SITEMAP     = "bad_sitemap",     FAIL,  ANSWERED,    "{}"
     BAD_FORM        = "form",            FAIL,  ANSWERED,    "{}"
     RENDER          = "render",          RETRY, NONE,        "cannot render it: {}"

@@ -1,6 +1,7 @@
 """What a fetch yields. docs/results.md lists the fields of each kind."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +24,8 @@ READ_FIELDS = (*ABOUT, "markdown", "fields", "rows", "page_starts")
 DIRECTORY = "directory"  # A recrawl starts from these.
 UNCHANGED = "unchanged"  # Only updates the time of the record that is there.
 UNSTORED = "unstored"  # The URL is done, and a hook, callback or pipeline kept no record of it.
+# The seed of the URL whose items are passing the pipelines in this task.
+CURRENT_SEED: "ContextVar[Seed | None]" = ContextVar("seed", default=None)
 _LITTER = ("thumbs.db", "ehthumbs.db", "desktop.ini", ".ds_store")
 
 
@@ -46,14 +49,19 @@ class Findings(NamedTuple):
     every_line: Callable[[], str] | None = None
 
 
-class Record(dict[str, Any]):
+class Item(dict[str, Any]):
+    """What a subclass has yielded beside a record, with the seed under which it did."""
+
+    seed: "Seed | None" = None
+
+
+class Record(Item):
     """The fields are the item. The attributes are for the pipelines, and are never exported."""
 
     time: float
     entry: Entry
     known: Known | None = None
     findings = Findings()
-    seed: "Seed | None" = None
     response: "Response | None" = None
     declared_type = ""  # The Content-Type that it is read by, with its charset.
     spooled: str | None = None  # Where a large file's bytes are. Others are the response's body.

@@ -21,6 +21,7 @@ from crawler.bridge.requests import RequestQueue
 from crawler.dupefilters import BloomDupeFilter
 from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
+from crawler.worker.passes.keeper import PassKeeper
 from crawler.worker.worker import Worker
 
 logger = logging.getLogger(__name__)
@@ -41,8 +42,13 @@ class Scheduler(BaseScheduler):
         if make_steps := getattr(self._spider, "make_steps", None):
             self._steps = make_steps(self._queue)
             self._vault: StoredBlocks | None = StoredBlocks(Store(components_of(crawler).config))
+            restores = crawler.settings.getbool("SCHEDULER_PERSIST")
+            keeps_cookies = getattr(self._spider, "may_log_in_itself", True)
+            self._keeper: PassKeeper | None = PassKeeper(
+                worker.client.frontier, keeps_cookies, restores
+            )
         else:
-            self._vault = None
+            self._vault = self._keeper = None
             self._steps = ProjectSteps(crawler, self._queue)
 
     @classmethod
@@ -77,7 +83,7 @@ class Scheduler(BaseScheduler):
     async def _open(self) -> None:
         settings = self._crawler.settings
         persist, flush = (settings.getbool(f"SCHEDULER_{n}") for n in ("PERSIST", "FLUSH_ON_START"))
-        await self._worker.open(self._steps, persist, flush, self._vault)
+        await self._worker.open(self._steps, persist, flush, self._vault, self._keeper)
         await self._steps.open()
         if self._own_filter:
             self._own_filter.open()

@@ -45,6 +45,12 @@ OWN: dict[str, Any] = {
     "SSH_KNOWN_HOSTS": None,
     # A WARC file is closed once it has passed this size.
     "WARC_MAX_BYTES": 1_000_000_000,
+    # How long changes, earlier texts and the earlier bytes of files are kept.
+    "HISTORY_DAYS": 90,
+    # About how many entries NAME:events keeps. In a small Redis, it keeps fewer.
+    "EVENTS_KEPT": 10_000,
+    # Apprise URLs. It is no seed option, so that whoever can push a seed cannot aim it.
+    "NOTIFY_URLS": None,
 }
 
 # Scrapy's settings as `sites` wants them. A project's own values win.

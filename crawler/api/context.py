@@ -10,8 +10,9 @@ from typing import Any, Literal
 from crawler.api.runner.embedded import EmbeddedRedis, embedded_redis
 from crawler.config import Config
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Frontier
+from crawler.frontier.crawl import UNPAIRED, Frontier
 from crawler.store.records import Store
+from crawler.worker.passes.restoring import pair
 
 Listener = Callable[[dict[str, Any]], object]
 
@@ -51,11 +52,31 @@ class Context:
                 self._opened.callback(self._frontier.redis.close)
             return self._frontier.open()
 
+    def paired_frontier(self, create: bool = False) -> Frontier:
+        """Returns it once it has the store's seeds. An empty Redis is rebuilt from the store."""
+        frontier = self.frontier(create)
+        if UNPAIRED in frontier.meta and self.has_store:
+            with self.store() as store:
+                if note := pair(frontier, store):
+                    self.say("warning", note)
+        return frontier
+
+    @property
+    def has_store(self) -> bool:
+        """False if it is a SQLite file that is not there yet."""
+        location = self.config.store_location
+        return not location.startswith("sqlite:///") or Path(location[len("sqlite:///") :]).exists()
+
+    @property
+    def has_own_store(self) -> bool:
+        """Whether its folder holds a store, such as a backup that has come without its Redis."""
+        return not self.config.store_url and self.has_store
+
     @contextmanager
     def store(self, create: bool = False) -> Iterator[Store]:
         """A connection of the caller's own."""
         with closing(Store(self.config)) as store:
-            is_missing = store.db.dialect == "sqlite" and not Path(store.db.label).exists()
+            is_missing = not self.has_store
             if is_missing and not create:
                 raise self._no_crawl("--store")
             if is_missing or not self._is_migrated:

@@ -8,7 +8,7 @@ from crawler.api import steering
 from crawler.api.context import Context
 from crawler.api.omissions import left_out
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Frontier
+from crawler.frontier.crawl import UNPAIRED, Frontier
 from crawler.frontier.overview import overview
 from crawler.frontier.parking import Parking, Why
 from crawler.frontier.seeds import SeedRegistry
@@ -19,7 +19,7 @@ _NOTICE_SECONDS = 1
 
 
 def status(context: Context) -> dict[str, Any]:
-    context.frontier()  # Where there is no crawl, this says so before a store is made.
+    context.paired_frontier()  # Where there is no crawl, this says so before a store is made.
     return status_with(context, store_status(context))
 
 
@@ -62,6 +62,8 @@ def check(context: Context) -> None:
     here = [worker for worker in workers if worker["machine"] == socket.gethostname()]
     if all(worker["problem"] for worker in here):
         raise CrawlerError(here[0]["problem"] if here else "no worker runs on this machine")
+    with context.store(create=True) as store:  # An idle worker does not notice that it is away.
+        store.db.query("SELECT 1")
 
 
 def reset(context: Context) -> None:
@@ -75,5 +77,8 @@ def reset(context: Context) -> None:
             if not frontier.tally().leased:
                 break
         SeedRegistry(frontier).discard_waiting()
+        # Once neither has its seed, the record of a fetch that has outlasted this is refused.
+        frontier.redis.unlink([frontier.key("seeds"), frontier.keys.events])
+        frontier.switch(UNPAIRED, False)
         store.delete()
         frontier.delete()

@@ -8,7 +8,9 @@ from typing import Any, Self, TextIO
 
 from crawler.api import (
     control,
+    copying,
     explaining,
+    forgetting,
     reading,
     rereading,
     revisits,
@@ -69,17 +71,18 @@ class Crawl:
         spider: Location | None = None,
         seeds_file: Location | None = None,
         config: Location | None = None,
+        forever: bool = False,
         **options: Any,
     ) -> Data:
         """Crawl until nothing is left, and return `status()` with the `seconds` that it took.
 
         A seed is a URL, or a dict with `url` and options. `options` hold for every seed. Without
         seeds, the crawl resumes. KeyboardInterrupt stops the workers, and loses nothing.
+        With `forever`, only that ends it, and it starts the passes of seeds with `every`.
         """
         given = seeding.read_seeds(self._context, seeds, seeds_file, config, options)
-        return running.run(
-            self._context, given, running.Team.checked(self._context, workers, spider)
-        )
+        team = running.Team.checked(self._context, workers, spider)
+        return running.run(self._context, given, team._replace(forever=forever))
 
     @reporting_os_errors()
     def seed(
@@ -106,12 +109,14 @@ class Crawl:
 
     @reporting_os_errors()
     def recrawl(
-        self, *, due: bool = False, workers: int = 1, spider: Location | None = None
+        self, *seeds: str, due: bool = False, workers: int = 1, spider: Location | None = None
     ) -> Data:
-        """Visit a finished crawl again. Returns what `run` does, with the pass's `changes`."""
-        return revisits.recrawl(
-            self._context, due, running.Team.checked(self._context, workers, spider)
-        )
+        """Start a pass of these seeds, or of all. Returns what `run` does, with its `changes`.
+
+        With 0 workers, it leaves the pass to those that run elsewhere, and returns at once.
+        """
+        team = running.Team.checked(self._context, workers, spider, fewest=0)
+        return revisits.recrawl(self._context, seeds, due, team)
 
     @reporting_os_errors()
     def retry(self, match: str = "") -> Data:
@@ -153,6 +158,29 @@ class Crawl:
         control.reset(self._context)
 
     @reporting_os_errors()
+    def forget(self, text: str = "", *, gone: bool = False, dry_run: bool = False) -> Data:
+        """Delete a seed and its records, or the URLs that hold `text`, or only what is `gone`.
+
+        Returns the `seeds`, and how many `records` and `files`. A `dry_run` only counts.
+        """
+        return forgetting.forget(self._context, text, gone, dry_run)
+
+    @reporting_os_errors()
+    def copy(self, to_store: str, to_files: Location | None = None) -> Data:
+        """Copy the records, their history and the seeds to another store, and the files too."""
+        return copying.copy(self._context, to_store, str(to_files) if to_files else None)
+
+    @reporting_os_errors()
+    def changes(
+        self, since: str = "", *, seed: str = "", tag: str = "", follow: bool = False
+    ) -> Iterator[Data]:
+        """The records that are new, changed or gone after a cursor or a time, the oldest first.
+
+        Each has its `cursor`, and a changed one its `diff`. With `follow`, it never ends.
+        """
+        return reading.changes(self._context, since or "", seed, tag, follow)
+
+    @reporting_os_errors()
     def explain(self, url: str) -> Data:
         """What happened to `url`, or which rule refuses it."""
         return explaining.explain(self._context, url)
@@ -170,7 +198,9 @@ class Crawl:
         """One at a time, in constant memory. `changed` keeps what the last pass changed, and
         `match` is a regular expression for the URL.
         """
-        return reading.records(self._context, reading.chosen(kind, changed, match, host, seed))
+        return reading.records(
+            self._context, reading.chosen(self._context, kind, changed, match, host, seed)
+        )
 
     @reporting_os_errors()
     def search(
@@ -201,7 +231,7 @@ class Crawl:
         rows: bool = False,
     ) -> int:
         """Write to a path or an open text file. Returns how many records, rows or files."""
-        only = reading.chosen(kind, changed, match, host, seed)
+        only = reading.chosen(self._context, kind, changed, match, host, seed)
         return reading.export(self._context, output, format, only, columns, rows)
 
     @reporting_os_errors()

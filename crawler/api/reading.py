@@ -1,34 +1,102 @@
 """Records, search and exports. They need only the store, and work while a crawl runs."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
+from crawler.api import steering
 from crawler.api.context import Context
 from crawler.api.seeding import read_seed
-from crawler.errors import CrawlerError
+from crawler.errors import CrawlerError, Outage
 from crawler.export.columns import USUAL
 from crawler.export.registry import Export, choose_format
 from crawler.items import KINDS
+from crawler.store.changes import ChangeLog, Selection
 from crawler.store.filters import Filter
 from crawler.store.records import Store
 from crawler.store.search import catchup
 from crawler.store.search import hits as searching
+from crawler.store.seeds import StoredSeeds
+from crawler.utils.dates import MOMENTS, moment_in
+
+_FOLLOW_SECONDS = 0.25
 
 
 def chosen(
-    kind: str | Sequence[str] | None, changed: bool, match: str, host: str, seed: str
+    context: Context,
+    kind: str | Sequence[str] | None,
+    changed: bool,
+    match: str,
+    host: str,
+    seed: str,
 ) -> Filter:
     try:
         pattern = re.compile(match) if match else None
     except re.error as error:
         raise CrawlerError(f"bad regular expression {match!r}: {error}") from None
     kinds = [kind] if isinstance(kind, str) else list(kind or ())
-    return Filter(kinds, changed, host, seed=read_seed(seed, {}) if seed else None, match=pattern)
+    return Filter(kinds, changed, host, seed_ids=seed_ids(context, seed), match=pattern)
+
+
+def seed_ids(context: Context, text: str) -> list[str]:
+    """Returns the ids of the seeds with this URL, and raises if there is none."""
+    if not text:
+        return []
+    url = read_seed(text, {}).url
+    with context.store() as store:
+        if ids := StoredSeeds(store).named(url):
+            return ids
+    with suppress(CrawlerError):  # It may still wait for a worker.
+        if seeds := steering.seeds_named(context.frontier(), text):
+            return [seed.id for seed in seeds]
+    raise steering.unknown_seed(context, text)
+
+
+def changes(
+    context: Context, since: str, seed: str, tag: str, follow: bool
+) -> Iterator[dict[str, Any]]:
+    """Mistakes are raised at the call. With `follow`, it waits for more, and outlasts outages."""
+    after, moment = _read_since(since)
+    with context.store(create=follow) as store:
+        ChangeLog(store).check(after)
+        if hint := not follow and store.why_empty():
+            context.say("warning", hint)
+    only = Selection(moment, seed_ids(context, seed), tag)
+
+    def stream(after: int) -> Iterator[dict[str, Any]]:
+        with context.store() as store:
+            log, problem = ChangeLog(store), None
+            while True:
+                try:
+                    last = log.span()[1]
+                    for change in log.read(after, last, only):
+                        after = int(change["cursor"])
+                        yield change
+                    after, problem = max(after, last), None
+                except Outage as outage:
+                    if not follow:
+                        raise
+                    if not problem:
+                        context.say("warning", f"Waiting: {(problem := outage)}")
+                if not follow:
+                    return
+                time.sleep(_FOLLOW_SECONDS)
+
+    return stream(after)
+
+
+def _read_since(text: str) -> tuple[int, float]:
+    """Returns a cursor's number, or a time."""
+    if re.fullmatch(r"\d{0,18}", text := str(text).strip(), re.A):
+        return int(text or 0), 0
+    if (moment := moment_in(text)) is None:
+        raise CrawlerError(f"since takes a cursor, or {MOMENTS}; not {text[:100]!r}")
+    return 0, moment
 
 
 def records(context: Context, only: Filter) -> Iterator[dict[str, Any]]:

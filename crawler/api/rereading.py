@@ -12,7 +12,7 @@ from typing import Any
 
 from crawler.api import control
 from crawler.api.context import Context
-from crawler.api.seeding import read_seed
+from crawler.api.reading import seed_ids
 from crawler.entries import Entry
 from crawler.errors import CrawlerError
 from crawler.extract.documents.ocr import check_tesseract
@@ -25,6 +25,7 @@ from crawler.store.database import Row
 from crawler.store.files import Files
 from crawler.store.filters import IS_REQUISITE, Filter
 from crawler.store.records import PASSED_A_CAP, Store
+from crawler.store.seeds import StoredSeeds
 
 _COLUMNS = "id, kind, url, title, sha256, has_bytes, entry, reading, declared_type, content_type"
 _Task = tuple[Row, ReadOptions]
@@ -38,10 +39,10 @@ def reread(context: Context, seed_url: str | None, changes: Mapping[str, Any]) -
     changes = {name: value or Options.model_fields[name].default for name, value in changes.items()}
     if languages := Options.checked(changes).ocr:
         check_tesseract(languages)
-    only = Filter(kinds=("page", "file"), seed=read_seed(seed_url, {}) if seed_url else None)
+    only = Filter(kinds=("page", "file"), seed_ids=seed_ids(context, seed_url or ""))
     counts = Counter(dict.fromkeys(("read", "up_to_date", "without_html", "failed"), 0))
     with context.store() as store:
-        options_of = _OptionsBySeed(context, changes)
+        options_of = _OptionsBySeed(context, store, changes)
         total = sum(1 for _ in _tasks(store, only, options_of, counts))
         if not (total or any(counts.values())):
             what = f"the seed {seed_url}" if seed_url else "this crawl"
@@ -61,8 +62,9 @@ def reread(context: Context, seed_url: str | None, changes: Mapping[str, Any]) -
 class _OptionsBySeed:
     """Saves the changes in each seed that it is asked about, so that later fetches agree."""
 
-    def __init__(self, context: Context, changes: Mapping[str, Any]) -> None:
-        self._registry, self._changes = SeedRegistry(context.frontier(create=True)), changes
+    def __init__(self, context: Context, store: Store, changes: Mapping[str, Any]) -> None:
+        self._registry = SeedRegistry(context.paired_frontier(create=True))
+        self._stored, self._changes = StoredSeeds(store), changes
         self.get = lru_cache(10_000)(self._get)
 
     def _get(self, seed_id: str) -> ReadOptions:
@@ -74,6 +76,7 @@ class _OptionsBySeed:
             check_tesseract(changed.ocr)
         if changed.read_options != seed.read_options:
             self._registry.save([changed])
+            self._stored.save([changed])
         return changed.read_options
 
 

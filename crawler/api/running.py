@@ -1,6 +1,8 @@
 """Running workers until the crawl is drained."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple, Self
@@ -15,9 +17,12 @@ from crawler.browser.chromium import find_chromium
 from crawler.errors import CrawlerError, Outage
 from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.crawl import Frontier
+from crawler.frontier.passes import Passes
 from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds.seed import Seed
+from crawler.store.changes import ChangeLog
 from crawler.utils import extras
+from crawler.worker.passes import notices
 
 _LOOK_SECONDS = 0.25
 # What the URL itself may have said.
@@ -30,12 +35,16 @@ class Team(NamedTuple):
 
     workers: int
     spider: SpiderFile | None
+    forever: bool = False  # They stay up when the crawl is drained, and start passes on time.
 
     @classmethod
-    def checked(cls, context: Context, workers: int, spider: str | PathLike[str] | None) -> Self:
+    def checked(
+        cls, context: Context, workers: int, spider: str | PathLike[str] | None, fewest: int = 1
+    ) -> Self:
         """With a spider, `context` turns to the crawl that `scrapy runspider` would use."""
-        if not isinstance(workers, int) or workers < 1:
-            raise CrawlerError(f"workers must be a whole number above 0, not {workers!r}")
+        if not isinstance(workers, int) or workers < fewest:
+            least = "above 0" if fewest else "0 or more"
+            raise CrawlerError(f"workers must be a whole number {least}, not {workers!r}")
         if not spider:
             return cls(workers, None)
         found = SpiderFile.inspect(spider)
@@ -46,7 +55,8 @@ class Team(NamedTuple):
 def run(context: Context, given: seeding.Given, team: Team) -> dict[str, Any]:
     start_urls = team.spider.start_urls if team.spider else []
     own = {seed.id: seed for url in start_urls if (seed := seeding.read_seed(url, given.options))}
-    frontier = context.frontier(create=given.has_seeds or bool(team.spider))
+    has_reason = given.has_seeds or team.spider or team.forever or context.has_own_store
+    frontier = context.paired_frontier(create=bool(has_reason))
     registry = SeedRegistry(frontier)
 
     own_news: list[Seed] = []
@@ -56,7 +66,7 @@ def run(context: Context, given: seeding.Given, team: Team) -> dict[str, Any]:
         for languages in {seed.ocr for seed in (*seeds, *known) if seed and seed.ocr}:
             check_tesseract(languages)
         for scheme in {seed.url.partition(":")[0] for seed in seeds}:
-            _provide_extra(context, scheme)
+            _provide_extra(context, scheme, f"{scheme}://")
         given_anew = (
             new if _is_news(new, old) else old for new, old in zip(seeds, known, strict=True)
         )
@@ -68,16 +78,36 @@ def run(context: Context, given: seeding.Given, team: Team) -> dict[str, Any]:
 
     seeding.push(context, frontier, given._replace(seeds=chain(own.values(), given.seeds)), news)
     # Or the workers would add `start_urls` again, without the options.
-    registry.replace(own_news)
-    if not team.spider and _has_had_no_work(frontier):
+    registry.replace(registry.as_kept(own_news))
+    if not (team.spider or team.forever) and _has_had_no_work(frontier):
         raise CrawlerError(_NOTHING_TO_CRAWL)
+    check_store(context)
+    Passes(frontier).ask_for_overdue()
     result = work(context, team)
     if _has_had_no_work(frontier) and not result["records"]:
         raise CrawlerError(_NOTHING_TO_CRAWL)
     return result
 
 
-def work(context: Context, team: Team) -> dict[str, Any]:
+def check_store(context: Context) -> None:
+    """Raises if Redis has done a crawl of which the store knows nothing, and has no new seeds."""
+    frontier = context.frontier()
+    tally = frontier.tally()
+    with context.store(create=True) as store:
+        is_empty = bool(store.why_empty()) and not ChangeLog(store).span()[1]
+        if is_empty and tally.done and SeedRegistry(frontier).count():
+            problem = (
+                f"Redis has done {tally.done:,} URLs of crawl {store.crawl!r}, and the store at "
+                f"{store.db.label} has no records of them: give the --dir or --store that has, or "
+                "`crawler reset` to start over"
+            )
+            if tally.empty:
+                raise CrawlerError(problem)
+            context.say("warning", problem)
+
+
+def work(context: Context, team: Team, is_over: Callable[[], bool] | None = None) -> dict[str, Any]:
+    """Runs workers until the crawl is finished, or until what the caller waits for `is_over`."""
     frontier, started = context.frontier(), time.monotonic()
     with context.store(create=True):  # A wrong store is told here, and not by each worker.
         context.config.crawl_dir.mkdir(parents=True, exist_ok=True)
@@ -87,10 +117,14 @@ def work(context: Context, team: Team) -> dict[str, Any]:
         frontier.note("spider", team.spider.label)
     elif spider := frontier.meta.get("spider"):
         context.say("warning", f"This crawl has run with --spider {spider}, and now runs without.")
-    if team.spider or not frontier.drained():
+    if context.config.notify_urls:
+        _provide_extra(context, "notify", "NOTIFY_URLS")
+        notices.services(context.config)
+    if team.spider or team.forever or not frontier.finished():
         with _supervisor(context, team) as supervisor, Indexer(context):
             try:
-                _watch(context, supervisor, ends_itself=bool(team.spider))
+                ends_here = not (team.spider or team.forever)
+                _watch(context, supervisor, ends_here, is_over)
             except KeyboardInterrupt:
                 hurry = "Press Ctrl-C again to hurry; nothing is lost either way."
                 context.say("warning", f"Stopping. {hurry}")
@@ -98,17 +132,13 @@ def work(context: Context, team: Team) -> dict[str, Any]:
     return control.status(context) | {"seconds": time.monotonic() - started}
 
 
-def _provide_extra(context: Context, scheme: str) -> None:
-    if extras.lacks(scheme):
-        if not extras.can_install():
-            raise extras.missing_extra(f"{scheme}://", scheme)
-        context.say("warning", f"Installing the {scheme!r} extra. This happens once.")
-        extras.install(scheme)
+def _provide_extra(context: Context, extra: str, user: str) -> None:
+    extras.provide(extra, user, partial(context.say, "warning"))
 
 
 def _is_news(seed: Seed, known: Seed | None) -> bool:
     """A known seed that is given bare keeps its options, so that a short command resumes."""
-    if known is None:
+    if known is None or seed.recrawl:
         return True
     if seed.model_fields_set - _NOT_OPTIONS:
         return seed.to_json() != known.to_json()
@@ -117,15 +147,17 @@ def _is_news(seed: Seed, known: Seed | None) -> bool:
 
 def _has_had_no_work(frontier: Frontier) -> bool:
     tally = frontier.tally()
-    return not tally.seeds and not tally.admitted
+    return not (tally.seeds or tally.admitted or SeedRegistry(frontier).count())
 
 
 def _supervisor(context: Context, team: Team) -> Supervisor:
     config, embedded = context.config, context.embedded
-    settings = dict(context.settings)
+    settings = context.settings | {"KEEPS_SCHEDULE": team.forever}
     if embedded:
         settings["REDIS_URL"] = embedded.url
-    if team.spider:
+    if team.forever:
+        settings["MAX_IDLE_TIME_BEFORE_CLOSE"] = 0
+    elif team.spider:
         # Only a subclass's own process knows when its `start` method has ended.
         settings["MAX_IDLE_TIME_BEFORE_CLOSE"] = 1
     spider = team.spider.target if team.spider else None
@@ -133,13 +165,15 @@ def _supervisor(context: Context, team: Team) -> Supervisor:
     return Supervisor(team.workers, settings, spider, config.crawl_dir / "workers.log", inherited)
 
 
-def _watch(context: Context, supervisor: Supervisor, ends_itself: bool) -> None:
+def _watch(
+    context: Context, supervisor: Supervisor, ends_here: bool, is_over: Callable[[], bool] | None
+) -> None:
     frontier, said, watcher = context.frontier(), set[str](), Watcher(context)
     while not supervisor.all_ended:
         time.sleep(_LOOK_SECONDS)
         try:
             tally, pulse = frontier.tally(), frontier.pulse()
-            if not ends_itself and tally.empty and frontier.drained():
+            if (ends_here and tally.empty and frontier.finished()) or (is_over and is_over()):
                 return
             supervisor.check(tally.done)
             problems = watcher.report(tally, pulse)

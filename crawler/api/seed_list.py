@@ -1,6 +1,5 @@
 """Each seed of a crawl, with its options, its counts, and why it has stopped."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -9,8 +8,10 @@ from crawler import urls
 from crawler.api.context import Context
 from crawler.frontier.holds import Hold, Holds
 from crawler.frontier.parking import Parking, Why
+from crawler.frontier.passes import Passes
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.waits import waits_for
+from crawler.items import iso_time
 from crawler.seeds.changes import shown_options
 from crawler.seeds.seed import Seed
 from crawler.store import reports
@@ -20,15 +21,13 @@ class SeedList:
     """Counts once, for all seeds."""
 
     def __init__(self, context: Context) -> None:
-        self._frontier = frontier = context.frontier()
+        self._frontier = frontier = context.paired_frontier()
         self._registry = SeedRegistry(frontier)
         self._waiting = {seed.id: seed for seed in self._registry.waiting()}
         self._holds, self._is_drained = Holds(frontier).all(), frontier.drained()
         self._parked = {parked.label: parked.links for parked in Parking(frontier).summary()}
         self._refused = self._registry.refused()
-        self._queued = Counter[str]()
-        for _, work in self._registry.work():
-            self._queued.update(work)
+        self._queued, self._planned = Passes(frontier).open_entries(), Passes(frontier).planned()
         self._has_workers = bool(frontier.pulse().workers)
         with context.store(create=True) as store:
             self._records, self._errors = reports.by_seed(store), reports.seed_errors(store)
@@ -39,7 +38,7 @@ class SeedList:
 
     def _row(self, seed: Seed) -> dict[str, Any]:
         state, why = self._state(seed)
-        paused = self._parked.get(Hold(Why.PAUSE, "seed", seed.id).label, 0)
+        due = self._planned.get(seed.id, 0)
         return {
             "id": seed.id,
             "url": seed.url,
@@ -47,7 +46,8 @@ class SeedList:
             "state": state,
             "why": why,
             "records": self._records.get(seed.id, {}),
-            "queued": self._queued[seed.id] + paused,
+            "queued": self._queued[seed.id],
+            "next_pass": iso_time(due) if due > 0 else None,
             "refused": self._refused.get(seed.id, {}),
         }
 
@@ -57,7 +57,8 @@ class SeedList:
         if any(hold.covers(seed) for hold in self._holds):
             return "paused", "`crawler resume` goes on"
         has_begun = seed.id in self._records
-        if seed.id in self._waiting or self._queued[seed.id] or not (has_begun or self._is_drained):
+        is_waiting = seed.id in self._waiting or self._planned.get(seed.id, 1) <= 0
+        if is_waiting or self._queued[seed.id] or not (has_begun or self._is_drained):
             return self._state_with_work(seed)
         if links := self._parked.get(seed.id):
             return "stopped", f"max_pages is reached, and {links:,} more are parked: raise it"

@@ -96,7 +96,7 @@ def push(
         try:
             seeds = choose(list({seed.id: seed for seed in batch}.values()))
             _warn_of_unused(context, seeds, warned)
-            changes = _changes(registry, seeds) if may_know_some else []
+            changes = _changes(registry, registry.as_kept(seeds)) if may_know_some else []
             registry.push(seeds)
             # At once, so that a worker which starts now fetches nothing under the old options.
             registry.replace([change.new for change in changes])
@@ -135,7 +135,7 @@ def _changes(registry: SeedRegistry, seeds: list[Seed]) -> list[Change]:
 def seed(context: Context, given: Given) -> dict[str, Any]:
     if not given.has_seeds:
         raise CrawlerError("give a seed, --seeds FILE or a crawl.toml")
-    frontier, added = context.frontier(create=True), list[str]()
+    frontier, added = context.paired_frontier(create=True), list[str]()
 
     def note(seeds: list[Seed]) -> list[Seed]:
         added.extend(seed.url for seed in seeds)

@@ -1,6 +1,7 @@
 """Pausing, resuming and dropping a part of a crawl."""
 
 import re
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -41,7 +42,7 @@ def drop(context: Context, text: str) -> dict[str, Any]:
     if not (text := text.strip()):
         raise CrawlerError("give a seed, or a part of the URLs to drop")
     frontier = context.frontier()
-    seeds = _seeds_named(frontier, text) if "://" in text else []
+    seeds = seeds_named(frontier, text) if "://" in text else []
     # Entries hold normal URLs, in which other letters are escaped.
     part = urls.escape_non_ascii(text, "utf-8").replace(" ", "%20")
     drops = [Hold(Why.DROP, "seed", seed.id) for seed in seeds] or [Hold(Why.DROP, "text", part)]
@@ -80,7 +81,7 @@ def named_holds(frontier: Frontier) -> dict[Hold, str]:
 def _pauses_of(context: Context, part: str) -> list[Hold]:
     """A URL names a seed if the crawl has such a seed. A bare name is always a host."""
     frontier, part = context.frontier(), part.strip()
-    if "/" in part and (seeds := _seeds_named(frontier, part)):
+    if "/" in part and (seeds := seeds_named(frontier, part)):
         return [Hold(Why.PAUSE, "seed", seed.id) for seed in seeds]
     found = re.fullmatch(r"(?:\w+://)?([^/@\s]+)/?", part)
     host = urls.ascii_host(found[1]).removeprefix("www.") if found else ""
@@ -91,7 +92,7 @@ def _pauses_of(context: Context, part: str) -> list[Hold]:
     return [Hold(Why.PAUSE, "host", host)]
 
 
-def _seeds_named(frontier: Frontier, text: str) -> list[Seed]:
+def seeds_named(frontier: Frontier, text: str) -> list[Seed]:
     """A form or an FTP user is part of a seed's id, so one URL may name several."""
     try:
         url = Seed.parse(text).url
@@ -102,6 +103,17 @@ def _seeds_named(frontier: Frontier, text: str) -> list[Seed]:
     return list({seed.id: seed for seed in seeds if seed.url == url}.values())
 
 
+def unknown_seed(context: Context, text: str) -> CrawlerError:
+    """Returns the error for a seed that the crawl lacks. It gives the cause of any rejection."""
+    shown = describe(text)
+    with suppress(CrawlerError):
+        for rejection in SeedRegistry(context.frontier()).rejected():
+            named = re.sub(r'^\{"url": "(.*)", \.\.\.\}$', r"\1", rejection["seed"])
+            if named.rstrip("/") == shown.rstrip("/"):
+                return CrawlerError(f"the seed {shown!r} was rejected: {rejection['error']}")
+    return CrawlerError(f"the crawl has no seed {shown!r}: `crawler seeds` lists its seeds")
+
+
 def _has_host(context: Context, host: str) -> bool:
     frontier = context.frontier()
     registry, is_it = (
@@ -109,8 +121,7 @@ def _has_host(context: Context, host: str) -> bool:
         re.compile(rf"(?:.*//)?(?:www\.)?{re.escape(host)}(?::\d+)?"),
     )
     of_seeds = (urls.host(s.url) for s in chain(registry.mentioning(host), registry.waiting()))
-    with_work = (host for host, _ in registry.work())
-    if any(map(is_it.fullmatch, chain(of_seeds, with_work))):
+    if any(map(is_it.fullmatch, chain(of_seeds, registry.busy_hosts()))):
         return True
     with context.store(create=True) as store:
         return next(store.extras(Filter(host=host)), None) is not None

@@ -31,12 +31,14 @@ class Components:
 
     @cached_property
     def seeds(self) -> Seeds:
-        return Seeds(self.worker.client)
+        return Seeds(self.worker.client, self.recorder)
 
     @cached_property
     def recorder(self) -> Recorder:
-        leases = self.worker.leases
-        return Recorder(Store(self.config), self.worker.outages, lambda: leases.is_fetching)
+        worker = self.worker
+        return Recorder(
+            Store(self.config), worker.outages, lambda: worker.leases.is_fetching, worker.client
+        )
 
     @cached_property
     def archive(self) -> Archive:

@@ -1,9 +1,11 @@
-"""`crawler pause`, `resume`, `drop`, `reset` and `retry`. Each acts on every worker."""
+"""`crawler pause`, `resume`, `drop`, `retry`, `forget`, `reset` and `copy`."""
 
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
+from crawler import urls
 from crawler.cli.context import open_crawl
 from crawler.cli.terminal import NO_WORKER, counted, plain
 from crawler.errors import CrawlerError
@@ -54,11 +56,66 @@ def reset(arguments: Namespace) -> None:
         records = sum(status["records"].values())
         what = f"the queue, seeds, filter and {records:,} records of crawl {crawl.name!r}"
         if not arguments.yes:
-            print(f"Delete {what}? [y/N] ", end="", flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise CrawlerError("nothing was deleted; --yes skips the question")
+            _confirm(what)
         crawl.reset()
     print(f"Deleted {what}. The bytes of files stay in {status['files']}.")
+
+
+def forget_arguments(parser: ArgumentParser) -> None:
+    what = "a seed's URL, or any part of a URL"
+    parser.add_argument("text", nargs="?", default="", metavar="TEXT", help=what)
+    parser.add_argument("--gone", action="store_true", help="only what is gone from its server")
+    reset_arguments(parser)
+
+
+def forget(arguments: Namespace) -> None:
+    with open_crawl(arguments) as crawl:
+        if not arguments.yes:
+            found = crawl.forget(arguments.text, gone=arguments.gone, dry_run=True)
+            if found["seeds"] or found["records"]:
+                _confirm(_describe(found))
+        deleted = crawl.forget(arguments.text, gone=arguments.gone)
+    print(
+        f"Deleted {_describe(deleted)}."
+        if deleted["seeds"] or deleted["records"]
+        else "Nothing to forget."
+    )
+    if deleted["records"] and not (deleted["seeds"] or arguments.gone):
+        drop = f"crawler drop {plain(shlex.quote(arguments.text))}"
+        print(f"A later pass may find them again. `{drop}` prevents that.")
+
+
+def _describe(found: dict[str, Any]) -> str:
+    seeds = "".join(f"the seed {url} and " for url in dict.fromkeys(found["seeds"]))
+    files = f" with the bytes of {counted({'file': found['files']})}" * bool(found["files"])
+    example = "".join(
+        f", such as {urls.readable(url)}" for url in found["examples"][:1] if not seeds
+    )
+    return plain(f"{seeds}{counted({'record': found['records']})}{files}{example}")
+
+
+def _confirm(what: str) -> None:
+    print(f"Delete {what}? [y/N] ", end="", flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise CrawlerError("nothing was deleted; --yes skips the question")
+
+
+def copy_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--to-store", required=True, metavar="URL", help="postgresql:// or sqlite:///"
+    )
+    parser.add_argument("--to-files", metavar="URL", help="a folder or s3:// (they stay in place)")
+
+
+def copy(arguments: Namespace) -> None:
+    with open_crawl(arguments) as crawl:
+        done = crawl.copy(arguments.to_store, arguments.to_files)
+    print(f"Copied {counted({'record': done['records'], 'file': done['files']})}.")
+    print(f"To use the copy: STORE_URL={done['to_store']} FILES_STORE={done['to_files']}")
+    if missing := done["missing_files"]:
+        raise CrawlerError(
+            f"the bytes of {counted({'file': missing})} were missing: check FILES_STORE"
+        )
 
 
 def retry_arguments(parser: ArgumentParser) -> None:

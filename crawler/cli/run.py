@@ -12,7 +12,7 @@ from crawler.api.crawl import Crawl
 from crawler.cli import seeding
 from crawler.cli.context import open_crawl, say
 from crawler.cli.status import gaps
-from crawler.cli.terminal import counted, plain, positive
+from crawler.cli.terminal import NO_WORKER, counted, plain, positive
 from crawler.items import KINDS
 
 _FAILURES_SHOWN = 3
@@ -29,26 +29,46 @@ def demo(arguments: Namespace) -> int:
 
 def run_arguments(parser: ArgumentParser) -> None:
     _worker_arguments(parser)
+    parser.add_argument(
+        "--forever", action="store_true", help="stay up for new seeds, and for --every"
+    )
     seeding.seed_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
-    given = seeding.keywords(arguments) | {"workers": arguments.workers, "spider": arguments.spider}
+    given = {name: vars(arguments)[name] for name in ("workers", "spider", "forever")}
+    given |= seeding.keywords(arguments)
     return _work(arguments, lambda crawl: crawl.run(*arguments.urls, **given))
 
 
 def recrawl_arguments(parser: ArgumentParser) -> None:
-    _worker_arguments(parser)
+    parser.add_argument("seeds", nargs="*", metavar="SEED", help="only these")
+    what = "processes (1); 0 leaves the pass to the workers that are running"
+    parser.add_argument("--workers", type=_whole, default=1, metavar="N", help=what)
+    _spider_argument(parser)
     parser.add_argument("--due", action="store_true", help="only what has probably changed")
 
 
 def recrawl(arguments: Namespace) -> int:
     given = {name: vars(arguments)[name] for name in ("due", "workers", "spider")}
-    return _work(arguments, lambda crawl: crawl.recrawl(**given))
+    if arguments.workers:
+        return _work(arguments, lambda crawl: crawl.recrawl(*arguments.seeds, **given))
+    with open_crawl(arguments) as crawl:
+        workers = crawl.recrawl(*arguments.seeds, **given)["workers"]
+    say("The pass is left to the running workers." if workers else f"The pass waits. {NO_WORKER}")
+    return 0
+
+
+def _whole(text: str) -> int:
+    return 0 if text == "0" else positive(text)
 
 
 def _worker_arguments(parser: ArgumentParser) -> None:
     demo_arguments(parser)
+    _spider_argument(parser)
+
+
+def _spider_argument(parser: ArgumentParser) -> None:
     parser.add_argument("--spider", metavar="FILE.py[:Class]", help="a SitesSpider subclass to run")
 
 
@@ -59,7 +79,7 @@ def _work(arguments: Namespace, method: Callable[[Crawl], dict[str, Any]]) -> in
             result = method(crawl)
         except KeyboardInterrupt:
             result, exit_status = crawl.status() | {"seconds": time.monotonic() - started}, 130
-        _sum_up(result)
+        _sum_up(result, is_over=not exit_status and "changes" in result)
         if crawl.name != name:
             arguments.name = crawl.name
             say(f"This crawl has its spider's name: read it with --name {shlex.quote(crawl.name)}")
@@ -67,15 +87,22 @@ def _work(arguments: Namespace, method: Callable[[Crawl], dict[str, Any]]) -> in
     return exit_status
 
 
-def _sum_up(result: dict[str, Any]) -> None:
-    stored = counted({kind: result["records"].get(kind, 0) for kind in KINDS})
-    left = result["seeds_waiting"] + result["queued"] + result["leased"]
-    say(f"{'Stopped' if left else 'Finished'} after {result['seconds']:.1f} s: {stored}.")
+def _sum_up(result: dict[str, Any], is_over: bool) -> None:
+    """A pass `is_over` even while the crawl has other work."""
+    failed = result["records"].get("failure", 0) + result["not_refreshed"]
+    stored = counted({kind: result["records"].get(kind, 0) for kind in KINDS} | {"failure": failed})
+    left = sum(result[name] for name in ("seeds_waiting", "passes_waiting", "queued", "leased"))
+    state = "Stopped" if left and not is_over else "Finished"
+    say(f"{state} after {result['seconds']:.1f} s: {stored}.")
     if left:
-        say(f"Left to do: {left:,}. Run again to resume.")
+        say(
+            "Other seeds still have work."
+            if is_over
+            else f"Left to do: {left:,}. Run again to resume."
+        )
     for failure in result["failures"][:_FAILURES_SHOWN]:
         say(plain(f"  {failure['urls']:,} failed: {failure['error']} ({failure['example']})"))
-    if failed := result["records"].get("failure", 0):
+    if failed:
         rest = failed - sum(failure["urls"] for failure in result["failures"][:_FAILURES_SHOWN])
         others = f"{rest:,} failed in other ways. " * bool(rest)
         say(f"  {others}`crawler retry` tries again; `crawler export --format broken` lists them.")
@@ -93,3 +120,5 @@ def _point_onward(arguments: Namespace, result: dict[str, Any]) -> None:
     say(f"Next:    {me} search WORD{where}\n         {me} export{where} -o records.jsonl")
     if changes := result.get("changes"):
         say(f"This pass: {counted(changes, plural='')}. `crawler export --changed` lists them.")
+    if result["planned_passes"] and not (vars(arguments).get("forever") or result["workers"]):
+        say("Seeds with `every` get their next passes from `crawler run --forever`.")

@@ -21,8 +21,9 @@ def seeds(arguments: Namespace) -> None:
     for seed in listed:
         why = f" ({seed['why']})" if seed["why"] else ""
         counts = counted(seed["records"]) or "no records"
+        planned = f", next pass at {seed['next_pass']}" if seed["next_pass"] else ""
         print(plain(f"{urls.readable(seed['url'])}: {seed['state']}{why}"))
-        print(f"  {counts}, {seed['queued']:,} queued")
+        print(f"  {counts}, {seed['queued']:,} queued{planned}")
         if options := seed["options"].items():
             pairs = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in options)
             print(plain(f"  {', '.join(pairs)}"))

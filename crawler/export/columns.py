@@ -14,6 +14,8 @@ USUAL = (
     *("size", "sha256", "modified", "path", "location", "error", "change", "duplicate_of"),
     *("content", "error_code", *ABOUT),
 )
+# They come last, and yield their names to a field or a subclass.
+_OF_HISTORY = ("seed", "tag", "first_seen", "changed_at")
 _ON_REQUEST = {"hrefs": list, "links": dict, "last_error": str, "page_starts": dict, "fields": dict}
 _OF_SCRIPTS = {"needs_js": bool, "rendered": bool, "render_problem": str, "requisite": bool}
 _NUMBERS = ("status", "depth", "size")
@@ -44,6 +46,7 @@ class Columns:
             name = source if short in (*USUAL, *_ON_REQUEST, *own) else short
             self._sources[name] = source
             types[name] = _common(own[source] | ({types[name]} if name in types else set()))
+        types |= {name: str for name in _OF_HISTORY if name not in types}
         self.picked = [name for name, source in self._sources.items() if source.startswith(_PREFIX)]
         # After `--fields name=h1`, `name` is that field in a record that has no name of its own.
         self._shared = {name: _PREFIX + name for name in chosen if _PREFIX + name in types}

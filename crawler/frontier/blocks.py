@@ -71,13 +71,16 @@ class Blocks:
     def queued_hosts(self) -> int:
         return sum(self._redis.all([command("ZCARD", p + "sizes") for p in self._partitions]))
 
-    def cut(self, head: int) -> int:
-        """Pack all but the first `head` entries of long queues. Returns how many blocks it made."""
+    def cut(self, head: int, *labels: str) -> int:
+        """Pack all but the first `head` entries of long queues. Returns how many blocks it made.
+
+        With `labels`, it packs only the links that are parked under those.
+        """
         made = 0
         for partition in self._partitions:
             # Of blocks with one rank, the older goes first.
             name = f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(5)}."
-            texts = self._redis.one(script("cut", partition, name, head))
+            texts = self._redis.one(script("cut", partition, name, head, *labels))
             packed = ((block, zstd.compress(text)) for block, text in texts)
             self._redis.all([script("replace_block", partition, *each) for each in packed])
             made += len(texts)
@@ -116,12 +119,22 @@ class Blocks:
 
     def entries(self, host: str, shelf: str) -> Iterator[bytes]:
         """Those of `host` that are on a shelf of its partition."""
-        partition, name = self._frontier.keys.partition(host), host.encode()
+        tickets = self.tickets(self._frontier.keys.partition(host), shelf)
+        return (entry for its_host, entry in tickets if its_host == host.encode())
+
+    def tickets(self, partition: str, shelf: str) -> Iterator[tuple[bytes, bytes]]:
+        """The host and the entry of each ticket on a shelf."""
         listings = self._redis.one(command("ZRANGE", f"{partition}shelf:{shelf}", 0, -1))
         for listing in listings:
             data = self._redis.one(command("HGET", partition + "block_bytes", listing.split()[0]))
             for _, lines in self._read([_Listed(partition, shelf.encode(), listing, data)]):
-                yield from (e for h, e in zip(lines[1::3], lines[2::3], strict=True) if h == name)
+                yield from zip(lines[1::3], lines[2::3], strict=True)
+
+    def listed(self) -> Iterator[str]:
+        """The ids of all blocks that are on a shelf."""
+        for shelves in self._redis.scan(self._frontier.keys.pattern + "}:shelf:*"):
+            for listings in self._redis.all([command("ZRANGE", key, 0, -1) for key in shelves]):
+                yield from (listing.split()[0].decode() for listing in listings)
 
     @property
     def _partitions(self) -> list[str]:

@@ -1,6 +1,8 @@
 """The shared Bloom filter, seen from Python. Its layout is in lua/bloom.lua."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
@@ -8,6 +10,8 @@ import mmh3
 
 from crawler.frontier.commands import Command, command, script
 from crawler.frontier.crawl import Frontier
+
+_KEYS_A_CALL = 100
 
 
 class BloomSize(NamedTuple):
@@ -23,7 +27,9 @@ def bloom_hash(key: bytes) -> bytes:
 
 
 class BloomFilter:
-    """Never calls a seen URL new. Calls a new one seen at most at the crawl's error rate."""
+    """Calls a new URL seen at most at the crawl's error rate. Once URLs have been forgotten, it
+    may call a seen one new as seldom, and otherwise never.
+    """
 
     def __init__(self, frontier: Frontier) -> None:
         self._frontier = frontier
@@ -37,6 +43,18 @@ class BloomFilter:
         return script(
             "seen", self._frontier.keys.partition(host), *self.parameters, bloom_hash(key)
         )
+
+    def mark(self, hosts_and_keys: Iterable[tuple[str, bytes]], is_seen: bool) -> list[Command]:
+        """Makes these keys count as seen, or as new again."""
+        hashes: dict[str, list[bytes]] = defaultdict(list)
+        for host, key in hosts_and_keys:
+            hashes[self._frontier.keys.partition(host)].append(bloom_hash(key))
+        name = "seen" if is_seen else "unsee"
+        return [
+            script(name, partition, *self.parameters, *own[start : start + _KEYS_A_CALL])
+            for partition, own in hashes.items()
+            for start in range(0, len(own), _KEYS_A_CALL)
+        ]
 
     def clear(self) -> None:
         keys = self._frontier.keys

@@ -25,6 +25,11 @@ def script(name: str, key: str, *args: Any) -> Command:
     return Command(key, ("EVALSHA", _digest(name), 1, key, *args))
 
 
+def anyway(name: str, key: str, *args: Any) -> Command:
+    """A small write that Redis takes even when it is full."""
+    return script("anyway", key, name, *args)
+
+
 def script_sources() -> list[str]:
     names = (path.name.removesuffix(".lua") for path in _LUA.iterdir())
     return [source for source in map(_source, names) if source.startswith("#!lua")]

@@ -186,6 +186,13 @@ class Connection:
                 return
             yield from page
 
+    def fields(self, key: str) -> Iterator[tuple[bytes, bytes]]:
+        """A hash of any size, read without blocking the server."""
+        cursor = None
+        while cursor != b"0":
+            cursor, pairs = self.one(command("HSCAN", key, cursor or 0, "COUNT", 2000))
+            yield from zip(pairs[::2], pairs[1::2], strict=True)
+
     def servers(self) -> list[dict[str, str]]:
         """A fresh INFO of each primary."""
         with self._connected():

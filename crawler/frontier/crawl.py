@@ -3,18 +3,22 @@
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from crawler.config import Config
 from crawler.errors import CrawlerError, Outage
 from crawler.frontier import keys
-from crawler.frontier.commands import Command, as_dict, command, script
+from crawler.frontier.commands import Command, anyway, as_dict, command, script
 from crawler.frontier.connection import Connection
 
 # Covers the keys, the entries' text, the Bloom layout and `urls.request_key`.
 FORMAT = 3
+# Fields of the crawl's meta.
+UNPAIRED = "unpaired"  # It says "new" or "upgraded" until Redis and the store have compared seeds.
+RESTORED = "restored"  # The crawl was rebuilt from the store.
+PASS_OF_ALL = "pass_of_all"  # While `recrawl` of all seeds goes on.
 _SILENCE_MS = 5000
 _LOCK_MS = 60_000
 
@@ -27,10 +31,12 @@ class Tally(NamedTuple):
     leased: int
     admitted: int
     done: int
+    quiet: int  # Seeds whose pass may be over, and has not had its event.
+    passes: int  # Those that are asked for, and have not begun.
 
     @property
     def empty(self) -> bool:
-        return not (self.seeds or self.queued or self.leased)
+        return not (self.seeds or self.queued or self.leased or self.passes)
 
 
 class Pulse(NamedTuple):
@@ -56,6 +62,7 @@ class Frontier:
         wanted = {
             "format": FORMAT,
             "id": secrets.token_hex(8),
+            UNPAIRED: "new",
             "partitions": self.config.partitions,
             "bloom_capacity": self.config.bloom_capacity,
             "bloom_error_rate": self.config.bloom_error_rate,
@@ -90,13 +97,13 @@ class Frontier:
     def switch(self, name: str, on: bool) -> bool:
         """Set a flag in the crawl's meta. Returns whether that changed it."""
         args = ("HSET", self.key("meta"), name, 1) if on else ("HDEL", self.key("meta"), name)
-        return bool(self.redis.one(command(*args)))
+        return bool(self.redis.one(anyway(*args)))
 
     def note(self, name: str, value: str) -> None:
-        self.redis.one(command("HSET", self.key("meta"), name, value))
+        self.redis.one(anyway("HSET", self.key("meta"), name, value))
 
     def advance(self, counter: str) -> None:
-        self.redis.one(command("HINCRBY", self.key("meta"), counter, 1))
+        self.redis.one(anyway("HINCRBY", self.key("meta"), counter, 1))
 
     def now(self) -> float:
         seconds, microseconds = self.redis.one(Command(self.keys.crawl, ("TIME",)))
@@ -105,13 +112,26 @@ class Frontier:
     def tally(self) -> Tally:
         seeds = script("count_seeds", self.seeds_key, keys.taken(self.seeds_key))
         partitions = [script("tally", prefix) for prefix in self.keys.partitions]
-        waiting, *counts = self.redis.all([seeds, *partitions])
-        return Tally(waiting, *map(sum, zip(*counts, strict=True)))
+        asked = command("ZCOUNT", self.key("due"), "-inf", 0)
+        of_all = command("HEXISTS", self.key("meta"), PASS_OF_ALL)
+        waiting, some, every, *counts = self.redis.all([seeds, asked, of_all, *partitions])
+        queued, leased, admitted, done, quiet = map(sum, zip(*counts, strict=True))
+        return Tally(waiting, queued, leased, admitted, done, quiet, some + every)
 
     def drained(self) -> bool:
         """One sweep can miss work that moves between partitions, but then `admitted` moves too."""
         first = self.tally()
         return first.empty and self.tally() == first
+
+    def finished(self) -> bool:
+        """Whether it is drained, and every pass has had its event."""
+        first = self.tally()
+        return first.empty and not first.quiet and self.tally() == first
+
+    def event(self, fields: Mapping[str, object], most: int | None = None) -> Command:
+        """Adds to `NAME:events`. Its reply is None, or why Redis has refused."""
+        pairs = (str(part) for pair in fields.items() for part in pair)
+        return script("event", self.keys.events, most or self.config.events_kept, *pairs)
 
     def eviction_warning(self) -> str | None:
         for server in self.redis.servers():
@@ -126,13 +146,12 @@ class Frontier:
     def delete(self, pattern: str | None = None) -> None:
         """Delete the keys that match, by default all but the seeds that wait."""
         for found in self.redis.scan(pattern or self.keys.pattern):
-            if self._lock_owner and not self._hold_lock(self._lock_owner, _LOCK_MS):
-                raise Outage("another worker has joined while the crawl was being deleted")
+            self.renew_lock()
             # The meta goes last: until then, workers find the crawl as it was, paused or not.
             kept = self.key("lock"), self.key("meta")
             self.redis.unlink(key for key in found if key not in kept)
         if pattern is None:
-            self.redis.one(command("UNLINK", self.key("meta")))
+            self.redis.unlink([self.key("meta")])
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -146,6 +165,11 @@ class Frontier:
         finally:
             self._lock_owner = None
             self._hold_lock(owner, 0)
+
+    def renew_lock(self) -> None:
+        """Long work under `locked` calls this now and then."""
+        if self._lock_owner and not self._hold_lock(self._lock_owner, _LOCK_MS):
+            raise Outage("another worker has joined while the crawl was being changed")
 
     def _hold_lock(self, owner: str, milliseconds: int) -> bool:
         return bool(self.redis.one(script("lock", self.key("lock"), owner, milliseconds)))

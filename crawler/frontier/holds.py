@@ -4,7 +4,7 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from crawler import urls
-from crawler.frontier.commands import as_dict, command, script
+from crawler.frontier.commands import anyway, as_dict, command, script
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
 from crawler.seeds.seed import Seed
@@ -58,7 +58,7 @@ class Holds:
         """Returns whether it is new."""
         # The first partition's copy is the list. It is written first and cleared last, so that
         # a command that is cut short leaves no hold unlisted.
-        first, *others = (command("HSET", key, hold.label, hold.value) for key in self._keys)
+        first, *others = (anyway("HSET", key, hold.label, hold.value) for key in self._keys)
         is_new = bool(self._redis.one(first))
         self._redis.all(others, replicate=True)
         return is_new
@@ -67,10 +67,14 @@ class Holds:
         """Returns how many links go back to their queues."""
         first, *others = self._keys
         self._redis.all([command("HDEL", key, hold.label) for key in others])
-        self._redis.one(command("HSET", first, hold.label, _ENDING + hold.value))
+        self._redis.one(anyway("HSET", first, hold.label, _ENDING + hold.value))
         links = self._parking.release(hold.label)
         self._redis.one(command("HDEL", first, hold.label))
         return links
+
+    def discard(self, drop: Hold) -> None:
+        """Ends a drop, and leaves its links parked."""
+        self._redis.all([command("HDEL", key, drop.label) for key in reversed(self._keys)])
 
     def sweep(self) -> None:
         """Park what is dropped now. What is leased or in a block is parked when its turn comes."""
@@ -84,6 +88,12 @@ class Holds:
             for (host, rank), size in zip(queues, sizes, strict=True):
                 for left in range(size, 0, -_ENTRIES_A_CALL):
                     self._redis.one(script("sweep", prefix, host, rank, min(left, _ENTRIES_A_CALL)))
+
+
+def own_labels(seed_id: str) -> list[str]:
+    """Returns the labels under which only this seed's links are set aside."""
+    drop = Hold(Why.DROP, "seed", seed_id)
+    return [Why.BUDGET.label(seed_id), Why.RULES.label(seed_id), drop.label]
 
 
 def _names_of_host(url: str) -> tuple[str, str]:

@@ -3,6 +3,7 @@
     NAME:start_urls                list, set or zset   seeds that wait
     {NAME:start_urls}:taken        zset    seed -> end of its lease
     {NAME:start_urls}:options      hash    the options that waiting seeds share (see options.lua)
+    NAME:events                    stream  finished passes and rejected seeds
 
 Under `NAME:{crawl}:`, in one Cluster slot:
 
@@ -16,7 +17,13 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     refused         hash    reason -> links refused
     refused_by      hash    seed id -> the same as JSON
     history         list    what the live page's charts show
-    budget:SEED     set     keys of the requests that count against max_pages
+    budget:SEED     set     keys of the requests of this pass that count against max_pages
+    spent_pages     hash    seed id -> how many of those its earlier passes had
+    due             zset    seed id -> when its next pass starts; 0 or less if that is asked for
+    revisiting      hash    seed id -> when its pass began, if that visits its records again
+    arriving        zset    seed id -> until when a worker may be queuing its URL
+    tags            hash    seed id -> the tags that wait for its event, one a line
+    passes:turn     string  the worker that starts and ends passes just now
     login:SESSION   string  when the session logged in, or why it could not
     storage:SESSION string  JSON of what its login has left in the browser
     withheld        hash    request key -> a stored entry with its form, body or headers
@@ -25,6 +32,8 @@ Under `NAME:{crawl}:`, in one Cluster slot:
 Under `NAME:{N}:`, one slot for each partition N:
 
     counts          hash    queued, admitted, done; the last Bloom layer's fill; clock and skew
+    open            hash    seed id -> its entries here, unless they are set aside (see hosts.lua)
+    quiet           hash    seed id -> when the last of those went
     layers          list    "blocks bits hashes capacity" of each Bloom layer
     bloom:L:S       string  shard S of layer L
     ready           zset    host -> when it may be fetched; only hosts with work and a free slot
@@ -64,6 +73,7 @@ class Keys:
 
     def __init__(self, name: str, partitions: int = 1) -> None:
         self.crawl = f"{name}:{{crawl}}:"
+        self.events = f"{name}:events"
         self.partitions = [f"{name}:{{{number}}}:" for number in range(partitions)]
         self.pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", name) + ":{*"
 

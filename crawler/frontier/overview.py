@@ -35,10 +35,13 @@ def overview(frontier: Frontier) -> dict[str, Any]:
     return {
         "name": frontier.config.crawl_name,
         "paused": "paused" in pulse.meta,
-        "drained": frontier.drained(),
+        # Without workers, nobody would give the events that are still due.
+        "drained": frontier.finished() if pulse.workers else frontier.drained(),
         "workers": sorted(pulse.workers, key=lambda worker: worker["name"]),
         "rate": round(sum(worker["rate"] for worker in pulse.workers), 1),
         "seeds_waiting": tally.seeds,
+        "passes_waiting": tally.passes,
+        "planned_passes": frontier.redis.one(command("ZCOUNT", frontier.key("due"), 1, "+inf")),
         "queued": tally.queued,
         "leased": tally.leased,
         "done": tally.done,

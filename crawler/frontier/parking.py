@@ -1,10 +1,11 @@
 """Links that are set aside, and never lost. Each waits under a label that says why."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from crawler.entries import Entry
 from crawler.frontier.bloom import BloomFilter, bloom_hash
 from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.crawl import Frontier
@@ -62,8 +63,28 @@ class Parking:
         page = verdict, marks, needed, *map(bloom_hash, link_keys)
         return script("judge_view", partition, *bloom.parameters, host, *pattern, *page)
 
-    def spend(self, seed: str, key: bytes) -> Command:
-        return script("spend", self._frontier.keys.crawl, seed, key[:8])
+    def spend(self, entry: Entry) -> Command:
+        prefix, is_own = self._frontier.keys.crawl, int(entry.depth == 0)
+        return script("spend", prefix, entry.seed_id, entry.key[:8], is_own)
+
+    def count(self, labels: Sequence[str]) -> Counter[str]:
+        """Returns how many links are parked under each."""
+        prefixes, counts = self._frontier.keys.partitions, Counter[str]()
+        asked = [command("HMGET", prefix + "parked", *labels) for prefix in prefixes]
+        for reply in self._frontier.redis.all(asked) if labels else ():
+            counts.update({label: int(n) for label, n in zip(labels, reply, strict=True) if n})
+        return counts
+
+    def patterns_on(self, hosts: Iterable[str]) -> dict[str, list[str]]:
+        """Returns the labels of the traps and views of each host."""
+        labels: dict[str, list[str]] = {host: [] for host in hosts}
+        prefixes = set(map(self._frontier.keys.partition, labels))
+        for reply in self._frontier.redis.all(
+            [command("HGETALL", p + "patterns") for p in prefixes]
+        ):
+            for label, pattern in as_dict(reply).items():
+                labels.get(pattern.partition("/")[0], []).append(label)
+        return labels
 
     def summary(self) -> list[Parked]:
         prefixes = self._frontier.keys.partitions

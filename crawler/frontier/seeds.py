@@ -8,17 +8,18 @@ from itertools import islice
 
 from crawler.errors import CrawlerError
 from crawler.frontier import keys
-from crawler.frontier.commands import Command, as_dict, command, script
+from crawler.frontier.commands import Command, command, script
 from crawler.frontier.connection import Restarted
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.parking import Parking, Why
 from crawler.frontier.shared import MISREAD_NAME, SharedState
 from crawler.seeds.changes import Change
 from crawler.seeds.options import SeedError
-from crawler.seeds.seed import Seed, describe
+from crawler.seeds.seed import Seed, describe, url_and_tag
 
 REJECTIONS_KEPT = 1000
 _SEEDS_A_CALL = 250
+_OF_A_BARE_RECRAWL = {"url", "recrawl", "tag"}
 _MARK_END = 13  # Of the name of shared options, at the start of a seed (lua/options.lua).
 
 
@@ -55,6 +56,17 @@ class SeedRegistry:
     def discard_waiting(self) -> None:
         self._redis.unlink([self._frontier.seeds_key, self._taken, self._options])
 
+    def as_kept(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """Returns them without `recrawl`. One that says no more than that keeps its options."""
+        bare = [s.id for s in seeds if s.recrawl and s.model_fields_set <= _OF_A_BARE_RECRAWL]
+        known = {seed.id: seed for seed in self.get(bare) if seed} if bare else {}
+
+        def kept(seed: Seed) -> Seed:
+            old = known.get(seed.id, seed)
+            return old.model_copy(update={"recrawl": False, "tag": seed.tag or old.tag})
+
+        return [kept(seed) if seed.recrawl else seed for seed in seeds]
+
     def replace(self, seeds: Sequence[Seed]) -> list[Change]:
         """Keep `seeds`. A change is returned each time, until it is acknowledged."""
         prefix, login_key = self._frontier.keys.crawl, SharedState(self._frontier).login_key
@@ -84,6 +96,19 @@ class SeedRegistry:
         self.acknowledge(changes := self.replace(seeds))
         return bool(changes)
 
+    def delete(self, seed_id: str) -> None:
+        """Takes a seed out of the registry, and out of the last thousand that wait."""
+        frontier, key = self._frontier, self._frontier.seeds_key
+        if self._redis.one(command("TYPE", key)) == b"list":
+            raw = command("LRANGE", key, -1000, -1)
+            peek = script("peek_seeds", key, 1000, self._options)
+            for kept, whole in zip(*self._redis.all([raw, peek]), strict=False):
+                with suppress(SeedError):
+                    if Seed.parse(whole).id == seed_id:
+                        self._redis.one(command("LREM", key, 0, kept))
+        forget = script("forget_seed", frontier.keys.crawl, seed_id)
+        self._redis.all([forget, SharedState(frontier).forget_refused(seed_id)], replicate=True)
+
     def count(self) -> int:
         return int(self._redis.one(command("HLEN", self._frontier.key("seeds"))))
 
@@ -111,12 +136,10 @@ class SeedRegistry:
             with suppress(SeedError):
                 yield Seed.parse(raw)
 
-    def work(self) -> Iterator[tuple[str, dict[str, int]]]:
-        """Each host that has entries, and how many of them each seed has."""
+    def busy_hosts(self) -> Iterator[str]:
+        """Each host on which a seed has entries."""
         for names in self._redis.scan(self._frontier.keys.pattern + "}:work:*"):
-            replies = self._redis.all([command("HGETALL", name) for name in names])
-            for name, work in zip(names, map(as_dict, replies), strict=True):
-                yield name.partition("}:work:")[2], {seed: int(n) for seed, n in work.items()}
+            yield from (name.partition("}:work:")[2] for name in names)
 
     def refused(self) -> dict[str, dict[str, int]]:
         """By seed and reason, how many links."""
@@ -132,17 +155,14 @@ class SeedRegistry:
                 yield from filter(None, self.get([seed_id.decode()]))
 
     def _scan(self, name: str) -> Iterator[tuple[bytes, bytes]]:
-        cursor = None
-        while cursor != b"0":
-            scan = command("HSCAN", self._frontier.key(name), cursor or 0, "COUNT", 2000)
-            cursor, pairs = self._redis.one(scan)
-            yield from zip(pairs[::2], pairs[1::2], strict=True)
+        return self._redis.fields(self._frontier.key(name))
 
     def reject(self, raw: bytes | str, cause: str) -> list[Command]:
         key = self._frontier.key("rejected")
         return [
             command("LPUSH", key, json.dumps({"seed": describe(raw), "error": cause})),
             command("LTRIM", key, 0, REJECTIONS_KEPT - 1),
+            self._frontier.event({"event": "rejected", **url_and_tag(raw), "cause": cause}),
         ]
 
     def rejected(self) -> list[dict[str, str]]:

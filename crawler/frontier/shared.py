@@ -69,6 +69,10 @@ class SharedState:
         ]
         return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
 
+    def shed(self, host: str, even_with_work: bool = False) -> Command:
+        """Drops what can be learnt again about a host. A login's cookies stay."""
+        return script("shed", self._frontier.keys.partition(host), host, int(even_with_work))
+
     def withhold(self, entry: Entry) -> Command:
         """Keeps a form or a request here, since its record's row must not hold its secrets."""
         return command("HSET", self._frontier.key("withheld"), entry.key, entry.encode())

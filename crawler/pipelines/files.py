@@ -62,13 +62,19 @@ class FilePipeline:
     def from_crawler(cls, crawler: Crawler) -> Self:
         components = components_of(crawler)
         outages, leases = components.worker.outages, components.worker.leases
-        return cls(
+        pipeline = cls(
             components.config,
             components.spool,
             components.recorder,
             outages,
             lambda: leases.is_fetching,
         )
+        components.worker.client.add_cache(pipeline.forget_readings)
+        return pipeline
+
+    def forget_readings(self) -> None:
+        """A remembered reading also says that its bytes are kept, which may no longer be so."""
+        self._readings.clear()
 
     async def close_spider(self) -> None:
         await asyncio.gather(*self._tasks)

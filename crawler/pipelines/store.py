@@ -4,9 +4,11 @@ from typing import Any, Self
 
 from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
+from scrapy.exceptions import DropItem
 
 from crawler.bridge.components import components_of
-from crawler.items import Record
+from crawler.errors import Forgotten
+from crawler.items import CURRENT_SEED, Item, Record
 from crawler.worker.recorder import Recorder
 
 
@@ -21,8 +23,13 @@ class StorePipeline:
         return cls(components_of(crawler).recorder)
 
     async def process_item(self, item: Any) -> Any:
-        if isinstance(item, Record):
-            item.receipt = await self._recorder.write(item)
-        else:
-            await self._recorder.write(ItemAdapter(item).asdict())
+        try:
+            if isinstance(item, Record):
+                item.receipt = await self._recorder.write(item)
+            else:
+                fields = Item(ItemAdapter(item).asdict())
+                fields.seed = CURRENT_SEED.get()
+                await self._recorder.write(fields)
+        except Forgotten:
+            raise DropItem("its seed has been forgotten", log_level="DEBUG") from None
         return item

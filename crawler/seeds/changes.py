@@ -1,13 +1,14 @@
-"""How a seed's new options differ from its old ones, and what a crawl must do about that."""
+"""A seed's options as others see them: how they have changed, and without their secrets."""
 
 import json
 import re
 from typing import Any, NamedTuple
 
-from crawler.seeds.options import Options, Trait, options_with
+from crawler.seeds.options import VARIABLE, Options, Trait, options_with
 from crawler.seeds.seed import Seed
 
 _HIDDEN = "***"
+_SECRET_FIELD = re.compile(r"pass|pwd?\b|secret|token|key(?!word)|pin|otp|code", re.I)
 
 
 class Change(NamedTuple):
@@ -54,3 +55,27 @@ def shown_options(seed: Seed) -> dict[str, Any]:
 
 def _shown(options: dict[str, Any], name: str) -> str:
     return json.dumps(options[name], ensure_ascii=False) if name in options else "default"
+
+
+def without_secrets(seed: Seed) -> tuple[dict[str, Any], list[str]]:
+    """Returns the seed's values as the store may keep them, and the options that it may not.
+
+    A value that names a variable is no secret, since the environment has that.
+    """
+    values: dict[str, Any] = json.loads(seed.to_json())
+    lacking = [name for name in values if _holds_a_secret(name, values[name], seed)]
+    return {name: value for name, value in values.items() if name not in lacking}, lacking
+
+
+def _holds_a_secret(name: str, value: Any, seed: Seed) -> bool:
+    if name == "proxy":
+        return any(re.search(r"//[^/]*:[^/]+@", VARIABLE.sub("", url)) for url in value)
+    if name not in options_with(Trait.SECRET):
+        return False
+    table = seed.secret_headers if name == "headers" else value
+    pairs = table.items() if isinstance(table, dict) else [(name, value)]
+    literal = [key for key, text in pairs if not VARIABLE.search(str(text))]
+    # A form also has fields that are no secret, such as the user's name.
+    if name == "form" or (name == "login_fields" and len(literal) < len(value)):
+        return any(map(_SECRET_FIELD.search, literal))
+    return bool(literal)

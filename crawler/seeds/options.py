@@ -23,8 +23,10 @@ from pydantic import (
 from crawler import urls
 from crawler.errors import CrawlerError, Fault, FetchError
 from crawler.seeds.read_options import ReadOptions, is_xpath, unknown_function
+from crawler.utils.dates import seconds_in
 
 _DEFAULT_SCROLLS = 50
+_LONGEST_TAG, _LONGEST_PERIOD_SECONDS = 200, 3660 * 86_400
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -100,6 +102,20 @@ def known_encoding(name: str) -> str:
     except LookupError:
         raise ValueError(f"unknown encoding {name!r}") from None
     return codecs.lookup(name).name
+
+
+def _period(text: str) -> str:
+    if not 0 < (seconds_in(text) or 0) <= _LONGEST_PERIOD_SECONDS:
+        raise ValueError(
+            f"{text!r} is no length of time up to ten years, such as 5s, 90m, 12h or 1d"
+        )
+    return text
+
+
+def _tag(text: str) -> str | None:
+    if len(text) > _LONGEST_TAG or re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError(f"give one line of at most {_LONGEST_TAG} characters")
+    return text or None
 
 
 def _variables(value: str) -> str:
@@ -349,6 +365,20 @@ class Options(BaseModel):
     method: Literal["GET", "POST"] = _option("method of the seed's own request", "GET")
     form: dict[str, str] = _option("form data that a POST seed sends", {}, FOR_PAGES | SECRET)
     meta: dict[str, Any] = _option("Scrapy meta for every request", {}, SECRET)
+
+    every: Annotated[str, AfterValidator(_period)] | None = _option(
+        "start a pass this long after the last has ended, such as 90m or 1d", traits=PACE | COMMON
+    )
+    recrawl: bool = _option("start a pass now, which visits its records again", False, PACE)
+    # It comes last, so that seeds with different tags share their options (lua/options.lua).
+    tag: Annotated[str, AfterValidator(_tag)] | None = _option(
+        "a text for its records, changes and events, such as a job's id", traits=PACE
+    )
+
+    @property
+    def period(self) -> float:
+        """The seconds in `every`, or 0."""
+        return seconds_in(self.every or "") or 0
 
     @property
     def read_options(self) -> ReadOptions:

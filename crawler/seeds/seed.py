@@ -126,7 +126,7 @@ class Seed(Options):
         if not (self.has_web_credentials or self.ftp_user or self.ftp_password or self.ssh_key):
             return ""
         given = {name: getattr(self, name) for name in options_with(Trait.CREDENTIAL)}
-        given["headers"] = self._secret_headers
+        given["headers"] = self.secret_headers
         text = json.dumps({name: value for name, value in given.items() if value}, sort_keys=True)
         text = VARIABLE.sub(lambda variable: _slow_hash(os.environ.get(variable[1], "")), text)
         site = scheme_of(self.url).host_prefix + urls.site(self.url)
@@ -136,10 +136,10 @@ class Seed(Options):
     def has_web_credentials(self) -> bool:
         """Whether a site may take the crawler for a user, so that a link could act in that name."""
         logins = self.login_url, self.cookies, self.http_user, self.client_cert
-        return any(logins) or bool(self._secret_headers)
+        return any(logins) or bool(self.secret_headers)
 
     @property
-    def _secret_headers(self) -> dict[str, str]:
+    def secret_headers(self) -> dict[str, str]:
         return {n: text for n, text in self.headers.items() if not _HARMLESS_HEADERS.fullmatch(n)}
 
     def warning(self) -> str | None:
@@ -238,3 +238,15 @@ def describe(raw: bytes | str) -> str:
         url = re.search(r"""url["']?\s*:\s*["']([^"']*)""", text[:MAX_SEED_BYTES])
         text = f'{{"url": "{url[1]}", ...}}' if url else "{...}"
     return re.sub(r"[^/]*@", "***@", urls.redact(text[:1000]))[:200]
+
+
+def url_and_tag(raw: bytes | str) -> dict[str, str]:
+    """Returns what a program needs to know its seed by, even if that seed is a bad one."""
+    try:
+        given = dict(json.loads(raw[:MAX_SEED_BYTES]))
+    except (ValueError, TypeError, RecursionError):
+        given = {}
+    url, tag = given.get("url"), given.get("tag")
+    names = describe(url if isinstance(url, str) else raw), "" if tag is None else str(tag)[:200]
+    seed, tag = (text.encode(errors="replace").decode() for text in names)
+    return {"seed": seed, "tag": tag}

@@ -64,6 +64,10 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
     def has_own_hook(self) -> bool:
         return type(self).parse_record is not SitesSpider.parse_record
 
+    @property
+    def may_log_in_itself(self) -> bool:
+        return self.has_own_hook or type(self).start is not SitesSpider.start
+
     def make_steps(self, queue: RequestQueue) -> SiteSteps:
         return SiteSteps(self, queue)
 

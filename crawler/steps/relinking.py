@@ -4,11 +4,13 @@ import asyncio
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from crawler import urls
 from crawler.entries import Entry, Relink, Requisite, Sitemap
+from crawler.errors import Forgotten
 from crawler.extract.page.selected import SelectedLinks
 from crawler.frontier.commands import command
 from crawler.frontier.seeds import SeedRegistry
@@ -54,13 +56,20 @@ class Relinker:
             await asyncio.sleep(_NOTICE_SECONDS)
             await client.call(partial(SeedRegistry(client.frontier).release, task.seed_ids))
             client.tell(*map(self._shared.forget_refused, task.seed_ids))
+            for seed_id in task.seed_ids:
+                with suppress(Forgotten):
+                    seed = await self._seeds.of(Entry("", seed_id))
+                    owner = await self._in_thread(partial(seed.owner_of_its_url, self._store))
+                    if owner not in (None, seed_id):  # Its links would be judged as the other's.
+                        client.admit(seed.first_admission())
         deadline = time.monotonic() + _PART_SECONDS
         try:
             while rows := await self._in_thread(
                 partial(self._store.sources, task.seed_ids, task.after)
             ):
                 for row in rows:
-                    await self._follow(row, origins)
+                    with suppress(Forgotten):
+                        await self._follow(row, origins)
                 task = replace(task, after=rows[-1]["id"])
                 if time.monotonic() > deadline:
                     return task

@@ -10,7 +10,7 @@ from crawler.bridge.components import components_of
 from crawler.bridge.requests import RequestQueue
 from crawler.bridge.scraping import Scraping
 from crawler.browser.pool import BrowserPool
-from crawler.entries import Entry, HookRequest, Relink, Requisite, Task
+from crawler.entries import Entry, HookRequest, Relink, Requisite, Revisit, Task
 from crawler.errors import Fault, FetchError, NoLongerWanted, OverBudget, Postponed
 from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Lease
@@ -32,6 +32,7 @@ from crawler.steps.read.pages import PageReader
 from crawler.steps.read.trees import read_tree
 from crawler.steps.read.web import WebReader
 from crawler.steps.relinking import Relinker
+from crawler.steps.revisiting import Revisitor
 from crawler.steps.store.output import Output
 from crawler.steps.visit import Fetched, Result, Visit
 from crawler.store.records import Store
@@ -79,6 +80,7 @@ class SiteSteps:
         self._relinker = Relinker(
             self._follower, self._seeds, Store(config), outages, has_own_values
         )
+        self._revisitor = Revisitor(client, self._seeds, components.recorder)
 
     async def open(self) -> None:
         await self._output.open()
@@ -131,6 +133,8 @@ class SiteSteps:
             return await self._output.store_bare_failure(lease, error)
 
     async def advance(self, task: Task) -> Task | None:
+        if isinstance(task, Revisit):
+            return await self._revisitor.advance(task)
         assert isinstance(task, Relink)
         return await self._relinker.advance(task)
 
@@ -150,9 +154,9 @@ class SiteSteps:
         return seed
 
     async def _spend_budget(self, entry: Entry, seed: CompiledSeed) -> None:
-        is_free = entry.known is not None or isinstance(entry.purpose, Requisite)
+        is_free = entry.known is not None or entry.is_retry or isinstance(entry.purpose, Requisite)
         if seed.options.max_pages and not is_free:
-            spend = Parking(self._client.frontier).spend(entry.seed_id, entry.key)
+            spend = Parking(self._client.frontier).spend(entry)
             if not await self._client.ask(spend):
                 raise OverBudget
 

@@ -1,10 +1,12 @@
 """Blocks of queued URLs for which Redis has no room."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from crawler.store.database import Database, marks
 from crawler.store.records import Store
+
+_KEPT_SECONDS = 2 * 86_400
 
 
 class StoredBlocks:
@@ -24,8 +26,16 @@ class StoredBlocks:
         sql = f"SELECT id, data FROM blocks WHERE crawl = ? AND id IN ({marks(ids)})"
         return {row["id"]: bytes(row["data"]) for row in self._db.query(sql, self._crawl, *ids)}
 
-    def delete_before(self, moment: float) -> None:
-        self._db.query("DELETE FROM blocks WHERE crawl = ? AND stored_at < ?", self._crawl, moment)
+    def tidy(self, listed: Callable[[], Iterator[str]]) -> None:
+        """Deletes the blocks that Redis has not listed for a day or two."""
+        now, old = time.time(), "FROM blocks WHERE crawl = ? AND stored_at < ?"
+        if self._db.query(f"SELECT 1 {old} LIMIT 1", self._crawl, now - _KEPT_SECONDS / 2):
+            in_use = [(now, self._crawl, name) for name in sorted(listed())]
+            with self._db.transaction():
+                self._db.run_many(
+                    "UPDATE blocks SET stored_at = ? WHERE crawl = ? AND id = ?", in_use
+                )
+                self._db.query(f"DELETE {old}", self._crawl, now - _KEPT_SECONDS)
 
     def close(self) -> None:
         self._store.close()

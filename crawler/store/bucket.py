@@ -3,7 +3,7 @@
 import os
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.error import HTTPError
@@ -23,7 +23,7 @@ _CLIENT: Any = {"allow_http": True, "read_timeout": "10min", "timeout": "7days"}
 
 
 class Bucket(Files):
-    """It needs only the rights to get and to put objects."""
+    """It needs only the rights to get, to put and, for `forget`, to delete objects."""
 
     def __init__(self, location: str) -> None:
         super().__init__(location)
@@ -49,6 +49,10 @@ class Bucket(Files):
             raise self._missing(sha256) from None
         with self._reaching():
             yield from map(bytes, found.stream(CHUNK_BYTES))
+
+    def delete(self, sha256: str) -> None:
+        with suppress(FileNotFoundError):
+            self._call(lambda store: store.delete(name_of(sha256)))
 
     def _connect(self, **options: Any) -> S3Store:
         return S3Store.from_url(

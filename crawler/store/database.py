@@ -60,10 +60,12 @@ class Database(ABC):
             self.run_many(f"INSERT INTO {into} VALUES ({marks(rows[0])}) {on_conflict}", rows)
 
     @contextmanager
-    def transaction(self, exclusive: str | None = None) -> Iterator[None]:
-        """Transactions that give the same `exclusive` name run one at a time."""
-        self._begin(exclusive)
+    def transaction(self, *exclusive: str, shared: str | None = None) -> Iterator[None]:
+        """It runs apart from all that give one of its `exclusive` names, or its `shared` name as
+        an exclusive one.
+        """
         try:
+            self._begin(exclusive, shared)
             yield
             self.query("COMMIT")
         except BaseException:
@@ -101,7 +103,7 @@ class Database(ABC):
     def _connect(self) -> Any: ...
 
     @abstractmethod
-    def _begin(self, exclusive: str | None) -> None: ...
+    def _begin(self, exclusive: Sequence[str], shared: str | None) -> None: ...
 
     @abstractmethod
     def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
@@ -143,7 +145,7 @@ class Sqlite(Database):
         connection.execute("PRAGMA synchronous = FULL")
         return connection
 
-    def _begin(self, exclusive: str | None) -> None:
+    def _begin(self, exclusive: Sequence[str], shared: str | None) -> None:
         self.query("BEGIN IMMEDIATE")
 
     def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
@@ -172,18 +174,20 @@ class Postgres(Database):
 
     def _connect(self) -> Any:
         # Keep-alives notice a server that has gone without closing the connection.
-        limits: dict[str, Any] = {"connect_timeout": 10, "keepalives_idle": 30}
+        limits: dict[str, Any] = {"connect_timeout": 5, "keepalives_idle": 30}
         # No prepared statements: behind PgBouncer, the next transaction may be on another server.
         return self._driver.connect(
             self.url, autocommit=True, client_encoding="utf8", prepare_threshold=None, **limits
         )
 
-    def _begin(self, exclusive: str | None) -> None:
+    def _begin(self, exclusive: Sequence[str], shared: str | None) -> None:
         self.query("BEGIN")
         # A frozen worker must not keep its row locks for good.
-        self.query("SET LOCAL idle_in_transaction_session_timeout = '30s'")
-        if exclusive:
-            self.query("SELECT pg_advisory_xact_lock(hashtext(?))", f"crawler:{exclusive}")
+        calls = ["set_config('idle_in_transaction_session_timeout', '30s', true)"]
+        calls += ["pg_advisory_xact_lock(hashtext(?))"] * len(exclusive)
+        calls += ["pg_advisory_xact_lock_shared(hashtext(?))"] * bool(shared)
+        names = (f"crawler:{name}" for name in (*exclusive, shared) if name)
+        self.query(f"SELECT {', '.join(calls)}", *names)
 
     def _marks(self, sql: str) -> str:
         return sql.replace("%", "%%").replace("?", "%s")

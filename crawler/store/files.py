@@ -6,7 +6,7 @@ import secrets
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crawler import urls
@@ -34,6 +34,10 @@ class Files(ABC):
 
     @abstractmethod
     def read(self, sha256: str) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def delete(self, sha256: str) -> None:
+        """It is no error if they are missing."""
 
     def _missing(self, sha256: str) -> CrawlerError:
         return CrawlerError(
@@ -88,6 +92,10 @@ class Folder(Files):
         with Path(self.path(sha256)).open("rb") as file:
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
+
+    def delete(self, sha256: str) -> None:
+        with writing_to(self.location), suppress(FileNotFoundError):
+            os.unlink(self.path(sha256))
 
 
 def _link(source: str, target: str) -> None:

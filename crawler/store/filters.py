@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawler import urls
-from crawler.entries import Entry
 from crawler.items import DIRECTORY, UNSTORED
 from crawler.schemes import SCHEMES
-from crawler.seeds.seed import Seed
 from crawler.store.database import marks, storable
 
 if TYPE_CHECKING:
@@ -17,7 +15,8 @@ if TYPE_CHECKING:
 IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
 IS_REQUISITE = """(kind = 'file' AND coalesce(extra, '') LIKE '%"requisite":true%')"""
 IS_SITEMAP = """(kind = 'file' AND coalesce(entry, '') LIKE '%"sitemap":1%')"""
-SEED_ID = "substr(entry, 4, 10)"  # An entry starts with two digits, a space and its seed's id.
+_REVISITED_AT = """(SELECT revisited_at FROM seeds
+    WHERE seeds.crawl = records.crawl AND seeds.id = records.seed_id)"""
 _NETLOC = "CASE WHEN host LIKE '%:%' THEN '[' || host || ']' ELSE host END"
 
 
@@ -35,7 +34,7 @@ class Filter(NamedTuple):
     changed: bool = False
     host: str = ""  # With its subdomains, and on any port unless it names one.
     type: str = ""  # An extension or a media type.
-    seed: Seed | None = None
+    seed_ids: Sequence[str] = ()
     match: re.Pattern[str] | None = None  # Not part of `condition`: see `admits`.
 
     def condition(self, store: "Store") -> Condition:
@@ -46,15 +45,15 @@ class Filter(NamedTuple):
         ]
         if self.changed:
             tests += [("changed_at >= ?", store.pass_started())]
+            tests += [(f"changed_at >= coalesce({_REVISITED_AT}, 0)",)]
         if self.host:
             tests += _on_host(storable(self.host))
         if type_ := storable(self.type).lower().lstrip("."):
             by_name = "kind = 'file' AND lower(records.title) LIKE ? ESCAPE '!'"
             types = type_, f"text/{type_}", f"application/{type_}", _ending_in(f".{type_}")
             tests += [(f"(content_type IN (?, ?, ?) OR {by_name})", *types)]
-        if self.seed:
-            ids = _seed_ids(store, self.seed)
-            tests += [(f"{SEED_ID} IN ({marks(ids)})", *ids)]
+        if self.seed_ids:
+            tests += [(f"seed_id IN ({marks(self.seed_ids)})", *self.seed_ids)]
         values = [value for _, *own in tests for value in own]
         return Condition(" AND ".join(sql for sql, *_ in tests), values)
 
@@ -75,13 +74,6 @@ def _on_host(typed: str) -> list[tuple[str, ...]]:
         starts = [f"'{name}://' || {_NETLOC} || '{end}/%'" for name, end in ends.items()]
         tests += [(f"({' OR '.join(f'url LIKE {start}' for start in starts)})",)]
     return tests
-
-
-def _seed_ids(store: "Store", seed: Seed) -> list[str]:
-    """A form or an FTP user is part of a seed's id, so its URL alone may stand for several."""
-    sql = "SELECT entry FROM records WHERE crawl = ? AND depth = 0 AND url = ? AND entry <> ''"
-    rows = store.db.query(sql, store.crawl, seed.url)
-    return list({seed.id, *(Entry.decode(row["entry"]).seed_id for row in rows)})
 
 
 def _ending_in(text: str) -> str:

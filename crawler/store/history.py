@@ -1,18 +1,18 @@
 """Whether a record that is fetched again is new, changed, gone or the same."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 from unicodedata import normalize
 
+from crawler.errors import Fault
 from crawler.items import DIRECTORY, UNCHANGED, Findings, Record
 from crawler.seeds.read_options import have_same_text
 from crawler.store.database import Row
 from crawler.store.noise import differ_only_by_noise
 
-HasAll = Callable[[list[str]], bool]
 _WORTH_KEEPING = ("page", "file", DIRECTORY)
 # Tokens and clocks change a page's size by less than a new sentence does.
 _SIZE_OF_NOISE = 40
@@ -29,14 +29,20 @@ def keeps_its_text(old: Row, new: Row) -> bool:
     if new["kind"] == "failure":
         is_gone = _is_gone(new) or old["change"] == "gone"
         # A directory has no text to keep, and a cut listing must show.
-        return old["kind"] in ("page", "file") or (is_gone and old["kind"] == DIRECTORY)
+        return old["kind"] in ("page", "file", DIRECTORY if is_gone else "redirect")
     return bool(new["kind"] == UNCHANGED)
 
 
 def needs_its_text(old: Row, new: Row) -> bool:
     """Whether the functions below must find it in `old`."""
-    is_other_page = old["kind"] == new["kind"] == "page" and bytes(old["digest"]) != new["digest"]
-    return is_other_page or is_read_otherwise(old, new)
+    is_other = {old["kind"], new["kind"]} <= {"page", "file"} and old["digest"] != new["digest"]
+    return is_other or is_read_otherwise(old, new)
+
+
+def keeps_its_seed(old: Row, new: Row) -> bool:
+    """Whether another seed's own URL has led to this record, which stays with the first seed."""
+    is_other = old["seed_id"] not in ("", new["seed_id"]) and new["depth"] == 0
+    return is_other and old["kind"] in (*_WORTH_KEEPING, new["kind"])
 
 
 def findings_in(items: Iterable[Mapping[str, Any]]) -> dict[bytes, Findings]:
@@ -55,8 +61,12 @@ def has_gone_missing(old: Row, new: Row, notice: str | None) -> bool:
 def noted(old: Row, new: Row, is_missing: bool = False) -> Row:
     """The history of a record after a fetch that brought no new text."""
     note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
+    note["last_error_code"] = new["error_code"]
     if new["location"]:
         note["last_error"] = f"redirects for now to {new['location']}"
+        note["last_error_code"] = Fault.REDIRECTS.code
+    if new["seed_id"] == old["seed_id"]:
+        note["tag"] = new["tag"]
     if (is_missing or _is_gone(new)) and old["change"] != "gone":
         note |= {"status": new["status"], "change": "gone", "changed_at": new["fetched_at"]}
         note |= {"changes": old["changes"] + 1, "stage": 0}
@@ -68,7 +78,7 @@ def is_read_otherwise(old: Row, new: Row) -> bool:
     return bool(new["reading"] and old["kind"] == new["kind"] and old["reading"] != new["reading"])
 
 
-def replaced(old: Row | None, new: Row, findings: Findings, has_all: HasAll) -> Row:
+def replaced(old: Row | None, new: Row, findings: Findings) -> Row:
     """The history of a record after a fetch that has brought its text."""
     now = new["fetched_at"]
     history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
@@ -78,7 +88,7 @@ def replaced(old: Row | None, new: Row, findings: Findings, has_all: HasAll) -> 
         old
         and old["change"] != "gone"
         and needs_its_text(old, new)
-        and _is_same(old, new, findings, has_all)
+        and _is_same(old, new, findings)
     ):
         history = {name: old[name] for name in history}
     elif old and {old["kind"], new["kind"]} == {DIRECTORY, "failure"}:
@@ -86,16 +96,16 @@ def replaced(old: Row | None, new: Row, findings: Findings, has_all: HasAll) -> 
     elif old and old["kind"] in _WORTH_KEEPING:
         history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
         history["change"] = "changed"
-    return {"stage": 0, "last_error": None} | history
+    return {"stage": 0, "last_error": None, "last_error_code": None} | history
 
 
 def _is_gone(failure: Row) -> bool:
     return failure["status"] in (404, 410)
 
 
-def _is_same(old: Row, new: Row, findings: Findings, has_all: HasAll) -> bool:
+def _is_same(old: Row, new: Row, findings: Findings) -> bool:
     """Other rules keep or drop whole lines. An edit rewords one, or changes the page's size."""
-    if new["kind"] == "page" and differ_only_by_noise(old, new, has_all):
+    if new["kind"] == "page" and differ_only_by_noise(old, new):
         return True
     if not is_read_otherwise(old, new):
         return False

@@ -1,8 +1,8 @@
-"""What differs between two fetches of a page that nobody has edited: tokens, clocks and trails."""
+"""What differs between two fetches of a page that nobody has edited: tokens, clocks and menus."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import zip_longest
 
 from crawler import urls
@@ -38,22 +38,24 @@ _PARAMETER = re.compile(r"(?<=[?&;])([^=&;]*)=([^&;]*)")
 _STAMP = re.compile(r"1\d{9}(?:\d{3})?|20\d{12}")
 
 
-def differ_only_by_noise(old: Row, new: Row, has_all: Callable[[list[str]], bool]) -> bool:
-    """`has_all` says whether an earlier pass has stored each of some URLs."""
+def differ_only_by_noise(old: Row, new: Row) -> bool:
     elapsed = new["fetched_at"] - old["fetched_at"]
     lines = zip_longest(_lines(old), _lines(new), fillvalue="\0")
     if not all(a == b or _is_same_line(a, b, elapsed) for a, b in lines):
         return False
     before, after = _links(old), _links(new)
-    odd = [(before | after)[name] for name in before.keys() ^ after.keys()]
-    # Around the text, a site may list the pages that this visitor has just seen, or random ones.
-    is_in_text = any(len(label) > 1 and label in (new["content"] or "") for _, label in odd)
-    return not odd or (not is_in_text and has_all([url for url, _ in odd]))
+    lost = {before[url] for url in before.keys() - after.keys()}
+    gained = {after[url] for url in after.keys() - before.keys()}
+    if not new["content"]:
+        return not (lost or gained)  # Its links are all that it has.
+    # Around the text, a site lists its latest pages, or those that this visitor has just seen.
+    # What counts is a link in the text that leads elsewhere now.
+    return not any(len(label) > 1 and label in new["content"] for label in lost & gained)
 
 
-def _links(row: Row) -> dict[str, tuple[str, str]]:
+def _links(row: Row) -> dict[str, str]:
     links = json.loads(row["links"] or "[]")
-    return {_without_noise(url): (url, label) for url, label, _ in links}
+    return {_without_noise(url): label for url, label, _ in links}
 
 
 def _lines(row: Row) -> Iterator[str]:

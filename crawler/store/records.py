@@ -2,36 +2,37 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
-from operator import itemgetter
 from typing import Any
 
-from crawler import urls
 from crawler.config import Config
 from crawler.errors import OTHER, Fault
-from crawler.items import DIRECTORY, READ_FIELDS, UNCHANGED, UNSTORED, Findings
+from crawler.items import DIRECTORY, READ_FIELDS, UNSTORED
 from crawler.seeds.read_options import ReadOptions
-from crawler.store import database, history, schema
+from crawler.store import database, history, schema, stand_ins
 from crawler.store.database import Row, marks
 from crawler.store.files import open_files
-from crawler.store.filters import IS_REQUISITE, IS_SHOWN, SEED_ID, Filter
+from crawler.store.filters import IS_REQUISITE, Filter
 from crawler.store.rows import read_anew, to_record, to_row
+from crawler.store.schema import IS_FAILING
+from crawler.store.writing import DELETING, Batch, ErasedBytes
 
 # Such a file may be read after all, once the cap is raised.
 PASSED_A_CAP = f"kind = 'file' AND coalesce(error_code, '') = '{Fault.PARSE_LIMIT.code}'"
 # The columns that say whether a page was fetched as its seed now asks.
 HOW_FETCHED = "entry, has_bytes, scripts, content IS NOT NULL AS has_text"
-# Of two fetches the newer wins, but a real record is never lost to a mere note that the URL is
-# done. Only a failure is, once the URL has been fetched after all.
-_REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
-    THEN records.kind = '{UNSTORED}' OR (records.kind = 'failure' AND excluded.error IS NULL)
-    ELSE records.kind = '{UNSTORED}' OR records.fetched_at <= excluded.fetched_at END"""
 _PAGE_ROWS = 100
-_TEXT = "SELECT sha256, size, title, links, content, extra FROM records"
-_HISTORY = ("fetched_at", "status", "changed_at", "changes", "change", "last_error", "stage")
-_WITH_ORIGINAL = """*, (
+_WHOLE = """*, (
     SELECT original.url FROM sketches JOIN records AS original ON original.id = sketches.original
-    WHERE sketches.id = records.id) AS duplicate_of"""
+    WHERE sketches.id = records.id) AS duplicate_of, (
+    SELECT seeds.url FROM seeds
+    WHERE seeds.crawl = records.crawl AND seeds.id = seed_id) AS seed_url"""
+# Of a row that `IS_FAILING`.
+ERROR = "coalesce(last_error, error)"
+ERROR_CODE = (
+    f"coalesce(CASE WHEN kind = 'failure' THEN error_code ELSE last_error_code END, '{OTHER}')"
+)
 
 
 class Store:
@@ -52,61 +53,16 @@ class Store:
     def write(self, items: Iterable[Mapping[str, Any]]) -> None:
         """Commit all of `items` or none. Afterwards, each one's key has a row."""
         items = list(items)
-        findings = history.findings_in(items)
-        by_age = sorted(map(to_row, items), key=lambda r: (r["kind"] != UNSTORED, r["fetched_at"]))
-        # In the order of their keys, two writers cannot wait for each other.
-        rows = dict(sorted({row["key"]: row for row in by_age}.items()))
-        with self.db.transaction():
-            found = self.db.query(
-                f"SELECT id, key, kind, digest, first_seen, reading, {', '.join(_HISTORY)} "
-                "FROM records "
-                f"WHERE crawl = ? AND key IN ({marks(list(rows))})",
-                self.crawl,
-                *rows,
-            )
-            before = {bytes(old["key"]): old for old in found}
-            whole, notes = [], []
-            for key, row in rows.items():
-                old, found_in_it = before.get(key), findings.get(key, Findings())
-                if old and history.needs_its_text(old, row):
-                    old |= self.db.query(f"{_TEXT} WHERE id = ?", old["id"])[0]
-                is_missing = bool(old and history.has_gone_missing(old, row, found_in_it.notice))
-                if old and (is_missing or history.keeps_its_text(old, row)):
-                    note = history.noted(old, row, is_missing)
-                    notes.append([*map(note.get, _HISTORY), self.crawl, key, row["fetched_at"]])
-                else:
-                    if row["kind"] == UNCHANGED:  # The record that it confirms has been deleted.
-                        row["kind"] = UNSTORED
-                    whole.append(
-                        {"crawl": self.crawl}
-                        | row
-                        | history.replaced(old, row, found_in_it, self._had)
-                    )
-            if whole:
-                self._upsert(whole)
-            self.db.run_many(
-                f"UPDATE records SET {', '.join(f'{name} = ?' for name in _HISTORY)} "
-                "WHERE crawl = ? AND key = ? AND fetched_at <= ?",
-                notes,
-            )
+        rows = list(map(to_row, items))
+        with self.db.transaction(shared=DELETING):
+            Batch(self).write(rows, history.findings_in(items))
 
-    def _had(self, page_urls: list[str]) -> bool:
-        """Whether all of these were stored before this pass."""
-        keys = list({urls.request_key(url) for url in page_urls})
-        if len(keys) > _PAGE_ROWS:
-            return False
-        sql = f"SELECT 1 FROM records WHERE crawl = ? AND first_seen < ? AND key IN ({marks(keys)})"
-        return len(self.db.query(sql, self.crawl, self.pass_started(), *keys)) == len(keys)
-
-    def _upsert(self, rows: list[Row]) -> None:
-        names = list(rows[0])
-        self.db.insert(
-            f"records ({', '.join(names)})",
-            list(map(itemgetter(*names), rows)),
-            "ON CONFLICT (crawl, key) DO UPDATE SET "
-            f"{', '.join(f'{name} = excluded.{name}' for name in names)} "
-            f"WHERE {_REPLACES}",
-        )
+    def write_held(self, seed_ids: Sequence[str]) -> None:
+        """Stores what has waited for the end of these seeds' passes (stand_ins.py)."""
+        for rows in stand_ins.judged(self, seed_ids):
+            # If its bytes have been forgotten meanwhile, the next pass fetches it again.
+            with suppress(ErasedBytes), self.db.transaction(shared=DELETING):
+                Batch(self, may_hold=False).write(rows, {})
 
     def rows(self, columns: str, where: str = "1 = 1", *values: Any) -> Iterator[Row]:
         """Streams the rows that match, a page at a time, with no transaction left open."""
@@ -123,11 +79,23 @@ class Store:
             yield from page
             last = page[-1]["id"]
 
+    def rows_of_seed(self, seed_id: str, columns: str, after: int = 0) -> Iterator[Row]:
+        """Streams them as `rows` does, from the id after `after` on."""
+        while page := self.db.query(
+            f"SELECT {columns} FROM records WHERE crawl = ? AND seed_id = ? AND id > ? "
+            f"ORDER BY id LIMIT {_PAGE_ROWS}",
+            *(self.crawl, seed_id, after),
+        ):
+            yield from page
+            if len(page) < _PAGE_ROWS:
+                return
+            after = page[-1]["id"]
+
     def records(self, kinds: Sequence[str] = (), changed: bool = False) -> Iterator[dict[str, Any]]:
         return self.select(Filter(kinds, changed))
 
     def select(self, only: Filter) -> Iterator[dict[str, Any]]:
-        return map(self._record, self.rows_of(_WITH_ORIGINAL, only))
+        return map(self._record, self.rows_of(_WHOLE, only))
 
     def extras(self, only: Filter) -> Iterator[dict[str, Any]]:
         """Of each record, the fields that have no column."""
@@ -150,7 +118,7 @@ class Store:
 
     def find(self, column: str, value: Any) -> dict[str, Any] | None:
         """The record with this `id` or `key`."""
-        sql = f"SELECT {_WITH_ORIGINAL} FROM records WHERE crawl = ? AND {column} = ?"
+        sql = f"SELECT {_WHOLE} FROM records WHERE crawl = ? AND {column} = ?"
         return next(map(self._record, self.db.query(sql, self.crawl, value)), None)
 
     def sources(self, seed_ids: Sequence[str], after: int) -> list[Row]:
@@ -159,7 +127,7 @@ class Store:
         is_skipped = """entry LIKE '%"skipped":1%'"""
         is_sitemap = """entry LIKE '%"sitemap":1%'"""
         where = (
-            f"id > ? AND {SEED_ID} IN ({marks(list(seed_ids))}) AND change <> 'gone' "
+            f"id > ? AND seed_id IN ({marks(list(seed_ids))}) AND change <> 'gone' "
             f"AND (kind <> '{UNSTORED}' OR {is_skipped}) "
             f"AND (kind <> 'file' OR depth = 0 OR {is_sitemap}) "
             f"AND NOT {IS_REQUISITE}"
@@ -206,19 +174,19 @@ class Store:
         return f"{self.db.label} has no records of crawl {self.crawl!r}; {hint}"
 
     def failures(self) -> list[Row]:
-        """The most frequent errors of `failure` records."""
+        """The most frequent errors, of `failure` records and of those that were not refreshed."""
         return self.db.query(
-            "SELECT error_code, error, count(*) AS urls, min(url) AS example FROM records "
-            "WHERE crawl = ? AND kind = 'failure' GROUP BY error_code, error "
-            "ORDER BY 3 DESC, 2 LIMIT 20",
+            f"SELECT {ERROR_CODE} AS error_code, {ERROR} AS error, count(*) AS urls, "
+            f"min(url) AS example FROM records WHERE crawl = ? AND {IS_FAILING} "
+            "GROUP BY 1, 2 ORDER BY 3 DESC, 2 LIMIT 20",
             self.crawl,
         )
 
     def failures_by_code(self) -> dict[str, int]:
         rows = self.db.query(
-            "SELECT coalesce(error_code, ?) AS code, count(*) AS urls FROM records "
-            "WHERE crawl = ? AND kind = 'failure' GROUP BY 1 ORDER BY 2 DESC, 1",
-            *(OTHER, self.crawl),
+            f"SELECT {ERROR_CODE} AS code, count(*) AS urls FROM records "
+            f"WHERE crawl = ? AND {IS_FAILING} GROUP BY 1 ORDER BY 2 DESC, 1",
+            self.crawl,
         )
         return {row["code"]: row["urls"] for row in rows}
 
@@ -236,27 +204,27 @@ class Store:
             self.crawl,
         )
         not_read = {row["error_code"]: row["n"] for row in rows}
+        counts, by_code = self.counts(), self.failures_by_code()
         return {
+            "not_refreshed": max(sum(by_code.values()) - counts.get("failure", 0), 0),
             "needs_ocr": not_read.pop(Fault.NEEDS_OCR.code, 0),
             "files_not_read": not_read,
             "never_matched": self.never_matched(),
-            "records": self.counts(),
+            "records": counts,
             "failures": self.failures(),
-            "failures_by_code": self.failures_by_code(),
+            "failures_by_code": by_code,
         }
 
-    def changes(self) -> dict[str, int]:
+    def changes(self, seed_ids: Sequence[str] = ()) -> dict[str, int]:
         """What the last pass found new, changed and gone."""
-        rows = self.db.query(
-            "SELECT change, count(*) AS n FROM records "
-            f"WHERE crawl = ? AND {IS_SHOWN} AND changed_at >= ? GROUP BY change",
-            *(self.crawl, self.pass_started()),
-        )
-        return {row["change"]: row["n"] for row in rows}
+        where = Filter(changed=True, seed_ids=seed_ids).condition(self)
+        sql = f"SELECT change, count(*) AS n FROM records WHERE {where.sql} GROUP BY change"
+        return {row["change"]: row["n"] for row in self.db.query(sql, *where.values)}
 
     def begin_pass(self, now: float) -> None:
+        """Notes when `recrawl` was last given. Nothing from before counts as just changed."""
         self.db.query(
-            "INSERT INTO passes VALUES (?, ?) "
+            "INSERT INTO passes (crawl, started) VALUES (?, ?) "
             "ON CONFLICT (crawl) DO UPDATE SET started = excluded.started",
             self.crawl,
             now,
@@ -270,11 +238,14 @@ class Store:
         """Delete the crawl's records. File bytes stay, since other crawls may share them."""
         ours = "IN (SELECT id FROM records WHERE crawl = ?)"
         search_id = "rowid" if self.db.dialect == "sqlite" else "id"
-        with self.db.transaction():
+        with self.db.transaction(DELETING):
             for table, column in (("search", search_id), ("bands", "id"), ("sketches", "id")):
                 self.db.query(f"DELETE FROM {table} WHERE {column} {ours}", self.crawl)
-            for table in ("records", "passes", "blocks"):
+            for table in ("records", "blocks", "seeds", "changes", "held", "old_bytes"):
                 self.db.query(f"DELETE FROM {table} WHERE crawl = ?", self.crawl)
+            # The log's numbers go on, so that no old cursor can skip a new change.
+            sql = "UPDATE passes SET started = 0, trimmed_to = last_change WHERE crawl = ?"
+            self.db.query(sql, self.crawl)
 
     def _record(self, row: Row) -> dict[str, Any]:
         return to_record(row, self.files.path(row["sha256"]) if row["has_bytes"] else None)

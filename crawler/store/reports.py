@@ -7,12 +7,13 @@ from typing import Any
 
 from crawler.schemes import INDEX_TITLE
 from crawler.store.database import Row, storable
-from crawler.store.filters import IS_SHOWN, SEED_ID
-from crawler.store.records import Store
+from crawler.store.filters import IS_SHOWN
+from crawler.store.records import ERROR, ERROR_CODE, Store
+from crawler.store.schema import IS_FAILING
 
 FAILURES_A_PAGE = 50
 _LINKING_PAGES_READ = 5000
-_FAILED = "FROM records WHERE crawl = ? AND kind = 'failure'"
+_FAILED = f"FROM records WHERE crawl = ? AND {IS_FAILING}"
 
 
 def count_failures(store: Store) -> int:
@@ -49,7 +50,7 @@ def by_seed(store: Store) -> dict[str, dict[str, int]]:
     """How many records of each kind."""
     counts: dict[str, dict[str, int]] = defaultdict(dict)
     for row in store.db.query(
-        f"SELECT {SEED_ID} AS seed, kind, count(*) AS n FROM records "
+        f"SELECT seed_id AS seed, kind, count(*) AS n FROM records "
         f"WHERE crawl = ? AND {IS_SHOWN} GROUP BY 1, 2",
         store.crawl,
     ):
@@ -59,17 +60,18 @@ def by_seed(store: Store) -> dict[str, dict[str, int]]:
 
 def seed_errors(store: Store) -> dict[str, str]:
     """Of the seeds whose own URL has failed."""
-    sql = f"""SELECT {SEED_ID} AS seed, error {_FAILED} AND depth = 0
+    sql = f"""SELECT seed_id AS seed, {ERROR} AS error {_FAILED} AND depth = 0
         AND entry NOT LIKE '%"sitemap":1%' AND entry NOT LIKE '%"requisite":1%'"""
     return {row["seed"]: row["error"] for row in store.db.query(sql, store.crawl)}
 
 
 def failures(store: Store, error: str = "", offset: int = 0) -> dict[str, Any]:
     """One page of those with this `error`, or of all, with the pages that link to each."""
-    where = _FAILED + " AND error = ?" * bool(error)
+    where = _FAILED + f" AND {ERROR} = ?" * bool(error)
     values = [store.crawl, storable(error)] if error else [store.crawl]
     rows = store.db.query(
-        f"SELECT key, url, error, error_code, referrer {where} ORDER BY id LIMIT ? OFFSET ?",
+        f"SELECT key, url, {ERROR} AS error, {ERROR_CODE} AS error_code, referrer "
+        f"{where} ORDER BY id LIMIT ? OFFSET ?",
         *values,
         FAILURES_A_PAGE,
         offset,

@@ -17,6 +17,7 @@ from crawler.items import (
     UNCHANGED,
     UNSTORED,
     Findings,
+    Item,
     Record,
     iso_time,
 )
@@ -60,6 +61,10 @@ def to_row(item: Mapping[str, Any]) -> Row:
     is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(PREFIXES))
     fields = item if is_ours else {}
     extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
+    seed = item.seed if isinstance(item, Item) else None
+    if isinstance(item, Record):  # Unless a subclass has put its own values under these names.
+        ours = {"seed": (None, seed and seed.url), "tag": (None, seed and seed.tag)}
+        extra = {name: value for name, value in extra.items() if value not in ours.get(name, ())}
     if is_ours and kind in ("page", "file"):
         extra = without_unknowns(extra)
     if is_ours and kind == "page":
@@ -75,6 +80,8 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "extra": _to_json(extra) if extra else None,
         "fetched_at": time.time(),
         "entry": None,
+        "seed_id": item.entry.seed_id if isinstance(item, Record) else seed.id if seed else "",
+        "tag": seed and seed.tag,
         "scripts": next((state for n, state in _OF_SCRIPTS.items() if fields.get(n)), None),
         **dict.fromkeys(("known", "reading", "declared_type", "matched")),
     }
@@ -198,6 +205,8 @@ def to_record(row: Row, path: str | None) -> dict[str, Any]:
     """The record as `export` writes it. `path` is where a file's bytes are."""
     extra = json.loads(row["extra"] or "{}")
     record = {"kind": row["kind"], "url": row["url"], "fetched_at": iso_time(row["fetched_at"])}
+    history = {name: iso_time(row[name]) for name in ("first_seen", "changed_at")}
+    extra = {"seed": row["seed_url"], "tag": row["tag"]} | history | extra
     if row["kind"] not in _FIELDS:
         return record | extra  # type: ignore[no-any-return]
     values = row | {"name": row["title"], "path": path}

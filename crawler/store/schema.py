@@ -52,6 +52,9 @@ FROM_A_TREE = (
     f"host <> '' AND (url NOT LIKE 'http%' OR kind = 'directory' OR entry LIKE '%{_IN_A_LISTING}%')"
 )
 
+# Whether its latest fetch has failed. A query must say this too in these words.
+IS_FAILING = "(kind = 'failure' OR (last_error IS NOT NULL AND change <> 'gone'))"
+
 # Each statement is for both databases, or a dict with one for each that needs it.
 MIGRATIONS: list[list[str | dict[str, str]]] = [
     [
@@ -159,6 +162,73 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
             OR title LIKE '~$%' OR title LIKE '.%' OR lower(title) LIKE '%thumbs.db'
             OR lower(title) = 'desktop.ini')""",
     ],
+    [
+        "ALTER TABLE records ADD COLUMN seed_id TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE records ADD COLUMN tag TEXT",
+        "ALTER TABLE records ADD COLUMN last_error_code TEXT",
+        # An entry starts with two digits, a space and its seed's id.
+        "UPDATE records SET seed_id = substr(entry, 4, 10) WHERE substr(entry, 4, 1) <> ' '",
+        "CREATE INDEX records_by_seed ON records (crawl, seed_id, id)",
+        f"CREATE INDEX records_failing ON records (crawl, seed_id) WHERE {IS_FAILING}",
+        "CREATE INDEX pages_by_bytes ON records (sha256) WHERE kind = 'page' AND has_bytes = 1",
+        """CREATE TABLE changes (
+            crawl TEXT,
+            number BIGINT,  -- from 1 in each crawl, in the order of the commits
+            key {bytes} NOT NULL,  -- its record's
+            seed_id TEXT NOT NULL,  -- whose pass has found it
+            tag TEXT,
+            at DOUBLE PRECISION NOT NULL,
+            kind TEXT NOT NULL,
+            change TEXT NOT NULL,
+            diff TEXT,  -- JSON
+            PRIMARY KEY (crawl, number)
+        )""",
+        "CREATE INDEX changes_by_seed ON changes (crawl, seed_id, number)",
+        """INSERT INTO changes
+            SELECT crawl, row_number() OVER (PARTITION BY crawl ORDER BY changed_at, id),
+                key, seed_id, NULL, changed_at, kind, change, NULL
+            FROM records WHERE kind NOT IN ('directory', 'unstored')""",
+        "ALTER TABLE passes ADD COLUMN last_change BIGINT NOT NULL DEFAULT 0",
+        # The log lacks changes up to this number.
+        "ALTER TABLE passes ADD COLUMN trimmed_to BIGINT NOT NULL DEFAULT 0",
+        """INSERT INTO passes (crawl, started, last_change)
+            SELECT crawl, 0, max(number) FROM changes WHERE true GROUP BY crawl
+            ON CONFLICT (crawl) DO UPDATE SET last_change = excluded.last_change""",
+        """CREATE TABLE seeds (
+            crawl TEXT,
+            id TEXT,
+            url TEXT NOT NULL,
+            site TEXT NOT NULL,  -- its host without www., or * if its scope is wider
+            options TEXT,  -- JSON, without secrets. NULL if only its records tell of it.
+            lacks TEXT,  -- the options that were left out as secrets
+            revisited_at DOUBLE PRECISION NOT NULL DEFAULT 0,  -- when its last revisit began
+            finished_at DOUBLE PRECISION,  -- NULL from its arrival until a pass is over
+            counted_to BIGINT NOT NULL DEFAULT 0,  -- the last change that an event has counted
+            outcome TEXT,  -- JSON of its last pass
+            needs_relink INTEGER NOT NULL DEFAULT 0,  -- its queue was lost with a Redis
+            PRIMARY KEY (crawl, id)
+        )""",
+        "CREATE INDEX seeds_by_site ON seeds (crawl, site)",
+        """INSERT INTO seeds (crawl, id, url, site)
+            SELECT crawl, seed_id, min(url), '*' FROM records
+            WHERE depth = 0 AND referrer IS NULL AND seed_id <> '' GROUP BY crawl, seed_id""",
+        """UPDATE seeds SET counted_to =
+            coalesce((SELECT last_change FROM passes WHERE passes.crawl = seeds.crawl), 0)""",
+        # Rows that wait for the end of their pass (store/stand_ins.py).
+        """CREATE TABLE held (
+            crawl TEXT, key {bytes}, seed_id TEXT NOT NULL, sha256 TEXT,
+            mark TEXT NOT NULL, old_mark TEXT NOT NULL, data TEXT NOT NULL,
+            PRIMARY KEY (crawl, key)
+        )""",
+        "CREATE INDEX held_by_seed ON held (crawl, seed_id, mark)",
+        # What a record had before, so that those bytes can be found and deleted.
+        """CREATE TABLE old_bytes (
+            crawl TEXT, key {bytes}, sha256 TEXT, at DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (crawl, key, sha256)
+        )""",
+        # Bytes that were deleted lately, and that a worker may still believe to be there.
+        "CREATE TABLE erased (sha256 TEXT PRIMARY KEY, at DOUBLE PRECISION NOT NULL)",
+    ],
 ]
 
 
@@ -167,7 +237,7 @@ def migrate(database: Database) -> None:
     # A store that is up to date is not written to, so that a reader needs no right to write.
     if database.has_table("schema_version") and _version(database) == len(MIGRATIONS):
         return
-    with database.transaction(exclusive="schema"):
+    with database.transaction("schema"):
         database.query("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
         if (version := _version(database)) > len(MIGRATIONS):
             raise CrawlerError(

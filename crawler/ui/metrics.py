@@ -13,6 +13,7 @@ def metrics(status: dict[str, Any]) -> str:
         "leased": (status["leased"], "URLs that workers hold."),
         "parked": (sum(trap["links"] for trap in status["traps"]), "Links parked as traps."),
         "parked_views": (sum(view["links"] for view in status["views"]), "Links parked as views."),
+        "not_refreshed": (status["not_refreshed"], "Records whose latest fetch has failed."),
         "done_total": (status["done"], "URLs that have ended in a record."),
         "bloom_urls": (bloom["urls"], "URLs in the Bloom filter."),
         "bloom_bytes": (bloom["bytes"], "Size of the Bloom filter."),

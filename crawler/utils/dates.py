@@ -1,5 +1,7 @@
-"""Dates in HTTP headers and cookies, and the words that dates are written with."""
+"""Dates in HTTP headers and cookies, lengths of time, and the words that dates are written with."""
 
+import re
+import time
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_tz
 
@@ -12,6 +14,9 @@ _DATE_NAMES = """
 """
 _SOFT_MONTHS = ("январ", "феврал", "апрел", "июн", "июл", "сентябр", "октябр", "ноябр", "декабр")
 DATE_WORDS = {*_DATE_NAMES.split(), *(stem + end for stem in _SOFT_MONTHS for end in "ьяе")}
+MOMENTS = "a time such as 2024-03-05, 2024-03-05T12:00Z or 7d for so long ago"
+_DURATION = r"(\d{1,12}(?:\.\d+)?) ?([smhdw]) ?"
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
 def http_date(text: str) -> float | None:
@@ -22,4 +27,22 @@ def http_date(text: str) -> float | None:
             return None
         return (datetime(*parts[:6], tzinfo=UTC) - timedelta(seconds=parts[9] or 0)).timestamp()
     except (ValueError, OverflowError, IndexError):
+        return None
+
+
+def seconds_in(duration: str) -> float | None:
+    """Reads a length of time such as `90m` or `1h 30m`."""
+    text = duration.strip().lower()
+    if not re.fullmatch(f"(?:{_DURATION})+", text, re.A):
+        return None
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION, text))
+
+
+def moment_in(text: str) -> float | None:
+    """Reads a time as `MOMENTS` says. One without a zone is in this machine's."""
+    if (ago := seconds_in(text)) is not None:
+        return time.time() - ago
+    try:
+        return datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
         return None

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple, Protocol
 from crawler.entries import Task
 from crawler.errors import (
     FetchError,
+    Forgotten,
     NoBrowser,
     NoLongerWanted,
+    NoRoom,
     OnHold,
     Outage,
     OverBudget,
@@ -21,6 +23,7 @@ from crawler.errors import (
     ProxyDown,
     UrlEffect,
 )
+from crawler.frontier.bloom import BloomFilter
 from crawler.frontier.commands import Command
 from crawler.frontier.parking import Why
 from crawler.frontier.queues import Admission, Lease
@@ -28,7 +31,17 @@ from crawler.worker.exchange.frontier_client import FrontierClient
 from crawler.worker.leasing.held import HeldLease
 from crawler.worker.leasing.leases import Leases
 from crawler.worker.leasing.slot import Slot
-from crawler.worker.outcomes import Continue, Done, Fail, Outcome, Park, Receipt, Retry, Wait
+from crawler.worker.outcomes import (
+    Continue,
+    Discard,
+    Done,
+    Fail,
+    Outcome,
+    Park,
+    Receipt,
+    Retry,
+    Wait,
+)
 
 logger = logging.getLogger("crawler.worker")
 _BUSY_HOST_SECONDS = 0.5
@@ -66,6 +79,8 @@ async def live(
         with leases.slot_of(held) as slot:  # The host is free again when this block ends.
             fetched = await steps.fetch(slot)
         await leases.unread.wait()  # Requests and renewals go out before this is parsed.
+        if held.is_stale:
+            raise Postponed("Redis has restarted, or the crawl was reset, during its fetch")
         reading = await steps.read(fetched)
         # Links go first, so that they can be fetched while the record waits for its commit.
         client.admit(*reading.links)
@@ -75,6 +90,9 @@ async def live(
         outcome = Done(await steps.store(reading.result))
     except (Exception, asyncio.CancelledError) as error:
         outcome = await _after_error(error, held.lease, steps, retry_times)
+    if isinstance(outcome, Discard):
+        seen = held.lease.host, held.lease.entry.key
+        client.tell(*BloomFilter(client.frontier).mark([seen], is_seen=False))
     leases.settle(held, outcome)  # The exchange tells Redis, once that has the links.
 
 
@@ -85,6 +103,10 @@ async def work_on(task: Task, held: HeldLease, steps: Steps, leases: Leases) -> 
         with leases.slot_of(held):
             rest = await steps.advance(task)
         outcome = Continue(rest) if rest else Done(Receipt())
+    except Forgotten:
+        outcome = Discard()
+    except NoRoom as full:
+        outcome = Wait(_BUSY_HOST_SECONDS, str(full) or None)
     except (Postponed, Outage, asyncio.CancelledError):
         outcome = Wait(_BUSY_HOST_SECONDS)
     except Exception as error:
@@ -96,6 +118,8 @@ async def work_on(task: Task, held: HeldLease, steps: Steps, leases: Leases) -> 
 
 async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries: int) -> Outcome:
     """Apply the table of faults in errors.py."""
+    if isinstance(error, Forgotten):
+        return Discard()
     if isinstance(error, OverBudget):
         return Park()
     if isinstance(error, NoLongerWanted):
@@ -119,6 +143,8 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
         return Retry(lease.entry.attempts + 1, error.retry_after)
     try:
         return Fail(await steps.store_failure(lease, error))
+    except Forgotten:
+        return Discard()
     except (Postponed, Outage):
         return Wait(_BUSY_HOST_SECONDS)
     except (Exception, asyncio.CancelledError) as refusal:

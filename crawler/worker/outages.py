@@ -12,6 +12,7 @@ from crawler.errors import CrawlerError, Outage, Postponed
 logger = logging.getLogger("crawler.worker")
 T = TypeVar("T")
 RETRY_SECONDS = 0.5
+_SILENCE_SECONDS = 8
 
 
 class Outages:
@@ -36,17 +37,24 @@ class Outages:
             logger.info("Claiming again.")
 
     async def outlast(
-        self, threads: Executor | None, work: Callable[[], T], starting: bool = False
+        self,
+        threads: Executor | None,
+        work: Callable[[], T],
+        starting: bool = False,
+        server: str = "",
     ) -> T:
         """Run `work` in a thread until it succeeds. Raises Postponed if the worker stops first.
 
         While the worker is `starting`, a wrong set-up is raised, and only an Outage waited for.
+        If the work needs a `server`, its silence is an outage too.
         """
-        source = object()
+        source, loop = object(), asyncio.get_running_loop()
+        silence = Outage(f"{server} has not answered for {_SILENCE_SECONDS} s") if server else None
+        alarm = silence and loop.call_later(_SILENCE_SECONDS, self._report_first, source, silence)
         try:
             while True:
                 try:
-                    return await asyncio.get_running_loop().run_in_executor(threads, work)
+                    return await loop.run_in_executor(threads, work)
                 except CrawlerError as error:
                     if starting and not isinstance(error, Outage):
                         raise
@@ -55,7 +63,13 @@ class Outages:
                         raise Postponed(str(error)) from None
                 await asyncio.sleep(RETRY_SECONDS)
         finally:
+            if alarm:
+                alarm.cancel()
             self.clear(source)
+
+    def _report_first(self, source: object, error: Exception) -> None:
+        if source not in self._causes:
+            self.report(source, error)
 
     def watch(self, probe: Callable[[], None]) -> None:
         """There is an outage for as long as `probe` raises one."""

@@ -1,4 +1,4 @@
-"""How a lease can end. Only the two outcomes that hold a receipt take its URL off the queue."""
+"""How a lease can end. While its seed lives, only an outcome with a receipt ends its URL."""
 
 from dataclasses import dataclass
 
@@ -24,6 +24,11 @@ class Fail:
     """The URL has a `failure` record."""
 
     receipt: Receipt
+
+
+@dataclass(frozen=True, slots=True)
+class Discard:
+    """Its seed has been forgotten. The URL leaves the queue and the filter, with no record."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,4 +65,4 @@ class Continue:
     rest: Task
 
 
-Outcome = Done | Fail | Retry | Wait | Park | Continue
+Outcome = Done | Fail | Discard | Retry | Wait | Park | Continue

@@ -10,9 +10,10 @@ from urllib.parse import urlencode
 from crawler import urls
 from crawler.config import Config
 from crawler.entries import Entry, Form, PageLink, Relink, Requisite
-from crawler.errors import CrawlerError, Fault, FetchError
+from crawler.errors import CrawlerError, Forgotten
 from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.parking import Parking
+from crawler.frontier.passes import Passes, task_admission
 from crawler.frontier.queues import Admission, Mode, Pace
 from crawler.frontier.seeds import SeedRegistry
 from crawler.policy.rules import LinkRules
@@ -21,9 +22,12 @@ from crawler.schemes import scheme_of
 from crawler.seeds.changes import Change
 from crawler.seeds.seed import Seed, describe
 from crawler.store.database import Row
+from crawler.store.records import Store
 from crawler.store.rows import findings_of
+from crawler.store.seeds import StoredSeeds
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
+from crawler.worker.recorder import Recorder
 
 logger = logging.getLogger("crawler.worker")
 _TASK_QUEUE = "(stored links)"  # It stands where a host's name would.
@@ -70,20 +74,31 @@ class CompiledSeed:
             or not (has_text or self.obeys_tags)
         )
 
+    def owner_of_its_url(self, store: Store) -> str | None:
+        """Returns the id of the seed that has the record, which may be another, if there is one."""
+        owner: str | None = StoredSeeds(store).own_row(first_entry(self.options).key)["seed_id"]
+        return owner
+
     def first_admission(self) -> Admission:
         """The seed's own URL, which is fetched even if it has been seen."""
-        entry = Entry(self.options.url, self.options.id)
-        if self.options.method == "POST":
-            entry.purpose = PageLink(form=Form("POST", urlencode(self.options.form)))
-        return self.admission(entry, FIRST, "revive")
+        return self.admission(first_entry(self.options), FIRST, "revive")
+
+
+def first_entry(seed: Seed) -> Entry:
+    entry = Entry(seed.url, seed.id)
+    if seed.method == "POST":
+        entry.purpose = PageLink(form=Form("POST", urlencode(seed.form)))
+    if seed.ftp_user and scheme_of(seed.url).is_tree:
+        entry.tree_user = seed.ftp_user
+    return entry
 
 
 class Seeds:
     """Adds seeds to the crawl's registry, and finds the seed of an entry."""
 
-    def __init__(self, client: FrontierClient) -> None:
-        self._client, self._config = client, client.frontier.config
-        self._registry = SeedRegistry(client.frontier)
+    def __init__(self, client: FrontierClient, recorder: Recorder) -> None:
+        self._client, self._config, self._recorder = client, client.frontier.config, recorder
+        self._registry, self._passes = SeedRegistry(client.frontier), Passes(client.frontier)
         self._compiled: Recent[str, CompiledSeed] = Recent(2000)
         client.add_cache(self._compiled.clear)
 
@@ -105,39 +120,62 @@ class Seeds:
 
     async def add(self, raw_seeds: list[bytes]) -> None:
         """Register each and queue its URL. One that cannot be used is rejected alone."""
-        seeds, admissions = [], dict[str, Admission]()
-        for raw in raw_seeds:
-            try:
-                seed = Seed.parse(raw)
-                if len(seed.model_fields_set) > 1 and (warning := seed.warning()):
-                    logger.warning("%s", warning)
-                if seed.ocr:
-                    check_tesseract(seed.ocr)
-                admissions[seed.id] = CompiledSeed(seed, self._config).first_admission()
-            except Exception as error:
-                reject(self._client, raw, error)
-            else:
-                seeds.append(seed)
-        changes = await self._client.call(partial(self._registry.replace, seeds))
-        for change in changes:
-            if not change.affects_fetches:
-                admissions[change.new.id] = admissions[change.new.id]._replace(mode="new")
-        self._client.admit(*admissions.values())
-        if changes:
-            await self._act_on(changes)
+        given = list(filter(None, map(self._parse, raw_seeds)))
+        if not given:
+            return
+        client, passes = self._client, self._passes
+        seeds = await client.call(partial(self._registry.as_kept, given))
+        await client.ask(passes.arrive(seeds))
+        changes = await client.call(partial(self._registry.replace, seeds))
+        to_relink = await self._recorder.call(partial(_save, seeds))
+        changed = {change.new.id: change for change in changes}
+        recrawled, unfetched = {seed.id for seed in given if seed.recrawl}, []
+        client.tell(*(passes.unplan(c.new.id) for c in changes if "every" in c.names))
+        for seed in {seed.id: seed for seed in seeds}.values():
+            change = changed.get(seed.id)
+            if seed.id in recrawled:
+                client.tell(passes.ask(seed.id))
+            # A pass takes the seed's own URL too. Some changes give no reason to fetch that again.
+            if change.affects_fetches if change else seed.id not in recrawled:
+                client.admit(CompiledSeed(seed, self._config).first_admission())
+            elif seed.id not in recrawled:
+                client.admit(
+                    CompiledSeed(seed, self._config).first_admission()._replace(mode="new")
+                )
+                unfetched.append(seed.id)
+        await self._act_on(changes, to_relink + [c.new.id for c in changes if c.affects_links])
+        now = await client.call(client.frontier.now) if unfetched else 0
+        client.tell(*(passes.nudge(seed_id, now) for seed_id in unfetched))
+        client.tell(passes.arrived([seed.id for seed in seeds]))
 
-    async def _act_on(self, changes: list[Change]) -> None:
+    def _parse(self, raw: bytes) -> Seed | None:
+        try:
+            seed = Seed.parse(raw)
+            if len(seed.model_fields_set) > 1:
+                CompiledSeed(seed, self._config)  # Its rules may not compile.
+                if warning := seed.warning():
+                    logger.warning("%s", warning)
+            if seed.ocr:
+                check_tesseract(seed.ocr)
+        except Exception as error:
+            reject(self._client, raw, error)
+            return None
+        return seed
+
+    async def _act_on(self, changes: list[Change], to_relink: list[str]) -> None:
+        """Returns once Redis has all that was admitted."""
         client = self._client
-        client.clear_caches()
+        if changes:
+            client.clear_caches()
         if hosts := [
             urls.host(c.new.url) for c in changes if "traps" in c.names and not c.new.traps
         ]:
             await client.call(partial(Parking(client.frontier).pardon, hosts))
-        if seeds := [change.new for change in changes if change.affects_links]:
-            task = Entry("", purpose=Relink([seed.id for seed in seeds]), fresh=False)
-            client.admit(Admission(_TASK_QUEUE, None, task, FIRST, Pace(0, 1)))
+        if ids := sorted(set(to_relink)):
+            client.admit(task_admission(_TASK_QUEUE, Relink(ids), ids, Pace(0, 1)))
         await client.flush()
-        await client.call(partial(self._registry.acknowledge, changes))
+        if changes:
+            await client.call(partial(self._registry.acknowledge, changes))
 
     async def push_unknown(self, seeds: list[Seed]) -> None:
         """Offer to all workers those seeds that the crawl does not have yet."""
@@ -152,9 +190,18 @@ class Seeds:
 
     def _compile(self, entry: Entry, options: Seed | None) -> CompiledSeed:
         if not options:
-            raise FetchError(Fault.BAD_SEED, "its seed is no longer in Redis")
+            raise Forgotten
         seed = self._compiled[entry.seed_id] = CompiledSeed(options, self._config)
         return seed
+
+
+def _save(seeds: list[Seed], store: Store) -> list[str]:
+    """Returns the ids of those whose queue was lost with an earlier Redis."""
+    stored = StoredSeeds(store)
+    stored.save(seeds, have_arrived=True)
+    return [
+        each for each, row in stored.get([seed.id for seed in seeds]).items() if row["needs_relink"]
+    ]
 
 
 # Admits the entries of each seed, or calls `reject`.

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from crawler.entries import Task
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import Frontier
+from crawler.frontier.crawl import RESTORED, UNPAIRED, Frontier
 from crawler.store.blocks import StoredBlocks
 from crawler.worker import seeds
 from crawler.worker.exchange.frontier_client import MOST_BACKLOG, FrontierClient
@@ -22,6 +22,7 @@ from crawler.worker.leasing.alarm import Alarm
 from crawler.worker.leasing.leases import Leases
 from crawler.worker.life import Steps, live, work_on
 from crawler.worker.outages import Outages
+from crawler.worker.passes.keeper import PassKeeper
 
 logger = logging.getLogger("crawler.worker")
 _BEAT_SECONDS = 0.4
@@ -63,6 +64,7 @@ class Worker:
         self._drained_after: int | None = None  # This many admissions of ours.
         self._rate, self._cpu = 0.0, 1.0  # Lately: URLs a second, and the share of a core.
         self._packer: Packer | None = None
+        self._keeper: PassKeeper | None = None
         self._loops: list[asyncio.Task[None]] = []
         self._lives: set[asyncio.Task[None]] = set()
 
@@ -72,13 +74,18 @@ class Worker:
         persist: bool = True,
         flush: bool = False,
         vault: StoredBlocks | None = None,
+        keeper: PassKeeper | None = None,
     ) -> None:
-        """`vault` takes what Redis has no room for."""
+        """`vault` takes what Redis has no room for. A crawl with seeds needs a `keeper`."""
         frontier, self._steps, self._persist = self._frontier, steps, persist
         join = partial(_join, frontier, self.name, self._state(), persist, flush)
         await self.client.call(join, starting=True)
         if warning := await self.client.call(frontier.eviction_warning):
             logger.warning(warning)
+        if keeper:
+            await self.outages.outlast(None, keeper.open, starting=True)
+            self._keeper = keeper
+            keeper.start()
         self.client.is_paused = "paused" in frontier.meta
         self._exchange = Exchange(self.name, self.client, self.leases, self.outages, self._alarm)
         self._packer = Packer(frontier, vault).start()
@@ -112,8 +119,9 @@ class Worker:
             await asyncio.sleep(0.01)
         for loop in self._loops:
             loop.cancel()
-        if self._packer:
-            await asyncio.to_thread(self._packer.stop)
+        await asyncio.gather(
+            *(asyncio.to_thread(t.stop) for t in (self._packer, self._keeper) if t)
+        )
         leave = partial(_leave, self._frontier, self.name, finished, self._persist)
         with suppress(CrawlerError):  # Leases and heartbeats run out by themselves.
             await self.client.call_once(leave)
@@ -152,7 +160,9 @@ class Worker:
 
     def _state(self) -> dict[str, object]:
         warning, until = self.leases.warning or (None, 0)
-        of_packer = self._packer.warning if self._packer else None
+        of_threads = (
+            each.warning for each in (self._packer, self._keeper) if each and each.warning
+        )
         return {
             "name": self.name,
             "machine": socket.gethostname(),
@@ -161,7 +171,7 @@ class Worker:
             "rate": round(self._rate, 1),
             "cpu": round(self._cpu, 2),
             "problem": self.outages.first or self.leases.network.outage,
-            "warning": warning if time.monotonic() < until else of_packer,
+            "warning": warning if time.monotonic() < until else next(of_threads, None),
         }
 
     async def _beat(self) -> None:
@@ -196,7 +206,7 @@ class Worker:
             frontier.meta = meta
             self.client.clear_caches()
         admitted = self.client.admitted
-        is_drained = self._exchange.is_idle and await call(frontier.drained)
+        is_drained = self._exchange.is_idle and await call(frontier.finished)
         self._drained_after = admitted if is_drained else None
         self._engine.wake()
 
@@ -212,8 +222,9 @@ def _join(crawl: Frontier, name: str, state: dict[str, object], persist: bool, f
             # Start requests are fetched once a round, however many workers yield them.
             crawl.advance("round")
             flush = flush or not persist
-        if alone and flush:
+        if alone and (flush or (not persist and RESTORED in crawl.meta)):
             crawl.delete()
+            crawl.open().switch(UNPAIRED, False)  # It is to start over, whatever the store has.
         crawl.open().pulse(name, state)
 
 

@@ -3,6 +3,7 @@
 FAULT_PAGES=2000 runs the full form. FAULT_SEED picks the moment and the victim.
 """
 
+import json
 import os
 import random
 import signal
@@ -13,13 +14,13 @@ import pytest
 
 from crawler import urls
 from crawler.config import Config
-from crawler.frontier.blocks import Blocks
-from crawler.store.blocks import StoredBlocks
+from crawler.errors import Outage
 from crawler.store.records import Store
 from tests.support import servers
 from tests.support.crawls import Driver
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import wait_for
+from tests.support.servers import succeeds
 from tests.support.site import prose, tree_of_pages
 
 PAGES = int(os.environ.get("FAULT_PAGES", 500))
@@ -177,8 +178,60 @@ def test_parked_links_in_the_store_outlast_recrawls(tmp_path, serve, stack):
     crawl, site = stack.enter_context(Driver(tmp_path, redis.url)), serve(tree_of_pages(200, 200))
     crawl.run(f"{site.url}/0", "--max-pages", 5)
     store = stack.enter_context(closing(Store(Config.load(crawl.settings))))
-    blocks = Blocks(crawl.frontier, StoredBlocks(store))
-    assert blocks.cut(4) == blocks.move_out() == 1
+    assert store.db.query("SELECT 1 FROM blocks")
+    store.db.query("UPDATE blocks SET stored_at = 0")
+    store.db.insert("blocks", [(store.crawl, "listed nowhere", 0, b"")], "")
     for _ in range(2):
         crawl.command("recrawl")
+    assert len(store.db.query("SELECT 1 FROM blocks")) == 1
     assert len(crawl.run(f"{site.url}/0", "--max-pages", 1000)) == 200
+
+
+@pytest.mark.parametrize("setup", ["sqlite", "postgresql and a cluster"])
+def test_passes_lose_no_event_and_no_change(request, tmp_path, stack, serve, dice, setup):
+    """In each pass, a worker, Redis or the follower of the changes is killed."""
+    if setup == "sqlite":
+        nodes, settings = [stack.enter_context(servers.Redis(tmp_path, *DURABLE))], {}
+    else:
+        nodes = stack.enter_context(servers.redis_cluster(tmp_path, *DURABLE))
+        settings = {"STORE_URL": request.getfixturevalue("postgres").new_database()}
+    crawl, size, version = stack.enter_context(Driver(tmp_path, nodes[0].url)), PAGES // 20, 0
+    crawl.settings |= {"LEASE_SECONDS": 2, **settings}
+    tree = tree_of_pages(size)
+
+    def pages(hit):
+        return tree(hit) and f"{tree(hit)}<p>Version {version}."
+
+    seeds = [f"{serve(pages, f'127.0.0.{n}', latency=0.02).url}/0" for n in (1, 2, 3)]
+    crawl.add_workers(3)
+    heard, follower = [], crawl.start("changes", "--follow", "--json")
+
+    def lines():
+        return heard + [json.loads(x) for x in follower.log.split("\n")[:-1] if x.startswith("{")]
+
+    faults = ["worker", "follower", "Redis"] * (PAGES // 500)
+    for version, fault in enumerate([None, *faults]):
+        done = crawl.frontier.tally().done
+        crawl.push(*({"url": url, "recrawl": True, "tag": f"v{version}"} for url in seeds))
+        crawl.wait_until_done(done + dice.randrange(1, 3 * size))
+        if fault == "worker":
+            crawl.workers.pop(dice.randrange(3)).kill()
+            crawl.add_workers(1)
+        elif fault == "follower":
+            wait_for(lines)
+            follower.kill()
+            heard = lines()
+            follower = crawl.start("changes", "--follow", "--json", "--since", heard[-1]["cursor"])
+        elif fault:
+            (node := dice.choice(nodes)).kill()
+            node.start()
+
+        def events(tag=f"v{version}"):
+            return {event["seed"]: event for event in crawl.events() if event["tag"] == tag}
+
+        wait_for(succeeds(lambda: len(events()) == len(seeds), Outage), "each seed's event")
+        assert {(e["new"] + e["changed"], e["failed"]) for e in events().values()} == {(size, 0)}
+        crawl.wait_until_drained()
+    wait_for(lambda: len(lines()) >= 3 * size * (len(faults) + 1), "every change")
+    told = [(line["url"], line["tag"]) for line in lines()]
+    assert len(told) == len(set(told)) == 3 * size * (len(faults) + 1)

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from crawler import settings as defaults
 from crawler.config import Config
 from crawler.errors import Outage
-from crawler.frontier.commands import command
+from crawler.frontier.commands import as_dict, command
 from crawler.frontier.crawl import Frontier
 from crawler.store.records import Store
 from tests.support.processes import ROOT, Process, wait_for
@@ -100,11 +100,32 @@ class Driver(ExitStack):
         wait_for(succeeds(lambda: self.frontier.tally().done >= count, Outage), f"{count} done")
 
     def wait_until_drained(self, seconds=150):
-        wait_for(succeeds(self.frontier.drained, Outage), "the crawl to drain", seconds)
+        wait_for(succeeds(self.frontier.finished, Outage), "the crawl to drain", seconds)
         return self.by_path()
 
     def status(self):
         return json.loads(self.command("status", "--json"))
+
+    def events(self, at_least=0):
+        """Waits until NAME:events has so many. Counts are numbers."""
+
+        def read():
+            entries = self.frontier.redis.one(
+                command("XRANGE", self.frontier.keys.events, "-", "+")
+            )
+            return [as_dict(pairs) for _, pairs in entries]
+
+        wait_for(succeeds(lambda: len(read()) >= at_least, Outage), f"{at_least} events")
+        return [
+            {
+                n: int(v) if v.isdecimal() and n not in ("since", "cursor") else v
+                for n, v in e.items()
+            }
+            for e in read()
+        ]
+
+    def changes(self, *args):
+        return list(map(json.loads, self.command("changes", "--json", *args).splitlines()))
 
     def export(self, *args):
         return [json.loads(line) for line in self.command("export", *args).splitlines()]

@@ -54,7 +54,7 @@ class Worker:
         raw = [Seed.checked(s if isinstance(s, dict) else {"url": s}).to_json() for s in seeds]
         await self.components.seeds.add([text.encode() for text in raw])
         await self.client.flush()
-        await until(self.client.frontier.drained)
+        await until(self.client.frontier.finished)
         with closing(Store(self.components.config)) as store:
             return {urls.split(record["url"])[2]: record for record in store.records()}
 

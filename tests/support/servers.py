@@ -15,7 +15,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.support.processes import Process, free_port, program, wait_for
+from tests.support.processes import Process, free_port, processes_in, program, wait_for
 
 POSTGRES_MANUAL = Path("/usr/share/doc/postgresql-doc-15/html")
 PROXY_ADDRESS = "127.0.0.9"
@@ -145,6 +145,20 @@ class Postgres:
     def stop(self):
         self.process.send_signal(signal.SIGQUIT)  # At once, as in a crash.
         self.process.wait()
+
+    @contextmanager
+    def frozen(self):
+        def send(number):
+            for process in processes_in(self.folder):
+                with suppress(ProcessLookupError):
+                    os.kill(int(process.name), number)
+
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            send(signal.SIGSTOP)
+            yield
+        finally:
+            send(signal.SIGCONT)
 
     def url(self, database="postgres"):
         return f"postgresql://crawler@127.0.0.1:{self.port}/{database}"

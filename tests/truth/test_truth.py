@@ -25,7 +25,8 @@ from tests.truth.world import CLOSED, DROPPED, PICTURE, SIGNED, Gate, World
 
 OPTIONS = ("login", "proxy", "render", "requisites", "warc", "keep_html", "workers", "small Redis")
 EVENTS = ("session ends", "503", "refusal", "new options", "pause", "drop", "recrawl")
-SEED, FACTORS_A_CRAWL = os.environ.get("TRUTH_SEED", "0"), 7
+EVENTS += ("new password", "unreadable", "forget")
+SEED, FACTORS_A_CRAWL = os.environ.get("TRUTH_SEED", "0"), 9
 
 
 def cases():
@@ -64,7 +65,7 @@ class Trial:
     def __init__(self, case, real_servers, folder, stack):
         root, served = real_servers
         # A session can end only where there is one.
-        self.case = {*case, *["login"] * ("session ends" in case)}
+        self.case = {*case, *["login"] * bool({"session ends", "new password"} & set(case))}
         self.dice = random.Random(f"{SEED} {case}")
         self.world = world = World(root, prose([SEED, case], 1))
         self.elsewhere = stack.enter_context(Site(lambda _: world.files[SIGNED], "127.0.0.20"))
@@ -134,10 +135,32 @@ class Trial:
 
         self.run(*args, meanwhile=pause if "pause" in self.case else None)
 
-    def refuse(self, is_closed):
-        (self.world.folder / CLOSED).chmod(0 if is_closed else 0o755)
+    def refuse(self, is_closed, mode=0):
+        (self.world.folder / CLOSED).chmod(mode if is_closed else 0o755)
         for gate in self.gates.values():
             gate.is_closed = is_closed
+
+    def change_passwords(self):
+        """Then a pass keeps every record, counts it as failed, and tries each password twice at most."""
+        right = {gate: gate.password for gate in self.gates.values()}
+        for gate in right:
+            gate.password, gate.refusals = "another", 0
+            gate.end_sessions()
+        self.run("recrawl", *(self.urls[name] for name in self.gates))
+        assert "0 new, 0 changed, 0 gone" in self.summary
+        assert all(event["failed"] for event in self.crawl.events()[-len(right) :])
+        for gate, password in right.items():
+            assert 1 <= gate.refusals <= 2
+            gate.password = password
+        self.crawl.command("retry")
+        self.run("run")
+
+    def forget(self):
+        """A seed comes back whole when it is given again."""
+        name = self.dice.choice(list(self.urls))
+        self.crawl.command("forget", self.urls[name], "--yes")
+        assert not [url for url in self.records() if url.startswith(self.urls[name])]
+        self.run("run", dict(zip(self.urls, self.seeds(), strict=True))[name])
 
     def records(self):
         return {unquote(record["url"]): record for record in self.crawl.records()}
@@ -253,6 +276,20 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         trial.run("run")
         trial.assert_stored_right()
 
+    if "unreadable" in case:  # It can be entered, and not listed.
+        trial.refuse(True, 0o711)
+        trial.run("recrawl")
+        assert " 0 changed, 0 gone" in trial.summary
+        assert all(event["failed"] for event in crawl.events()[-len(trial.urls) :])
+        trial.refuse(False)
+        crawl.command("retry")
+        trial.run("run")
+    if "new password" in case:
+        trial.change_passwords()
+    if "forget" in case:
+        trial.forget()
+    if {"unreadable", "new password", "forget"} & set(case):
+        trial.assert_stored_right()
     if "recrawl" in case:
         edits = trial.world.edit()
         trial.refuse("refusal" in case)
@@ -261,6 +298,7 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         trial.refuse(False)
         trial.run("recrawl")
         assert "0 new, 0 changed, 0 gone" in trial.summary
+        assert not any(event["changed"] or event["gone"] for event in crawl.events()[-6:])
         trial.assert_stored_right()
     if "warc" in case:
         trial.assert_archived_right()

@@ -73,7 +73,7 @@ class Gate:
         self.login, self._has_pages = login, has_pages  # "form", "basic" or None.
         self.password, self._mark = secrets.token_hex(8), secrets.token_hex(8)
         self.sessions, self.violations, self.readers = {}, [], set()
-        self.is_closed, self.busy_until = False, 0
+        self.is_closed, self.busy_until, self.refusals = False, 0, 0
         self._lock, self._count, self._events = threading.Lock(), 0, []
 
     @property
@@ -106,7 +106,9 @@ class Gate:
             self.violations += [f"{user} has deleted a post"] * bool(user)
             return page(text="Only its author can delete a post.")
         if self.login and not user:
-            return Reply("", 401) if self.login == "basic" else self._turn_away(hit)
+            self.refusals += "Authorization" in hit.headers
+            challenge = Reply("", 401, {"WWW-Authenticate": 'Basic realm="files"'})
+            return challenge if self.login == "basic" else self._turn_away(hit)
         self.readers.add(user)
         return self._answer(hit, unquote(hit.path).removeprefix(f"/{self.world.name}/"))
 
@@ -148,6 +150,7 @@ class Gate:
     def _log_in(self, hit):
         fields = dict(parse_qsl(hit.body.decode()))
         if fields.get("password") != self.password:
+            self.refusals += hit.method == "POST"
             return LOGIN_FORM
         self.sessions[token := self._mark + secrets.token_hex(4)] = fields["user"]
         return Reply("Welcome", headers={"Set-Cookie": f"session={token}; Path=/"})

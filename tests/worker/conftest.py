@@ -81,7 +81,7 @@ class Core:
     async def worker(self, site, before=nothing):
         engine = Engine()
         worker = Worker(Frontier(self.config), engine)
-        recorder = Recorder(self.store, worker.outages, lambda: False)
+        recorder = Recorder(self.store, worker.outages, lambda: False, worker.client)
         await recorder.open()
         await worker.open(Steps(site, recorder, before))
         try:

@@ -9,6 +9,7 @@
 --include hosts
 
 local function enqueue(name, rank, entries, seed, limit, delay, mode)
+  count_open(seed, #entries)
   local is_new_seed = add_work(name, seed, #entries)
   if is_new_seed then note_pace(name, seed, limit, delay) end
   if push(name, rank, entries) or is_new_seed or mode == 'revive' then
@@ -28,8 +29,8 @@ while ARGV[at] do
   local name, entries, hashes = ARGV[at], {}, {}
   for i = at + 2, at + 2 * size, 2 do
     local hash = ARGV[i]
-    local is_new = hash ~= '' and not is_taken[hash] and not bloom_holds(hash)
-    if is_new then hashes[#hashes + 1], is_taken[hash] = hash, true end
+    local is_new = hash ~= '' and not is_taken[hash] and unseen_mark(hash)
+    if is_new then hashes[#hashes + 1], is_taken[hash] = is_new, true end
     if is_new or hash == '' or mode ~= 'new' then entries[#entries + 1] = ARGV[i + 1] end
   end
   if entries[1] then enqueue(name, rank, entries, seed, limit, delay, mode) end

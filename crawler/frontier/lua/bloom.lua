@@ -19,7 +19,8 @@ local function load_layer(text)
   }
 end
 for _, text in ipairs(redis.call('LRANGE', P .. 'layers', '0', '-1')) do load_layer(text) end
-local fill = tonumber(redis.call('HGET', P .. 'counts', 'fill') or 0)
+local fill, has_forgotten = unpack(redis.call('HMGET', P .. 'counts', 'fill', 'forgotten'))
+fill = tonumber(fill or 0)
 
 local function add_layer()
   -- Hosts never spread evenly, so the second layer is small. From the third, the total doubles.
@@ -99,6 +100,27 @@ local function bloom_holds(hash)
     if layer_holds(layers[index], hash) then return true end
   end
   return false
+end
+
+-- A filter cannot take a key out. So a key stands for a chain of marks, each a hash of the last:
+-- the first says seen, the second forgotten, the third seen again, and so on.
+-- Returns whether the key counts as seen, and the mark that would change that.
+local function end_of_chain(hash)
+  local is_seen = false
+  while bloom_holds(hash) do
+    is_seen = not is_seen
+    if not has_forgotten then break end
+    hash = string.gsub(string.sub(redis.sha1hex(hash), 1, 32), '..', function(pair)
+      return string.char(tonumber(pair, 16))
+    end)
+  end
+  return is_seen, hash
+end
+
+-- The mark that would make the key seen, or false if it is.
+local function unseen_mark(hash)
+  local is_seen, mark = end_of_chain(hash)
+  return not is_seen and mark
 end
 
 local function bloom_add(hash)

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Make blocks of what will not be fetched soon. A host keeps the first ARGV[2] entries of its queue.
 -- The blocks are named after ARGV[1]. Returns the id and the text of each, for the caller to
--- compress. If it never does, they work as they are.
+-- compress. If it never does, they work as they are. With further arguments, it packs only the
+-- links that are parked under those labels.
 --include steady_clock
 --include hosts
 --include shelves
@@ -77,8 +78,8 @@ local function cut_long_queues()
   end
 end
 
-local function cut_parked_links()
-  for _, label in ipairs(redis.call('HRANDFIELD', P .. 'parked', '20')) do
+local function cut_parked_links(labels)
+  for _, label in ipairs(labels) do
     -- One stays, from which unpark.lua learns the host of a trap.
     local spare = math.min(redis.call('LLEN', P .. 'parked:' .. label) - 1, room)
     if spare >= head then
@@ -89,7 +90,11 @@ local function cut_parked_links()
   end
 end
 
-cut_parked_links()
+if ARGV[3] then
+  cut_parked_links({unpack(ARGV, 3)})
+  return made
+end
+cut_parked_links(redis.call('HRANDFIELD', P .. 'parked', '20'))
 cut_untried_hosts()
 cut_long_queues()
 return made

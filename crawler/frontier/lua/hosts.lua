@@ -129,6 +129,19 @@ local function count(field, by)
   if by ~= 0 then redis.call('HINCRBY', P .. 'counts', field, digits(by)) end
 end
 
+-- A seed is open while it has entries here that are queued, leased, in blocks or paused. Once it has
+-- none, it is quiet, until a worker has looked whether its pass is over. A task may name several.
+local function count_open(seeds, by)
+  for seed in string.gmatch(seeds, '[^,]+') do
+    if redis.call('HINCRBY', P .. 'open', seed, digits(by)) <= 0 then
+      redis.call('HDEL', P .. 'open', seed)
+      redis.call('HSET', P .. 'quiet', seed, digits(real_now))
+    end
+  end
+end
+
+local function seed_of(entry) return string.match(entry, '^%S+ (%S*)') end
+
 -- Paused entries are parked, and yet count as queued, so that the crawl does not end without them.
 local function is_pause(label) return string.sub(label, 1, 2) == 'p:' end
 
@@ -137,12 +150,12 @@ local function park(label, ticket)
   remove_work(name, entry)
   redis.call('RPUSH', P .. 'parked:' .. label, ticket)
   redis.call('HINCRBY', P .. 'parked', label, 1)
-  if is_pause(label) then count('queued', 1) end
+  if is_pause(label) then count('queued', 1) else count_open(seed_of(entry), -1) end
 end
 
 -- Queues an entry that was set aside. Without its patterns, it is never parked as a trap or a view.
 local function take_back(rank, name, entry, keep_patterns)
-  add_work(name, string.match(entry, '^%S+ (%S*)'), 1)
+  add_work(name, seed_of(entry), 1)
   if not keep_patterns then entry = string.gsub(entry, '^(%S+ %S*) %S* %S*', '%1  ', 1) end
   if push(name, rank, {entry}) then save_host(load_host(name)) end
 end

@@ -23,7 +23,7 @@ if either then verdict = either[#new_marks(name, marks) >= tonumber(needed) and 
 
 -- The crawl needs a view that leads to a page which it does not have.
 for i = 9, #ARGV do
-  if verdict ~= 'real' and not bloom_holds(ARGV[i]) then verdict = 'leads_on' end
+  if verdict ~= 'real' and unseen_mark(ARGV[i]) then verdict = 'leads_on' end
 end
 
 local points = ({view = 1, sure_view = 2})[verdict]

@@ -1,4 +1,4 @@
-#!lua
+#!lua flags=allow-oom
 -- Add to the counts of refused links, for the crawl and for the seed ARGV[1]. Then come pairs of a
 -- reason and a number. Without any, the seed's counts are taken back, since it will count again.
 local P, seed = KEYS[1], ARGV[1]

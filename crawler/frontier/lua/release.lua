@@ -5,12 +5,13 @@ local function release(label, keep_patterns)
   for _, ticket in ipairs(tickets) do
     local rank, name, entry = read_ticket(ticket)
     take_back(rank, name, entry, keep_patterns)
+    if not is_pause(label) then count_open(seed_of(entry), 1) end
     host = name
   end
 
   local released, blocks = #tickets, redis.call('ZPOPMIN', shelf_key(LOOSE .. label), 100)
   for i = 1, #blocks, 2 do
-    redis.call('ZADD', shelf_key(LOOSE), 0, blocks[i])
+    redis.call('ZADD', shelf_key(LOOSE), is_pause(label) and 0 or NOT_OPEN, blocks[i])
     redis.call('ZADD', P .. 'wanted', 'NX', now, LOOSE)
     released = released + string.match(blocks[i], '%d+$')
   end

@@ -7,18 +7,22 @@
 --include shelves
 
 local shelf, block, head, next_rank = unpack(ARGV, 1, 4)
+local old_score = tonumber(redis.call('ZSCORE', shelf_key(shelf), block))
 if redis.call('ZREM', shelf_key(shelf), block) == 0 then return 0 end
 local id, left = string.match(block, '^(%S+) (%d+)$')
 local returned = (#ARGV - 4) / 3
 if left - returned > 0 then
-  local score = shelf == LOOSE and 0 or next_rank
+  local score = shelf == LOOSE and old_score or next_rank
   redis.call('ZADD', shelf_key(shelf), score, id .. ' ' .. left - returned)
 else
   redis.call('HDEL', P .. 'block_bytes', id)
 end
 
 if shelf == LOOSE then
-  for i = 5, #ARGV, 3 do take_back(unpack(ARGV, i, i + 2)) end
+  for i = 5, #ARGV, 3 do
+    take_back(unpack(ARGV, i, i + 2))
+    if old_score == NOT_OPEN then count_open(seed_of(ARGV[i + 2]), 1) end
+  end
   redis.call('ZADD', P .. 'wanted', now, LOOSE)
 else
   for i = 5, #ARGV, 3 do push(shelf, ARGV[i], {ARGV[i + 2]}) end

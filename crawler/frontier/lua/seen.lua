@@ -1,9 +1,12 @@
 #!lua
--- Test the hash in ARGV[3] and add it, in one step. Returns 1 if it was there.
+-- Make the hashes from ARGV[3] on count as seen. Returns how many did already.
 local P = KEYS[1]
 --include bloom
 
-if bloom_holds(ARGV[3]) then return 1 end
-bloom_add(ARGV[3])
-bloom_save()
-return 0
+local seen = 0
+for i = 3, #ARGV do
+  local mark = unseen_mark(ARGV[i])
+  if mark then bloom_add(mark) else seen = seen + 1 end
+end
+if seen < #ARGV - 2 then bloom_save() end
+return seen

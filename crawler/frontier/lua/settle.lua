@@ -77,6 +77,7 @@ function actions.ack(id)
   if not ticket then return end
   local _, name, entry = read_ticket(ticket)
   remove_work(name, entry)
+  count_open(seed_of(entry), -1)
   done = done + 1
 end
 

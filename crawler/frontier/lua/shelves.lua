@@ -9,6 +9,8 @@
 -- Only the tickets on a host's shelf count as its seeds' work there.
 
 local LOOSE = '*'
+-- The score of a loose block whose entries do not count as their seeds' open ones until they return.
+local NOT_OPEN = -1
 -- Loose blocks return while a partition has fewer untried hosts than this.
 local FEW_HOSTS = 50
 

@@ -1,4 +1,4 @@
-#!lua
+#!lua flags=allow-oom
 -- Return some of the entries parked under the label ARGV[1] to their queues. If that is a pattern's,
 -- it is judged afresh, and these entries are not judged at all. Returns how many.
 --include steady_clock

@@ -11,6 +11,8 @@ local TURN_MS, found = 3000, {}
 local function needs_loose()
   return redis.call('ZCARD', P .. (ARGV[1] == '1' and 'untried' or 'sizes')) < FEW_HOSTS
     or redis.call('ZCARD', P .. 'untried') == 0 and redis.call('ZCOUNT', P .. 'ready', 0, now) == 0
+    -- No pass ends meanwhile, since nobody knows whose entries those are.
+    or ARGV[1] == '1' and redis.call('ZCOUNT', shelf_key(LOOSE), NOT_OPEN, NOT_OPEN) > 0
 end
 
 local due = redis.call('ZRANGE', P .. 'wanted', '-inf', now, 'BYSCORE', 'LIMIT', '0', ARGV[2])

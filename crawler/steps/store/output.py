@@ -17,7 +17,7 @@ from crawler.entries import HookRequest
 from crawler.errors import Fault, FetchError, Outage, Postponed
 from crawler.frontier.queues import Lease
 from crawler.frontier.shared import SharedState
-from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Record
+from crawler.items import CURRENT_SEED, DIRECTORY, UNCHANGED, UNSTORED, Record
 from crawler.steps.fetch.send import OWN_HANDLING
 from crawler.steps.hook_requests import adopt
 from crawler.steps.store.records import failure_record, make_record
@@ -102,6 +102,7 @@ class Output:
             record["status"],
             record.get("error"),
         )
+        CURRENT_SEED.set(seed.options if lease.entry.seed_id else None)
         queue = partial(self._queue.crawl, adopt=partial(adopt, lease.entry, seed))
         for problem in await self._scraping.run(self._callback(record), source, request, queue):
             if isinstance(problem, Postponed | Outage | FetchError):

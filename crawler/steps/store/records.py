@@ -52,6 +52,7 @@ def make_record(
     **fields: Any,
 ) -> Record:
     entry = lease.entry
+    own = seed if entry.seed_id else None  # A request outside any seed has only a stand-in.
     record = Record(
         kind=kind,
         url=entry.url,
@@ -59,6 +60,8 @@ def make_record(
         fetched_at=iso_time(lease.claimed_at),
         depth=entry.depth,
         referrer=entry.referrer,
+        seed=own and own.url,
+        tag=own and own.tag,
         **fields,
     )
     if form := entry.link.form:

@@ -10,6 +10,7 @@ from crawler.store.records import Store
 from crawler.store.search import duplicates
 from crawler.store.search.index import index_of
 
+LOCK = "catch-up:"  # With a crawl's name. Its holder may change the index and the sketches.
 # The values of a record's `stage`.
 _NEITHER, _ONLY_MARKED, _ONLY_SEARCHABLE, _BOTH = 0, 1, -1, 2
 # A commit rewrites every page that it touches, and a few rows already touch most of an index.
@@ -75,7 +76,7 @@ def _advance(store: Store, goal: Goal, ids: list[int]) -> None:
     columns = f"id, digest, change, kind, title, content, {_IS_FOR_MACHINES} AS is_for_machines"
     rows = store.db.query(f"SELECT {columns} {chosen}", *ids)
     prepared = {_version(row): goal.prepare(store, row) for row in rows}
-    with store.db.transaction(exclusive=f"catch-up:{store.crawl}"):
+    with store.db.transaction(LOCK + store.crawl):
         # Meanwhile, a worker may have changed a record, or another reader may have done it.
         due = [
             row

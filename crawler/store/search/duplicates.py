@@ -52,7 +52,7 @@ def prepare(store: Store, row: Row) -> Prepared | None:
 
 def mark(store: Store, records: dict[int, Prepared | None]) -> None:
     """Each is compared with the originals in the store, and with those before it in `records`."""
-    _forget(store.db, list(records))
+    forget(store.db, list(records))
     texts = {record: text for record, text in records.items() if text}
     found, members = compare(store.db, texts)
     sketches = [(record, found[record], _LAYOUT.pack(*texts[record].sketch)) for record in texts]
@@ -77,7 +77,7 @@ def compare(
     return found, members
 
 
-def _forget(database: Database, ids: list[int]) -> None:
+def forget(database: Database, ids: list[int]) -> None:
     """A record that has changed is no longer what its duplicates were compared with."""
     changed = database.query(f"DELETE FROM sketches WHERE id IN ({marks(ids)}) RETURNING id", *ids)
     if ids := [row["id"] for row in changed]:

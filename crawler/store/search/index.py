@@ -15,6 +15,7 @@ MAX_CHARACTERS = 1_000_000
 RANKED_MATCHES = 5000
 # PostgreSQL's limit for a tsvector is 1 MB.
 _MAX_VECTOR_BYTES = 900_000
+_PAGES_A_MERGE = 1000
 _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
 Phrase = list[str]
 Clause = list[Phrase]  # A record must have one of them. If several, they are pairs of characters.
@@ -45,6 +46,9 @@ class Index(ABC):
         self, clauses: list[Clause], in_title: bool, where: str, values: list[Any]
     ) -> list[int]:
         """The ids of the records that meet every clause and `where`, the best first."""
+
+    def purge(self) -> None:  # noqa: B027
+        """Clears what the index still holds of removed records."""
 
     def count(self, clauses: list[Clause], where: str, values: list[Any]) -> int:
         """Of those, with each set of marked duplicates as one."""
@@ -89,6 +93,16 @@ class SqliteIndex(Index):
 
     def _document(self, title: str, body: str) -> Document:
         return title, body
+
+    def purge(self) -> None:
+        # FTS5 keeps their terms until it merges. Between two steps, workers can write.
+        pages, changes = -_PAGES_A_MERGE, "SELECT total_changes() AS n"
+        while True:
+            before = self._db.query(changes)[0]["n"]
+            self._db.query("INSERT INTO search (search, rank) VALUES ('merge', ?)", pages)
+            if self._db.query(changes)[0]["n"] - before < 2:
+                return
+            pages = _PAGES_A_MERGE
 
     def _remove(self, ids: list[int]) -> None:
         self._db.query(f"DELETE FROM search WHERE rowid IN ({marks(ids)})", *ids)

@@ -9,15 +9,17 @@ from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.connection import Connection
 from crawler.frontier.crawl import Frontier
+from crawler.frontier.shared import SharedState
 from crawler.store.blocks import StoredBlocks
 
 logger = logging.getLogger("crawler.worker")
 # Shares of `maxmemory`. From the first on, queues are packed; from the second, blocks move to the
 # store; and from the third, what can be fetched or learnt again is dropped.
-_PACK_FROM, _MOVE_FROM, _SHED_FROM = 0.5, 0.6, 0.9
+_PACK_FROM, _MOVE_FROM, _SHED_FROM = 0.5, 0.6, 0.75
+_FULL = 0.9
 _SHARE_OF_HEADS, _ENTRY_BYTES = 0.15, 200
 _SMALLEST_HEAD, _USUAL_HEAD, _LARGEST_HEAD = 4, 100, 500
-_SHED_SECONDS = 60
+_SHED_SECONDS = 1
 _BUSY_SECONDS, _WATCH_SECONDS, _IDLE_SECONDS = 0.01, 0.1, 1
 _WARNING_SECONDS = 8
 
@@ -80,8 +82,9 @@ class Packer:
         if fullness > _MOVE_FROM:
             is_busy |= self._blocks.move_out() > 0
         if fullness > _SHED_FROM and not is_busy and time.monotonic() > self._shed_at:
-            self._shed_at = time.monotonic() + _SHED_SECONDS
+            started = time.monotonic()
             self._shed()
+            self._shed_at = time.monotonic() + max(_SHED_SECONDS, 20 * (time.monotonic() - started))
         if is_busy or restored.tickets:
             return _BUSY_SECONDS
         return _WATCH_SECONDS if restored.has_blocks or fullness > _PACK_FROM / 4 else _IDLE_SECONDS
@@ -89,13 +92,24 @@ class Packer:
     def _shed(self) -> None:
         """A host with work keeps its robots.txt, or it might spend every turn on fetching that."""
         pattern, redis = self._frontier.keys.pattern, self._redis
-        for keys in redis.scan(pattern + "}:novel:*"):
+        for keys in redis.scan(pattern + "}:novel:*") if redis.memory().fullness > _FULL else ():
             redis.unlink(keys)
         for keys in redis.scan(pattern + "}:robots:*"):
             parts = [key.partition("}:robots:") for key in keys if not key.endswith(":turn")]
             works = [f"{prefix}}}:work:{urls.host(origin + '/')}" for prefix, _, origin in parts]
             busy = redis.all([command("EXISTS", work) for work in works])
             redis.unlink("".join(key) for key, has in zip(parts, busy, strict=True) if not has)
+        if self._vault:  # A project's own spider may have logged in, and has no seeds that say so.
+            self._shed_hosts("host")
+            self._shed_hosts("cookies")
+            if redis.memory().fullness >= 1:  # Without this, no fetch could ever be acknowledged.
+                self._shed_hosts("cookies", even_with_work=True)
+
+    def _shed_hosts(self, kind: str, even_with_work: bool = False) -> None:
+        shared = SharedState(self._frontier)
+        for keys in self._redis.scan(f"{self._frontier.keys.pattern}}}:{kind}:*"):
+            hosts = (key.partition(f"}}:{kind}:")[2] for key in keys)
+            self._redis.all([shared.shed(host, even_with_work) for host in hosts])
 
     def _head(self, fullness: float, limit: int) -> int:
         """How many entries a host keeps in Redis: the fewer, the more hosts there are, and the more
@@ -104,7 +118,7 @@ class Packer:
         if not limit:
             return _USUAL_HEAD
         each = limit * _SHARE_OF_HEADS / _ENTRY_BYTES / max(self._blocks.queued_hosts(), 1)
-        ease = min((_SHED_FROM - fullness) / (_SHED_FROM - _MOVE_FROM), 1)
+        ease = min((_FULL - fullness) / (_FULL - _MOVE_FROM), 1)
         most = _SMALLEST_HEAD * (_LARGEST_HEAD / _SMALLEST_HEAD) ** ease
         return int(max(min(each, most), _SMALLEST_HEAD))
 

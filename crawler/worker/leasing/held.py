@@ -10,12 +10,13 @@ from crawler.errors import Fault, FetchError, HostEffect
 from crawler.frontier.queues import Lease, LeaseUpdate
 from crawler.schemes import scheme_of
 from crawler.worker.leasing.slot import Slot
-from crawler.worker.outcomes import Continue, Done, Fail, Outcome, Park, Retry
+from crawler.worker.outcomes import Continue, Discard, Done, Fail, Outcome, Park, Retry
 
 # A URL whose lease has expired this often may be what kills its workers.
 _SUSPECT_EXPIRIES = 2
 _FATAL_EXPIRIES = 4
 _SLOW_SECONDS = 5
+_BEHIND_OTHER_TASKS = 0.001  # What waits at all returns to the end of its queue.
 _LAST_RANK = 1_000_000
 _LARGEST_BATCH, _BATCH_SECONDS = 25, 0.25
 
@@ -97,14 +98,14 @@ class HeldLease:
 
     def final_update(self, outcome: Outcome) -> LeaseUpdate:
         """Tells Redis its outcome. This is the only place where a lease is acknowledged."""
-        if isinstance(outcome, Done | Fail):
+        if isinstance(outcome, Done | Fail | Discard):
             return self.lease.requeue() if self.is_stale else self.lease.ack()
         if isinstance(outcome, Park):
             return self.lease.requeue() if self.is_stale else self.lease.park(outcome.label)
         if isinstance(outcome, Continue):
             if not self.is_stale:  # Otherwise this part is done again.
                 self.lease.entry.purpose, self.lease.entry.expiries = outcome.rest, 0
-            return self.lease.requeue()
+            return self.lease.requeue(_BEHIND_OTHER_TASKS)
         if isinstance(outcome, Retry):
             self.lease.entry.attempts = outcome.attempts
         if self.slot.effect in (HostEffect.BACK_OFF, HostEffect.DOUBT):

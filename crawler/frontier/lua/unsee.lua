@@ -1,0 +1,13 @@
+#!lua flags=allow-oom
+-- Make the hashes from ARGV[3] on count as new again.
+local P = KEYS[1]
+--include bloom
+
+if #layers == 0 then return end
+has_forgotten = true
+redis.call('HSET', P .. 'counts', 'forgotten', 1)
+for i = 3, #ARGV do
+  local is_seen, mark = end_of_chain(ARGV[i])
+  if is_seen then bloom_add(mark) end
+end
+bloom_save()

@@ -1,0 +1,132 @@
+"""Pages that a site shows in place of its own, with status 200: a notice of maintenance, a
+challenge or a parked domain.
+
+No single fetch can tell one from a page that was rewritten. So a short text that has nothing in
+common with the stored one is held until its pass is over. If several pages have got the same, they
+keep what they had, and count as failed. Otherwise it is stored then.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+from crawler.errors import Fault, FetchError
+from crawler.items import DIRECTORY, UNSTORED
+from crawler.store.database import Row, marks
+from crawler.utils import terms
+
+if TYPE_CHECKING:
+    from crawler.store.records import Store
+
+_LONGEST, _WORDS_QUOTED = 3000, 12
+_SHARE_OF_AN_EDIT = 0.5
+_FEWEST_PAGES = 3
+_ROWS_AT_A_TIME = 200
+_IN_HEX = ("key", "digest")
+# Such a page may repeat its address, and give a time or a request's id.
+_VARYING = re.compile(r"/|\d[:-]\d\d|\d\.\d+\.\d|[\da-f]{8}")
+
+
+def may_be_one(old: Row, new: Row) -> bool:
+    is_html = new["kind"] == "page" or (
+        new["kind"] == "file" and new["content_type"] == "text/html"
+    )
+    if not (is_html and new["seed_id"]) or len(new["content"] or "") > _LONGEST:
+        return False
+    if old["kind"] in (DIRECTORY, UNSTORED) or old["digest"] == new["digest"]:
+        return False
+    if old["sha256"] == new["sha256"] or _words(old) == _words(new):
+        return False
+    # By the text alone, since a site's notice may have the title that all its pages have.
+    before, after = (set(terms.WORD.findall(row.get("content") or "")) for row in (old, new))
+    return len(before & after) <= _SHARE_OF_AN_EDIT * len(before)
+
+
+def hold(store: "Store", pairs: Sequence[tuple[Row, Row]]) -> None:
+    """Takes each old row with its new one."""
+    rows = [
+        (
+            store.crawl,
+            new["key"],
+            new["seed_id"],
+            new["sha256"],
+            _mark(_words(new)),
+            _old_mark(old),
+            _pack(new),
+        )
+        for old, new in pairs
+    ]
+    columns = ("seed_id", "sha256", "mark", "old_mark", "data")
+    update = ", ".join(f"{name} = excluded.{name}" for name in columns)
+    store.db.insert("held", rows, f"ON CONFLICT (crawl, key) DO UPDATE SET {update}")
+
+
+def judged(store: "Store", seed_ids: Sequence[str]) -> Iterator[list[Row]]:
+    """Yields the rows that these seeds hold, a stand-in as a failure. It then deletes them."""
+    groups = store.db.query(
+        "SELECT seed_id, mark, count(DISTINCT old_mark) AS texts FROM held "
+        f"WHERE crawl = ? AND seed_id IN ({marks(seed_ids)}) GROUP BY seed_id, mark",
+        *(store.crawl, *seed_ids),
+    )
+    for group in groups:
+        is_common = group["texts"] >= max(min(_FEWEST_PAGES, _pages(store, group["seed_id"])), 2)
+        while rows := store.db.query(
+            "SELECT data, last_error FROM held LEFT JOIN records USING (crawl, key) "
+            f"WHERE crawl = ? AND held.seed_id = ? AND mark = ? LIMIT {_ROWS_AT_A_TIME}",
+            *(store.crawl, group["seed_id"], group["mark"]),
+        ):
+            batch = [_unpack(row["data"]) for row in rows]
+            error = str(FetchError(Fault.STAND_IN, _quote(batch[0])))
+            # A `retry` may have asked for only one of them.
+            if is_common or any(row["last_error"] == error for row in rows):
+                batch = [_as_failure(row, error) for row in batch]
+            yield batch
+            keys = [row["key"] for row in batch]
+            sql = f"DELETE FROM held WHERE crawl = ? AND mark = ? AND key IN ({marks(keys)})"
+            store.db.query(sql, store.crawl, group["mark"], *keys)
+
+
+def _pages(store: "Store", seed_id: str) -> int:
+    """Counts only as far as it matters."""
+    sql = "SELECT 1 FROM records WHERE crawl = ? AND seed_id = ? AND +kind IN ('page', 'file')"
+    sql = sql if store.db.dialect == "sqlite" else sql.replace("+", "")
+    return len(store.db.query(f"{sql} LIMIT {_FEWEST_PAGES}", store.crawl, seed_id))
+
+
+def _as_failure(row: Row, error: str) -> Row:
+    emptied = dict.fromkeys(("content", "title", "links", "extra", "sha256", "size", "known"))
+    failure = {"kind": "failure", "error": error, "error_code": Fault.STAND_IN.code}
+    return row | emptied | failure | {"has_bytes": 0, "reading": None}
+
+
+def _words(row: Row) -> str:
+    title = row.get("title") if row["kind"] == "page" else ""  # A file's is its name.
+    return " ".join(
+        word
+        for word in f"{title or ''} {row.get('content') or ''}"[:_LONGEST].split()
+        if not _VARYING.search(word)
+    )
+
+
+def _old_mark(row: Row) -> str:
+    """Tells pages apart that were no copies of each other."""
+    return _mark(f"{row.get('title')} {row.get('content')}")
+
+
+def _mark(text: str) -> str:
+    return blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _quote(row: Row) -> str:
+    return f'"{" ".join(_words(row).split()[:_WORDS_QUOTED])[:100]}"'
+
+
+def _pack(row: Row) -> str:
+    return json.dumps(row | {name: row[name].hex() for name in _IN_HEX})
+
+
+def _unpack(data: str) -> Row:
+    row: Row = json.loads(data)
+    return row | {name: bytes.fromhex(row[name]) for name in _IN_HEX}

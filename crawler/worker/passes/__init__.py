@@ -1,0 +1,1 @@
+"""Starts the passes that are due, ends those that are over, and tells of them."""
