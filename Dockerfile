@@ -9,7 +9,7 @@ RUN apt-get update \
 
 COPY pyproject.toml constraints.txt README.md /src/
 COPY crawler /src/crawler
-RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[parquet,postgres,s3,sftp,smb]" \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[mcp,notify,parquet,postgres,s3,sftp,smb]" \
     && rm -r /src \
     && useradd --uid 1000 --create-home crawler \
     && install -d -o crawler /data

@@ -1,11 +1,16 @@
-"""Time for the top 10 of 100,000 records, beside a scan of the same table with LIKE."""
+"""How well questions are answered, and the time for the top 10 of 100,000 records.
+
+bin/python -m benchmarks.search [questions]
+"""
 
 import random
-from contextlib import closing
+import sys
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import accumulate
 from statistics import median
 
-from benchmarks import measure
+from benchmarks import measure, questions
 from crawler.config import Config
 from crawler.store.records import Store
 from crawler.store.search import catchup
@@ -29,6 +34,11 @@ QUERIES = {
     "two-character word": HAN[3],
     "four characters": HAN[0] + HAN[1],
 }
+# Of words as they come in the records, so that no record has them all.
+QUESTIONS = {
+    f"{name} question": space.join(_dice.choices(words, cum_weights=ZIPF, k=10))
+    for name, words, space in (("Latin", LATIN, " "), ("Cyrillic", CYRILLIC, " "), ("Han", HAN, ""))
+} | {"typo": f"{LATIN[900][:-1]}x {LATIN[2]}"}
 
 
 def make_record(number):
@@ -50,16 +60,29 @@ def report(store):
     print(
         f"{store.db.dialect}: indexed in {indexing:.0f} s; a LIKE scan takes {1000 * scan:.0f} ms"
     )
-    for name, query in QUERIES.items():
-        assert len(search(store, query)) == 10
-        seconds = median(measure.timed(lambda query=query: search(store, query)) for _ in range(5))
-        print(f"  {name:23} {1000 * seconds:5.0f} ms", flush=True)
+    store.db.query(
+        "ANALYZE" if store.db.dialect == "postgresql" else "SELECT 1"
+    )  # As autovacuum would.
+    for name, query in (QUERIES | QUESTIONS).items():
+        ask = partial(search, store, query, loose=name in QUESTIONS)
+        assert len(ask()) == 10
+        print(
+            f"  {name:23} {1000 * median(measure.timed(ask) for _ in range(5)):5.0f} ms", flush=True
+        )
+
+
+@contextmanager
+def new_store(postgres):
+    with measure.scratch() as folder:
+        settings = {"CRAWL_DIR": folder, "STORE_URL": postgres and postgres.new_database()}
+        with closing(Store(Config.load(settings)).open()) as store:
+            yield store
 
 
 if __name__ == "__main__":
-    with measure.scratch() as folder, servers.Postgres() as postgres:
-        for url in (None, postgres.new_database()):
-            with closing(
-                Store(Config.load({"CRAWL_DIR": folder, "STORE_URL": url})).open()
-            ) as store:
-                report(store)
+    with servers.Postgres() as server:
+        for postgres in (None, server):
+            questions.report(partial(new_store, postgres))
+            if "questions" not in sys.argv:
+                with new_store(postgres) as large:
+                    report(large)

@@ -231,3 +231,11 @@ def readable(url: str, encoding: str = "utf-8") -> str:
     if "xn--" in (name := hostname(url)):
         url = url.replace(name, ada_url.idna_to_unicode(name), 1)
     return re.sub(r"(?:%[89A-Fa-f][0-9A-Fa-f])+", letters, url)
+
+
+def windows_path(url: str) -> str | None:
+    """Returns the path of a share's file as Windows writes it."""
+    if not url.startswith("smb://"):
+        return None
+    path = unquote_to_bytes(split(url)[2]).decode(errors="replace")
+    return "\\\\" + hostname(url) + path.replace("/", "\\")

@@ -67,6 +67,13 @@ def crawl(tmp_path, redis_server):
     redis_server.client.flushall()  # Some commands scan all keys.
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def any_crawl(crawl, request):
+    if request.param == "postgresql":
+        crawl.settings["STORE_URL"] = request.getfixturevalue("postgres").new_database()
+    return crawl
+
+
 @pytest.fixture
 def serve(stack):
     return lambda *args, **options: stack.enter_context(Site(*args, **options))

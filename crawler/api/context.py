@@ -1,5 +1,6 @@
 """A `Crawl`'s settings and connections."""
 
+import shlex
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -7,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from crawler import urls
 from crawler.api.runner.embedded import EmbeddedRedis, embedded_redis
 from crawler.config import Config
 from crawler.errors import CrawlerError
@@ -60,6 +62,18 @@ class Context:
                 if note := pair(frontier, store):
                     self.say("warning", note)
         return frontier
+
+    @property
+    def flags(self) -> str:
+        """Returns those by which a command in any folder finds this crawl, without passwords."""
+        config = self.config
+        named: dict[str, object] = {
+            "dir": config.crawl_dir,
+            "redis": config.redis_url,
+            "store": config.store_url,
+        }
+        named["name"] = None if config.crawl_name == "sites" else config.crawl_name
+        return " ".join(f"--{n} {shlex.quote(urls.redact(str(v)))}" for n, v in named.items() if v)
 
     @property
     def has_store(self) -> bool:

@@ -212,9 +212,16 @@ class Crawl:
         type: str = "",
         limit: int = 10,
         offset: int = 0,
+        loose: bool = False,
+        since: str = "",
+        under: str = "",
     ) -> Hits:
-        """A list of the best records, each with a `snippet`. Its `total` counts all results."""
-        return reading.search(self._context, query, host, kind, type, limit, offset)
+        """A list of the best records, each with a `snippet`. Its `total` counts all results.
+
+        A `loose` search forgives typos and missing words, and the list's `note` says where it has.
+        """
+        only = reading.searched(host, kind, type, under)
+        return reading.search(self._context, query, only, limit, offset, loose, since)
 
     @reporting_os_errors()
     def export(
@@ -229,10 +236,14 @@ class Crawl:
         seed: str = "",
         columns: str | Sequence[str] = (),
         rows: bool = False,
+        current: bool = False,
+        sync: bool = False,
+        chunk_size: int | None = None,
     ) -> int:
         """Write to a path or an open text file. Returns how many records, rows or files."""
         only = reading.chosen(self._context, kind, changed, match, host, seed)
-        return reading.export(self._context, output, format, only, columns, rows)
+        only = only._replace(current=current)
+        return reading.export(self._context, output, format, only, columns, rows, sync, chunk_size)
 
     @reporting_os_errors()
     def reread(self, seed: str | None = None, **options: Any) -> Data:
@@ -241,13 +252,26 @@ class Crawl:
 
     @contextmanager
     def ui(
-        self, host: str = "127.0.0.1", port: int = 8642, token: str | None = None
+        self,
+        host: str = "127.0.0.1",
+        port: int = 8642,
+        token: str | None = None,
+        read_only: bool = False,
     ) -> Iterator[str]:
         """Serves the live page during a `with` block, and gives its URL."""
         from crawler.ui.live import LiveView
+        from crawler.ui.reader import ReaderView
         from crawler.ui.server import serve
 
         if token and len(token) < 12:
             self._context.say("warning", "A token of under 12 characters is easy to guess.")
-        with serve(LiveView(self, self._context), host, port, token) as url:
+        view = ReaderView(self._context) if read_only else LiveView(self, self._context)
+        with serve(view, host, port, token) as url:
             yield url
+
+    @reporting_os_errors()
+    def mcp(self) -> None:
+        """Serves an assistant on standard input and output, until that input ends."""
+        from crawler.api.assistant import serve
+
+        serve(self, self._context)

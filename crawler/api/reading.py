@@ -25,6 +25,16 @@ from crawler.store.seeds import StoredSeeds
 from crawler.utils.dates import MOMENTS, moment_in
 
 _FOLLOW_SECONDS = 0.25
+_OF_A_HIT = (
+    "readable_url",
+    "windows_path",
+    "date",
+    "page",
+    "place",
+    "partial",
+    "copies",
+    "copy_count",
+)
 
 
 def chosen(
@@ -112,22 +122,35 @@ def records(context: Context, only: Filter) -> Iterator[dict[str, Any]]:
     return stream()
 
 
-def search(
-    context: Context, query: str, host: str, kind: str, type_: str, limit: int, offset: int
-) -> searching.Hits:
+def searched(host: str, kind: str, type_: str, under: str) -> Filter:
     if kind not in ("", "page", "file"):
         raise CrawlerError(f"only pages and files can be searched, not kind {kind!r}")
+    top = read_seed(under, {}).url if under else ""
+    return Filter(kinds=[kind] if kind else [], host=host, type=type_, under=top)
+
+
+def moment(since: str) -> float | None:
+    if since and moment_in(str(since)) is None:
+        raise CrawlerError(f"since takes {MOMENTS}; not {str(since)[:100]!r}")
+    return moment_in(str(since)) if since else None
+
+
+def search(
+    context: Context, query: str, only: Filter, limit: int, offset: int, loose: bool, since: str
+) -> searching.Hits:
+    start = moment(since)
     if not isinstance(limit, int) or limit < 1:
         raise CrawlerError(f"limit must be a whole number above 0, not {limit!r}")
     if not isinstance(offset, int) or offset < 0:
         raise CrawlerError(f"offset must be a whole number, 0 or more, not {offset!r}")
     with _open(context) as store:
         _catch_up(context, store, catchup.SEARCHABLE, "Indexing")
-        hits = searching.search(store, query, host, kind, type_, limit, offset)
+        hits = searching.search(store, query, only, limit, offset, loose, start)
         hits[:] = (
-            {name: hit[name] for name in ("readable_url", "page")}
+            {name: hit[name] for name in _OF_A_HIT}
             | record
-            | {"snippet": hit["snippet"], "highlights": list(map(list, hit["highlights"]))}
+            | {"snippet": hit["snippet"]}
+            | {name: list(map(list, hit[name])) for name in ("highlights", "title_highlights")}
             for hit in list(hits)
             if (record := store.find("id", hit["id"]))
         )
@@ -141,17 +164,21 @@ def export(
     only: Filter,
     columns: str | Sequence[str],
     by_rows: bool,
+    sync: bool,
+    chunk_size: int | None,
 ) -> int:
     target = Path(output) if isinstance(output, str | PathLike) else output
     names = [each.strip() for each in columns.split(",")] if isinstance(columns, str) else columns
     names = list(filter(None, names))
     form = choose_format(name, target, "--rows" if by_rows else "--columns" * bool(names))
+    form.check(only, sync, chunk_size)
     write = form.load()
     with _open(context) as store:
         _check_kinds(store, only.kinds)
         if form.has_columns and "duplicate_of" in (names or (() if by_rows else USUAL)):
             _catch_up(context, store, catchup.MARKED, "Marking duplicates")
-        return write(Export(store, only, target, names, partial(context.say, "warning"), by_rows))
+        warn = partial(context.say, "warning")
+        return write(Export(store, only, target, names, warn, by_rows, sync, chunk_size))
 
 
 @contextmanager

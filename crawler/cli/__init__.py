@@ -33,6 +33,7 @@ _COMMANDS = {
     "copy": ("control", "copy the crawl to another store"),
     "reset": ("control", "delete the crawl's queue, filter and records"),
     "ui": ("ui", "serve a live page"),
+    "mcp": ("ui", "serve an assistant on standard input and output (MCP)"),
 }
 _IMPLIED = {"--render": "auto", "--scroll": "yes"}
 

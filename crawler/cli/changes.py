@@ -1,6 +1,5 @@
 """`crawler changes`."""
 
-import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from crawler import urls
 from crawler.cli.context import open_crawl
 from crawler.cli.terminal import plain
 from crawler.export.jsonl import write_jsonl
+from crawler.store.changes import abridged
 
 _LINES_SHOWN, _LONGEST_LINE = 10, 300
 
@@ -44,19 +44,10 @@ def _describe(change: dict[str, Any]) -> Iterator[str]:
         what, why = "failed", f" ({change['error']})"
     address = urls.readable(change["url"], change.get("encoding", "utf-8")) or change["kind"]
     yield f"{change['changed_at']}  {what:7}  {address}{why}"
-    diff = change.get("diff", {})
-    for name, values in diff.get("fields", {}).items():
-        before, after = (
-            json.dumps(values[side], ensure_ascii=False) for side in ("before", "after")
-        )
-        if name != "sha256":
-            yield f"    {name}: {before[:_LONGEST_LINE]} -> {after[:_LONGEST_LINE]}"
-    for sign, side in (("-", "before"), ("+", "after")):
-        lines = [line for line in diff.get("links", diff.get("lines", {})).get(side, ()) if line]
-        yield from (f"    {sign} {_cut(line)}" for line in lines[:_LINES_SHOWN])
-        if more := len(lines[_LINES_SHOWN:]):
-            yield f"    {sign} and {more:,} more lines, which --json has"
-
-
-def _cut(line: str) -> str:
-    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
+    diff = abridged(change.get("diff", {}), _LINES_SHOWN, _LONGEST_LINE)
+    for name, values in diff["fields"].items():
+        yield f"    {name}: {values['before']} -> {values['after']}"
+    yield from (f"    - {line}" for line in diff["before"])
+    yield from (f"    + {line}" for line in diff["after"])
+    if more := diff["more_lines"]:
+        yield f"    and {more:,} more lines, which --json has"

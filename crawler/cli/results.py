@@ -2,39 +2,58 @@
 
 import json
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
+from typing import Any
 
+from crawler import urls
 from crawler.cli.context import open_crawl
 from crawler.cli.terminal import counted, plain, positive
 from crawler.export.registry import FORMATS
 
+_COPIES_SHOWN = 3
+
 
 def search_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("query", nargs="+", help='words that must all occur, and "phrases"')
+    parser.add_argument("query", nargs="+", help='a question, or words, prefixes* and "phrases"')
     parser.add_argument("--host", default="", help="only this host and its subdomains")
     parser.add_argument("--kind", choices=("page", "file"), default="")
     parser.add_argument("--type", default="", help="an extension or a media type, such as pdf")
+    parser.add_argument("--under", default="", metavar="URL", help="only what lies below this")
+    parser.add_argument("--since", default="", metavar="TIME", help="only from 2024-03-05, or 30d")
+    loose = "forgive typos and missing words (on, but off with --json)"
+    parser.add_argument("--loose", action=BooleanOptionalAction, help=loose)
     parser.add_argument("--limit", type=positive, default=10, metavar="N", help="results (10)")
     parser.add_argument("--offset", type=int, default=0, metavar="N", help="results to skip")
     parser.add_argument("--json", action="store_true", help="print a record a line")
 
 
 def search(arguments: Namespace) -> None:
-    names = ("host", "kind", "type", "limit", "offset")
+    names = ("host", "kind", "type", "under", "since", "limit", "offset")
     filters = {name: vars(arguments)[name] for name in names}
+    loose = not arguments.json if arguments.loose is None else arguments.loose
     with open_crawl(arguments) as crawl:
-        hits = crawl.search(" ".join(arguments.query), **filters)
+        hits = crawl.search(" ".join(arguments.query), loose=loose, **filters)
+    if hits.note:
+        print(f"{plain(hits.note)}\n", file=sys.stderr if arguments.json else sys.stdout)
     for hit in hits:
-        if arguments.json:
-            print(json.dumps(hit, ensure_ascii=False))
-        else:
-            title = hit.get("title") or hit.get("name") or hit["readable_url"]
-            text = _highlighted(plain(hit["snippet"]), hit["highlights"])
-            page = f", page {hit['page']}" if hit["page"] else ""
-            print(f"{plain(title + page)}\n  {plain(hit['readable_url'])}\n  {text}\n")
+        print(json.dumps(hit, ensure_ascii=False) if arguments.json else _describe(hit))
     sys.stdout.flush()
     print(_which_results(arguments.offset, len(hits), hits.total), file=sys.stderr)
+
+
+def _describe(hit: dict[str, Any]) -> str:
+    title = plain(hit.get("title") or hit.get("name") or hit["readable_url"])
+    page = f", page {hit['page']}" if hit["page"] else ""
+    lines = [
+        f"{_highlighted(title, hit['title_highlights'])}{page} ({plain(hit['date'])})",
+        plain(hit["windows_path"] or hit["readable_url"]),
+        _highlighted(plain(hit["snippet"]), hit["highlights"]),
+    ]
+    named = hit["copies"][:_COPIES_SHOWN]
+    lines += (plain(f"Same text: {urls.windows_path(url) or urls.readable(url)}") for url in named)
+    lines += [f"and {hit['copy_count'] - len(named):,} more"] * (hit["copy_count"] > len(named))
+    return "\n  ".join(lines) + "\n"
 
 
 def _which_results(offset: int, shown: int, total: int) -> str:
@@ -65,11 +84,24 @@ def export_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", default="", metavar="URL", help="only what this seed has stored")
     parser.add_argument("--columns", default="", metavar="A,B", help="only these, in this order")
     parser.add_argument("--rows", action="store_true", help="a line for each of the pages' rows")
+    parser.add_argument("--current", action="store_true", help="leave out what is gone")
+    parser.add_argument("--sync", action="store_true", help="keep the folder in step")
+    parser.add_argument("--chunk-size", type=positive, metavar="N", help="most characters (2000)")
     parser.add_argument("-o", "--output", type=Path, metavar="PATH", help="(standard output)")
 
 
 def export(arguments: Namespace) -> None:
-    names = ("format", "kind", "changed", "match", "host", "seed", "columns", "rows")
+    names: tuple[str, ...] = (
+        "format",
+        "kind",
+        "changed",
+        "match",
+        "host",
+        "seed",
+        "columns",
+        "rows",
+    )
+    names += ("current", "sync", "chunk_size")
     options = {name: vars(arguments)[name] for name in names}
     with open_crawl(arguments) as crawl:
         count = crawl.export(arguments.output or sys.stdout, **options)

@@ -1,5 +1,6 @@
 """The links of pages as CSV: all of them, or the broken ones."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -30,12 +31,21 @@ def write_links(records: Records, out: TextIO) -> int:
 
 
 def write_broken(store: Store, records: Records, out: TextIO) -> int:
-    rows = (
-        (link["url"], *failure, page["url"], link["text"])
-        for page, link in _links(records)
-        if (failure := _failure(store, link["url"]))
-    )
-    return write_table(("url", "status", "error", "page", "text"), rows, out)
+    requisites = defaultdict(list)  # By the first page or style sheet that needed each.
+    may_be_missing = """entry LIKE '%"requisite":1%' AND (kind <> 'file' OR change = 'gone')"""
+    for row in store.rows("id, url, referrer", may_be_missing):
+        requisites[row["referrer"]].append(row["url"])
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for record in records:
+            if record["kind"] in ("page", "file") and record["change"] != "gone":
+                links = [(link["url"], link["text"]) for link in record.get("links", ())]
+                needed = set(requisites.get(record["url"], ())) - {url for url, _ in links}
+                for url, text in links + [(url, "") for url in sorted(needed)]:
+                    if failure := _failure(store, url):
+                        yield url, *failure, record["url"], text
+
+    return write_table(("url", "status", "error", "page", "text"), rows(), out)
 
 
 def _links(records: Records) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:

@@ -2,11 +2,15 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
 
-from crawler.export import tree
+from crawler import urls
+from crawler.export.folder import File, safe_name
+from crawler.export.paths import Paths, segments
 from crawler.export.registry import Export
 from crawler.extract.page.markdown import markdown_of_text
 from crawler.items import ABOUT
@@ -14,38 +18,72 @@ from crawler.items import ABOUT
 _FRONT_MATTER = ("url", "title", "name", *ABOUT, "fields", "rows")
 # JSON is YAML, but for these.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_CODE_OR_LINK = re.compile(
+    r"\\.|(?P<ticks>`++).*?(?P=ticks)"
+    r"|\]\((?P<target>\w+://(?:\\.|\([^\s()]*\)|[^\s()])++)|<(?P<bare>\w+://[^\s<>]+)>",
+    re.S,
+)
 
 
 def export(job: Export) -> int:
-    job.path.mkdir(parents=True, exist_ok=True)
-    count = plain = 0
-    for record in job.records():
-        if record["kind"] in ("page", "file") and record["content"] and record["change"] != "gone":
-            said = (f"{n}: {_yaml(record[n])}\n" for n in _FRONT_MATTER if record.get(n))
-            body = record.get("markdown") or markdown_of_text(
-                record["content"], record.get("page_starts")
-            )
-            data = f"---\n{''.join(said)}---\n\n{body}\n".encode()
-            file = tree.File([data], sha256(data).hexdigest())
-            tree.write_file(job.path, _path(record), file)
-            count += 1
-            plain += record["kind"] == "page" and "markdown" not in record
-    if plain:
-        job.warn(
-            f"{plain:,} of them have plain text only, since they were read without --markdown. "
-            "`crawler reread --markdown` adds it, or says how to."
-        )
+    paths, count, plain = _paths(job), 0, 0
+    with job.open_folder("markdown") as folder:
+        for record in job.records():
+            if _has_a_file(record) and (path := paths.own(record["url"])):
+                said = (f"{n}: {_yaml(record[n])}\n" for n in _FRONT_MATTER if record.get(n))
+                if body := record.get("markdown"):
+                    body = _with_relative_links(body, partial(paths.link, record["url"], here=path))
+                else:
+                    body = markdown_of_text(record["content"], record.get("page_starts"))
+                data = f"---\n{''.join(said)}---\n\n{body}\n".encode()
+                folder.write(path.split("/"), File([data], sha256(data).hexdigest()))
+                count += 1
+                plain += record["kind"] == "page" and "markdown" not in record
+    warn_of_plain_text(job, plain)
     return count
 
 
-def _path(record: dict[str, Any]) -> list[str]:
-    url, encoding = record["url"], record.get("encoding", "utf-8")
-    url = re.sub(r"/?#!?/", "/", url)  # A route is like a path.
-    *folders, name = tree.segments(url, record.get("name") or "", encoding)
-    if record["kind"] == "page":
+def warn_of_plain_text(job: Export, pages: int) -> None:
+    if pages:
+        job.warn(
+            f"{pages:,} of them have plain text only, since they were read without --markdown. "
+            "`crawler reread --markdown` adds it, or says how to."
+        )
+
+
+def _has_a_file(record: dict[str, Any]) -> bool:
+    has_text = record["kind"] in ("page", "file") and bool(record["content"])
+    return has_text and record["change"] != "gone"
+
+
+def _paths(job: Export) -> Paths:
+    wanted, columns = {}, "id, kind, url, title, change, extra, content <> '' AS content"
+    for row in filter(_has_a_file, job.store.rows_of(columns, job.only)):
+        encoding = json.loads(row["extra"] or "{}").get("encoding", "utf-8")
+        wanted[urls.identity(row["url"])] = "/".join(map(safe_name, _path(row, encoding)))
+    redirects = job.store.rows("id, url, location", "kind = 'redirect'")
+    return Paths(wanted, {urls.identity(row["url"]): row["location"] for row in redirects})
+
+
+def _path(row: dict[str, Any], encoding: str) -> list[str]:
+    url = re.sub(r"/?#!?/", "/", row["url"])  # A route is like a path.
+    *folders, name = segments(url, (row["title"] or "") * (row["kind"] == "file"), encoding)
+    if row["kind"] == "page":
         name = re.sub(r"\.x?html?$", "", name) or "index"
         name += f"_{unquote(query)}" if (query := url.partition("?")[2]) else ""
     return [*folders, f"{name}.md"]
+
+
+def _with_relative_links(markdown: str, link: Callable[[str], str]) -> str:
+    def rewrite(found: re.Match[str]) -> str:
+        if not (url := found["target"] or found["bare"]):
+            return found[0]  # It is code, or an escaped sign.
+        if "://" in (path := link(re.sub(r"\\([()])", r"\1", url))).partition("#")[0]:
+            return found[0]
+        path = path.replace("(", "%28").replace(")", "%29")
+        return f"[{url}]({path})" if found["bare"] else f"]({path}"
+
+    return _CODE_OR_LINK.sub(rewrite, markdown)
 
 
 def _yaml(value: object) -> str:

@@ -3,16 +3,16 @@
 import posixpath
 from collections.abc import Callable, Iterator
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from turbohtml import Document, Element, parse
 from w3lib.encoding import html_to_unicode
 
 from crawler import urls
 from crawler.errors import CrawlerError
-from crawler.export import tree
+from crawler.export.folder import File, Folder, SyncedFolder, safe_name
+from crawler.export.paths import Paths, segments
 from crawler.export.registry import Export
 from crawler.extract.page import requisites
 from crawler.extract.page.html import refresh_url
@@ -26,11 +26,10 @@ _COLUMNS = (
 _SUFFIXES = {"text/css": (".css",), "image/svg+xml": (".svg",), "page": (".html", ".htm")}
 _LINKS = {"a": "href", "area": "href", "link": "href", "form": "action", "object": "data"}
 _LINKS |= dict.fromkeys(("frame", "iframe", "embed", "video", "audio", "source", "track"), "src")
-_MOST_REDIRECTS = 20
 
 
 def export(job: Export) -> int:
-    return Mirror(job.store, job.only).write(job.path, job.warn)
+    return Mirror(job.store, job.only).write(job.open_folder("mirror"), job.warn)
 
 
 class Mirror:
@@ -38,46 +37,36 @@ class Mirror:
 
     def __init__(self, store: Store, only: Filter) -> None:
         self._store, self._only = store, only
-        self._paths: dict[str, str] = {}  # By `urls.identity`.
-        self._redirects: dict[str, str] = {}
-        self._without_html = 0
-        wanted = {}
+        self._without_html, wanted, redirects = 0, {}, {}
         for row in self._rows():
             if row["kind"] == "redirect":
-                self._redirects[urls.identity(row["url"])] = row["location"]
+                redirects[urls.identity(row["url"])] = row["location"]
             elif row["has_bytes"]:
                 wanted[urls.identity(row["url"])] = _path_for(row)
             else:
                 self._without_html += row["kind"] == "page"
-        # Some disks do not tell capitals from small letters.
-        taken = {str(folder).lower() for path in wanted.values() for folder in Path(path).parents}
-        for name, path in sorted(wanted.items()):
-            stem, suffix = posixpath.splitext(path)
-            if path.lower() in taken:
-                path = f"{stem}~{sha256(name.encode()).hexdigest()[:8]}{suffix}"
-            taken.add(path.lower())
-            self._paths[name] = path
+        self._paths = Paths(dict(sorted(wanted.items())), redirects)
 
-    def write(self, folder: Path, warn: Callable[[str], None]) -> int:
+    def write(self, folder: Folder, warn: Callable[[str], None]) -> int:
         if self._without_html and not any(
             row["kind"] == "page" and row["has_bytes"] for row in self._rows()
         ):
             raise CrawlerError(
                 "a mirror needs the bytes of pages: run again with --keep-html --requisites"
             )
-        folder.mkdir(parents=True, exist_ok=True)
         files = in_the_way = 0
-        for row in self._rows():
-            if row["has_bytes"] and (path := self._paths.get(urls.identity(row["url"]))):
-                in_the_way += not tree.write_file(folder, path.split("/"), self._file(row, path))
-                files += 1
+        with folder:
+            for row in self._rows():
+                if row["has_bytes"] and (path := self._paths.own(row["url"])):
+                    in_the_way += not folder.write(path.split("/"), self._file(row, path))
+                    files += 1
         if self._without_html:
             lacking = f"{self._without_html:,} pages are left out"
             warn(f"{lacking}: they say noindex, or were stored without --keep-html.")
-        if in_the_way:
+        if in_the_way and not isinstance(folder, SyncedFolder):
             warn(
                 f"{in_the_way:,} names were taken, and links still lead to the older files: "
-                "export to an empty folder."
+                "export to an empty folder, and with --sync from then on."
             )
         return files
 
@@ -88,17 +77,17 @@ class Mirror:
             if r["change"] != "gone"
         )
 
-    def _file(self, row: dict[str, Any], path: str) -> tree.File:
+    def _file(self, row: dict[str, Any], path: str) -> File:
         chunks = self._store.files.read(row["sha256"])
         if row["kind"] == "page":
             data = self._page(row, b"".join(chunks), path)
         elif row["content_type"] == "text/css":
             css = b"".join(chunks).decode(errors="surrogateescape")
-            css = requisites.rewrite_css(css, lambda href: self._link(row["url"], href, path))
+            css = requisites.rewrite_css(css, lambda href: self._paths.link(row["url"], href, path))
             data = css.encode(errors="surrogateescape")
         else:
-            return tree.File(chunks, row["sha256"], row["modified"])
-        return tree.File([data], sha256(data).hexdigest(), row["modified"])
+            return File(chunks, row["sha256"], row["modified"])
+        return File([data], sha256(data).hexdigest(), row["modified"])
 
     def _page(self, row: dict[str, Any], body: bytes, path: str) -> bytes:
         encoding, source = html_to_unicode(row["declared_type"], body, url=row["url"])
@@ -107,7 +96,7 @@ class Mirror:
         base = (given and urls.resolve(row["url"], given.attr("href") or "")) or row["url"]
 
         def rewrite(href: str) -> str:
-            return self._link(base, href, path, encoding)
+            return self._paths.link(base, href, path, encoding)
 
         # Those that are rewritten as requisites must not be rewritten again.
         links = [(e, e.attr(_LINKS[e.tag])) for e in page.iter_elements(tuple(_LINKS))]
@@ -122,37 +111,10 @@ class Mirror:
         _make_fit_for_disk(page)
         return page.html.encode(errors="replace")
 
-    def _link(self, base: str, href: str, here: str, encoding: str = "utf-8") -> str:
-        """To the mirror's own copy, or else to the web."""
-        address, mark, fragment = href.partition("#")
-        if not (url := urls.resolve(base, address, encoding)):
-            return href
-        if (
-            path := self._path_of(urls.with_route(url, href))
-            if mark and fragment[:1] in ("/", "!")
-            else None
-        ):
-            mark = fragment = ""
-        elif not address:
-            return href
-        path = path or self._path_of(url)
-        return (
-            (quote(posixpath.relpath(path, posixpath.dirname(here))) if path else url)
-            + mark
-            + fragment
-        )
-
-    def _path_of(self, url: str) -> str | None:
-        name = urls.identity(url)
-        for _ in range(_MOST_REDIRECTS):
-            if name in self._redirects:
-                name = urls.identity(self._redirects[name])
-        return self._paths.get(name)
-
 
 def _path_for(row: dict[str, Any]) -> str:
     url, _, route = row["url"].partition("#")
-    *folders, name = tree.segments(url)
+    *folders, name = segments(url)
     is_page = row["kind"] == "page"
     stem, suffix = posixpath.splitext(name or "index")
     # In a style sheet's address, a query is mostly a version. Two of them get two names anyway.
@@ -160,7 +122,7 @@ def _path_for(row: dict[str, Any]) -> str:
     stem = "_".join([stem, *map(unquote, filter(None, more))])
     suffixes = _SUFFIXES.get("page" if is_page else row["content_type"], (suffix.lower(),))
     name = stem + suffix + suffixes[0] * (suffix.lower() not in suffixes)
-    return "/".join(map(tree.safe_name, [*folders, name]))
+    return "/".join(map(safe_name, [*folders, name]))
 
 
 def _make_fit_for_disk(page: Document) -> None:

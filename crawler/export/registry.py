@@ -9,9 +9,13 @@ from typing import Any, Literal, NamedTuple, TextIO
 
 from crawler.errors import CrawlerError
 from crawler.export.columns import Columns
+from crawler.export.folder import Folder, SyncedFolder
+from crawler.store.changes import ChangeLog
 from crawler.store.filters import Filter
 from crawler.store.records import Store
 from crawler.utils.extras import missing_extra
+
+_SMALLEST_CHUNK = 50
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,24 @@ class Export:
     output: Path | TextIO
     chosen_columns: list[str]
     warn: Callable[[str], None]
-    by_rows: bool = (
-        False  # Each of a page's `rows` stands for a record, with its values as `fields`.
-    )
+    by_rows: bool = False  # Each of a page's `rows` stands for a record, with its `fields`.
+    sync: bool = False
+    chunk_size: int | None = None
+
+    def open_folder(self, format_name: str) -> Folder:
+        """With `sync`, it is kept in step with this format and these filters, apart from others."""
+        if not self.sync:
+            return Folder(self.path)
+        if not ChangeLog(self.store).span()[1] and (problem := self.store.why_empty()):
+            raise CrawlerError(problem)  # A wrong --dir must not empty the folder.
+        only = self.only._replace(match=None, current=False)
+        what = (
+            format_name,
+            self.store.crawl,
+            *map(str, only),
+            self.only.match and self.only.match.pattern,
+        )
+        return SyncedFolder(self.path, repr(what), self.warn)
 
     @property
     def path(self) -> Path:
@@ -70,6 +89,21 @@ class Format(NamedTuple):
     has_columns: bool = False  # It takes `--columns`, and `-o FILE.NAME` chooses it.
     extra: str = ""  # The optional dependencies that it needs.
 
+    def check(self, only: Filter, sync: bool, chunk_size: int | None) -> None:
+        if sync and self.writes != "folder":
+            folders = (name for name, each in FORMATS.items() if each.writes == "folder")
+            raise CrawlerError(
+                f"--sync needs a --format that writes a folder: {', '.join(folders)}"
+            )
+        if sync and only.changed:
+            raise CrawlerError("--sync finds what has changed by itself: leave --changed out")
+        if chunk_size is not None and self is not FORMATS["chunks"]:
+            raise CrawlerError("--chunk-size needs --format chunks")
+        if chunk_size is not None and not (
+            isinstance(chunk_size, int) and chunk_size >= _SMALLEST_CHUNK
+        ):
+            raise CrawlerError(f"--chunk-size is a number of characters, {_SMALLEST_CHUNK} or more")
+
     def load(self) -> Callable[[Export], int]:
         try:
             return resolve_name(self.function)  # type: ignore[no-any-return]
@@ -84,6 +118,7 @@ FORMATS = {
     "csv": Format("crawler.export.csv:export", has_columns=True),
     "parquet": Format("crawler.export.parquet:export", "file", has_columns=True, extra="parquet"),
     "markdown": Format("crawler.export.markdown:export", "folder"),
+    "chunks": Format("crawler.export.chunks:export"),
     "links": Format("crawler.export.links:export_links"),
     "broken": Format("crawler.export.links:export_broken"),
     "tree": Format("crawler.export.tree:export", "folder"),

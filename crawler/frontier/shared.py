@@ -69,9 +69,10 @@ class SharedState:
         ]
         return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
 
-    def shed(self, host: str, even_with_work: bool = False) -> Command:
-        """Drops what can be learnt again about a host. A login's cookies stay."""
-        return script("shed", self._frontier.keys.partition(host), host, int(even_with_work))
+    def shed(self, host: str, even_with_work: bool = False, small_jar: int = 0) -> Command:
+        """Drops what can be learnt again about a host. A login's cookies stay, and so do a few."""
+        partition = self._frontier.keys.partition(host)
+        return script("shed", partition, host, int(even_with_work), small_jar)
 
     def withhold(self, entry: Entry) -> Command:
         """Keeps a form or a request here, since its record's row must not hold its secrets."""

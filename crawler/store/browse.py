@@ -2,52 +2,89 @@
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from crawler import urls
-from crawler.store.records import Store
-from crawler.store.schema import FROM_A_TREE
+from crawler.store.database import Row
+from crawler.store.filters import REVISITED_AT
+from crawler.store.records import ERROR, ERROR_CODE, Store
+from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
 
-MAX_ENTRIES = 500
+PER_PAGE = 500
+_MOST_ENTRIES, _MOST_ROWS_A_STEP = 100_000, 1000
+_COLUMNS = (
+    f"key, kind, url, title, size, modified, change, extra, {ERROR} AS error, "
+    f"CASE WHEN {IS_FAILING} THEN {ERROR_CODE} ELSE error_code END AS error_code, "
+    f"changed_at >= nullif({REVISITED_AT}, 0) AS is_recent"
+)
 
 
-def list_directory(store: Store, url: str, after: str = "") -> dict[str, Any]:
-    """The entries under `url` that sort after `after`; for no URL, the servers."""
-    path = "substr(url, 1, 2000)" + (' COLLATE "C"' if store.db.dialect == "postgresql" else "")
-    first_after = (
-        "SELECT key, kind, url, title, size, modified, error, change, extra FROM records "
-        f"WHERE {FROM_A_TREE} AND crawl = ? AND {path} > ? AND {path} < ? ORDER BY {path} LIMIT 1"
-    )
-    entries: list[dict[str, Any]] = []
-    cursor, encoding = after or url, "utf-8"
-    # One step for each entry, however much lies below it. No URL holds a DEL.
-    while len(entries) < MAX_ENTRIES:
-        if not (rows := store.db.query(first_after, store.crawl, cursor, url + "\x7f")):
-            return {"entries": entries, "more": None, "crumbs": _crumbs(url, encoding)}
-        row = rows[0]
+def list_directory(
+    store: Store, url: str, offset: int = 0, with_gone: bool = True
+) -> dict[str, Any]:
+    """One page of the entries under `url`, with folders first. For no URL, the servers."""
+    entries, encoding = [], "utf-8"
+    for row, folder in islice(_first_rows(store, url, with_gone), _MOST_ENTRIES):
         encoding = json.loads(row["extra"] or "{}").get("encoding", "utf-8")
-        start = len(url) or row["url"].index("://") + 3
-        if (slash := row["url"].find("/", start)) >= 0:
-            below = row["url"][: slash + 1]
-            name = urls.file_name(below, encoding) if url else below
-            change = row["change"] if row["url"] == below else None
-            entries.append({"kind": "directory", "url": below, "name": name, "change": change})
-            cursor = below + "\x7f"
-        else:
-            cursor = row["url"]
-            if row["kind"] in ("file", "failure"):
-                shown = {
-                    name: row[name]
-                    for name in ("change", "kind", "url", "size", "modified", "error")
-                }
-                entries.append(
-                    shown
-                    | {
-                        "key": bytes(row["key"]).hex(),
-                        "name": row["title"] or urls.file_name(row["url"]),
-                    }
-                )
-    return {"entries": entries, "more": cursor, "crumbs": _crumbs(url, encoding)}
+        if folder:
+            name = urls.file_name(folder, encoding) if url else folder
+            own = _state(row) if row["url"] == folder else {}
+            entries.append(own | {"kind": "directory", "url": folder, "name": name})
+        elif row["kind"] in ("file", "failure"):
+            name = row["title"] or urls.file_name(row["url"], encoding)
+            facts = {name: row[name] for name in ("kind", "url", "size", "modified")}
+            entries.append(_state(row) | facts | {"key": bytes(row["key"]).hex(), "name": name})
+    entries.sort(key=lambda entry: (entry["kind"] != "directory", _natural(entry["name"])))
+    itself = store.db.query(
+        f"SELECT {_COLUMNS} FROM records WHERE {FROM_A_TREE} AND crawl = ? "
+        f"AND {tree_url(store.db)} IN (?, ?)",
+        *(store.crawl, url, url.removesuffix("/")),
+    )
+    return {
+        "entries": entries[offset : offset + PER_PAGE],
+        "total": len(entries),
+        "folders": sum(entry["kind"] == "directory" for entry in entries),
+        "per_page": PER_PAGE,
+        "is_cut": len(entries) == _MOST_ENTRIES,
+        "crumbs": _crumbs(url, encoding),
+        "itself": next((_state(row) for row in itself if with_gone or row["change"] != "gone"), {}),
+    }
+
+
+def _first_rows(store: Store, url: str, with_gone: bool) -> Iterator[tuple[Row, str | None]]:
+    """Yields each file's row, and the first row in each folder with that folder's URL."""
+    path, current = tree_url(store.db), "" if with_gone else "AND change <> 'gone'"
+    sql = (
+        f"SELECT {_COLUMNS} FROM records WHERE {FROM_A_TREE} AND crawl = ? "
+        f"AND {path} > ? AND {path} < ? {current} ORDER BY {path} LIMIT ?"
+    )
+    # It steps over a folder, however much lies below that. No URL holds a DEL.
+    cursor, step = url, 2
+    while rows := store.db.query(sql, store.crawl, cursor, url + "\x7f", step):
+        step = 0
+        for row in (row for row in rows if row["url"] > cursor):
+            slash = row["url"].find("/", len(url) or row["url"].index("://") + 3)
+            folder = row["url"][: slash + 1] or None
+            cursor, step = (
+                f"{folder}\x7f" if folder else row["url"],
+                min(step + 2, _MOST_ROWS_A_STEP),
+            )
+            yield row, folder
+
+
+def _state(row: Row) -> dict[str, Any]:
+    """It is new or changed only if its seed's latest revisit has found that."""
+    is_marked = row["change"] == "gone" or (row["is_recent"] and row["kind"] != "failure")
+    error = {} if row["change"] == "gone" else {name: row[name] for name in ("error", "error_code")}
+    return {"change": row["change"] if is_marked else None} | error
+
+
+def _natural(name: str) -> list[Any]:
+    """Puts `2.txt` before `10.txt`, and `ё` beside `е`."""
+    parts = re.split(r"(\d{1,30})", name.casefold().replace("ё", "е"))
+    return [int(part) if number % 2 else part for number, part in enumerate(parts)]
 
 
 def _crumbs(url: str, encoding: str) -> list[dict[str, str]]:

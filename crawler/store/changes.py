@@ -23,6 +23,7 @@ class Selection(NamedTuple):
     since: float = 0  # A time.
     seed_ids: Sequence[str] = ()
     tag: str = ""
+    is_for_readers: bool = False  # Only pages and files, and none that is gone now.
 
 
 def cursor_of(number: int) -> str:
@@ -76,9 +77,9 @@ class ChangeLog:
             yield from self._with_records(lines)
             after = lines[-1]["number"]
 
-    def latest(self, before: int, only: Selection) -> list[dict[str, Any]]:
+    def latest(self, before: int, only: Selection, limit: int) -> list[dict[str, Any]]:
         """Returns some of those before a number, the newest first."""
-        return list(self._with_records(self._lines(only, f"number < {before:d}", "DESC")))
+        return list(self._with_records(self._lines(only, f"number < {before:d}", "DESC", limit)))
 
     def trim(self, before: float) -> None:
         """Deletes the lines from before that time, unless an event has yet to count them."""
@@ -100,10 +101,15 @@ class ChangeLog:
                 sql = "UPDATE passes SET trimmed_to = ? WHERE crawl = ? AND trimmed_to < ?"
                 self._db.query(sql, newest, self._crawl, newest)
 
-    def _lines(self, only: Selection, span: str, order: str) -> list[Row]:
+    def _lines(
+        self, only: Selection, span: str, order: str, limit: int = _LINES_AT_A_TIME
+    ) -> list[Row]:
         where, values = f"crawl = ? AND {span} AND at >= ?", [self._crawl, only.since]
         if only.tag:
             where, values = f"{where} AND changes.tag = ?", [*values, storable(only.tag)]
+        if only.is_for_readers:
+            where += " AND changes.kind IN ('page', 'file')"
+            where += " AND 'gone' NOT IN (records.change, changes.change)"
         if ids := only.seed_ids:
             # One seed's pass may have found the change of another's record.
             where += (
@@ -113,7 +119,7 @@ class ChangeLog:
         return self._db.query(
             "SELECT number, id, changes.tag, at, changes.change, diff "
             f"FROM changes JOIN records USING (crawl, key) WHERE {where} "
-            f"ORDER BY number {order} LIMIT {_LINES_AT_A_TIME}",
+            f"ORDER BY number {order} LIMIT {limit:d}",
             *values,
         )
 
@@ -147,6 +153,39 @@ def diff(old: Row, new: Row) -> str:
         targets = ([link[0] for link in json.loads(row["links"] or "[]")] for row in (old, new))
         found["links"] = _difference(*targets)
     return storable(json.dumps(found, ensure_ascii=False))
+
+
+def abridged(found: dict[str, Any], most_lines: int, width: int) -> dict[str, Any]:
+    """Returns a diff for a person: a few lines, each from shortly before its first difference."""
+    sides = found.get("links", found.get("lines", {}))
+    before, after = (list(filter(None, sides.get(side, ()))) for side in ("before", "after"))
+
+    def cut(lines: list[str], others: list[str]) -> Iterator[str]:
+        for line in lines[:most_lines]:
+            same = max((_common_start(line, other) for other in others[:most_lines]), default=0)
+            start = max(min(same - width // 4, len(line) - width), 0)
+            yield (
+                "…" * bool(start) + line[start : start + width] + "…" * (start + width < len(line))
+            )
+
+    fields = {
+        name: {
+            side: json.dumps(value, ensure_ascii=False)[:width] for side, value in values.items()
+        }
+        for name, values in found.get("fields", {}).items()
+        if name != "sha256"
+    }
+    more = len(before[most_lines:]) + len(after[most_lines:])
+    return {
+        "before": [*cut(before, after)],
+        "after": [*cut(after, before)],
+        "more_lines": more,
+        "fields": fields,
+    }
+
+
+def _common_start(one: str, other: str) -> int:
+    return next((n for n, pair in enumerate(zip_longest(one, other)) if pair[0] != pair[1]), 0)
 
 
 def _difference(before: list[str], after: list[str]) -> dict[str, list[str]]:

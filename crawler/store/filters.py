@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
 IS_REQUISITE = """(kind = 'file' AND coalesce(extra, '') LIKE '%"requisite":true%')"""
 IS_SITEMAP = """(kind = 'file' AND coalesce(entry, '') LIKE '%"sitemap":1%')"""
-_REVISITED_AT = """(SELECT revisited_at FROM seeds
+REVISITED_AT = """(SELECT revisited_at FROM seeds
     WHERE seeds.crawl = records.crawl AND seeds.id = records.seed_id)"""
 _NETLOC = "CASE WHEN host LIKE '%:%' THEN '[' || host || ']' ELSE host END"
 
@@ -35,6 +35,8 @@ class Filter(NamedTuple):
     host: str = ""  # With its subdomains, and on any port unless it names one.
     type: str = ""  # An extension or a media type.
     seed_ids: Sequence[str] = ()
+    current: bool = False  # It leaves out what is gone.
+    under: str = ""  # A normal URL: it and all that lies below it.
     match: re.Pattern[str] | None = None  # Not part of `condition`: see `admits`.
 
     def condition(self, store: "Store") -> Condition:
@@ -45,13 +47,19 @@ class Filter(NamedTuple):
         ]
         if self.changed:
             tests += [("changed_at >= ?", store.pass_started())]
-            tests += [(f"changed_at >= coalesce({_REVISITED_AT}, 0)",)]
+            tests += [(f"changed_at >= coalesce({REVISITED_AT}, 0)",)]
         if self.host:
             tests += _on_host(storable(self.host))
         if type_ := storable(self.type).lower().lstrip("."):
             by_name = "kind = 'file' AND lower(records.title) LIKE ? ESCAPE '!'"
             types = type_, f"text/{type_}", f"application/{type_}", _ending_in(f".{type_}")
             tests += [(f"(content_type IN (?, ?, ?) OR {by_name})", *types)]
+        if self.current:
+            tests += [("change <> 'gone'",)]
+        if self.under:
+            top = self.under.rstrip("/")
+            starts = f"substr(url, 1, {len(top) + 1}) IN (?, ?, ?, ?)"
+            tests += [(starts, top, f"{top}/", f"{top}?", f"{top}#")]
         if self.seed_ids:
             tests += [(f"seed_id IN ({marks(self.seed_ids)})", *self.seed_ids)]
         values = [value for _, *own in tests for value in own]

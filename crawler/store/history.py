@@ -28,8 +28,10 @@ def keeps_its_text(old: Row, new: Row) -> bool:
         return old["kind"] in ("page", "file")  # Such as to a maintenance notice.
     if new["kind"] == "failure":
         is_gone = _is_gone(new) or old["change"] == "gone"
+        if old["kind"] == "redirect":  # A loop shows only when it comes round again.
+            return not is_gone and new["error_code"] != Fault.REDIRECTS.code
         # A directory has no text to keep, and a cut listing must show.
-        return old["kind"] in ("page", "file", DIRECTORY if is_gone else "redirect")
+        return old["kind"] in ("page", "file") or (is_gone and old["kind"] == DIRECTORY)
     return bool(new["kind"] == UNCHANGED)
 
 

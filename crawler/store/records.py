@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from crawler import urls
 from crawler.config import Config
 from crawler.errors import OTHER, Fault
 from crawler.items import DIRECTORY, READ_FIELDS, UNSTORED
@@ -15,7 +16,7 @@ from crawler.store.database import Row, marks
 from crawler.store.files import open_files
 from crawler.store.filters import IS_REQUISITE, Filter
 from crawler.store.rows import read_anew, to_record, to_row
-from crawler.store.schema import IS_FAILING
+from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
 from crawler.store.writing import DELETING, Batch, ErasedBytes
 
 # Such a file may be read after all, once the cap is raised.
@@ -121,6 +122,17 @@ class Store:
         sql = f"SELECT {_WHOLE} FROM records WHERE crawl = ? AND {column} = ?"
         return next(map(self._record, self.db.query(sql, self.crawl, value)), None)
 
+    def find_url(self, url: str) -> dict[str, Any] | None:
+        """The record of a normal URL, also where a file server's user is a part of its key."""
+        if record := self.find("key", urls.request_key(url)):
+            return record
+        sql = (
+            f"SELECT id FROM records WHERE {FROM_A_TREE} AND crawl = ? AND {tree_url(self.db)} = ?"
+        )
+        return next(
+            (self.find("id", row["id"]) for row in self.db.query(sql, self.crawl, url)), None
+        )
+
     def sources(self, seed_ids: Sequence[str], after: int) -> list[Row]:
         """The next of these seeds' rows that have led to other URLs, or might."""
         columns = f"id, kind, error_code, location, title, links, content, {HOW_FETCHED}"
@@ -128,7 +140,7 @@ class Store:
         is_sitemap = """entry LIKE '%"sitemap":1%'"""
         where = (
             f"id > ? AND seed_id IN ({marks(list(seed_ids))}) AND change <> 'gone' "
-            f"AND (kind <> '{UNSTORED}' OR {is_skipped}) "
+            f"AND entry IS NOT NULL AND (kind <> '{UNSTORED}' OR {is_skipped}) "
             f"AND (kind <> 'file' OR depth = 0 OR {is_sitemap}) "
             f"AND NOT {IS_REQUISITE}"
         )
@@ -237,9 +249,10 @@ class Store:
     def delete(self) -> None:
         """Delete the crawl's records. File bytes stay, since other crawls may share them."""
         ours = "IN (SELECT id FROM records WHERE crawl = ?)"
-        search_id = "rowid" if self.db.dialect == "sqlite" else "id"
+        columns = dict.fromkeys(("bands", "sketches", "texts"), "id")
+        columns["search"] = "rowid" if self.db.dialect == "sqlite" else "id"
         with self.db.transaction(DELETING):
-            for table, column in (("search", search_id), ("bands", "id"), ("sketches", "id")):
+            for table, column in columns.items():
                 self.db.query(f"DELETE FROM {table} WHERE {column} {ours}", self.crawl)
             for table in ("records", "blocks", "seeds", "changes", "held", "old_bytes"):
                 self.db.query(f"DELETE FROM {table} WHERE crawl = ?", self.crawl)

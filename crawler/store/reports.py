@@ -1,18 +1,22 @@
 """Counts and lists that say how a crawl has gone."""
 
 import json
+import re
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from crawler import urls
 from crawler.schemes import INDEX_TITLE
-from crawler.store.database import Row, storable
+from crawler.store.database import Row, marks, storable
 from crawler.store.filters import IS_SHOWN
 from crawler.store.records import ERROR, ERROR_CODE, Store
 from crawler.store.schema import IS_FAILING
 
 FAILURES_A_PAGE = 50
-_LINKING_PAGES_READ = 5000
+_LINKING_PAGES, _MOST_REDIRECTS = 1000, 20
+_LINK_TARGET = re.compile(r'\["([^"]*)",')  # In the JSON of `links`. Parsing that takes far longer.
 _FAILED = f"FROM records WHERE crawl = ? AND {IS_FAILING}"
 
 
@@ -66,36 +70,64 @@ def seed_errors(store: Store) -> dict[str, str]:
 
 
 def failures(store: Store, error: str = "", offset: int = 0) -> dict[str, Any]:
-    """One page of those with this `error`, or of all, with the pages that link to each."""
+    """One page of those with this `error`, or of all."""
     where = _FAILED + f" AND {ERROR} = ?" * bool(error)
     values = [store.crawl, storable(error)] if error else [store.crawl]
+    # With the sum, no planner reads the whole table in the order of its ids.
     rows = store.db.query(
-        f"SELECT key, url, {ERROR} AS error, {ERROR_CODE} AS error_code, referrer "
-        f"{where} ORDER BY id LIMIT ? OFFSET ?",
-        *values,
-        FAILURES_A_PAGE,
-        offset,
+        f"SELECT key, url, {ERROR} AS error, {ERROR_CODE} AS error_code, referrer, fetched_at "
+        f"FROM records WHERE id IN (SELECT id {where} ORDER BY id + 0 LIMIT ? OFFSET ?) "
+        "ORDER BY id",
+        *(*values, FAILURES_A_PAGE, offset),
     )
-    sources = _pages_linking_to(store, [row["url"] for row in rows])
-    for row in rows:
-        row["key"] = bytes(row["key"]).hex()
-        pages = [row.pop("referrer"), *sources[row["url"]]]
-        row["linked_from"] = list(dict.fromkeys(filter(None, pages)))
     total = store.db.query(f"SELECT count(*) AS n {where}", *values)[0]["n"]
-    return {"failures": rows, "total": total, "per_page": FAILURES_A_PAGE}
+    found = [row | {"key": bytes(row["key"]).hex()} for row in rows]
+    return {"failures": found, "total": total, "per_page": FAILURES_A_PAGE}
 
 
-def _pages_linking_to(store: Store, targets: Sequence[str]) -> dict[str, list[str]]:
-    """Reads every page."""
-    position, found = "instr" if store.db.dialect == "sqlite" else "strpos", defaultdict(list)
-    holds_one = " OR ".join([f"{position}(links, ?) > 0"] * len(targets)) or "1 = 0"
-    rows: list[Row] = store.db.query(
-        f"SELECT url, links FROM records WHERE crawl = ? AND kind = 'page' AND ({holds_one}) "
-        f"ORDER BY id LIMIT {_LINKING_PAGES_READ}",
-        store.crawl,
-        *(f"[{json.dumps(url)}," for url in targets),
-    )
-    for row in rows:
-        for url in {link[0] for link in json.loads(row["links"])}.intersection(targets):
-            found[url].append(row["url"])
-    return found
+def outcome_of(store: Store, key: bytes) -> Row | None:
+    """Returns a record's `url`, when it was `fetched_at`, and its `error` if that fetch failed."""
+    error = f"CASE WHEN {IS_FAILING} OR change = 'gone' THEN {ERROR} END"
+    sql = f"SELECT url, fetched_at, {error} AS error FROM records WHERE crawl = ? AND key = ?"
+    return next(iter(store.db.query(sql, store.crawl, key)), None)
+
+
+def pages_linking_to(
+    store: Store, failed: Sequence[Row], seconds: float
+) -> tuple[dict[str, list[str]], bool]:
+    """Returns them by each failure's URL, also through redirects, and whether those are all.
+
+    The page on which a link was first found is known. For the others, it reads pages for so long.
+    """
+    deadline = time.monotonic() + seconds
+    leads_to = {row["url"]: row["url"] for row in failed}
+    found = {row["url"]: dict.fromkeys(_first_page(store, row["referrer"])) for row in failed}
+    targets = list(leads_to)
+    while targets:
+        sql = "SELECT url, location FROM records WHERE crawl = ? AND kind = 'redirect' "
+        sql += f"AND location IN ({marks(targets)})"
+        redirects = store.db.query(f"{sql} LIMIT {_LINKING_PAGES}", store.crawl, *targets)
+        new = {r["url"]: leads_to[r["location"]] for r in redirects if r["url"] not in leads_to}
+        leads_to, targets = leads_to | new, list(new)
+    is_whole = True
+    for page in (
+        store.rows("id, url, links", "links IS NOT NULL AND change <> 'gone'") if failed else ()
+    ):
+        if not (is_whole := time.monotonic() < deadline):
+            break
+        for url in leads_to.keys() & _LINK_TARGET.findall(page["links"]):
+            if len(pages := found[leads_to[url]]) < _LINKING_PAGES:
+                pages[page["url"]] = None
+    return {url: list(pages) for url, pages in found.items()}, is_whole
+
+
+def _first_page(store: Store, referrer: str | None) -> list[str]:
+    """Follows referrers back through redirects."""
+    sql = "SELECT referrer FROM records WHERE crawl = ? AND key = ? AND kind = 'redirect'"
+    for _ in range(_MOST_REDIRECTS):
+        if not (
+            referrer and (rows := store.db.query(sql, store.crawl, urls.request_key(referrer)))
+        ):
+            break
+        referrer = rows[0]["referrer"]
+    return [referrer] if referrer else []

@@ -81,7 +81,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "fetched_at": time.time(),
         "entry": None,
         "seed_id": item.entry.seed_id if isinstance(item, Record) else seed.id if seed else "",
-        "tag": seed and seed.tag,
+        "tag": None,
         "scripts": next((state for n, state in _OF_SCRIPTS.items() if fields.get(n)), None),
         **dict.fromkeys(("known", "reading", "declared_type", "matched")),
     }

@@ -4,8 +4,12 @@ from crawler.errors import CrawlerError
 from crawler.store.database import Database
 
 _TYPES = {
-    "sqlite": {"id": "INTEGER PRIMARY KEY", "bytes": "BLOB"},
-    "postgresql": {"id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA"},
+    "sqlite": {"id": "INTEGER PRIMARY KEY", "number": "INTEGER", "bytes": "BLOB"},
+    "postgresql": {
+        "id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        "number": "BIGINT",
+        "bytes": "BYTEA",
+    },
 }
 
 # The code of each error that schema 1 can hold, by a pattern for LIKE. The first match counts.
@@ -167,7 +171,9 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         "ALTER TABLE records ADD COLUMN tag TEXT",
         "ALTER TABLE records ADD COLUMN last_error_code TEXT",
         # An entry starts with two digits, a space and its seed's id.
-        "UPDATE records SET seed_id = substr(entry, 4, 10) WHERE substr(entry, 4, 1) <> ' '",
+        # Every record is also indexed again, for its path and its row in `texts`.
+        """UPDATE records SET stage = CASE WHEN stage > 0 THEN 1 ELSE 0 END,
+            seed_id = CASE WHEN substr(entry, 4, 1) <> ' ' THEN substr(entry, 4, 10) ELSE '' END""",
         "CREATE INDEX records_by_seed ON records (crawl, seed_id, id)",
         f"CREATE INDEX records_failing ON records (crawl, seed_id) WHERE {IS_FAILING}",
         "CREATE INDEX pages_by_bytes ON records (sha256) WHERE kind = 'page' AND has_bytes = 1",
@@ -199,6 +205,7 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
             id TEXT,
             url TEXT NOT NULL,
             site TEXT NOT NULL,  -- its host without www., or * if its scope is wider
+            tag TEXT,
             options TEXT,  -- JSON, without secrets. NULL if only its records tell of it.
             lacks TEXT,  -- the options that were left out as secrets
             revisited_at DOUBLE PRECISION NOT NULL DEFAULT 0,  -- when its last revisit began
@@ -228,8 +235,18 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         )""",
         # Bytes that were deleted lately, and that a worker may still believe to be there.
         "CREATE TABLE erased (sha256 TEXT PRIMARY KEY, at DOUBLE PRECISION NOT NULL)",
+        # Of each record in the search index. Equal texts have one hash, and no text has -id.
+        """CREATE TABLE texts (
+            id {number} PRIMARY KEY, hash BIGINT NOT NULL, dated DOUBLE PRECISION NOT NULL
+        )""",
+        "CREATE INDEX texts_by_hash ON texts (hash)",
     ],
 ]
+
+
+def tree_url(database: Database) -> str:
+    """Returns a record's URL in the words of the index `records_by_tree_url`."""
+    return "substr(url, 1, 2000)" + ' COLLATE "C"' * (database.dialect == "postgresql")
 
 
 def migrate(database: Database) -> None:

@@ -11,7 +11,7 @@ from crawler.seeds.seed import Seed
 from crawler.store.changes import ChangeLog
 from crawler.store.database import Row, marks
 from crawler.store.records import Store
-from crawler.store.schema import FROM_A_TREE, IS_FAILING
+from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
 
 _ANY_SITE = "*"
 _AT_A_TIME = 200
@@ -30,12 +30,22 @@ class StoredSeeds:
             values, lacking = without_secrets(seed)
             site = _ANY_SITE if seed.scope in ("domain", "any") else urls.site(seed.url)
             rows.append(
-                (self._crawl, seed.id, seed.url, site, json.dumps(values), " ".join(lacking))
+                (
+                    self._crawl,
+                    seed.id,
+                    seed.url,
+                    site,
+                    seed.tag,
+                    json.dumps(values),
+                    " ".join(lacking),
+                )
             )
         update = "url = excluded.url, site = excluded.site, options = excluded.options, "
-        update += "lacks = excluded.lacks" + ", finished_at = NULL" * have_arrived
+        update += (
+            "tag = excluded.tag, lacks = excluded.lacks" + ", finished_at = NULL" * have_arrived
+        )
         with self._db.transaction():
-            into = "seeds (crawl, id, url, site, options, lacks)"
+            into = "seeds (crawl, id, url, site, tag, options, lacks)"
             self._db.insert(into, sorted(rows), f"ON CONFLICT (crawl, id) DO UPDATE SET {update}")
 
     def get(self, ids: Sequence[str]) -> dict[str, Row]:
@@ -113,10 +123,12 @@ class StoredSeeds:
             return 0
         foreign = "SELECT count(*) AS n FROM records WHERE crawl = ? AND seed_id NOT IN ('', ?)"
         if seed.walks(seed.url):
-            path = "substr(url, 1, 2000)" + ' COLLATE "C"' * (self._db.dialect == "postgresql")
+            path = tree_url(self._db)
             top, below = seed.url.rstrip("/") + "/", f"{FROM_A_TREE} AND {path} >= ? AND {path} < ?"
-            sql = f"{foreign} AND {below}"
-            return int(self._db.query(sql, self._crawl, seed.id, top, top + "\x7f")[0]["n"])
+            # Another user's files are other records, which keep none from this seed.
+            user = f'"ftp_user":{json.dumps(seed.ftp_user) if seed.ftp_user else ""}'
+            sql = f"{foreign} AND {below} AND replace(entry, ?, '') {'<>' if seed.ftp_user else '='} entry"
+            return int(self._db.query(sql, self._crawl, seed.id, top, top + "\x7f", user)[0]["n"])
         keys = list({own_key, *map(urls.request_key, self._links(seed.id, own_key))})
         return sum(
             self._db.query(f"{foreign} AND key IN ({marks(some)})", self._crawl, seed.id, *some)[0][

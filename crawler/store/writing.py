@@ -55,7 +55,7 @@ class Batch:
         by_age = sorted(rows, key=lambda row: (row["kind"] != UNSTORED, row["fetched_at"]))
         # In the order of their keys, two writers cannot wait for each other.
         newest = dict(sorted({row["key"]: row for row in by_age}.items()))
-        self._check_seeds({row["seed_id"] for row in rows} - {""})
+        self._take_tags(rows)
         self._check_bytes({row["sha256"] for row in rows if row["has_bytes"]})
         found = self._db.query(
             f"SELECT {', '.join(_BEFORE + _NOTED)} FROM records "
@@ -129,11 +129,15 @@ class Batch:
     def _more_of(self, old: Row, columns: str) -> Row:
         return self._db.query(f"SELECT {columns} FROM records WHERE id = ?", old["id"])[0]
 
-    def _check_seeds(self, ids: set[str]) -> None:
-        if ids:
-            sql = f"SELECT id FROM seeds WHERE crawl = ? AND id IN ({marks(list(ids))})"
-            for unknown in ids - {row["id"] for row in self._db.query(sql, self._crawl, *ids)}:
-                raise UnknownSeed(unknown)
+    def _take_tags(self, rows: list[Row]) -> None:
+        """Gives each row its seed's tag. A worker's own copy of the seed may be a moment old."""
+        if ids := list({row["seed_id"] for row in rows} - {""}):
+            sql = f"SELECT id, tag FROM seeds WHERE crawl = ? AND id IN ({marks(ids)})"
+            tags = {seed["id"]: seed["tag"] for seed in self._db.query(sql, self._crawl, *ids)}
+            for row in rows:
+                if row["seed_id"] and row["seed_id"] not in tags:
+                    raise UnknownSeed(row["seed_id"])
+                row["tag"] = tags.get(row["seed_id"])
 
     def _check_bytes(self, hashes: set[str]) -> None:
         if hashes:

@@ -1,10 +1,13 @@
-"""What the live page can ask and do."""
+"""What the live page can ask about a crawl, and how it can steer it."""
 
 import json
+import math
+import re
+import shlex
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
 from itertools import islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -12,9 +15,9 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from crawler import urls
 from crawler.api import control, revisits, steering
 from crawler.api.context import Context
-from crawler.api.runner.indexer import Indexer
 from crawler.api.seed_list import SeedList
 from crawler.api.seeding import read_seed
+from crawler.entries import Entry
 from crawler.errors import CrawlerError
 from crawler.frontier.commands import command
 from crawler.frontier.holds import Hold, Holds
@@ -23,26 +26,24 @@ from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds.changes import Change
 from crawler.seeds.seed import Seed
 from crawler.store import reports
-from crawler.store.browse import list_directory
-from crawler.store.database import storable
-from crawler.store.search import catchup
-from crawler.store.search.hits import search
+from crawler.store.database import Row
+from crawler.ui.reader import PER_PAGE, NotFound, Query, ReaderView, offset_in
+from crawler.utils.recent import Recent
 
 if TYPE_CHECKING:
     from crawler.api.crawl import Crawl
 
 _HISTORY_SECONDS = 600
-_TEXT_SHOWN = 100_000
-_LINKS_SHOWN = 300
-_PER_PAGE = 30
 _MOST_SEEDS = 10_000
 _FORM_OPTIONS = ("scope", "depth", "max_pages", "delay")
-Query = Mapping[str, str]
+# How long a view of failures may look for the pages that link to them, and how long that holds.
+_LINKING_SECONDS, _LINKING_KEPT_SECONDS = 0.2, 60
+# The page has buttons for these.
+_BUTTONS = {
+    "`crawler resume` goes on": "press Resume",
+    "`crawler retry` brings it back": "press Bring back",
+}
 T = TypeVar("T")
-
-
-class NotFound(CrawlerError):
-    """The page has asked for a record or for bytes that the store does not have."""
 
 
 class _Seldom(Generic[T]):
@@ -63,77 +64,91 @@ class _Seldom(Generic[T]):
         self._latest = None
 
 
-class LiveView:
+class LiveView(ReaderView):
     """A `Crawl` for a page that asks every second: it keeps a history, counts a large store only
     now and then, and indexes in the background. Any thread may call it.
     """
 
+    reads = (*ReaderView.reads, "failures", "seeds")
+    actions = ("seed", "pause", "resume", "drop", "retry")
+    is_read_only = False
+
     def __init__(self, crawl: "Crawl", context: Context) -> None:
-        self._crawl, self._context = crawl, context
-        self._store = context.store
-        self._stop, self._indexer = threading.Event(), Indexer(context)
+        super().__init__(context)
+        self._crawl, self._stop = crawl, threading.Event()
+        self._linking: Recent[tuple[str, bool], tuple[float, list[str], bool]] = Recent(5000)
         self._summary = _Seldom(partial(control.store_status, context))
         self._seeds = _Seldom(lambda: list(islice(SeedList(context), _MOST_SEEDS)))
         self._sampler = threading.Thread(target=self._sample)
 
     def __enter__(self) -> Self:
-        self._context.frontier(create=True)
+        self._context.paired_frontier(create=True)
         self.status({})  # A wrong set-up is raised here.
         self._sampler.start()
-        self._indexer.__enter__()
-        return self
+        return super().__enter__()
 
     def __exit__(self, *error: object) -> None:
         self._stop.set()
-        self._indexer.__exit__()
+        super().__exit__()
         self._sampler.join()
 
     def status(self, query: Query) -> dict[str, Any]:
         frontier = self._context.frontier()
         samples = map(json.loads, frontier.redis.items(frontier.key("history")))
         history = [each for each in samples if each[0] > time.time() - _HISTORY_SECONDS]
-        return control.status_with(self._context, self._summary.get()) | {"history": history}
-
-    def search(self, query: Query) -> dict[str, Any]:
-        self._indexer.hurry()
-        words, host, kind, type_ = (query.get(name, "") for name in ("q", "host", "kind", "type"))
-        with self._store() as store:
-            behind = catchup.backlog(store, catchup.SEARCHABLE)
-            hits = search(store, words, host, kind, type_, _PER_PAGE, _offset(query))
-        return {"hits": hits, "total": hits.total, "per_page": _PER_PAGE, "indexing": behind > 0}
-
-    def record(self, query: Query) -> dict[str, Any]:
-        record, cut = self._find(query), {}
-        for name in ("hrefs", "markdown", "page_starts"):
-            record.pop(name, None)
-        for name, most in (("content", _TEXT_SHOWN), ("links", _LINKS_SHOWN)):
-            if "whole" not in query and len(record.get(name) or ()) > most:
-                record[name], cut[name] = record[name][:most], len(record[name]) - most
-        return record | {"cut": cut}
+        more = {"history": history, "flags": self._context.flags}
+        return control.status_with(self._context, self._summary.get()) | more
 
     def failures(self, query: Query) -> dict[str, Any]:
+        """`retried` has the keys of those whose outcome the page waits for."""
+        is_patient, now = "whole" in query, time.monotonic()
         with self._store() as store:
-            return reports.failures(store, query.get("error", ""), _offset(query))
+            page = reports.failures(store, query.get("error", ""), offset_in(query))
+            known = {
+                row["url"]: self._linking.get((row["url"], is_patient)) for row in page["failures"]
+            }
+            if stale := [row for row in page["failures"] if (known[row["url"]] or [0])[0] < now]:
+                seconds = math.inf if is_patient else _LINKING_SECONDS
+                found, is_whole = reports.pages_linking_to(store, stale, seconds)
+                until = time.monotonic() + _LINKING_KEPT_SECONDS
+                for url, pages in found.items():
+                    known[url] = self._linking[url, is_patient] = until, pages, is_whole
+            keys = re.findall(r"(?:[\da-f]{2})+", query.get("retried", ""))[:100]
+            outcomes = {key: reports.outcome_of(store, bytes.fromhex(key)) for key in keys}
+        linking = {url: each[1:] for url, each in known.items() if each}
+        for row in page["failures"]:
+            row["linked_from"] = linking[row["url"]][0]
+        return page | {
+            "has_all_links": all(whole for _, whole in linking.values()),
+            "outcomes": outcomes,
+        }
 
     def seeds(self, query: Query) -> dict[str, Any]:
-        part, start = query.get("match", ""), _offset(query)
+        part, start = query.get("match", ""), offset_in(query)
         every = sorted(self._seeds.get(), key=itemgetter("url"))
         chosen = [
             seed for seed in every if part in seed["url"] or part in urls.readable(seed["url"])
         ]
-        page = {"total": len(chosen), "per_page": _PER_PAGE, "is_cut": len(every) == _MOST_SEEDS}
-        return page | {"seeds": chosen[start : start + _PER_PAGE]}
-
-    def tree(self, query: Query) -> dict[str, Any]:
-        url, after = (storable(query.get(name, "")) for name in ("url", "after"))
-        with self._store() as store:
-            return list_directory(store, url, after)
-
-    def download(self, query: Query) -> tuple[dict[str, Any], Iterator[bytes]]:
-        if not (record := self._find(query)).get("path"):
-            raise NotFound("this record has no bytes")
-        with self._store() as store:
-            return record, store.files.read(record["sha256"])
+        page = {"total": len(chosen), "per_page": PER_PAGE, "is_cut": len(every) == _MOST_SEEDS}
+        frontier = self._context.frontier()
+        holds, is_all_paused = Holds(frontier).all(), "paused" in frontier.meta
+        shown = []
+        for seed in chosen[start : start + PER_PAGE]:
+            own = [
+                hold
+                for hold in holds
+                if hold.kind != "text" and hold.applies_to(seed["url"], seed["id"])
+            ]
+            paused_by = {
+                "seed": any(hold.kind == "seed" and hold.why is Why.PAUSE for hold in own),
+                "hosts": [hold.what for hold in own if hold.kind == "host"],
+                "all": is_all_paused,
+            }
+            why = reduce(
+                lambda text, pair: text.replace(*pair), _BUTTONS.items(), seed["why"] or ""
+            )
+            shown.append(seed | {"paused_by": paused_by, "why": why})
+        return page | {"seeds": shown}
 
     def seed(self, fields: Query) -> dict[str, Any]:
         """A seed that the crawl has keeps the options that the form leaves alone. If it is being
@@ -149,10 +164,17 @@ class LiveView:
             elif fields.get("edited"):
                 options.pop(name, None)
         new = read_seed(options, {})
-        workers = self._crawl.seed(options)["workers"]
+        workers, holds = self._crawl.seed(options)["workers"], Holds(self._context.frontier())
+        if (dropped := Hold(Why.DROP, "seed", new.id)) in holds.all():
+            holds.remove(dropped)
         self._seeds.forget()
         changes = Change(old, new).describe() if old and old.to_json() != new.to_json() else ""
-        return {"url": new.url, "changes": changes, "workers": workers}
+        return {
+            "url": new.url,
+            "changes": changes,
+            "workers": workers,
+            "held": self._held([(new.url, new.id)]),
+        }
 
     def pause(self, fields: Query) -> dict[str, Any]:
         if "id" not in fields:
@@ -161,11 +183,13 @@ class LiveView:
         return {"changed": Holds(self._context.frontier()).add(hold)}
 
     def resume(self, fields: Query) -> dict[str, Any]:
-        """For one seed, this undoes a drop too."""
-        if "id" not in fields:
-            return {"changed": self._crawl.resume()}
-        holds, seed = Holds(self._context.frontier()), self._steered(fields)
-        return {"links": sum(holds.remove(hold) for hold in holds.all() if hold.covers(seed))}
+        """Resumes the whole crawl, a `host`, or one seed. For that, it undoes a drop too."""
+        self._seeds.forget()
+        holds = Holds(frontier := self._context.frontier())
+        if not fields.keys() & {"id", "host"}:
+            return {"changed": frontier.switch("paused", False)}
+        chosen = ("seed", self._steered(fields).id) if "id" in fields else ("host", fields["host"])
+        return {"links": sum(holds.remove(hold) for hold in holds.all() if hold[1:] == chosen)}
 
     def drop(self, fields: Query) -> dict[str, Any]:
         hold = Hold(Why.DROP, "seed", self._steered(fields).id)
@@ -173,21 +197,42 @@ class LiveView:
 
     def retry(self, fields: Query) -> dict[str, Any]:
         """One failure by its `key`, those with an `error`, or all. Or else a parked `pattern`."""
-        frontier = self._context.frontier()
+        frontier, retried = self._context.frontier(), list[tuple[str, str]]()
+
+        def is_chosen(row: Row) -> bool:
+            key, error = fields.get("key"), fields.get("error")
+            if (
+                is_it := bytes(row["key"]).hex() == key
+                if key
+                else error in (None, "", row["error"])
+            ):
+                retried.append((row["url"], Entry.decode(row["entry"]).seed_id))
+            return is_it
+
         if "pattern" in fields:
             parking = Parking(frontier)
             queued = parking.release(
                 *(p.label for p in parking.summary() if p.pattern == fields["pattern"])
             )
         else:
-            key, error = fields.get("key"), fields.get("error")
-            queued = revisits.retry_failures(
-                self._context,
-                lambda row: (
-                    bytes(row["key"]).hex() == key if key else error in (None, "", row["error"])
-                ),
-            )
-        return {"queued": queued, "workers": len(frontier.pulse().workers)}
+            queued = revisits.retry_failures(self._context, is_chosen)
+        return {
+            "queued": queued,
+            "workers": len(frontier.pulse().workers),
+            "held": self._held(retried),
+        }
+
+    def _held(self, urls_and_seeds: list[tuple[str, str]]) -> str | None:
+        """Says why some of these URLs will not be fetched now, if that is so."""
+        frontier = self._context.frontier()
+        for hold, name in steering.named_holds(frontier).items():
+            if any(hold.applies_to(*each) for each in urls_and_seeds):
+                if hold.kind == "text":
+                    return f"{name} is dropped: `crawler retry {shlex.quote(name)}` undoes that"
+                if hold.why is Why.DROP:
+                    return f"{name} is dropped: press Bring back under Seeds"
+                return f"{name} is paused: press Resume under Seeds"
+        return "the whole crawl is paused: press Resume" if "paused" in frontier.meta else None
 
     def _steered(self, fields: Query) -> Seed:
         if not (seed := self._known_seed(fields.get("id", ""))):
@@ -200,17 +245,11 @@ class LiveView:
         waiting = {seed.id: seed for seed in registry.waiting()}
         return waiting.get(str(seed_id)) or registry.get([str(seed_id)])[0]
 
-    def _find(self, query: Query) -> dict[str, Any]:
-        """By its key or its URL, which stay the same when a crawl is reset and run again."""
-        if "url" in query:
-            explained = self._crawl.explain(query["url"])
-            if not explained["record"]:
-                raise NotFound(f"{explained['url']}: {' '.join(explained['story'])}")
-            return dict(explained["record"])
-        with self._store() as store:
-            if record := store.find("key", bytes.fromhex(query.get("key", ""))):
-                return record
-        raise NotFound("there is no such record")
+    def _why_not(self, query: Query) -> str:
+        if "url" not in query:
+            return super()._why_not(query)
+        explained = self._crawl.explain(query["url"])
+        return f"{explained['url']}: {' '.join(explained['story'])}"
 
     def _sample(self) -> None:
         while True:
@@ -228,8 +267,3 @@ class LiveView:
                 pass  # The page shows the outage itself.
             if self._stop.wait(1):
                 return
-
-
-def _offset(query: Query) -> int:
-    offset = query.get("offset", "")
-    return int(offset) if offset.isdecimal() and len(offset) < 10 else 0

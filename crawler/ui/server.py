@@ -16,8 +16,8 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlsplit
 
 from crawler.errors import CrawlerError, Outage
-from crawler.ui.live import LiveView, NotFound
 from crawler.ui.metrics import metrics
+from crawler.ui.reader import NotFound, ReaderView
 
 _MAX_BODY_BYTES = 16_384
 _STATIC = {
@@ -25,13 +25,9 @@ _STATIC = {
     "/style.css": ("style.css", "text/css"),
     **{
         f"/{n}.js": (f"{n}.js", "text/javascript")
-        for n in ("app", "dom", "live", "results", "seeds")
+        for n in ("app", "dom", "live", "failures", "results", "seeds")
     },
 }
-_READS = {
-    f"/api/{name}": name for name in ("status", "search", "record", "tree", "failures", "seeds")
-}
-_ACTIONS = {f"/api/{name}": name for name in ("seed", "pause", "resume", "drop", "retry")}
 _SAFETY = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -50,7 +46,7 @@ class Denied(Exception):
 
 
 @contextmanager
-def serve(view: LiveView, host: str, port: int, token: str | None) -> Iterator[str]:
+def serve(view: ReaderView, host: str, port: int, token: str | None) -> Iterator[str]:
     if not token and not is_loopback(host):
         raise CrawlerError(f"listening on {host} needs --token or UI_TOKEN")
     try:
@@ -74,7 +70,7 @@ def is_loopback(host: str) -> bool:
 class Server(ThreadingHTTPServer):
     """Holds what every request needs."""
 
-    def __init__(self, host: str, port: int, view: LiveView, token: str | None) -> None:
+    def __init__(self, host: str, port: int, view: ReaderView, token: str | None) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), Handler)
         self.view, self.token = view, token
@@ -105,7 +101,7 @@ class Handler(BaseHTTPRequestHandler):
                 self._send_json({"error": str(denial)}, denial.status)
             except (CrawlerError, ValueError) as error:
                 status = {NotFound: 404, Outage: 503}.get(type(error), 400)  # type: ignore[arg-type]
-                self._send_json({"error": str(error)}, status)
+                self._send_json({"error": self.server.view.words_for(error)}, status)
 
     def _check_site(self) -> None:
         host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
@@ -133,7 +129,10 @@ class Handler(BaseHTTPRequestHandler):
         query, view = dict(parse_qsl(self.path.partition("?")[2])), self.server.view
         if path in _STATIC:
             name, kind = _STATIC[path]
-            return self._send([(files(__package__) / "static" / name).read_bytes()], kind)
+            data = (files(__package__) / "static" / name).read_bytes()
+            if view.is_read_only:
+                data = data.replace(b"<body>", b'<body class="read-only">')
+            return self._send([data], kind)
         ticket = self._ticket(query)
         if path != "/download" or not compare_digest(
             query.get("ticket", "").encode(), ticket.encode()
@@ -141,16 +140,18 @@ class Handler(BaseHTTPRequestHandler):
             self._check_token()
         if path == "/download":
             return self._send_file(*view.download(query))
-        if path == "/metrics":
+        if path == "/metrics" and not view.is_read_only:
             return self._send([metrics(view.status(query)).encode()], "text/plain; version=0.0.4")
-        if path not in _READS:
+        if (name := path.removeprefix("/api/")) not in view.reads:
             raise Denied(404, "there is no such page")
-        answer = getattr(view, _READS[path])(query)
+        answer = getattr(view, name)(query)
         return self._send_json(answer | {"ticket": ticket} if path == "/api/record" else answer)
 
     def _post(self, path: str) -> None:
         self._check_token()
-        if path not in _ACTIONS:
+        if self.server.view.is_read_only:
+            raise Denied(403, "this page is read-only")
+        if (name := path.removeprefix("/api/")) not in self.server.view.actions:
             raise Denied(404, "there is no such action")
         # A form on another site cannot send this type.
         if self.headers.get_content_type() != "application/json":
@@ -159,7 +160,7 @@ class Handler(BaseHTTPRequestHandler):
             raise Denied(413, f"send at most {_MAX_BODY_BYTES} bytes")
         if not isinstance(fields := json.loads(self.rfile.read(length) or b"{}"), dict):
             raise Denied(400, "send a JSON object")
-        self._send_json(getattr(self.server.view, _ACTIONS[path])(fields))
+        self._send_json(getattr(self.server.view, name)(fields))
 
     def _send_json(self, answer: Any, status: int = 200) -> None:
         self._send([json.dumps(answer).encode()], "application/json", status)
@@ -167,8 +168,9 @@ class Handler(BaseHTTPRequestHandler):
     def _send_file(self, record: dict[str, Any], chunks: Iterable[bytes]) -> None:
         rest = iter(chunks)
         first = next(rest, b"")  # If the bytes are missing, that is known before the headers go.
+        name = record.get("name") or "page.html"
         headers = {
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(record['name'], safe='')}",
+            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
             "Content-Length": str(record["size"]),
             "Content-Security-Policy": "sandbox",
         }

@@ -3,7 +3,9 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 
 import Stemmer
 
@@ -16,6 +18,9 @@ _CYRILLIC = re.compile("[а-я]")
 # As in "паводок" and "паводка".
 _FLEETING_VOWEL = re.compile("(?<=.[^аеиоуыэюя])[ое](?=[кц]$)")
 _STRESS_AND_SOFT_HYPHENS = re.compile("[\u0301\u00ad]")
+
+_HYPHEN, _LAST_WORD = re.compile(r"-[^\W_]{1,20}"), re.compile(r"\b[^\W\d_]+\Z")
+_MOST_HYPHENS = 1000
 
 _ENGLISH, _RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
 _stemming = threading.Lock()
@@ -60,3 +65,29 @@ def joined(text: str) -> str:
 
 def split(text: str) -> list[str]:
     return joined(text).split()
+
+
+def joined_words(text: str, is_a_name: bool = False) -> str:
+    """Returns the terms of other ways to write its words: `wifi` for Wi-Fi, and in a name
+    `travel expense form` for TravelExpenseForm.
+    """
+    words = [word.replace("-", "") for word in dict.fromkeys(_hyphenated(text))]
+    if is_a_name:
+        words += (apart for word in WORD.findall(text) if (apart := _take_apart(word)) != word)
+    return joined(" ".join(words))
+
+
+def _hyphenated(text: str) -> Iterator[str]:
+    # Looking for the hyphen first is many times faster than a pattern that starts with a word.
+    for hyphen in islice(_HYPHEN.finditer(text), _MOST_HYPHENS):
+        if before := _LAST_WORD.search(text, max(hyphen.start() - 20, 0), hyphen.start()):
+            yield before[0] + hyphen[0]
+
+
+def _take_apart(word: str) -> str:
+    """Puts a space before each capital that starts a part, and around numbers."""
+    parts = word[:1]
+    for before, letter, after in zip(word, word[1:], f"{word[2:]} ", strict=False):
+        starts_a_part = letter.isupper() and (before.islower() or after.islower())
+        parts += " " * (starts_a_part or before.isdigit() != letter.isdigit()) + letter
+    return parts

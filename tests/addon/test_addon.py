@@ -205,7 +205,7 @@ def test_shell_and_fetch_work_and_leave_the_crawl_alone(project, serve, spider):
         assert process.wait() == 0
         assert "<title>Hello</title>" in process.log
         assert_clean(process.log)
-    assert project.frontier.tally() == (1, 0, 0, 0, 0)
+    assert project.frontier.tally() == (1, 0, 0, 0, 0, 0, 0)
 
 
 def test_a_rerun_that_empties_its_output_says_so(project, serve):

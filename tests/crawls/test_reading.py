@@ -120,7 +120,7 @@ def test_exports_choose_records_and_columns(crawl, shop, serve):
     rows = table(crawl, "--seed", shop.url)
     assert list(rows[0])[18:] == [
         *("error_code", "language", "published", "author", "description", "canonical"),
-        *("price", "fields.title"),
+        *("price", "fields.title", "seed", "tag", "first_seen", "changed_at"),
     ]
     assert sorted(row["price"] for row in rows) == ["'=1+1", "0", "70"]
     assert table(crawl, "--host", "127.0.0.2", "--columns", "fields.title, price") == [

@@ -11,6 +11,7 @@ from crawler.errors import HostEffect
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command, script
 from crawler.frontier.parking import Parking
+from crawler.frontier.passes import Passes
 from tests.support.frontier import FREE, Scripts
 
 
@@ -97,9 +98,12 @@ def test_every_url_comes_out_once(redis_server, steps, has_room):
             admitted += [entry.url for entry in new]
         Parking(scripts.frontier).release("seed")
         assert scripts.frontier.tally().queued == len(admitted) - len(fetched)
+        counted = Passes(scripts.frontier).open_entries()["seed"]
+        is_on_its_way = redis_server.client.zcount(partition + "shelf:*", -1, -1)
+        assert is_on_its_way or counted == len(admitted) - len(fetched)
         assert Counter(fetched + drain(scripts, blocks, 20, has_room)) == Counter(admitted)
         left = {key.split(b":")[2] for key in redis_server.client.keys(partition + "*")}
-        assert left <= {b"counts", b"layers", b"bloom", b"host", b"wanted"}
+        assert left <= {b"counts", b"layers", b"bloom", b"host", b"wanted", b"quiet"}
 
 
 @pytest.mark.parametrize("vault", [None, Vault()])

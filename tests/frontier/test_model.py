@@ -19,6 +19,7 @@ from crawler.entries import Entry
 from crawler.errors import HostEffect
 from crawler.frontier.commands import as_dict, command
 from crawler.frontier.parking import Parking
+from crawler.frontier.passes import Passes
 from crawler.frontier.queues import Lane, Pace
 from tests.support.frontier import Scripts
 
@@ -123,6 +124,7 @@ class Model(RuleBasedStateMachine):
             len(self.done),
         )
         assert tally.queued + tally.leased + tally.done == len(self.ranks)
+        assert Passes(self.real.frontier).open_entries()["seed"] == tally.queued + tally.leased
         assert self.real.frontier.drained() == (len(self.done) == len(self.ranks))
 
     @invariant()

@@ -1,8 +1,6 @@
 from collections import UserDict
 from hashlib import sha1
 
-import pytest
-
 from tests.support.site import Reply, page, prose
 
 
@@ -28,10 +26,3 @@ class Pages(UserDict):
 
 def counts(event, *names):
     return tuple(event[name] for name in names or ("new", "changed", "gone", "failed"))
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def on_both(request, crawl):
-    if request.param == "postgresql":
-        crawl.settings["STORE_URL"] = request.getfixturevalue("postgres").new_database()
-    return crawl

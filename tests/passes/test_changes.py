@@ -7,8 +7,8 @@ from tests.support.processes import wait_for
 from tests.support.site import Reply, page, prose
 
 
-def test_a_change_has_its_lines_and_fields(on_both, serve):
-    crawl, shop = on_both, f"<title>Kettle</title><p>{prose(1)}<p>Price: <b>%s</b>"
+def test_a_change_has_its_lines_and_fields(any_crawl, serve):
+    crawl, shop = any_crawl, f"<title>Kettle</title><p>{prose(1)}<p>Price: <b>%s</b>"
     site = serve(pages := {"/": shop % 30})
     crawl.run(site.url, "--fields", "price=b")
     [first] = crawl.changes()
@@ -74,8 +74,8 @@ def test_a_link_in_the_text_that_leads_elsewhere_is_a_change(crawl, serve):
     assert crawl.changes()[-1]["diff"]["links"]["after"] == ["http://mirror.invalid/v2.zip"]
 
 
-def test_a_notice_of_maintenance_overwrites_nothing(on_both, serve):
-    crawl, pages = on_both, Pages()
+def test_a_notice_of_maintenance_overwrites_nothing(any_crawl, serve):
+    crawl, pages = any_crawl, Pages()
     pages |= {"/": pages["/"] + "<a href=/a.txt></a>", "/a.txt": b"A file."}
     site = serve(pages)
     before = {path: record["content"] for path, record in crawl.run(site.url).items()}

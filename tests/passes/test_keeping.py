@@ -17,8 +17,8 @@ def kept_bytes(crawl):
     )
 
 
-def test_what_is_forgotten_leaves_no_trace_and_can_come_back(on_both, ftp_root, stack):
-    crawl = on_both
+def test_what_is_forgotten_leaves_no_trace_and_can_come_back(any_crawl, ftp_root, stack):
+    crawl = any_crawl
     files = {
         "pay/зарплата.txt": b"zebrasalary one",
         "pay/copy.txt": b"shared",

@@ -14,8 +14,8 @@ from tests.support.processes import wait_for
 from tests.support.site import Reply, page, prose, tree_of_pages
 
 
-def test_a_seed_is_finished_and_refreshed_while_another_never_ends(on_both, serve):
-    crawl, pages = on_both, Pages()
+def test_a_seed_is_finished_and_refreshed_while_another_never_ends(any_crawl, serve):
+    crawl, pages = any_crawl, Pages()
     site, endless = serve(pages), serve(tree_of_pages(10**6), "127.0.0.2")
     pages["/"] += '<a href="/lost">x</a> <a href="http://elsewhere.invalid/">x</a>'
     workers = crawl.add_workers(2)

@@ -26,12 +26,12 @@ def test_tags_and_their_nesting_weigh_more_than_bytes():
 def test_a_page_that_is_read_apart_gives_the_same(crawl, serve, monkeypatch, options):
     more = "<table><td>Река</table><img src=/p.png><a href=/c title=Delete></a><form><input name=q>"
     site = serve(lambda hit: page("/a", "/b", text=prose(hit.target)) + more)
-    results = []
+    results, times = [], dict.fromkeys(("fetched_at", "first_seen", "changed_at"))
     for is_apart in (False, True):
         monkeypatch.setattr(pages, "is_heavy", lambda *_, is_apart=is_apart: is_apart)
         crawl.settings["CRAWL_NAME"] += "+"
         [records] = crawl_in_turn(crawl, {"url": site.url, "robots": False, **options})
-        results.append({path: record | {"fetched_at": 0} for path, record in records.items()})
+        results.append({path: record | times for path, record in records.items()})
     for records in results:  # Which page leads to another first is chance.
         for record in records.values():
             del record["referrer"], record["depth"]

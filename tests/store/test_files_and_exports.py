@@ -6,6 +6,7 @@ import pytest
 
 from crawler.export import tree
 from crawler.export.csv import write_csv
+from crawler.export.folder import Folder
 from crawler.export.links import write_broken, write_links
 from crawler.store.files import open_files
 from tests.store.conftest import record
@@ -56,7 +57,7 @@ def test_a_tree_stays_in_its_folder_and_loses_no_file(files, tmp_path):
         for url, name in named
     ]
     for _ in range(2):
-        tree.write_tree(records, files, folder)
+        tree.write_tree(records, files, Folder(folder))
     written = [path.read_text() for path in folder.rglob("*") if path.is_file()]
     assert sorted(written) == sorted(url for url, _ in named)
     assert not list(outside.iterdir())

@@ -108,7 +108,7 @@ def test_an_ftp_tree_is_browsed_a_directory_at_a_time(store):
     def names(url):
         return [entry["name"] for entry in list_directory(store, url)["entries"]]
 
-    assert (names(""), names("ftp://h/")) == (["ftp://h/"], ["河", "a-b", "a"])
+    assert (names(""), names("ftp://h/")) == (["ftp://h/"], ["a", "河", "a-b"])
 
 
 def test_a_note_that_a_url_is_done_never_costs_a_record(store):

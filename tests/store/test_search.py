@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler.config import Config
+from crawler.store.filters import Filter
 from crawler.store.records import Store
 from crawler.store.search import catchup
 from crawler.store.search.hits import search
@@ -29,7 +30,7 @@ def find(store):
 
     def find(query, **filters):
         list(catchup.catch_up(store, catchup.SEARCHABLE))
-        return [hit["url"].rpartition("/")[2] for hit in search(store, query, **filters)]
+        return [hit["url"].rpartition("/")[2] for hit in search(store, query, Filter(**filters))]
 
     return find
 
@@ -54,7 +55,12 @@ def test_words_are_found_in_three_languages(find):
 
 def test_titles_rank_first_and_filters_narrow(find):
     assert find("river")[0] == "title"
-    for only in ({"host": "b.test"}, {"kind": "file"}, {"type_": "PDF"}):
+    for only in (
+        {"host": "b.test"},
+        {"kinds": ["file"]},
+        {"type": "PDF"},
+        {"under": "ftp://b.test"},
+    ):
         assert find("river", **only) == ["r.pdf"]
 
 
@@ -81,7 +87,7 @@ def test_no_query_is_a_syntax_error(find):
 
     @given(st.text() | st.lists(parts).map("".join))
     def any_query(query):
-        assert len(find(query, host=query, type_=query)) + len(find(query)) <= 14
+        assert len(find(query, host=query, type=query)) + len(find(query)) <= 14
 
     any_query()
 
@@ -157,3 +163,113 @@ def test_a_hit_has_a_url_that_a_person_can_read(store):
     )
     names(store, "river")
     assert search(store, "river")[0]["readable_url"] == "http://пример.test/река%20%E2%80%AE%2F"
+
+
+@pytest.fixture
+def ask(store):
+    share = "smb://nas/docs"
+    leave = f"Annual leave policy. {prose('leave', 200)} Staff have %d days."
+    store.write(
+        [
+            record(
+                f"{share}/HR/2026.txt",
+                leave % 25,
+                "file",
+                name="2026.txt",
+                modified="2026-01-05T00:00:00Z",
+            ),
+            record(
+                f"{share}/HR/2027.txt",
+                leave % 28,
+                "file",
+                name="2027.txt",
+                modified="2027-01-05T00:00:00Z",
+            ),
+            record(
+                f"{share}/HR-old/copy.txt",
+                leave % 25,
+                "file",
+                name="copy.txt",
+                modified="2026-02-01T00:00:00Z",
+            ),
+            record(f"{share}/Finance/q3.txt", "The budget is met.", "file", name="q3.txt"),
+            record(
+                f"{share}/TravelExpenseForm.docx",
+                "Reimbursement of trips.",
+                "file",
+                name="TravelExpenseForm.docx",
+            ),
+            record("/net", "Guests use the Wi-Fi in the hall.", title="Network"),
+            record("/ru", "Заявление на отпуск подаётся за две недели.", title="Отпуск"),
+            record("/zh", "员工每年有十五天带薪年假。", title="假期"),
+            *(record(f"/other{n}", f"The {prose(n)} is in the hall.") for n in range(20)),
+        ]
+    )
+    list(catchup.catch_up(store, catchup.SEARCHABLE))
+    return lambda query, **options: search(store, query, **{"loose": True} | options)
+
+
+def ends(hits):
+    return [hit["url"].rpartition("/")[2] for hit in hits]
+
+
+@pytest.mark.parametrize(
+    ("query", "first", "note"),
+    [
+        ("anual leave 28", "2027.txt", "read as annual"),
+        ("заявлние отпуск", "ru", "read as заявлен"),
+        ("Finance budget", "q3.txt", ""),
+        ("travel expense", "TravelExpenseForm.docx", ""),
+        ("wifi", "net", ""),
+        ("Which network can our guests use?", "net", "partial"),
+        ("Когда подаётся заявление на отпуск?", "ru", "partial"),
+        ("员工每年可以休几天年假？", "zh", "partial"),
+    ],
+)
+def test_a_loose_search_finds_what_a_strict_one_does_not(ask, query, first, note):
+    hits = ask(query)
+    assert (ends(hits)[0], note in hits.note, bool(hits.note)) == (first, True, bool(note))
+    assert ask(query, loose=False) == []
+
+
+def test_a_prefix_finds_words_that_start_with_it(ask):
+    for typed in ("reim*", "reimburs*", "reimbursem*"):
+        [hit] = ask(typed, loose=False)
+        assert [hit["snippet"][a:b] for a, b in hit["highlights"]] == ["Reimbursement"]
+
+
+def test_only_equal_texts_are_one_hit_and_it_names_its_copies(ask):
+    hits = {hit["title"]: hit for hit in ask("annual leave")}
+    assert {name: hit["copies"] for name, hit in hits.items()} == {
+        "2026.txt": ["smb://nas/docs/HR-old/copy.txt"],
+        "2027.txt": [],
+    }
+    assert (hits["2027.txt"]["windows_path"], hits["2027.txt"]["date"]) == (
+        r"\\nas\docs\HR\2027.txt",
+        "2027-01-05",
+    )
+    assert ends(ask("annual leave", since=1_798_000_000)) == ["2027.txt"]
+    assert ends(ask("leave", only=Filter(under="smb://nas/docs/HR-old/"))) == ["copy.txt"]
+    assert ask("network")[0]["title_highlights"] == [(0, 7)]
+
+
+def test_the_snippet_and_the_page_are_where_most_words_stand_together(store):
+    pages = [
+        f"A flood. {prose(1)}\n",
+        f"{prose(2)} A warning. {prose(3)}\n",
+        f"{prose(4)} The flood warning ended.\n",
+    ]
+    starts = [0, len(pages[0]), len(pages[0] + pages[1])]
+    store.write([record("/a.pdf", "".join(pages), "file", name="a.pdf", page_starts=starts)])
+    names(store, "flood")
+    [hit] = search(store, "warning flood")
+    assert (hit["page"], "flood warning ended" in hit["snippet"]) == (3, True)
+
+
+def test_more_matches_than_are_ranked_keep_their_total_and_can_all_be_paged(store, monkeypatch):
+    for module in ("index", "hits"):
+        monkeypatch.setattr(f"crawler.store.search.{module}.RANKED_MATCHES", 25)
+    store.write(record(f"/{n}", f"river {n}") for n in range(52))
+    pages = [names(store, "river", offset=offset) for offset in range(0, 70, 10)]
+    assert {total for _, total in pages} == {52}
+    assert len({name for found, _ in pages for name in found}) == 52

@@ -141,7 +141,7 @@ class Trial:
             gate.is_closed = is_closed
 
     def change_passwords(self):
-        """Then a pass keeps every record, counts it as failed, and tries each password twice at most."""
+        """A pass then keeps every record, counts it, and tries each password twice at most."""
         right = {gate: gate.password for gate in self.gates.values()}
         for gate in right:
             gate.password, gate.refusals = "another", 0
@@ -196,7 +196,7 @@ class Trial:
         assert files - right <= {self.urls["web"] + "logo.png"}
         failed = {url for url, record in records.items() if record["kind"] == "failure"}
         assert failed == {f"{top}{CLOSED}/" for top in self.urls.values() if CLOSED in without}
-        assert f" {len(failed)} failures" in self.summary
+        assert f" {len(self.crawl.records('failure'))} failures" in self.summary, self.summary
 
     def assert_changes_are(self, edits):
         found = {unquote(r["url"]): r["change"] for r in self.crawl.export("--changed")}

@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -19,3 +20,12 @@ def tab(tab):
     tab.on("pageerror", lambda error: errors.append(error))
     yield tab
     assert not errors
+
+
+def look(tab, name, whole=True):
+    """Checks a phone's width. SCREENSHOTS names a folder for pictures at both widths."""
+    for width in (375, 1280):
+        tab.set_viewport_size({"width": width, "height": 720})
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        if folder := os.environ.get("SCREENSHOTS"):
+            tab.screenshot(path=f"{folder}/{name}-{width}.png", full_page=whole)

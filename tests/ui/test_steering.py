@@ -7,23 +7,7 @@ from playwright.sync_api import expect
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import free_port, wait_for
 from tests.support.site import page, prose
-from tests.ui.conftest import start_ui
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def any_crawl(crawl, request):
-    if request.param == "postgresql":
-        crawl.settings["STORE_URL"] = request.getfixturevalue("postgres").new_database()
-    return crawl
-
-
-def look(tab, name):
-    """Checks a phone's width. SCREENSHOTS names a folder for pictures at both widths."""
-    for width in (375, 1280):
-        tab.set_viewport_size({"width": width, "height": 720})
-        assert tab.evaluate("document.documentElement.scrollWidth") <= width
-        if folder := os.environ.get("SCREENSHOTS"):
-            tab.screenshot(path=f"{folder}/{name}-{width}.png", full_page=True)
+from tests.ui.conftest import look, start_ui
 
 
 def test_seeds_are_edited_paused_and_dropped_and_failures_retried(any_crawl, serve, tab):
@@ -59,7 +43,9 @@ def test_seeds_are_edited_paused_and_dropped_and_failures_retried(any_crawl, ser
     look(tab, "failures")
     pages["/lost"] = page(text="Found")
     tab.get_by_role("button", name="Retry", exact=True).click()
-    expect(tab.locator("#failures")).to_contain_text("Queued 1")
+    expect(tab.locator("#said")).to_have_text("Queued 1")
+    expect(tab.locator("#failures")).to_contain_text(f"{site.url}/lost: fetched")
+    expect(tab.locator("#failures h2")).to_contain_text("0 failures")
     assert crawl.wait_until_drained()["/lost"]["content"] == "Found"
 
 
@@ -88,6 +74,7 @@ def test_hits_are_paged_and_a_record_is_read_whole_at_a_stable_address(any_crawl
     expect(tab.locator("#hits li")).to_have_count(11)
 
     tab.goto(f"{url}#record?url={site.url}/")
+    tab.get_by_text("440 links").click()
     tab.get_by_role("button", name="Show 140 more links").click()
     expect(tab.locator("#record pre")).to_contain_text("lastword")
     expect(tab.locator("#record a[href='http://outside.test/399']")).to_be_attached()

@@ -1,5 +1,6 @@
 """State that the release 1562d65 wrote (Redis format 1, store schema 1) opens whole."""
 
+import json
 import threading
 
 import pytest
@@ -80,10 +81,17 @@ def test_its_records_get_codes_and_are_otherwise_the_same(old, serve, ftp_root, 
     ftp = stack.enter_context(ftp_server("pyftpdlib", write_tree(ftp_root, {"d/a.txt": b"words"})))
     seeds = site.url, ftp, f"{ftp}/no", "http://127.0.0.1:1/"
     old.command("run", *seeds, "--no-robots", "-s", "RETRY_TIMES=0")
-    before, found = old.export(), old.command("search", "реки")
+    before, found = old.export(), json.loads(old.command("search", "--json", "реки"))
 
     del old.settings["PYTHONPATH"]
     after = old.export()
+    assert {r.pop("seed") for r in after} == {f"{site.url}/", f"{ftp}/", *seeds[2:]}
+    for record in after:
+        assert [*map(record.pop, ("first_seen", "changed_at", "tag"))] == [
+            *[record["fetched_at"]] * 2,
+            None,
+        ]
+    assert len(old.changes()) == len(after)
     codes = {r["url"].rpartition("/")[2]: r.pop("error_code") for r in after if "error" in r}
     assert [
         {k: v for k, v in r.items() if k not in (*ABOUT, "needs_js") or v} for r in after
@@ -95,7 +103,9 @@ def test_its_records_get_codes_and_are_otherwise_the_same(old, serve, ftp_root, 
         "no": "ftp_status",
         "": "refused",
     }
-    assert old.command("search", "реки") == found
+    hit = json.loads(old.command("search", "--json", "реки"))
+    assert hit | found == hit
+    assert "a.txt" in old.command("search", "d words")  # By its path, which was not indexed.
     assert "0 new, 0 changed, 0 gone" in old.command("recrawl", "-s", "RETRY_TIMES=0")
 
 

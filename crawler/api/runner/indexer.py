@@ -17,8 +17,8 @@ _BUSY = 0.7
 class Indexer:
     """Works while no worker is short of CPU, and in any case for someone who is searching."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, knows_workers: bool = True) -> None:
+        self._context, self._knows_workers = context, knows_workers
         self._wake, self._is_stopping, self._is_needed = threading.Event(), False, False
         self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
 
@@ -57,5 +57,5 @@ class Indexer:
                         return
 
     def _has_time_to_spare(self) -> bool:
-        workers = self._context.frontier().pulse().workers
+        workers = self._context.frontier().pulse().workers if self._knows_workers else []
         return not self._is_needed and all(worker.get("cpu", 0) < _BUSY for worker in workers)

@@ -73,7 +73,8 @@ def _next_batch(store: Store, goal: Goal, newest: int) -> list[int]:
 
 def _advance(store: Store, goal: Goal, ids: list[int]) -> None:
     chosen = f"FROM records WHERE id IN ({marks(ids)}) ORDER BY id"
-    columns = f"id, digest, change, kind, title, content, {_IS_FOR_MACHINES} AS is_for_machines"
+    columns = "id, digest, change, changed_at, modified, kind, url, title, extra, content, "
+    columns += f"{_IS_FOR_MACHINES} AS is_for_machines"
     rows = store.db.query(f"SELECT {columns} {chosen}", *ids)
     prepared = {_version(row): goal.prepare(store, row) for row in rows}
     with store.db.transaction(LOCK + store.crawl):

@@ -1,108 +1,173 @@
-"""Ranked search, with one hit for each set of duplicates."""
+"""Ranked search, with one hit for equal texts."""
 
 import json
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from crawler import urls
 from crawler.store.database import Row, marks
 from crawler.store.filters import Condition, Filter
 from crawler.store.records import Store
-from crawler.store.search import catchup, duplicates
-from crawler.store.search.index import MAX_CHARACTERS, index_of
+from crawler.store.search import loose as loosely
+from crawler.store.search.index import (
+    MAX_CHARACTERS,
+    RANKED_MATCHES,
+    Clause,
+    Phrase,
+    date_of,
+    index_of,
+)
 from crawler.store.search.query import Query, parse_query
-from crawler.store.search.snippets import snippet
+from crawler.store.search.snippets import Sought, highlights, snippet
+from crawler.utils import terms
 
-_FOLDED_AT_A_TIME = 20
+_FOLDED_AT_A_TIME, _COPIES_NAMED = 20, 20
+# A few records that happen to have all words of a question need not hold its answer.
+_ENOUGH_FOR_A_QUESTION = 10
 
 
 class Hits(list[dict[str, Any]]):
     """Some of the results of a search, of which there are `total`."""
 
     total = 0
+    complete = 0  # So many of them, which come first, have every word.
+    read_as: dict[str, str]  # For each word that was taken for a typo, what was meant.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read_as = {}
+
+    @property
+    def note(self) -> str:
+        """Says how a loose search has departed from what was typed."""
+        notes = [
+            f"No record has {typed}, so it was read as {meant}."
+            for typed, meant in self.read_as.items()
+        ]
+        if self.total > self.complete == 0:
+            notes.append("No record has every word. These are the best partial matches.")
+        elif self.total > self.complete:
+            notes.append(
+                f"Every word is in only the first {self.complete}. The rest are partial matches."
+            )
+        return " ".join(notes)
 
 
 def search(
     store: Store,
     text: str,
-    host: str = "",
-    kind: str = "",
-    type_: str = "",
+    only: Filter = Filter(),  # noqa: B008
     limit: int = 10,
     offset: int = 0,
+    loose: bool = False,
+    since: float | None = None,
 ) -> Hits:
-    hits, query = Hits(), parse_query(text)
-    if not query.phrases:
+    hits, query, index = Hits(), parse_query(text), index_of(store.db)
+    if not query.exact:
         return hits
-    where = Filter(kinds=[kind] if kind else [], host=host, type=type_).condition(store)
-    ranked, folder = _ranked(store, query, where), _Folder(store)
-    while len(folder.ids) < offset + limit and (ids := list(islice(ranked, _FOLDED_AT_A_TIME))):
-        folder.add(ids)
-    hits.total = len(folder.ids)
-    if next(ranked, None) is not None:
-        hits.total = index_of(store.db).count(query.loose, *where) - folder.unmarked_copies
-    hits += (_hit(store, query, record) for record in folder.ids[offset : offset + limit])
+    where = only._replace(current=True).condition(store)
+    if since is not None:
+        is_recent = "(SELECT dated FROM texts WHERE texts.id = records.id) >= ?"
+        where = Condition(f"{where.sql} AND {is_recent}", [*where.values, since])
+    corrections = loosely.corrections(index, query) if loose else {}
+    clauses = loosely.widened(query, corrections) if loose else query.apart
+    phrases = [*query.shown, *chain(*corrections.values())]
+    weights: dict[Phrase, float] = {phrase: len("".join(phrase)) for phrase in phrases}
+
+    wanted, ranked, ids = (
+        max(offset + limit, _ENOUGH_FOR_A_QUESTION),
+        _ranked(store, query, clauses, where),
+        dict[int, int](),
+    )
+    while len(ids) <= wanted and (more := list(islice(ranked, _FOLDED_AT_A_TIME))):
+        _fold(store, more, ids)
+    hits.complete = hits.total = len(ids) if len(ids) <= wanted else index.count(clauses, where)
+    if loose and len(ids) < (_ENOUGH_FOR_A_QUESTION if query.is_a_question else 1):
+        records = store.db.query("SELECT count(*) AS n FROM texts")[0]["n"]
+        found, weights_by_rarity = loosely.partial(index, phrases, where, records)
+        _fold(store, found, ids)
+        hits.total, weights = len(ids), weights_by_rarity or weights
+
+    sought = Sought(weights, query.literals)
+    for place, (text_hash, record) in islice(enumerate(ids.items()), offset, offset + limit):
+        if hit := _hit(store, record, sought):
+            hits.append(
+                hit | _copies(store, record, text_hash, where) | {"partial": place >= hits.complete}
+            )
+    hits.read_as = {
+        query.words[typed]: _as_written(meant, hits) for typed, meant in corrections.items()
+    }
     return hits
 
 
-def _ranked(store: Store, query: Query, where: Condition) -> Iterator[int]:
+def _as_written(guesses: dict[Phrase, str], hits: Hits) -> str:
+    """A guess has only the stem of a word. If a hit shows such a word, that is the one meant."""
+    words = (
+        word for hit in hits for word in terms.WORD.findall(f"{hit['title']} {hit['snippet']}")
+    )
+    shown = (word.lower() for word in words if (terms.stem(word),) in guesses)
+    return next(shown, next(iter(guesses.values())))
+
+
+def _ranked(store: Store, query: Query, widest: list[Clause], where: Condition) -> Iterator[int]:
     """First the records that have the query's signs, then its runs whole, then the rest."""
-    position = "instr" if store.db.dialect == "sqlite" else "strpos"
+    position, index = "instr" if store.db.dialect == "sqlite" else "strpos", index_of(store.db)
     has = f" AND ({position}(lower(records.title), ?) > 0 OR {position}(lower(content), ?) > 0)"
     values = [*where.values, *(word for word in query.literals for _ in range(2))]
     tiers = [(query.exact, Condition(where.sql + has * len(query.literals), values))]
     tiers += [(query.exact, where)] * bool(query.literals)
-    tiers += [(query.loose, where)] * (query.loose != query.exact)
-    seen = set()
+    tiers += [(query.apart, where)] * (query.apart != query.exact)
+    tiers += [(widest, where)] * (widest != query.apart)
+    is_cut = False
     for clauses, condition in tiers:
         for in_title in (True, False):
-            for record in index_of(store.db).best(clauses, in_title, *condition):
-                if record not in seen:
-                    seen.add(record)
-                    yield record
+            yield from (ids := index.best(clauses, in_title, condition))
+            is_cut |= len(ids) == RANKED_MATCHES
+    if is_cut:
+        yield from index.every(widest, where)
 
 
-class _Folder:
-    """Keeps the first record of each text. What is not marked yet, it compares on the spot."""
-
-    def __init__(self, store: Store) -> None:
-        self._store, self._originals = store, set[int]()
-        self._unmarked: dict[int, duplicates.Prepared] = {}
-        self.ids: list[int] = []
-        self.unmarked_copies = 0
-
-    def add(self, ids: list[int]) -> None:
-        rows = self._store.db.query(
-            "SELECT id, original, change, CASE WHEN stage IN (?, ?) THEN content END AS content "
-            f"FROM records LEFT JOIN sketches USING (id) WHERE id IN ({marks(ids)})",
-            *catchup.MARKED.stages,
-            *ids,
-        )
-        new = {r["id"]: text for r in rows if (text := duplicates.prepare(self._store, r))}
-        self._unmarked |= new
-        found = duplicates.compare(self._store.db, self._unmarked)[0] if new else {}
-        originals = {row["id"]: found.get(row["id"], row["original"]) or row["id"] for row in rows}
-        for record in filter(originals.__contains__, ids):
-            if originals[record] not in self._originals:
-                self._originals.add(originals[record])
-                self.ids.append(record)
-            elif record in new:
-                self.unmarked_copies += 1
+def _fold(store: Store, ids: list[int], kept: dict[int, int]) -> None:
+    """Adds the first record of each text to `kept`, by that text's hash."""
+    rows = store.db.query(f"SELECT id, hash FROM texts WHERE id IN ({marks([0, *ids])})", 0, *ids)
+    hashes = {row["id"]: row["hash"] for row in rows}
+    for record in ids:
+        kept.setdefault(hashes.get(record, -record), record)
 
 
-def _hit(store: Store, query: Query, record: int) -> Row:
-    [row] = store.db.query(
-        "SELECT id, key, kind, url, title, content_type, size, extra, "
-        f"substr(content, 1, {MAX_CHARACTERS}) AS content FROM records WHERE id = ?",
-        record,
+def _copies(store: Store, record: int, text_hash: int, where: Condition) -> Row:
+    """The other records with this text, whether or not their own names match."""
+    others = "FROM texts CROSS JOIN records WHERE records.id = texts.id "
+    others += f"AND hash = ? AND texts.id <> ? AND {where.sql}"
+    values = text_hash, record, *where.values
+    rows = store.db.query(f"SELECT url {others} ORDER BY texts.id LIMIT {_COPIES_NAMED}", *values)
+    is_cut = len(rows) == _COPIES_NAMED
+    count = (
+        store.db.query(f"SELECT count(*) AS n {others}", *values)[0]["n"] if is_cut else len(rows)
     )
-    extra = json.loads(row.pop("extra") or "{}")
-    found = snippet(row.pop("content") or "", query, extra.get("page_starts"))
-    return row | {
-        "key": bytes(row["key"]).hex(),
-        "readable_url": urls.readable(row["url"], extra.get("encoding", "utf-8")),
-        "snippet": found.text,
-        "highlights": found.highlights,
-        "page": found.page,
-    }
+    return {"copies": [row["url"] for row in rows], "copy_count": count}
+
+
+def _hit(store: Store, record: int, sought: Sought) -> Row | None:
+    for row in store.db.query(
+        "SELECT id, key, kind, url, title, content_type, size, modified, change, changed_at, "
+        f"extra, substr(content, 1, {MAX_CHARACTERS}) AS content FROM records WHERE id = ?",
+        record,
+    ):
+        extra = json.loads(row["extra"] or "{}")
+        found = snippet(row["content"] or "", sought, extra.get("page_starts"))
+        return {
+            name: row[name] for name in ("id", "kind", "url", "title", "content_type", "size")
+        } | {
+            "key": bytes(row["key"]).hex(),
+            "readable_url": urls.readable(row["url"], extra.get("encoding", "utf-8")),
+            "windows_path": urls.windows_path(row["url"]),
+            "date": date_of(row, extra.get("published"))[:10],
+            "title_highlights": highlights(row["title"] or "", sought),
+            "snippet": found.text,
+            "highlights": found.highlights,
+            "page": found.page,
+            "place": found.place,
+        }
+    return None  # It has just been forgotten.

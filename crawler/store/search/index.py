@@ -1,25 +1,46 @@
 """The search index in each database. Both get the same terms, so both find the same records."""
 
+import json
+import math
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from itertools import pairwise
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes
 
-from crawler.items import is_litter
+from crawler import urls
+from crawler.items import is_litter, iso_time
 from crawler.store.database import Database, Row, marks
+from crawler.store.filters import Condition
 from crawler.utils import terms
+from crawler.utils.dates import moment_in
 
 MAX_CHARACTERS = 1_000_000
 # Of more matches than this, the ones that match in the title are ranked and then the first others.
 RANKED_MATCHES = 5000
+# Before a term that only a loose search finds: one of the path, or another spelling of a word.
+ASIDE = "·"
+PREFIX = "*"  # After a query's term that is only the start of one.
 # PostgreSQL's limit for a tsvector is 1 MB.
 _MAX_VECTOR_BYTES = 900_000
 _PAGES_A_MERGE = 1000
+_K1, _B, _TITLE_WEIGHT = 1.2, 0.75, 2  # Of BM25, as FTS5 has it.
+_WEIGHED = 1000
 _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
-Phrase = list[str]
-Clause = list[Phrase]  # A record must have one of them. If several, they are pairs of characters.
-Document = tuple[str, ...]  # A record's columns in the index.
+Phrase = tuple[str, ...]
+Clause = list[Phrase]  # A record must have one of them.
+
+
+class Document(NamedTuple):
+    """What the index keeps of a record."""
+
+    columns: tuple[str, ...]
+    hash: int | None  # Of its text, if it has one.
+    dated: float
 
 
 class Index(ABC):
@@ -34,37 +55,68 @@ class Index(ABC):
             return None
         if row["kind"] == "file" and is_litter(row["title"] or ""):
             return None
-        text = (row["content"] or "")[:MAX_CHARACTERS]
-        return self._document(terms.joined(row["title"] or ""), terms.joined(text))
+        title, text, extra = (
+            row["title"] or "",
+            row["content"] or "",
+            json.loads(row["extra"] or "{}"),
+        )
+        path = unquote_to_bytes(urls.split(row["url"])[2].partition("?")[0])
+        path_text = path.decode(extra.get("encoding", "utf-8"), "replace")
+        others = terms.joined(path_text), terms.joined_words(f"{title} {path_text}", is_a_name=True)
+        asides = " ".join((*others, terms.joined_words(text[:MAX_CHARACTERS]))).split()
+        body = " ".join([terms.joined(text[:MAX_CHARACTERS]), *(ASIDE + term for term in asides)])
+        digest = int.from_bytes(blake2b(text.encode(), digest_size=7).digest()) if text else None
+        dated = moment_in(date_of(row, extra.get("published"))) or row["changed_at"]
+        return Document(self._columns(terms.joined(title), body), digest, dated)
 
-    def update(self, documents: dict[int, Document | None]) -> None:
-        self._remove(list(documents))
-        self._add([(record, *document) for record, document in documents.items() if document])
+    def update(self, documents: Mapping[int, Document | None]) -> None:
+        ids, kept = list(documents), {id_: each for id_, each in documents.items() if each}
+        self._remove(ids)
+        self._db.query(f"DELETE FROM texts WHERE id IN ({marks(ids)})", *ids)
+        self._add([(record, *each.columns) for record, each in kept.items()])
+        self._db.insert(
+            "texts", [(id_, each.hash or -id_, each.dated) for id_, each in kept.items()], ""
+        )
 
     @abstractmethod
-    def best(
-        self, clauses: list[Clause], in_title: bool, where: str, values: list[Any]
-    ) -> list[int]:
+    def best(self, clauses: list[Clause], in_title: bool, where: Condition) -> list[int]:
         """The ids of the records that meet every clause and `where`, the best first."""
+
+    def every(self, clauses: list[Clause], where: Condition) -> list[int]:
+        """The same without a rank, and without a limit."""
+        matches, given = self._matches(clauses, False, where.sql)
+        return sorted(
+            r["id"] for r in self._db.query(f"SELECT records.id {matches}", *given, *where.values)
+        )
+
+    def count(self, clauses: list[Clause], where: Condition) -> int:
+        """Of those, with equal texts as one."""
+        matches, given = self._matches(clauses, False, where.sql)
+        sql = (
+            "SELECT count(DISTINCT coalesce(hash, -id)) AS n "
+            f"FROM (SELECT records.id {matches}) AS matches LEFT JOIN texts USING (id)"
+        )
+        return int(self._db.query(sql, *given, *where.values)[0]["n"])
+
+    @abstractmethod
+    def frequencies(self, phrases: Sequence[Phrase], most: int) -> dict[Phrase, int]:
+        """In how many records each is, counted up to `most`. Those in none are left out."""
+
+    @abstractmethod
+    def likeliest(
+        self, weights: Mapping[Phrase, float], rare: Sequence[Phrase], where: Condition, limit: int
+    ) -> list[int]:
+        """The ids of records with any `rare` phrase, by their BM25 for all the phrases."""
 
     def purge(self) -> None:  # noqa: B027
         """Clears what the index still holds of removed records."""
-
-    def count(self, clauses: list[Clause], where: str, values: list[Any]) -> int:
-        """Of those, with each set of marked duplicates as one."""
-        matches, given = self._matches(clauses, False, where)
-        sql = (
-            "SELECT count(DISTINCT coalesce(original, id)) AS n "
-            f"FROM (SELECT records.id {matches}) AS matches LEFT JOIN sketches USING (id)"
-        )
-        return int(self._db.query(sql, *given, *values)[0]["n"])
 
     @abstractmethod
     def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
         """FROM and WHERE, and the values that come before those of `where`."""
 
     @abstractmethod
-    def _document(self, title: str, body: str) -> Document: ...
+    def _columns(self, title: str, body: str) -> tuple[str, ...]: ...
 
     @abstractmethod
     def _remove(self, ids: list[int]) -> None: ...
@@ -76,23 +128,29 @@ class Index(ABC):
 class SqliteIndex(Index):
     """On FTS5."""
 
-    def best(
-        self, clauses: list[Clause], in_title: bool, where: str, values: list[Any]
-    ) -> list[int]:
-        matches, given = self._matches(clauses, in_title, where)
+    _TABLES = "search CROSS JOIN records ON records.id = search.rowid"
+
+    def best(self, clauses: list[Clause], in_title: bool, where: Condition) -> list[int]:
+        matches, given = self._matches(clauses, in_title, where.sql)
         scored = f"SELECT records.id, bm25(search, 8, 1) AS score {matches} LIMIT {RANKED_MATCHES}"
-        rows = self._db.query(f"SELECT id FROM ({scored}) ORDER BY score, id", *given, *values)
+        sql = f"SELECT id FROM ({scored}) ORDER BY score, id"
+        return [row["id"] for row in self._db.query(sql, *given, *where.values)]
+
+    def frequencies(self, phrases: Sequence[Phrase], most: int) -> dict[Phrase, int]:
+        sql = "SELECT count(*) AS n FROM (SELECT 1 FROM search WHERE search MATCH ? LIMIT ?)"
+        return {p: n for p in phrases if (n := self._db.query(sql, _any_of([p]), most)[0]["n"])}
+
+    def likeliest(
+        self, weights: Mapping[Phrase, float], rare: Sequence[Phrase], where: Condition, limit: int
+    ) -> list[int]:
+        # The plus keeps FTS5 from running its query once for each of those rows.
+        rows = self._db.query(
+            f"SELECT records.id FROM {self._TABLES} WHERE search MATCH ? "
+            "AND +search.rowid IN (SELECT rowid FROM search WHERE search MATCH ?) "
+            f"AND {where.sql} ORDER BY bm25(search, {_TITLE_WEIGHT}, 1), records.id LIMIT ?",
+            *(_any_of(list(weights)), _any_of(rare), *where.values, limit),
+        )
         return [row["id"] for row in rows]
-
-    def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
-        choices = (" OR ".join(f'"{" ".join(phrase)}"' for phrase in either) for either in clauses)
-        query = " AND ".join(f"({choice})" for choice in choices)
-        tables = "search CROSS JOIN records ON records.id = search.rowid"
-        sql = f"FROM {tables} WHERE search MATCH ? AND {where}"
-        return sql, [f"title : ({query})" if in_title else query]
-
-    def _document(self, title: str, body: str) -> Document:
-        return title, body
 
     def purge(self) -> None:
         # FTS5 keeps their terms until it merges. Between two steps, workers can write.
@@ -104,6 +162,14 @@ class SqliteIndex(Index):
                 return
             pages = _PAGES_A_MERGE
 
+    def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
+        query = " AND ".join(f"({_any_of(either)})" for either in clauses)
+        sql = f"FROM {self._TABLES} WHERE search MATCH ? AND {where}"
+        return sql, [f"title : ({query})" if in_title else query]
+
+    def _columns(self, title: str, body: str) -> tuple[str, ...]:
+        return title, body
+
     def _remove(self, ids: list[int]) -> None:
         self._db.query(f"DELETE FROM search WHERE rowid IN ({marks(ids)})", *ids)
 
@@ -112,32 +178,76 @@ class SqliteIndex(Index):
         self._db.run_many("INSERT INTO search (rowid, title, body) VALUES (?, ?, ?)", rows)
 
 
+def _any_of(phrases: Sequence[Phrase]) -> str:
+    return " OR ".join(f'"{" ".join(p)}"'.replace(f'{PREFIX}"', '" *') for p in phrases)
+
+
 class PostgresIndex(Index):
     """A tsvector has no positions past 16,383, so phrases are checked against the terms' text."""
 
-    def best(
-        self, clauses: list[Clause], in_title: bool, where: str, values: list[Any]
-    ) -> list[int]:
-        matches, given = self._matches(clauses, in_title, where)
+    def best(self, clauses: list[Clause], in_title: bool, where: Condition) -> list[int]:
+        matches, given = self._matches(clauses, in_title, where.sql)
         rows = self._db.query(
             f"SELECT id FROM (SELECT id, vector {matches} LIMIT {RANKED_MATCHES}) AS matches "
             "ORDER BY ts_rank(vector, ?::tsquery, 1) DESC, id",
-            *(*given, *values, given[0].replace("&", "|")),
+            *(*given, *where.values, given[0].replace("&", "|")),
         )
         return [row["id"] for row in rows]
 
+    def frequencies(self, phrases: Sequence[Phrase], most: int) -> dict[Phrase, int]:
+        with self._db.transaction():
+            # With a limit, the planner would hope to get there sooner by reading the table.
+            self._db.query("SET LOCAL enable_seqscan = off")
+            rows = self._db.query(
+                "SELECT (SELECT count(*) FROM (SELECT 1 FROM search WHERE vector @@ query::tsquery "
+                "LIMIT ?) AS found) AS n FROM unnest(?::text[]) WITH ORDINALITY "
+                "AS q (query, place) ORDER BY place",
+                *(most, list(map(_all_of, phrases))),
+            )
+        return {phrase: row["n"] for phrase, row in zip(phrases, rows, strict=True) if row["n"]}
+
+    def likeliest(
+        self, weights: Mapping[Phrase, float], rare: Sequence[Phrase], where: Condition, limit: int
+    ) -> list[int]:
+        """PostgreSQL's own rank does not know how rare a word is."""
+        by_lexeme = {_lexemes(phrase)[-1]: weight for phrase, weight in weights.items()}
+        only_those = "ts_filter(setweight({}, 'B', ?::text[]), '{{b}}')::text"
+        has = " + ".join(f"(vector @@ ?::tsquery)::int * {weights[phrase]:f}" for phrase in rare)
+        rows = self._db.query(
+            f"SELECT id, octet_length(terms) AS length, {only_those.format('vector')} AS found, "
+            f"{only_those.format('title')} AS in_title FROM search JOIN ("
+            f"SELECT id FROM search JOIN records USING (id) WHERE vector @@ ?::tsquery "
+            f"AND {where.sql} ORDER BY {has} DESC, id LIMIT {_WEIGHED}) AS weighed USING (id)",
+            *([list(by_lexeme)] * 2),
+            *(" | ".join(map(_all_of, rare)), *where.values, *map(_all_of, rare)),
+        )
+        usual_length = median([row["length"] for row in rows] or [1])
+
+        def score(row: Row) -> float:
+            damping, total = _K1 * (1 - _B + _B * row["length"] / usual_length), 0.0
+            for lexeme, positions in _IN_A_VECTOR.findall(row["found"]):
+                times = math.floor(1.4 * 2 ** positions.count(","))
+                times += (_TITLE_WEIGHT - 1) * (f"'{lexeme}'" in row["in_title"])
+                total += by_lexeme[lexeme] * times / (times + damping)
+            return total
+
+        return [row["id"] for row in sorted(rows, key=lambda row: (-score(row), row["id"]))[:limit]]
+
     def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
-        def all_of(phrase: Phrase) -> str:
-            return " & ".join(f"'{lexeme}'" for lexeme in _lexemes(phrase))
+        query = " & ".join(f"({' | '.join(map(_all_of, either))})" for either in clauses)
+        checked = [
+            either for either in clauses if any("".join(p) not in _lexemes(p) for p in either)
+        ]
+        tests = [f"search.{'title' if in_title else 'vector'} @@ ?::tsquery", where]
+        tests[1:1] = (
+            f"({' OR '.join(['strpos(terms, ?) > 0'] * len(either))})" for either in checked
+        )
+        texts = (
+            f" {' '.join(p)} ".removesuffix(f"{PREFIX} ") for either in checked for p in either
+        )
+        return f"FROM search JOIN records USING (id) WHERE {' AND '.join(tests)}", [query, *texts]
 
-        query = " & ".join(f"({' | '.join(map(all_of, either))})" for either in clauses)
-        phrases = (phrase for [phrase, *others] in clauses if not others and phrase[1:])
-        checked = [f" {' '.join(p)} " for p in phrases if "".join(p) not in _lexemes(p)]
-        column = "title" if in_title else "vector"
-        tests = f"search.{column} @@ ?::tsquery {'AND strpos(terms, ?) > 0 ' * len(checked)}"
-        return f"FROM search JOIN records USING (id) WHERE {tests} AND {where}", [query, *checked]
-
-    def _document(self, title: str, body: str) -> Document:
+    def _columns(self, title: str, body: str) -> tuple[str, ...]:
         in_title = title.split()
         return _vector(in_title, []), _vector(in_title, body.split()), f" {title} | {body} "
 
@@ -148,9 +258,16 @@ class PostgresIndex(Index):
         self._db.run_many("INSERT INTO search VALUES (?, ?::tsvector, ?::tsvector, ?)", rows)
 
 
-def _lexemes(words: list[str]) -> list[str]:
+_IN_A_VECTOR = re.compile(r"'([^']*)':(\S+)")
+
+
+def _all_of(phrase: Phrase) -> str:
+    return " & ".join(f"'{each}'".replace(f"{PREFIX}'", "':*") for each in _lexemes(phrase))
+
+
+def _lexemes(words: Sequence[str]) -> list[str]:
     """With pairs of Han characters, the index alone finds a two-character word."""
-    return words + [a + b for a, b in pairwise(words) if _IS_UNSPACED(a) and _IS_UNSPACED(b)]
+    return [*words, *(a + b for a, b in pairwise(words) if _IS_UNSPACED(a) and _IS_UNSPACED(b))]
 
 
 def _vector(title: list[str], body: list[str]) -> str:
@@ -164,6 +281,12 @@ def _vector(title: list[str], body: list[str]) -> str:
         positions = ",2,3,4,5,6"[: 2 * (count.bit_length() - 1)]
         parts.append(f"'{lexeme}':1{'A' if lexeme in in_title else ''}{positions}")
     return " ".join(parts)
+
+
+def date_of(row: Row, published: object) -> str:
+    """Returns a file's own date. A page has that of its change, publication or first fetch."""
+    own = published if isinstance(published, str) and row["change"] != "changed" else None
+    return str(row["modified"] or own or iso_time(row["changed_at"]))
 
 
 def index_of(database: Database) -> Index:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from crawler.errors import CrawlerError
 from crawler.store.database import storable
-from crawler.store.search.index import Clause, Phrase
+from crawler.store.search.index import PREFIX, Clause, Phrase
 from crawler.utils import terms
 
 MAX_CHARACTERS = 1000
@@ -16,46 +16,64 @@ _UNSPACED_RUN = re.compile(f"([{terms.UNSPACED}]+)")
 _PARTICLE = re.compile("(?<=..)[的和与及](?=..)")
 # Such as C++, __init__ and .NET, whose signs no term has.
 _WITH_SIGNS = re.compile(r"(?<![\w.])\.[a-z]\w*|[a-z\d]+[+#]+|[a-z\d]*_\w*", re.A)
-_SHORTEST_OF_TWO_WORDS = 4
+_PREFIX = re.compile(r"([^\W_]{3,64})\*")
+_SHORTEST_OF_TWO_WORDS, _SHORTEST_STEM, _WORDS_OF_A_QUESTION = 4, 6, 5
 
 
 class Query(NamedTuple):
-    """A record matches if it meets all of `loose`. One that has more of the rest ranks higher."""
+    """A record matches if it meets all of `apart`. One that has more of the rest ranks higher."""
 
-    phrases: list[Phrase]  # Each word, quoted phrase and run of Han characters.
-    loose: list[Clause]  # The same, but a run may be words that stand apart.
+    exact: list[Clause]  # One for each word, quoted phrase and run of Han characters.
+    apart: list[Clause]  # The same, but a run may be words that stand apart.
     literals: list[str]  # Words with their signs, in lower case.
+    words: dict[Phrase, str]  # What was typed outside quotes, by its terms. A prefix is not here.
+    quoted: list[Phrase]
 
     @property
-    def exact(self) -> list[Clause]:
-        return [[phrase] for phrase in self.phrases]
+    def is_a_question(self) -> bool:
+        return len(self.apart) >= _WORDS_OF_A_QUESTION and not self.quoted
 
     @property
     def shown(self) -> list[Phrase]:
         """What to mark in a snippet."""
-        return self.phrases + [p for either in self.loose for p in either if p not in self.phrases]
+        return list(dict.fromkeys(p for either in self.exact + self.apart for p in either))
 
 
 def parse_query(text: str) -> Query:
     if len(text) > MAX_CHARACTERS:
         raise CrawlerError(f"a query may have at most {MAX_CHARACTERS} characters")
     text = terms.normalize(storable(text))
-    query = Query([], [], _WITH_SIGNS.findall(text.lower()))
+    query = Query([], [], _WITH_SIGNS.findall(text.lower()), {}, [])
     for quoted, bare in _PART.findall(text):
         # In "Redis集群" the two scripts are two words.
         for piece in [quoted] if quoted else _UNSPACED_RUN.split(bare):
-            if phrase := terms.split(piece):
-                is_run = not quoted and _UNSPACED_RUN.match(piece)
-                query.phrases.append(phrase)
-                for run in _PARTICLE.split(piece) if is_run else ():
-                    query.loose.extend(_as_words(run))
-                query.loose.extend([] if is_run else [[phrase]])
+            if not (phrase := tuple(terms.split(piece))):
+                continue
+            clause = [phrase]
+            if quoted:
+                query.quoted.append(phrase)
+            elif start := _PREFIX.fullmatch(piece):
+                clause = _starting_with(start[1])
+            else:
+                query.words[phrase] = piece
+            query.exact.append(clause)
+            is_run = not quoted and _UNSPACED_RUN.match(piece)
+            for run in _PARTICLE.split(piece) if is_run else ():
+                query.apart.extend(_as_words(run))
+            query.apart.extend([] if is_run else [clause])
     return query
+
+
+def _starting_with(start: str) -> Clause:
+    """The index has stems, and what was typed may reach into an ending."""
+    start = start.casefold().replace("ё", "е")
+    shorter = (start[:length] for length in range(max(len(start) - 3, _SHORTEST_STEM), len(start)))
+    return [(term,) for term in dict.fromkeys((start + PREFIX, terms.stem(start), *shorter))]
 
 
 def _as_words(run: str) -> list[Clause]:
     """Wherever its words begin, each character stands beside one of its two neighbours."""
     if len(run) < _SHORTEST_OF_TWO_WORDS:
-        return [[list(run)]]
-    pairs = [list(pair) for pair in pairwise(run)]
+        return [[tuple(run)]]
+    pairs: list[Phrase] = list(pairwise(run))
     return [[pairs[0]], [pairs[-1]], *map(list, pairwise(pairs[1:-1]))]

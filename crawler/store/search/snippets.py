@@ -1,15 +1,24 @@
-"""The place in a text that a search has found, and the words around it."""
+"""The place in a text where the most words of a search stand together, and the words around it."""
 
 import re
-from itertools import pairwise
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
-from crawler.store.search.index import Phrase
-from crawler.store.search.query import Query
+from crawler.store.search.index import PREFIX, Phrase
 from crawler.utils import terms
 
 _BEFORE, _AFTER = 60, 180
+_PLACES_TRIED = 300
 Span = tuple[int, int]
+
+
+class Sought(NamedTuple):
+    """What is marked in a text."""
+
+    weights: Mapping[Phrase, float]  # How much it says that a place has each.
+    literals: Sequence[str] = ()  # Words with their signs.
 
 
 class Snippet(NamedTuple):
@@ -18,30 +27,34 @@ class Snippet(NamedTuple):
     text: str
     highlights: list[Span]
     page: int | None  # Of a PDF, from 1.
+    place: int  # In the whole text.
 
 
-def snippet(content: str, query: Query, page_starts: list[int] | None = None) -> Snippet:
-    pages = [content[start:end] for start, end in pairwise([*(page_starts or [0]), len(content)])]
-    number, text, first = _locate(pages, query)
-    start, end = max(first - _BEFORE, 0), first + _AFTER
+def snippet(content: str, sought: Sought, page_starts: list[int] | None = None) -> Snippet:
+    starts, text, first = page_starts or [0], content, _best_place(content, sought)
+    if first is None and terms.normalize(content) != content:
+        # No match shows in the text as it was written, so each page is shown as it is indexed.
+        pages = [terms.normalize(content[a:b]) for a, b in pairwise([*starts, len(content)])]
+        text, starts = "".join(pages), [0, *accumulate(map(len, pages[:-1]))]
+        first = _best_place(text, sought)
+    page = max(bisect_right(starts, first or 0), 1)
+    page_start, page_end = [*starts, len(text)][page - 1 : page + 1]
+    start, end = max((first or 0) - _BEFORE, page_start), min((first or 0) + _AFTER, page_end)
     words = text[start:end].split()
     # The window's edges may have cut a word in two.
-    if start and len(words) > 3 and not text[start - 1].isspace() and len(words[0]) < _BEFORE // 2:
+    is_cut = start > page_start and not text[start - 1].isspace()
+    if is_cut and len(words) > 3 and len(words[0]) < _BEFORE // 2:
         words = words[1:]
-    shown = "…" * bool(start) + " ".join(words) + "…" * (end < len(text))
-    spans = {
-        span
-        for word in terms.WORD.finditer(shown)
-        for phrase in query.shown
-        if (span := _match(shown, word.start(), phrase))
-    }
+    shown = "…" * (start > page_start) + " ".join(words) + "…" * (end < page_end)
+    number = page if page_starts and first is not None else None
+    return Snippet(shown, highlights(shown, sought), number, first or 0)
+
+
+def highlights(text: str, sought: Sought) -> list[Span]:
+    spans = {span for phrase in sought.weights for span in _occurrences(text, phrase)}
     spans |= {
-        f.span() for word in query.literals for f in re.finditer(re.escape(word), shown, re.I)
+        f.span() for word in sought.literals for f in re.finditer(re.escape(word), text, re.I)
     }
-    return Snippet(shown, _merged(spans), number if page_starts else None)
-
-
-def _merged(spans: set[Span]) -> list[Span]:
     merged: list[Span] = []
     for begin, finish in sorted(spans):
         if merged and begin <= merged[-1][1]:
@@ -51,28 +64,41 @@ def _merged(spans: set[Span]) -> list[Span]:
     return merged
 
 
-def _locate(pages: list[str], query: Query) -> tuple[int | None, str, int]:
-    """A page's number; its text, as it was written if a match shows in that; and the place."""
-    for literal in query.literals:
-        for number, text in enumerate(pages, 1):
-            if found := re.search(re.escape(literal), text, re.I):
-                return number, text, found.start()
-    for form in (str, terms.normalize):
-        texts = list(map(form, pages))
-        for phrase in sorted(query.shown, key=lambda phrase: -len("".join(phrase))):
-            for number, text in enumerate(texts, 1):
-                if (place := _first(text, phrase)) is not None:
-                    return number, text, place
-    return None, pages[0], 0
+def _best_place(text: str, sought: Sought) -> int | None:
+    """Tries the places around the rarest words, and returns the start of the first match there."""
+    lower = text.lower()
+    by_rarity = sorted(
+        sought.weights,
+        key=lambda p: lower.count("".join(p[:2]) if len(p[0]) == 1 else _start_of(p)),
+    )
+    with_signs = (f.span() for w in sought.literals for f in re.finditer(re.escape(w), text, re.I))
+    spans = chain(with_signs, *(_occurrences(text, phrase) for phrase in by_rarity))
+    needles = {f" {' '.join(p)} ".removesuffix(f"{PREFIX} "): w for p, w in sought.weights.items()}
+    most = sum(needles.values()) + 1
+
+    def score(start: int) -> float:
+        window = text[start : start + _AFTER]
+        has = f" {terms.joined(window)} "
+        signs = most * sum(word in window.lower() for word in sought.literals)
+        return signs + sum(weight for needle, weight in needles.items() if needle in has)
+
+    anchors = sorted({start for start, _ in islice(spans, _PLACES_TRIED)})
+    starts = (max(anchor - back, 0) for anchor in anchors for back in (0, _AFTER // 2, _AFTER - 30))
+    if (best := max(starts, key=score, default=None)) is None:
+        return None
+    found = highlights(text[best : best + _AFTER], sought)
+    return best + found[0][0] if found else anchors[0]
 
 
-def _first(text: str, phrase: Phrase) -> int | None:
-    # Stemming a whole text is slow, and a stem shares its start with its word.
-    start = re.escape(phrase[0][:-1] or phrase[0]).replace("е", "[её]")
-    for candidate in re.finditer(start, text, re.I):
-        if _match(text, candidate.start(), phrase):
-            return candidate.start()
-    return None
+def _start_of(phrase: Phrase) -> str:
+    """Stemming a whole text is slow, and a stem shares its start with its word."""
+    return phrase[0][:-1] or phrase[0]
+
+
+def _occurrences(text: str, phrase: Phrase) -> Iterator[Span]:
+    for candidate in re.finditer(re.escape(_start_of(phrase)).replace("е", "[её]"), text, re.I):
+        if span := _match(text, candidate.start(), phrase):
+            yield span
 
 
 def _match(text: str, start: int, phrase: Phrase) -> Span | None:
@@ -80,8 +106,9 @@ def _match(text: str, start: int, phrase: Phrase) -> Span | None:
         return None
     end = start
     for stem in phrase:
-        word = terms.WORD.search(text, end)
-        if not word or terms.stem(word[0]) != stem:
+        if not (word := terms.WORD.search(text, end)):
+            return None
+        if not stem.endswith(PREFIX) and terms.stem(word[0]) != stem:
             return None
         end = word.end()
     return start, end

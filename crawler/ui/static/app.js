@@ -1,17 +1,22 @@
 // Routing, polling, and the page's controls.
 
-import { $, api, route } from "./dom.js";
+import { $, api, command, redraw, route, say } from "./dom.js";
+import { failures } from "./failures.js";
 import { drawState, drawStatus } from "./live.js";
-import { showFailures, showRecord, showSearch, showTree } from "./results.js";
-import { showSeeds, submitSeed } from "./seeds.js";
+import { changes, record, search, tree } from "./results.js";
+import { seeds, submitSeed } from "./seeds.js";
 
-const VIEWS = {
-  live: async () => {}, seeds: showSeeds, failures: showFailures, search: showSearch, tree: showTree, record: showRecord,
-};
+// A view has `load`, which gives the nodes of its section, or of the element that `into` names.
+// It may have `open` for before that, `opened` for after, and `isLive` if it is to be polled.
+const READ_ONLY = document.body.classList.contains("read-only");
+const VIEWS = READ_ONLY ? { search, tree, changes, record } : { live: {}, seeds, failures, search, tree, changes, record };
 const SILENCE_MS = 4000;
 const problems = { view: "", status: "" };
 let paused = false;
 let heardAt = new Date();
+// Each drawing has a number, so that an answer which comes after a newer question is dropped.
+let drawings = 0;
+let isLoading = false;
 
 function report(source, message) {
   problems[source] = message ?? "";
@@ -22,24 +27,47 @@ function report(source, message) {
 
 function address() {
   const [name, query] = location.hash.slice(1).split("?");
-  return [Object.hasOwn(VIEWS, name) ? name : "live", Object.fromEntries(new URLSearchParams(query))];
+  return [Object.hasOwn(VIEWS, name) ? name : Object.keys(VIEWS)[0], Object.fromEntries(new URLSearchParams(query))];
+}
+
+const boxOf = (name) => $(VIEWS[name].into ?? `#${name}`);
+
+// Returns whether this drawing is still the latest.
+async function draw() {
+  const [[name, query], own] = [address(), ++drawings];
+  if (!VIEWS[name].load) return true;
+  isLoading = true;
+  const [nodes, problem] = await VIEWS[name].load(query).then((found) => [found], (error) => [null, error.message]);
+  if (own !== drawings) return false;
+  isLoading = false;
+  if (nodes) redraw(boxOf(name), nodes);
+  report("view", problem);
+  return true;
 }
 
 async function navigate() {
   if (location.hash.startsWith("#token=")) {
     sessionStorage.token = location.hash.slice("#token=".length);
-    history.replaceState(null, "", "#live");
+    history.replaceState(null, "", `#${Object.keys(VIEWS)[0]}`);
   }
-  const [[view, query], place] = [address(), history.state?.place ?? 0];
-  for (const each of Object.keys(VIEWS)) $(`#${each}`).hidden = each !== view;
-  $("#seed").hidden = !["live", "seeds"].includes(view);
+  const [[name, query], before] = [address(), history.state];
+  for (const section of document.querySelectorAll("section")) section.hidden = section.id !== name;
+  $("#seed").hidden = !["live", "seeds"].includes(name);
   for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   }
   report("view", "");
+  say("");
   $("#seed output").textContent = "";
-  await VIEWS[view](query).catch((error) => report("view", error.message));
-  scrollTo(0, place);
+  isLoading = false;
+  if (VIEWS[name].load) boxOf(name).replaceChildren();
+  VIEWS[name].open?.(query);
+  if (!(await draw())) return;
+  const links = [...$(`#${name}`).querySelectorAll("a")];
+  const left = links.find((link) => link.getAttribute("href") === before?.href);
+  if (left || name !== "search") (left ?? $(`#${name}`)).focus({ preventScroll: true });
+  scrollTo(0, before?.place ?? 0);
+  if (!before) VIEWS[name].opened?.();
 }
 
 function cutOff(why) {
@@ -54,11 +82,15 @@ async function refresh() {
   try {
     const status = await api("status");
     const wasCutOff = $("#state").textContent === "cut off";
-    [paused, heardAt] = [status.paused, new Date()];
-    drawStatus(status);
+    [paused, heardAt, command.flags] = [status.paused, new Date(), status.flags];
+    if (READ_ONLY) {
+      drawState("");
+      document.title = $("#name").textContent = status.name;
+    } else drawStatus(status);
     report("status", status.warning);
+    const [name, query] = address();
     if (wasCutOff && problems.view) navigate();
-    else if (address()[0] === "seeds") showSeeds(address()[1]).catch(() => {});
+    else if (!isLoading && VIEWS[name].isLive?.(query)) draw();
   } catch (error) {
     cutOff(error.message);
   } finally {
@@ -79,8 +111,11 @@ function onSubmit(selector, act) {
 }
 
 onSubmit("#query", (fields) => {
-  if (location.hash === route("search", fields)) navigate();
-  else location.hash = route("search", fields);
+  const target = route("search", Object.entries(fields).filter(([, value]) => value));
+  if (location.hash === target) {
+    history.replaceState(null, "");
+    navigate();
+  } else location.hash = target;
 });
 
 onSubmit("#token", ({ token }) => {
@@ -104,9 +139,11 @@ addEventListener("keydown", (event) => {
 // Going back finds a view empty at first, so the browser cannot restore the place by itself.
 history.scrollRestoration = "manual";
 addEventListener("click", (event) => {
-  if (event.target.closest("a")) history.replaceState({ place: scrollY }, "");
+  const link = event.target.closest("a");
+  if (link) history.replaceState({ place: scrollY, href: link.getAttribute("href") }, "");
 });
 
+addEventListener("steered", draw);
 addEventListener("hashchange", navigate);
 navigate();
 poll();

@@ -9,7 +9,7 @@ export function h(tag, attributes, ...children) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes ?? {})) element.setAttribute(name, value);
-  element.append(...children.flat().filter((child) => child || child === 0));
+  element.append(...children.flat(2).filter((child) => child || child === 0));
   return element;
 }
 
@@ -44,58 +44,111 @@ export const outsideLink = (url, text = readable(url)) =>
 export const aside = (...text) => h("div", { class: "quiet" }, ...text);
 export const warning = (text) => text && h("div", { class: "warn" }, text);
 
-// What `act` returns, or why it has failed, is shown in place of the button.
+// Crawled text is marked by offsets, which count code points. JavaScript's strings do not.
+export function marked(text, spans) {
+  const characters = [...text];
+  const piece = (start, end) => characters.slice(start, end).join("");
+  let position = 0;
+  const parts = spans.flatMap(([start, end]) => {
+    const before = piece(position, start);
+    position = end;
+    return [before, h("mark", { "data-end": end }, piece(start, end))];
+  });
+  return [...parts, piece(position)];
+}
+
+export const badge = (change) => change && h("span", { class: `badge ${change}` }, change);
+
+// The flags by which a command finds this crawl. They come with the status.
+export const command = { flags: "" };
+
+export const hint = (text) => text.replace(/`(crawler [^`]*)`/g, (_, words) => `${words} ${command.flags}`).replaceAll("`", "");
+
+export function say(text) {
+  $("#said").textContent = text;
+}
+
+// What `act` returns, or why it has failed, is said above the view. The view is then drawn again.
 export function button(text, act) {
   const element = h("button", { type: "button", class: "small" }, text);
+  element.act = act;
   element.addEventListener("click", async () => {
     try {
-      const said = await act();
-      if (typeof said === "string") element.replaceWith(h("span", { class: "quiet", role: "status" }, said));
+      const said = await element.act();
+      say(typeof said === "string" ? said : "");
     } catch (error) {
-      element.after(warning(error.message));
+      say(error.message);
     }
+    dispatchEvent(new Event("steered"));
   });
   return element;
 }
 
-export const retryButton = (text, which) =>
+// Why what was just queued is not being fetched, as the end of a sentence.
+export function whyNotNow({ held, workers }) {
+  if (held) return hint(`, but ${held}`);
+  return workers ? "" : hint(", and waits for a worker: `crawler run`");
+}
+
+export const retryButton = (text, which, then = () => {}) =>
   button(text, async () => {
-    const { queued, workers } = await api("retry", {}, which);
-    return `Queued ${number(queued)}${workers ? "" : "; no worker is running"}`;
+    const answer = await api("retry", {}, which);
+    then();
+    return `Queued ${number(answer.queued)}${whyNotNow(answer)}`;
   });
 
 export function pager(view, query, { total, per_page: size }) {
-  const offset = Number(query.offset) || 0;
+  const offset = Math.max(Math.trunc(query.offset) || 0, 0);
   const link = (text, to) => h("a", { href: route(view, { ...query, offset: to }) }, text);
+  if (offset >= total && total > 0) {
+    const last = link("Go to the last page", Math.floor((total - 1) / size) * size);
+    return h("p", { class: "pager" }, aside(`This page is past the end: there are only ${number(total)}.`), last);
+  }
   return h(
     "p", { class: "pager" },
-    offset > 0 && link("Previous", Math.max(offset - size, 0)),
+    offset > 0 && total > 0 && link("Previous", Math.max(offset - size, 0)),
     total > size && aside(`${number(offset + 1)} to ${number(Math.min(offset + size, total))} of ${number(total)}`),
     offset + size < total && link("Next", offset + size),
   );
 }
 
 const isSelected = (node) => !getSelection().isCollapsed && getSelection().containsNode(node, true);
+const kindOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
 
-// Leaves alone what has not changed, so that focus, a click and a selection survive the next poll.
+// Makes the children of `parent` like these. What is there is updated in place, so that focus, a
+// click and a selection survive the next poll. An element with `data-key` stays with its key.
 export function redraw(parent, children) {
-  children.forEach((child, i) => {
-    const old = parent.children[i];
-    child.drawn = child.outerHTML;
-    if (!old) parent.append(child);
-    else if (old.drawn !== child.drawn && !isSelected(old)) old.replaceWith(child);
+  const wanted = children.filter(Boolean);
+  const kinds = new Set(wanted.map(kindOf));
+  for (const old of [...parent.childNodes]) if (!kinds.has(kindOf(old))) old.remove();
+  wanted.forEach((child, i) => {
+    let old = parent.childNodes[i];
+    while (old && kindOf(old) !== kindOf(child)) old = old.nextSibling;
+    if (!old || old !== parent.childNodes[i]) parent.insertBefore(old ?? child, parent.childNodes[i] ?? null);
+    if (old) update(old, child);
   });
-  while (parent.children.length > children.length) parent.lastChild.remove();
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
 
-// A heading that starts with # stands over a column of numbers.
-export function table(headings, rows) {
+function update(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data && !isSelected(old)) old.data = fresh.data;
+    return;
+  }
+  for (const { name } of [...old.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  old.act = fresh.act;
+  redraw(old, [...fresh.childNodes]);
+}
+
+// A heading that starts with # stands over a column of numbers. `keys` has one for each row.
+export function table(headings, rows, keys = []) {
   const align = headings.map((heading) => (heading.startsWith("#") ? { class: "number" } : {}));
   const cell = (value, i) => h("td", align[i], typeof value === "number" ? number(value) : value);
   return h("div", { class: "scrolls" }, h(
     "table", {},
-    h("tr", {}, headings.map((heading, i) => h("th", align[i], heading.replace("#", "")))),
-    rows.map((row) => h("tr", {}, row.map(cell))),
+    h("tr", { "data-key": "head" }, headings.map((heading, i) => h("th", align[i], heading.replace("#", "")))),
+    rows.map((row, i) => h("tr", { "data-key": keys[i] ?? i }, row.map(cell))),
   ));
 }
 

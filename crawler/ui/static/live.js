@@ -1,6 +1,6 @@
 // The live view: figures, charts and tables, drawn from one status.
 
-import { $, aside, bytes, counted, h, number, readable, redraw, retryButton, route, table, warning } from "./dom.js";
+import { $, aside, bytes, counted, h, hint, number, readable, redraw, retryButton, route, table, warning } from "./dom.js";
 
 export function drawState(state) {
   if ($("#state").textContent !== state) $("#state").textContent = $("#state").className = state;
@@ -17,17 +17,15 @@ export function drawStatus(status) {
 
   const { page = 0, file = 0, failure = 0 } = status.records;
   const figures = {
-    Pages: page, Files: file, Failures: failure,
+    Pages: page, Files: file, Failures: failure + status.not_refreshed,
     Queued: status.queued, "In progress": status.leased, "URLs a second": status.rate,
   };
-  $("#figures").replaceChildren(
-    ...Object.entries(figures).map(([name, value]) =>
-      h("div", {}, h("dt", {}, name), h("dd", {}, number(value)))),
-  );
+  redraw($("#figures"), Object.entries(figures).map(([name, value]) =>
+    h("div", {}, h("dt", {}, name), h("dd", {}, number(value)))));
   drawChart($("#rate"), status.history.map(([time, rate]) => [time, rate]));
   drawChart($("#queue"), status.history.map(([time, , queued]) => [time, queued]));
   redraw($("#tables"), tables(status));
-  redraw($("#waits"), waits(status).map((text) => h("li", {}, text)));
+  redraw($("#waits"), waits(status).map((text) => h("li", {}, hint(text))));
   $("#waits").hidden = !$("#waits").children.length;
 }
 
@@ -35,7 +33,7 @@ function waits(status) {
   const left = Object.entries({ seed: status.seeds_waiting, URL: status.queued + status.leased })
     .flatMap(([name, count]) => (count ? [counted(count, name)] : [])).join(" and ");
   return [
-    left && !status.workers.length && `No worker is running, with ${left} waiting. Start one: crawler run.`,
+    left && !status.workers.length && `No worker is running, with ${left} waiting. Start one: \`crawler run\``,
     left && status.paused && `The crawl is paused, with ${left} waiting. Press Resume.`,
     status.over_budget && `max_pages is reached, with ${counted(status.over_budget, "link")} waiting. Raise it under Seeds.`,
     ...status.holds.filter((hold) => hold.state === "paused").map((hold) => `${hold.name} is paused. Resume it under Seeds.`),
@@ -44,11 +42,13 @@ function waits(status) {
 }
 
 function tables(status) {
-  const card = (title, empty, headings, rows) =>
-    h("div", { class: "card" }, h("h2", {}, title), rows.length ? table(headings, rows) : aside(empty));
+  const card = (title, empty, headings, rows) => {
+    const keys = rows.map(([first]) => [first].flat()[0]).map((first) => first.textContent ?? (first.trim && first));
+    return h("div", { class: "card" }, h("h2", {}, title), rows.length ? table(headings, rows, keys) : aside(empty));
+  };
   const { bloom } = status;
   return [
-    card("Workers", "None. Start one with crawler run or scrapy crawl sites.",
+    card("Workers", hint("None. Start one: `crawler run`"),
       ["Worker", "Machine", "#Active", "#A second"],
       status.workers.map((w) => [[w.name, warning(w.problem)], w.machine, w.active, w.rate])),
     card("Busiest hosts", "Nothing is queued.", ["Host", "#Active", "#Queued"],
@@ -60,7 +60,7 @@ function tables(status) {
       ]),
       ...status.rejected_seeds.slice(0, 5).map((r) => [[`Seed: ${r.error}`, aside(r.seed)], 1]),
     ]),
-    card("Left out", "Nothing.", ["What, and how to get it"], status.left_out.map((line) => [line.replaceAll("`", "")])),
+    card("Left out", "Nothing.", ["What, and how to get it"], status.left_out.map((line) => [hint(line)])),
     card("Parked traps and views", "None. URL patterns that add nothing would show here.",
       ["Pattern", "#Links", ""],
       [...status.traps, ...status.views].slice(0, 20)

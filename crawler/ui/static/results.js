@@ -1,120 +1,138 @@
-// The views of what was stored: search, failures, one record, and trees.
+// The views of what was stored: search, one record, trees and changes.
 
 import {
-  $, api, aside, button, bytes, counted, h, outsideLink, pager, readable, recordLink, redraw, retryButton, route, table, warning,
+  $, api, aside, badge, button, bytes, counted, h, marked, number, outsideLink, pager, readable, recordLink, route, table, warning,
 } from "./dom.js";
 
-export async function showSearch(query) {
-  for (const field of $("#query").elements) if (field.name) field.value = query[field.name] ?? "";
-  $("#query").q.focus({ preventScroll: true });
-  if (query.q) await drawHits(query, location.hash, 0);
-}
+const minute = (time) => time?.slice(0, 16).replace("T", " ");
+let isIndexing = false;
 
-async function drawHits(query, asked, round) {
-  const answer = await api("search", query);
-  if (location.hash !== asked) return;
-  const found = answer.total ? counted(answer.total, "match", "matches") : "Nothing found";
-  $("#found").textContent = answer.indexing ? `${found} so far; new records are being indexed` : found;
-  redraw($("#hits"), answer.hits.map(hit));
-  redraw($("#pages"), [pager("search", query, answer)]);
+export const search = {
+  into: "#results",
+  open(query) {
+    for (const field of $("#query").elements) if (field.name) field.value = query[field.name] ?? "";
+    $("#query").q.focus({ preventScroll: true });
+    isIndexing = false;
+  },
   // The index catches up in the background, so the same search may find more in a moment.
-  const again = () => drawHits(query, asked, round + 1).catch(() => {});
-  if (answer.indexing) setTimeout(again, Math.min(300 * 2 ** round, 5000));
-}
+  isLive: () => isIndexing,
+  async load(query) {
+    if (!query.q) return [];
+    const answer = await api("search", query);
+    const found = answer.total ? counted(answer.total, "match", "matches") : "Nothing found";
+    isIndexing = answer.indexing;
+    return [
+      h("p", { id: "found", class: "quiet", role: "status" }, isIndexing ? `${found} so far; new records are being indexed` : found),
+      answer.note && h("p", { class: "warn", "data-key": "note" }, answer.note),
+      h("ol", { id: "hits" }, answer.hits.map((each) => hit(each, answer.marked))),
+      pager("search", query, answer),
+    ];
+  },
+};
 
-function hit({ key, title, readable_url: address, snippet, highlights, size, page }) {
-  // Offsets count code points, and JavaScript's strings do not.
-  const characters = [...snippet];
-  const piece = (start, end) => characters.slice(start, end).join("");
-  let position = 0;
-  const parts = highlights.flatMap(([start, end]) => {
-    const before = piece(position, start);
-    position = end;
-    return [before, h("mark", {}, piece(start, end))];
-  });
+function hit(found, words) {
+  const address = found.windows_path ?? found.readable_url;
+  const facts = [address, found.date, bytes(found.size), found.page && `page ${found.page}`];
+  const unnamed = found.copy_count - found.copies.length;
   return h(
-    "li", {},
-    h("a", { href: route("record", { key }) }, title || address),
-    aside(`${address} · ${bytes(size)}${page ? ` · page ${page}` : ""}`),
-    h("p", {}, parts, piece(position)),
+    "li", { "data-key": found.key },
+    h("a", { href: route("record", { key: found.key, at: found.place, q: words }) },
+      found.title ? marked(found.title, found.title_highlights) : address),
+    aside(facts.filter(Boolean).join(" · ")),
+    h("p", {}, marked(found.snippet, found.highlights)),
+    found.copy_count > 0 && h(
+      "details", {}, h("summary", {}, `The same text is in ${counted(found.copy_count, "other place")}`),
+      found.copies.map((url) => aside(recordLink(url))), unnamed > 0 && aside(`and ${number(unnamed)} more`)),
   );
 }
 
-export async function showFailures(query) {
-  const answer = await api("failures", query);
-  const sources = (pages) => {
-    const links = pages.map((url) => h("div", {}, recordLink(url)));
-    const rest = links.splice(3);
-    return [...links, rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), rest)];
-  };
-  const row = (failure) => [
-    [outsideLink(failure.url), aside(failure.error)],
-    sources(failure.linked_from),
-    retryButton("Retry", { key: failure.key }),
-  ];
-  $("#failures").replaceChildren(h(
-    "div", {},
-    h("h2", {}, counted(answer.total, "failure"), query.error && `: ${query.error}`, " ",
-      answer.total > 0 && retryButton("Retry all", { error: query.error })),
-    answer.total > 0 && table(["URL", "Linked from", ""], answer.failures.map(row)),
-    pager("failures", query, answer),
-  ));
-}
+export const record = {
+  async load(query) {
+    const answer = await api("record", query);
+    const { content, links, title, name, ...fields } = answer.record;
+    const fact = (key, value) => {
+      if (key === "url") return outsideLink(value);
+      if (["referrer", "location", "canonical", "duplicate_of"].includes(key)) return recordLink(value);
+      return typeof value === "string" ? value : JSON.stringify(value);
+    };
+    const facts = Object.entries(fields).filter(([, value]) => value != null);
+    const showWhole = () => history.replaceState(history.state, "", route("record", { ...query, whole: 1 }));
+    const more = (count, what) =>
+      count > 0 && h("p", { "data-key": what }, button(`Show ${counted(count, what)}`, showWhole));
+    const link = ({ url, text }) => [outsideLink(url), text, recordLink(url, "Record")];
+    const about = [fields.modified?.slice(0, 10) ?? fields.published, answer.page && `the match is on page ${answer.page}`];
+    const download = `download?${new URLSearchParams({ ...query, ticket: answer.ticket })}`;
+    return [h(
+      "article", {},
+      h("h2", {}, title || name || readable(fields.url)),
+      aside(answer.address ?? outsideLink(fields.url), about.map((each) => each && ` · ${each}`)),
+      fields.change === "gone" && warning("Gone from its server. This is what was fetched before."),
+      warning(fields.error),
+      fields.change !== "gone" && fields.last_error && warning(`The latest fetch failed: ${fields.last_error}`),
+      fields.location && h("p", {}, "It redirects to ", recordLink(fields.location)),
+      answer.has_bytes && h("p", {}, h("a", { class: "button", href: download }, `Download ${bytes(fields.size)}`)),
+      more(answer.cut.before, "earlier character"),
+      content && h("pre", { "data-place": answer.place }, marked(content, answer.highlights)),
+      more(answer.cut.after, "more character"),
+      h("details", { "data-key": "fields" }, h("summary", {}, "All fields"),
+        h("dl", {}, facts.flatMap(([key, value]) => [h("dt", {}, key), h("dd", {}, fact(key, value))]))),
+      links.length > 0 && h(
+        "details", { "data-key": "links" }, h("summary", {}, counted(links.length + answer.cut.links, "link")),
+        table(["Link", "Text", ""], links.map(link)), more(answer.cut.links, "more link")),
+    )];
+  },
+  opened() {
+    const place = Number($("#record pre")?.dataset.place);
+    const match = [...document.querySelectorAll("#record mark")].find((mark) => mark.dataset.end > place);
+    if (match?.getBoundingClientRect().bottom > innerHeight * 0.7) match.scrollIntoView();
+  },
+};
 
-export async function showRecord(query) {
-  $("#record").replaceChildren();
-  const { content, links, title, name, ticket, cut, ...fields } = await api("record", query);
-  const facts = Object.entries(fields).filter(([, value]) => value != null);
-  const fact = (key, value) => {
-    if (key === "url") return outsideLink(value);
-    if (["referrer", "location", "canonical", "duplicate_of"].includes(key)) return recordLink(value);
-    return typeof value === "string" ? value : JSON.stringify(value);
-  };
-  const more = (count, what) =>
-    count && h("p", {}, button(`Show ${counted(count, `more ${what}`)}`, () => showWhole(query)));
-  const link = ({ url, text }) => [outsideLink(url), text, recordLink(url, "Record")];
-  $("#record").replaceChildren(h(
-    "article", {},
-    h("h2", {}, title || name || readable(fields.url)),
-    fields.change === "gone" && warning("Gone from its server. This is what was fetched before."),
-    fields.path && h("a", { class: "button", href: `download?${new URLSearchParams({ ...query, ticket })}` },
-      `Download ${bytes(fields.size)}`),
-    h("dl", {}, facts.flatMap(([key, value]) => [h("dt", {}, key), h("dd", {}, fact(key, value))])),
-    content && h("pre", {}, content),
-    more(cut.content, "character"),
-    links?.length > 0 && table(["Link", "Text", ""], links.map(link)),
-    more(cut.links, "link"),
-  ));
-  $("#record").focus({ preventScroll: true });
-}
+export const tree = {
+  async load(query) {
+    const { url = "" } = query;
+    const answer = await api("tree", query);
+    const link = (target, text) => h("a", { href: route("tree", { url: target }) }, text);
+    const row = (entry) => {
+      const name = entry.kind === "directory"
+        ? link(entry.url, url ? `${entry.name}/` : entry.name)
+        : h("a", { href: route("record", { key: entry.key }) }, entry.name);
+      const first = [entry.change === "gone" ? h("del", {}, name) : name, badge(entry.change), warning(entry.error)];
+      return [first, bytes(entry.size), minute(entry.modified)];
+    };
+    const counts = `${counted(answer.folders, "folder")}, ${counted(answer.total - answer.folders, "file")}`;
+    return [
+      h("h2", {}, link("", "Servers"), url && " › ", answer.crumbs.map((crumb) => link(crumb.url, crumb.name)),
+        answer.itself.change === "gone" && badge("gone")),
+      warning(answer.itself.error),
+      url && answer.total > 0 && aside(counts, answer.is_cut && "; there are more, which search finds"),
+      answer.entries.length > 0 && table(["Name", "#Size", "#Modified"], answer.entries.map(row)),
+      !answer.total && !answer.itself.error && h("p", { class: "quiet" }, "No files have been stored here."),
+      pager("tree", query, answer),
+    ];
+  },
+};
 
-async function showWhole(query) {
-  const place = scrollY;
-  history.replaceState(history.state, "", route("record", { ...query, whole: 1 }));
-  await showRecord({ ...query, whole: 1 });
-  scrollTo(0, place);
-}
+export const changes = {
+  isLive: (query) => !query.before,
+  async load(query) {
+    const answer = await api("changes", query);
+    return [
+      h("h2", {}, "Changes, the newest first"),
+      answer.changes.length ? h("ol", {}, answer.changes.map(change)) : aside("None so far."),
+      answer.older && h("p", {}, h("a", { href: route("changes", { before: answer.older }) }, "Older")),
+    ];
+  },
+};
 
-export async function showTree({ url = "", after = "" }) {
-  const { entries, more, crumbs } = await api("tree", { url, after });
-  const link = (target, text) => h("a", { href: route("tree", { url: target }) }, text);
-  const marked = (entry, name) =>
-    entry.change === "gone" ? [h("del", {}, name), h("span", { class: "warn" }, " gone")] : [name];
-  const row = (entry) =>
-    entry.kind === "directory"
-      ? [marked(entry, link(entry.url, url ? `${entry.name}/` : entry.name)), "", ""]
-      : [
-          [...marked(entry, h("a", { href: route("record", { key: entry.key }) }, entry.name)), warning(entry.error)],
-          bytes(entry.size),
-          entry.modified?.slice(0, 16).replace("T", " "),
-        ];
-  $("#tree").replaceChildren(h(
-    "div", {},
-    h("h2", {}, link("", "Servers"), url && " › ", crumbs.map((crumb) => link(crumb.url, crumb.name))),
-    entries.length
-      ? table(["Name", "#Size", "#Modified"], entries.map(row))
-      : h("p", { class: "quiet" }, "No files have been stored here."),
-    more && h("p", {}, h("a", { href: route("tree", { url, after: more }) }, "More")),
-  ));
-  $("#tree").focus({ preventScroll: true });
+function change({ url, kind, change: what, changed_at: time, cursor, title, before, after, fields, more_lines: more }) {
+  return h(
+    "li", { "data-key": cursor },
+    recordLink(url, title || readable(url)), badge(kind === "failure" ? "failed" : what),
+    aside(`${readable(url)} · ${minute(time)} UTC`),
+    Object.entries(fields).map(([name, field]) => h("div", {}, `${name}: ${field.before} → ${field.after}`)),
+    before.map((line) => h("del", {}, line)),
+    after.map((line) => h("ins", {}, line)),
+    more > 0 && aside(`and ${counted(more, "more line")}`),
+  );
 }

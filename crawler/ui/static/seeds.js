@@ -1,32 +1,41 @@
 // The list of seeds, and the form that adds or edits one.
 
-import { $, api, aside, button, counted, h, pager, readable, redraw, table, warning } from "./dom.js";
+import { $, api, aside, button, counted, h, hint, pager, readable, table, warning, whyNotNow } from "./dom.js";
 
 const form = $("#seed");
 
-export async function showSeeds(query) {
-  const answer = await api("seeds", query);
-  const steer = (text, action, { id }) => button(text, () => api(action, {}, { id }).then(() => showSeeds(query)));
-  const actions = (seed) =>
-    seed.state === "dropped"
-      ? [steer("Bring back", "resume", seed)]
-      : [
-          button("Edit", () => edit(seed)),
-          seed.state === "paused" ? steer("Resume", "resume", seed) : steer("Pause", "pause", seed),
-          steer("Drop", "drop", seed),
-        ];
-  const row = (seed) => [
-    [readable(seed.url), aside(Object.entries(seed.options).map(([k, v]) => `${k} = ${JSON.stringify(v)}`).join(", "))],
-    [seed.state, seed.why && aside(seed.why.replaceAll("`", ""))],
-    Object.values(seed.records).reduce((sum, count) => sum + count, 0),
-    seed.queued,
-    actions(seed),
+export const seeds = {
+  isLive: () => true,
+  async load(query) {
+    const answer = await api("seeds", query);
+    const row = (seed) => [
+      [readable(seed.url), aside(Object.entries(seed.options).map(([k, v]) => `${k} = ${JSON.stringify(v)}`).join(", "))],
+      [seed.state, seed.why && aside(hint(seed.why)), seed.next_pass && aside(`next pass at ${seed.next_pass}`)],
+      Object.values(seed.records).reduce((sum, count) => sum + count, 0),
+      seed.queued,
+      actions(seed),
+    ];
+    const keys = answer.seeds.map((seed) => seed.id);
+    return [
+      h("h2", {}, counted(answer.total, "seed"), answer.is_cut && warning(hint("There are more: `crawler seeds` lists all."))),
+      answer.total ? table(["Seed", "State", "#Records", "#Queued", ""], answer.seeds.map(row), keys) : aside("Add one above."),
+      pager("seeds", query, answer),
+    ];
+  },
+};
+
+// Each button says what it acts on, and all that holds the seed has one.
+function actions(seed) {
+  const { id, paused_by: pausedBy } = seed;
+  const steer = (text, action, what) => button(text, () => api(action, {}, what));
+  if (seed.state === "dropped") return [steer("Bring back", "resume", { id })];
+  return [
+    button("Edit", () => edit(seed)),
+    pausedBy.seed ? steer("Resume", "resume", { id }) : steer("Pause", "pause", { id }),
+    steer("Drop", "drop", { id }),
+    ...pausedBy.hosts.map((host) => steer(`Resume all of ${host}`, "resume", { host })),
+    pausedBy.all && steer("Resume the whole crawl", "resume", {}),
   ];
-  redraw($("#seeds"), [
-    h("h2", {}, counted(answer.total, "seed"), answer.is_cut && warning("There are more: crawler seeds lists all.")),
-    answer.total ? table(["Seed", "State", "#Records", "#Queued", ""], answer.seeds.map(row)) : aside("Add one above."),
-    pager("seeds", query, answer),
-  ]);
 }
 
 function edit({ id, url, options }) {
@@ -46,10 +55,10 @@ function setEditing(isEditing) {
 export async function submitSeed(fields) {
   const output = form.querySelector("output");
   try {
-    const { url, changes, workers } = await api("seed", {}, fields);
+    const { url, changes, ...state } = await api("seed", {}, fields);
     form.reset();
     const done = changes ? `Changed ${url}: ${changes}` : `Added ${url}`;
-    [output.className, output.textContent] = ["quiet", workers ? done : `${done}. It waits for a worker: crawler run.`];
+    [output.className, output.textContent] = ["quiet", done + whyNotNow(state)];
   } catch (error) {
     [output.className, output.textContent] = ["warn", error.message];
   }

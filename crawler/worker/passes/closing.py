@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from crawler import urls
@@ -25,7 +26,7 @@ from crawler.worker.seeds import first_entry
 
 # An event takes about a twentieth of this, so the stream stays a small part of Redis.
 _MEMORY_FOR_EACH_EVENT, _FEWEST_EVENTS = 2000, 1000
-_FEWEST_LINKS_PACKED = 20
+_FEWEST_LINKS_PACKED, _COOKIE_BYTES_KEPT = 20, 1000
 # An event, and what else the next pass must know. The store keeps it with the seed.
 Outcome = dict[str, Any]
 
@@ -85,8 +86,10 @@ class Closer:
             }
         )
         if not self._keeps_cookies:
-            hosts = {urls.host(seed.url) for seed in seeds}
-            self._frontier.redis.all(list(map(SharedState(self._frontier).shed, hosts)))
+            # A seed that posts a form may have logged in for the seeds that follow it.
+            hosts = {urls.host(seed.url) for seed in seeds if seed.method == "GET"}
+            shed = partial(SharedState(self._frontier).shed, small_jar=_COOKIE_BYTES_KEPT)
+            self._frontier.redis.all(list(map(shed, hosts)))
 
     def _outcome(self, seed: Seed, ended: Ended, row: Row, refused: int, parked: int) -> Outcome:
         earlier: Outcome = json.loads(row["outcome"] or "{}")

@@ -1,0 +1,114 @@
+"""What a loose search adds: the path's words, other spellings, typos, and partial matches."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from crawler.store.filters import Condition
+from crawler.store.search.index import ASIDE, PREFIX, Clause, Index, Phrase
+from crawler.store.search.query import Query
+from crawler.utils import terms
+
+_ALPHABETS = (ascii_lowercase, "абвгдежзийклмнопрстуфхцчшщъыьэюя")
+_SHORTEST_TYPO, _LONGEST_TYPO, _MOST_TYPOS, _GUESSES = 4, 24, 3, 2
+_SHORTEST_TYPO_IN_A_QUESTION = 7
+# A phrase that so many records have says little, and is slow to rank by.
+_COMMON = 10_000
+# The rarest phrases pick the candidates, until they have about so many.
+_CANDIDATES = 6000
+_MOST_PHRASES, PARTIAL_HITS = 80, 100
+_IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
+
+
+class Partial(NamedTuple):
+    """The records that have the most telling of a query's words."""
+
+    ids: list[int]
+    weights: dict[Phrase, float]
+
+
+def widened(query: Query, corrections: dict[Phrase, dict[Phrase, str]]) -> list[Clause]:
+    """Returns its clauses, each also met by the path, by another spelling, or by a correction."""
+    clauses = []
+    for either in query.apart:
+        if either[0] not in query.quoted:
+            own = [
+                *either,
+                *corrections.get(either[0], ()),
+                *_spellings(query.words.get(either[0], "")),
+            ]
+            either = list(dict.fromkeys([*own, *map(_aside, own)]))
+        clauses.append(either)
+    return clauses
+
+
+def corrections(index: Index, query: Query) -> dict[Phrase, dict[Phrase, str]]:
+    """For words that no record has, returns the commonest words that are one typo away."""
+    # A question has short words that no answer needs.
+    shortest = _SHORTEST_TYPO_IN_A_QUESTION if query.is_a_question else _SHORTEST_TYPO
+    words = {
+        p: found[0].lower()
+        for p, text in query.words.items()
+        if len(found := terms.WORD.findall(text)) == 1
+    }
+    words = {p: word for p, word in words.items() if shortest <= len(word) <= _LONGEST_TYPO}
+    known = index.frequencies([*words, *map(_aside, words)], 1) if words else {}
+    unknown = [phrase for phrase in words if phrase not in known and _aside(phrase) not in known]
+    mended = {}
+    for phrase in unknown[:_MOST_TYPOS]:
+        # Of the spellings with one stem, the shortest is most often a word.
+        near: dict[Phrase, str] = {
+            (terms.stem(w),): w for w in sorted(_typos(words[phrase]), key=len, reverse=True)
+        }
+        counts = index.frequencies(list(near), _COMMON) if near else {}
+        if likeliest := sorted(counts, key=lambda each: (-counts[each], each))[:_GUESSES]:
+            mended[phrase] = {each: near[each] for each in likeliest}
+    return mended
+
+
+def partial(index: Index, phrases: list[Phrase], where: Condition, records: int) -> Partial:
+    """Ranks by BM25. `records` is about how many the index has."""
+    parts = list(dict.fromkeys(part for phrase in phrases for part in _parts(phrase)))
+    counts = index.frequencies(parts[:_MOST_PHRASES], _COMMON)
+    by_rarity = sorted(counts, key=lambda phrase: counts[phrase])
+    telling = [phrase for phrase in by_rarity if counts[phrase] < _COMMON] or by_rarity[:1]
+    rare, candidates = list[Phrase](), 0
+    for phrase in telling:
+        if (candidates := candidates + counts[phrase]) <= _CANDIDATES or not rare:
+            rare.append(phrase)
+    weights = {
+        p: math.log(1 + (max(records - counts[p], 0) + 0.5) / (counts[p] + 0.5)) for p in telling
+    }
+    return Partial(index.likeliest(weights, rare, where, PARTIAL_HITS) if rare else [], weights)
+
+
+def _parts(phrase: Phrase) -> list[Phrase]:
+    """Of a run of Han characters, each pair and each one, since any may be a word."""
+    singles: list[Phrase] = [(term,) for term in phrase if not term.endswith(PREFIX)]
+    if _IS_UNSPACED(phrase[0]):
+        return [*pairwise(phrase), *singles]
+    return singles
+
+
+def _aside(phrase: Phrase) -> Phrase:
+    return tuple(ASIDE + term for term in phrase)
+
+
+def _spellings(typed: str) -> Iterator[Phrase]:
+    """Yields `wifi` for wi-fi, and `travel expense` for TravelExpense."""
+    if other := tuple(terms.joined_words(typed, is_a_name="-" not in typed).split()):
+        yield other
+
+
+def _typos(word: str) -> list[str]:
+    """Returns what one letter more, less, replaced or swapped makes of it."""
+    word = word.replace("ё", "е")
+    letters = next((each for each in _ALPHABETS if set(word) <= set(each)), "")
+    near: list[str] = []
+    for start, end in ((word[:cut], word[cut:]) for cut in range(len(word) + 1) if letters):
+        near += start + end[1:], start + end[1:2] + end[:1] + end[2:]
+        near += (start + letter + rest for letter in letters for rest in (end, end[1:]))
+    return [each for each in dict.fromkeys(near) if len(each) >= _SHORTEST_TYPO]
