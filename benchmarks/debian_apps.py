@@ -1,11 +1,13 @@
-"""DokuWiki, MediaWiki, cgit and Apache's index from Debian's packages, filled and served.
+"""DokuWiki, MediaWiki, WordPress, cgit and Apache's index from Debian's packages, filled and served.
 
 apt-get install dokuwiki mediawiki cgit apache2-bin php-cli php-sqlite3 php-mbstring php-xml
+apt-get install wordpress wordpress-theme-twentytwentyone mariadb-server php-mysql
 """
 
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import textwrap
 from collections.abc import Callable
@@ -14,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.processes import Process, free_port, program
+from tests.support.processes import Process, free_port, program, wait_for
 from tests.support.site import prose
 
 USER, PASSWORD = "reader", "a-long-password-7"
@@ -151,3 +153,67 @@ def apache_index(folder, files=36):
     more = "Options Indexes\nIndexOptions FancyIndexing\nTypesConfig /etc/mime.types\n"
     with _apache(folder, ("autoindex", "dir", "mime"), more) as (url, requests):
         yield App(f"{url}/", {f"/{name}": _words(name) for name in names}, requests, folder)
+
+
+@contextmanager
+def wordpress(folder, posts=60):
+    """Gives its URL, a function that publishes a post, and one that sets a status for all pages."""
+    port, root, socket = free_port(), folder / "site", folder / "mysql.sock"
+    shutil.copytree("/usr/share/wordpress", root, ignore=shutil.ignore_patterns(".htaccess"))
+    settings = {
+        "DB_NAME": "test",
+        "DB_USER": "root",
+        "DB_PASSWORD": "",
+        "DB_HOST": f"localhost:{socket}",
+    }
+    settings |= dict.fromkeys(("WP_HOME", "WP_SITEURL"), f"http://127.0.0.1:{port}")
+    settings |= dict.fromkeys(("WP_HTTP_BLOCK_EXTERNAL", "DISABLE_WP_CRON"), "1")
+    settings["WP_DEFAULT_THEME"] = "twentytwentyone"
+    _write(
+        root / "wp-config.php",
+        "<?php "
+        + "".join(f"define('{name}', '{value}');" for name, value in settings.items())
+        + f"if ($code = @file_get_contents('{folder}/status')) {{ http_response_code($code);"
+        "exit('<title>Maintenance</title><h1>We will be back soon</h1>' . date('c')); }"
+        "$table_prefix = 'wp_'; require ABSPATH . 'wp-settings.php';",
+    )
+
+    def php(code, first=""):
+        no_mail = "function wp_mail() {}"
+        _run(program("php"), "-r", f"{no_mail} {first} require '{root}/wp-load.php'; {code}")
+
+    def publish(*titles):
+        fields = (
+            f"'post_title' => '{each}', 'post_content' => '{prose(each, 120)}'" for each in titles
+        )
+        php(
+            "".join(
+                f"wp_insert_post([{each}, 'post_status' => 'publish', 'post_author' => 1]);"
+                for each in fields
+            )
+        )
+
+    data = f"--datadir={folder}/data", "--user=root"
+    _run(program("mariadb-install-db"), "--no-defaults", *data)
+    server = [
+        program("mariadbd"),
+        "--no-defaults",
+        *data,
+        f"--socket={socket}",
+        "--skip-networking",
+    ]
+    with Process(server, folder / "mariadb.log"):
+        wait_for(socket.exists)
+        install = f"wp_install('Blog', '{USER}', 'a@example.org', true, '', '{PASSWORD}');"
+        widgets = "update_option('sidebars_widgets', ['sidebar-1' => ['block-3', 'block-4']]);"
+        php(
+            f"require '{root}/wp-admin/includes/upgrade.php'; {install} {widgets}",
+            "define('WP_INSTALLING', 1);",
+        )
+        publish(*(prose(number, 3) for number in range(posts)))
+        with _php(folder, port, root):
+            yield (
+                f"http://127.0.0.1:{port}/",
+                publish,
+                lambda code: _write(folder / "status", str(code or "")),
+            )

@@ -127,7 +127,8 @@ class StoredSeeds:
             top, below = seed.url.rstrip("/") + "/", f"{FROM_A_TREE} AND {path} >= ? AND {path} < ?"
             # Another user's files are other records, which keep none from this seed.
             user = f'"ftp_user":{json.dumps(seed.ftp_user) if seed.ftp_user else ""}'
-            sql = f"{foreign} AND {below} AND replace(entry, ?, '') {'<>' if seed.ftp_user else '='} entry"
+            has_it = "<>" if seed.ftp_user else "="
+            sql = f"{foreign} AND {below} AND replace(entry, ?, '') {has_it} entry"
             return int(self._db.query(sql, self._crawl, seed.id, top, top + "\x7f", user)[0]["n"])
         keys = list({own_key, *map(urls.request_key, self._links(seed.id, own_key))})
         return sum(

@@ -23,7 +23,8 @@ from crawler.store.search.snippets import Sought, highlights
 PER_PAGE = 30
 _TEXT_SHOWN, _BEFORE_THE_MATCH, _MARKED, _LINKS_SHOWN = 100_000, 3000, 10_000, 300
 _LINES_OF_A_DIFF, _LONGEST_LINE = 8, 400
-# An error's own words may name a path of this machine, so a reader gets only its code.
+# The words of other errors may name a path or a setting of this machine.
+_ERRORS_FOR_READERS = ("http_status", "ftp_status", "denied", "not_found", "encrypted", "not_read")
 _FOR_READERS = {
     *("kind", "url", "title", "name", "content", "links", "content_type", "size", "modified"),
     *("fetched_at", "first_seen", "changed_at", "location", "fields", "rows", *ABOUT),
@@ -81,7 +82,7 @@ class ReaderView:
             behind = catchup.backlog(store, catchup.SEARCHABLE)
             hits = search(store, words, only, PER_PAGE, offset_in(query), True, since)
         page = {"total": hits.total, "per_page": PER_PAGE, "indexing": behind > 0}
-        marked = " ".join([words, *hits.read_as.values()])[:1000]
+        marked = " ".join([words, *hits.read_as.values()]).replace(" or ", " ")[:1000]
         return page | {"hits": hits, "note": hits.note, "marked": marked}
 
     def record(self, query: Query) -> Data:
@@ -178,7 +179,7 @@ class ReaderView:
         }
 
     def _error_of(self, row: Data) -> str | None:
-        if row.get("error") and self.is_read_only:
+        if row.get("error") and self.is_read_only and row["error_code"] not in _ERRORS_FOR_READERS:
             return f"It could not be read whole ({row['error_code']})."
         return row.get("error")
 

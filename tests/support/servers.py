@@ -234,12 +234,13 @@ def s3(folder):
 
 
 @contextmanager
-def nginx(folder, root):
+def nginx(folder, root, address="127.0.0.1"):
     """Its URL, and a function that lists the (status, path) of its requests."""
     port, log = free_port(), folder / "access.log"
     temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (folder / "nginx.conf").write_text(f"""
-        daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+        daemon off; master_process off; pid nginx.pid; error_log stderr;
+        events {{ worker_connections 4096; }}
         http {{
             types {{ text/html html; text/plain txt; text/css css; text/javascript js;
                 image/png png; image/svg+xml svg; }}
@@ -247,7 +248,7 @@ def nginx(folder, root):
             log_format plain '$status $request_uri'; access_log {log} plain;
             {" ".join(f"{name}_temp_path {folder};" for name in temporary)}
             keepalive_requests 100000;
-            server {{ listen 127.0.0.1:{port}; root {root}; }}
+            server {{ listen {address}:{port}; root {root}; }}
         }}""")
     with Process([program("nginx"), "-p", folder, "-c", "nginx.conf"], folder / "nginx.log", port):
-        yield f"http://127.0.0.1:{port}", lambda: [x.split() for x in log.read_text().splitlines()]
+        yield f"http://{address}:{port}", lambda: [x.split() for x in log.read_text().splitlines()]

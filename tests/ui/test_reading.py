@@ -45,7 +45,7 @@ def test_readers_search_browse_and_see_changes_and_cannot_steer(any_crawl, ftp_r
         "search?q=days&since=soon": "since takes",
         "record?key=abc": "No record has this address",
         f"record?url={secret['url']}": "No record has this address",
-        f"tree?url={ftp}/closed/": "could not be read",
+        f"tree?url={ftp}/closed/": "FTP 550",
         f"tree?url={ftp}/z/": "0 folders, 1 file",
         "changes": "Leave is 25 days.Leave is now 28 days.",
     }.items():

@@ -20,18 +20,17 @@ from crawler.store.search.index import (
 )
 from crawler.store.search.query import Query, parse_query
 from crawler.store.search.snippets import Sought, highlights, snippet
-from crawler.utils import terms
 
 _FOLDED_AT_A_TIME, _COPIES_NAMED = 20, 20
 # A few records that happen to have all words of a question need not hold its answer.
-_ENOUGH_FOR_A_QUESTION = 10
+_ENOUGH_FOR_A_QUESTION = 50
 
 
 class Hits(list[dict[str, Any]]):
     """Some of the results of a search, of which there are `total`."""
 
     total = 0
-    complete = 0  # So many of them, which come first, have every word.
+    complete = 0  # So many of them have every word.
     read_as: dict[str, str]  # For each word that was taken for a typo, what was meant.
 
     def __init__(self) -> None:
@@ -48,9 +47,7 @@ class Hits(list[dict[str, Any]]):
         if self.total > self.complete == 0:
             notes.append("No record has every word. These are the best partial matches.")
         elif self.total > self.complete:
-            notes.append(
-                f"Every word is in only the first {self.complete}. The rest are partial matches."
-            )
+            notes.append(f"Every word is in only {self.complete}, so partial matches count too.")
         return " ".join(notes)
 
 
@@ -70,7 +67,7 @@ def search(
     if since is not None:
         is_recent = "(SELECT dated FROM texts WHERE texts.id = records.id) >= ?"
         where = Condition(f"{where.sql} AND {is_recent}", [*where.values, since])
-    corrections = loosely.corrections(index, query) if loose else {}
+    corrections = loosely.corrections(index, query, where) if loose else {}
     clauses = loosely.widened(query, corrections) if loose else query.apart
     phrases = [*query.shown, *chain(*corrections.values())]
     weights: dict[Phrase, float] = {phrase: len("".join(phrase)) for phrase in phrases}
@@ -83,31 +80,25 @@ def search(
     while len(ids) <= wanted and (more := list(islice(ranked, _FOLDED_AT_A_TIME))):
         _fold(store, more, ids)
     hits.complete = hits.total = len(ids) if len(ids) <= wanted else index.count(clauses, where)
+    partial: set[int] = set()
     if loose and len(ids) < (_ENOUGH_FOR_A_QUESTION if query.is_a_question else 1):
         records = store.db.query("SELECT count(*) AS n FROM texts")[0]["n"]
         found, weights_by_rarity = loosely.partial(index, phrases, where, records)
-        _fold(store, found, ids)
+        whole, ids = ids, {}
+        _fold(store, [*found, *whole.values()], ids)
+        partial = ids.keys() - whole.keys()
         hits.total, weights = len(ids), weights_by_rarity or weights
 
     sought = Sought(weights, query.literals)
-    for place, (text_hash, record) in islice(enumerate(ids.items()), offset, offset + limit):
+    for text_hash, record in islice(ids.items(), offset, offset + limit):
         if hit := _hit(store, record, sought):
             hits.append(
-                hit | _copies(store, record, text_hash, where) | {"partial": place >= hits.complete}
+                hit | _copies(store, record, text_hash, where) | {"partial": text_hash in partial}
             )
     hits.read_as = {
-        query.words[typed]: _as_written(meant, hits) for typed, meant in corrections.items()
+        query.words[word]: " or ".join(meant.values()) for word, meant in corrections.items()
     }
     return hits
-
-
-def _as_written(guesses: dict[Phrase, str], hits: Hits) -> str:
-    """A guess has only the stem of a word. If a hit shows such a word, that is the one meant."""
-    words = (
-        word for hit in hits for word in terms.WORD.findall(f"{hit['title']} {hit['snippet']}")
-    )
-    shown = (word.lower() for word in words if (terms.stem(word),) in guesses)
-    return next(shown, next(iter(guesses.values())))
 
 
 def _ranked(store: Store, query: Query, widest: list[Clause], where: Condition) -> Iterator[int]:

@@ -89,6 +89,15 @@ class Index(ABC):
             r["id"] for r in self._db.query(f"SELECT records.id {matches}", *given, *where.values)
         )
 
+    def samples(self, phrase: Phrase, where: Condition) -> str:
+        """The titles and texts of a few records that have it."""
+        matches, given = self._matches([[phrase]], False, where.sql)
+        sql = (
+            f"SELECT records.title, substr(content, 1, {MAX_CHARACTERS}) AS text {matches} LIMIT 3"
+        )
+        rows = self._db.query(sql, *given, *where.values)
+        return " ".join(f"{row['title']} {row['text']}" for row in rows)
+
     def count(self, clauses: list[Clause], where: Condition) -> int:
         """Of those, with equal texts as one."""
         matches, given = self._matches(clauses, False, where.sql)

@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ def widened(query: Query, corrections: dict[Phrase, dict[Phrase, str]]) -> list[
     return clauses
 
 
-def corrections(index: Index, query: Query) -> dict[Phrase, dict[Phrase, str]]:
+def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, dict[Phrase, str]]:
     """For words that no record has, returns the commonest words that are one typo away."""
     # A question has short words that no answer needs.
     shortest = _SHORTEST_TYPO_IN_A_QUESTION if query.is_a_question else _SHORTEST_TYPO
@@ -57,16 +58,25 @@ def corrections(index: Index, query: Query) -> dict[Phrase, dict[Phrase, str]]:
     words = {p: word for p, word in words.items() if shortest <= len(word) <= _LONGEST_TYPO}
     known = index.frequencies([*words, *map(_aside, words)], 1) if words else {}
     unknown = [phrase for phrase in words if phrase not in known and _aside(phrase) not in known]
-    mended = {}
-    for phrase in unknown[:_MOST_TYPOS]:
-        # Of the spellings with one stem, the shortest is most often a word.
-        near: dict[Phrase, str] = {
-            (terms.stem(w),): w for w in sorted(_typos(words[phrase]), key=len, reverse=True)
-        }
-        counts = index.frequencies(list(near), _COMMON) if near else {}
-        if likeliest := sorted(counts, key=lambda each: (-counts[each], each))[:_GUESSES]:
-            mended[phrase] = {each: near[each] for each in likeliest}
-    return mended
+    guesses = {phrase: _guesses(index, words[phrase], where) for phrase in unknown[:_MOST_TYPOS]}
+    return {phrase: meant for phrase, meant in guesses.items() if meant}
+
+
+def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
+    """Returns words as the records write them, by their terms."""
+    near: dict[Phrase, list[str]] = defaultdict(list)
+    for each in _typos(word):
+        near[(terms.stem(each),)].append(each)
+    counts, found = index.frequencies(list(near), _COMMON) if near else {}, {}
+    for phrase in sorted(counts, key=lambda each: (-counts[each], each))[: 2 * _GUESSES]:
+        # A stem alone proves little: "miscing" has that of "misc". Only the ending may differ.
+        starts = "|".join(each[: max(len(each) - 2, _SHORTEST_TYPO + 1)] for each in near[phrase])
+        written = re.findall(
+            rf"\b(?:{starts})\w*", index.samples(phrase, where).lower().replace("ё", "е")
+        )
+        if meant := next((each for each in written if (terms.stem(each),) == phrase), None):
+            found[phrase] = meant
+    return dict(islice(found.items(), _GUESSES))
 
 
 def partial(index: Index, phrases: list[Phrase], where: Condition, records: int) -> Partial:

@@ -28,10 +28,12 @@ class Query(NamedTuple):
     literals: list[str]  # Words with their signs, in lower case.
     words: dict[Phrase, str]  # What was typed outside quotes, by its terms. A prefix is not here.
     quoted: list[Phrase]
+    has_question_mark: bool
 
     @property
     def is_a_question(self) -> bool:
-        return len(self.apart) >= _WORDS_OF_A_QUESTION and not self.quoted
+        is_long = len(self.apart) >= (2 if self.has_question_mark else _WORDS_OF_A_QUESTION)
+        return is_long and not self.quoted
 
     @property
     def shown(self) -> list[Phrase]:
@@ -43,7 +45,7 @@ def parse_query(text: str) -> Query:
     if len(text) > MAX_CHARACTERS:
         raise CrawlerError(f"a query may have at most {MAX_CHARACTERS} characters")
     text = terms.normalize(storable(text))
-    query = Query([], [], _WITH_SIGNS.findall(text.lower()), {}, [])
+    query = Query([], [], _WITH_SIGNS.findall(text.lower()), {}, [], text.rstrip().endswith("?"))
     for quoted, bare in _PART.findall(text):
         # In "Redis集群" the two scripts are two words.
         for piece in [quoted] if quoted else _UNSPACED_RUN.split(bare):

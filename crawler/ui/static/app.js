@@ -143,7 +143,7 @@ addEventListener("click", (event) => {
   if (link) history.replaceState({ place: scrollY, href: link.getAttribute("href") }, "");
 });
 
-addEventListener("steered", draw);
+addEventListener("steered", () => draw().then(refresh));
 addEventListener("hashchange", navigate);
 navigate();
 poll();
