@@ -1,4 +1,4 @@
-"""DokuWiki, MediaWiki, WordPress, cgit and Apache's index from Debian's packages, filled and served.
+"""DokuWiki, MediaWiki, WordPress, cgit and Apache's index from Debian's packages, with pages.
 
 apt-get install dokuwiki mediawiki cgit apache2-bin php-cli php-sqlite3 php-mbstring php-xml
 apt-get install wordpress wordpress-theme-twentytwentyone mariadb-server php-mysql
@@ -12,7 +12,9 @@ import subprocess
 import textwrap
 from collections.abc import Callable
 from contextlib import contextmanager
+from datetime import date, timedelta
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -182,9 +184,13 @@ def wordpress(folder, posts=60):
         no_mail = "function wp_mail() {}"
         _run(program("php"), "-r", f"{no_mail} {first} require '{root}/wp-load.php'; {code}")
 
+    days = count()  # Posts of one date would come in any order.
+
     def publish(*titles):
         fields = (
-            f"'post_title' => '{each}', 'post_content' => '{prose(each, 120)}'" for each in titles
+            f"'post_title' => '{each}', 'post_content' => '{prose(each, 120)}', "
+            f"'post_date' => '{date(2024, 1, 1) + timedelta(next(days))}'"
+            for each in titles
         )
         php(
             "".join(

@@ -129,7 +129,8 @@ def soak(stack):
         )
         files = sum(path.is_file() for path in (crawl.folder / "crawl-data/files").rglob("*"))
         print(
-            f"pass {done}: Redis {in_redis / 1e3:.0f} KB beside its filter, worker {resident / 1e6:.0f} MB, "
+            f"pass {done}: Redis {in_redis / 1e3:.0f} KB beside its filter, "
+            f"worker {resident / 1e6:.0f} MB, "
             f"store {size['n'] / 1e3:.0f} KB, {files} files",
             flush=True,
         )
@@ -174,7 +175,8 @@ def large(stack, has_many_seeds=False):
         time.sleep(1)
     statuses = Counter(status for status, _ in requests())
     print(
-        f"{dict(statuses)} in {time.monotonic() - started:.0f} s; Redis had at most {most / 2**20:.1f} MiB"
+        f"{dict(statuses)} in {time.monotonic() - started:.0f} s; "
+        f"Redis had at most {most / 2**20:.1f} MiB"
     )
     print(*running.log.splitlines()[-7:], sep="\n", flush=True)
 

@@ -46,11 +46,11 @@ def differ_only_by_noise(old: Row, new: Row) -> bool:
     before, after = _links(old), _links(new)
     lost = {before[url] for url in before.keys() - after.keys()}
     gained = {after[url] for url in after.keys() - before.keys()}
-    if not new["content"]:
+    if new["content"] == "":
         return not (lost or gained)  # Its links are all that it has.
     # Around the text, a site lists its latest pages, or those that this visitor has just seen.
     # What counts is a link in the text that leads elsewhere now.
-    return not any(len(label) > 1 and label in new["content"] for label in lost & gained)
+    return not any(len(label) > 1 and label in (new["content"] or "") for label in lost & gained)
 
 
 def _links(row: Row) -> dict[str, str]:
