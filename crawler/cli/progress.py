@@ -30,7 +30,8 @@ class Progress:
             return
         what = event.get("done", event["message"]), event.get("queued"), len(lines)
         seconds = _STILL_SECONDS if what == self._shown else _PLAIN_SECONDS
-        if time.monotonic() >= self._shown_at + seconds:
+        is_idle = what == self._shown and event.get("queued") == event.get("leased") == 0
+        if time.monotonic() >= self._shown_at + seconds and not is_idle:
             print("\n".join(lines), file=sys.stderr, flush=True)
             self._shown, self._shown_at = what, time.monotonic()
 

@@ -109,21 +109,20 @@ class ReaderView:
             "content": content[start:end],
             "links": links[: None if "whole" in query else _LINKS_SHOWN],
         }
-        return {
-            "record": {
-                n: v for n, v in shown.items() if n not in ("hrefs", "markdown", "page_starts")
-            },
+        view = {
             "address": urls.windows_path(record["url"]),
             "has_bytes": bool(record.get("path")),
             "highlights": [(a + near - start, b + near - start) for a, b in spans],
             "place": place - start,
             "page": bisect_right(record.get("page_starts") or [], place) if "at" in query else None,
-            "cut": {
-                "before": start,
-                "after": len(content) - end,
-                "links": len(links) - len(shown["links"]),
-            },
         }
+        cut = {
+            "before": start,
+            "content": len(content) - end,
+            "links": len(links) - len(shown["links"]),
+        }
+        fields = {n: v for n, v in shown.items() if n not in ("hrefs", "markdown", "page_starts")}
+        return fields | {"view": view, "cut": cut}
 
     def tree(self, query: Query) -> Data:
         with self._store() as store:

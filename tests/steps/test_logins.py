@@ -8,6 +8,7 @@ import subprocess
 from base64 import b64decode, b64encode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 
 import asyncssh
@@ -219,3 +220,22 @@ def test_on_macos_the_keychain_and_applications_are_used(monkeypatch, tmp_path):
     assert chromium.find_chromium(None) == str(chrome)
     monkeypatch.setattr(platform, "system", iter(["Darwin", *["Linux"] * 9]).__next__)
     assert type(Tls().context("a.test", True)).__module__.startswith("truststore")
+
+
+@pytest.mark.parametrize("dav", [False, True])
+def test_ntlm_on_apache_and_through_a_proxy(crawl, root, monkeypatch, dav):
+    if not Path("/usr/lib/apache2/modules/mod_auth_gssapi.so").exists():
+        pytest.skip("mod_auth_gssapi is not installed: see .ci/install")
+    (root.parent / "users").write_text(f"OFFICE:{USER}:{PASSWORD}\n")
+    monkeypatch.setenv("NTLM_USER_FILE", str(root.parent / "users"))
+    settings = """<Location />\nAuthType GSSAPI\nAuthName x\nGssapiAllowedMech ntlmssp
+        GssapiConnectionBound On\nRequire valid-user\n</Location>"""
+    modules = "authn_core", "authz_user", "auth_gssapi"
+    with (
+        trees.apache(root, modules=modules, settings=settings, dav=dav) as served,
+        servers.proxy("socks5", crawl.folder) as proxy,
+    ):
+        monkeypatch.delenv("NTLM_USER_FILE")
+        login = {"user": f"OFFICE\\{USER}", "proxy": [proxy] * dav}
+        assert "password" in run(crawl, served, **login, password="wrong")
+        assert "12 files, 0 redirects, 0 failures" in run(crawl, served, **login, password=PASSWORD)

@@ -72,8 +72,9 @@ def search(
     phrases = [*query.shown, *chain(*corrections.values())]
     weights: dict[Phrase, float] = {phrase: len("".join(phrase)) for phrase in phrases}
 
+    enough = _ENOUGH_FOR_A_QUESTION if loose and query.is_a_question else 1
     wanted, ranked, ids = (
-        max(offset + limit, _ENOUGH_FOR_A_QUESTION),
+        max(offset + limit, enough),
         _ranked(store, query, clauses, where),
         dict[int, int](),
     )
@@ -81,7 +82,7 @@ def search(
         _fold(store, more, ids)
     hits.complete = hits.total = len(ids) if len(ids) <= wanted else index.count(clauses, where)
     partial: set[int] = set()
-    if loose and len(ids) < (_ENOUGH_FOR_A_QUESTION if query.is_a_question else 1):
+    if loose and len(ids) < enough:
         records = store.db.query("SELECT count(*) AS n FROM texts")[0]["n"]
         found, weights_by_rarity = loosely.partial(index, phrases, where, records)
         whole, ids = ids, {}

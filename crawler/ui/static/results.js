@@ -48,8 +48,7 @@ function hit(found, words) {
 
 export const record = {
   async load(query) {
-    const answer = await api("record", query);
-    const { content, links, title, name, ...fields } = answer.record;
+    const { content, links, title, name, view, cut, ticket, ...fields } = await api("record", query);
     const fact = (key, value) => {
       if (key === "url") return outsideLink(value);
       if (["referrer", "location", "canonical", "duplicate_of"].includes(key)) return recordLink(value);
@@ -60,25 +59,25 @@ export const record = {
     const more = (count, what) =>
       count > 0 && h("p", { "data-key": what }, button(`Show ${counted(count, what)}`, showWhole));
     const link = ({ url, text }) => [outsideLink(url), text, recordLink(url, "Record")];
-    const about = [fields.modified?.slice(0, 10) ?? fields.published, answer.page && `the match is on page ${answer.page}`];
-    const download = `download?${new URLSearchParams({ ...query, ticket: answer.ticket })}`;
+    const about = [fields.modified?.slice(0, 10) ?? fields.published, view.page && `the match is on page ${view.page}`];
+    const download = `download?${new URLSearchParams({ ...query, ticket })}`;
     return [h(
       "article", {},
       h("h2", {}, title || name || readable(fields.url)),
-      aside(answer.address ?? outsideLink(fields.url), about.map((each) => each && ` · ${each}`)),
+      aside(view.address ?? outsideLink(fields.url), about.map((each) => each && ` · ${each}`)),
       fields.change === "gone" && warning("Gone from its server. This is what was fetched before."),
       warning(fields.error),
       fields.change !== "gone" && fields.last_error && warning(`The latest fetch failed: ${fields.last_error}`),
       fields.location && h("p", {}, "It redirects to ", recordLink(fields.location)),
-      answer.has_bytes && h("p", {}, h("a", { class: "button", href: download }, `Download ${bytes(fields.size)}`)),
-      more(answer.cut.before, "earlier character"),
-      content && h("pre", { "data-place": answer.place }, marked(content, answer.highlights)),
-      more(answer.cut.after, "more character"),
+      view.has_bytes && h("p", {}, h("a", { class: "button", href: download }, `Download ${bytes(fields.size)}`)),
+      more(cut.before, "earlier character"),
+      content && h("pre", { "data-place": view.place }, marked(content, view.highlights)),
+      more(cut.content, "more character"),
       h("details", { "data-key": "fields" }, h("summary", {}, "All fields"),
         h("dl", {}, facts.flatMap(([key, value]) => [h("dt", {}, key), h("dd", {}, fact(key, value))]))),
       links.length > 0 && h(
-        "details", { "data-key": "links" }, h("summary", {}, counted(links.length + answer.cut.links, "link")),
-        table(["Link", "Text", ""], links.map(link)), more(answer.cut.links, "more link")),
+        "details", { "data-key": "links" }, h("summary", {}, counted(links.length + cut.links, "link")),
+        table(["Link", "Text", ""], links.map(link)), more(cut.links, "more link")),
     )];
   },
   opened() {
