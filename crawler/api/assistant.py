@@ -88,12 +88,16 @@ class Tools:
         record = self._record(url)
         parts = _parts(record)
         anchor = url.partition("#")[2]
-        part = part or next((n for n, (anchors, _) in enumerate(parts, 1) if anchor in anchors), 1)
+        holders = [n for n, (anchors, _) in enumerate(parts, 1) if anchor in anchors]
+        is_lost = anchor and not (part or holders or "#" in record["url"]) and parts[1:]
+        part = part or min(holders, default=1)
         if not 1 <= part <= len(parts):
             raise CrawlerError(f"it has the parts 1 to {len(parts)}, and no part {part}")
         answer = {"url": record["url"], "title": record.get("title") or record.get("name")}
         answer |= {"fetched_at": record["fetched_at"], "part": part, "parts": len(parts)}
         answer |= {name: record[name] for name in ("error", "last_error") if record.get(name)}
+        if is_lost:
+            answer["note"] = f"No heading has the id {anchor!r}: `search` can find its part."
         answer |= {"next_part": part + 1} if part < len(parts) else {}
         return answer | {"text": parts[part - 1][1]}
 

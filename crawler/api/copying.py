@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from crawler import urls
 from crawler.api.context import Context
 from crawler.errors import CrawlerError
 from crawler.store import copying
@@ -42,7 +43,7 @@ def copy(context: Context, to_store: str, to_files: str | None) -> dict[str, Any
             "files": files,
             "missing_files": missing,
         }
-        return counts | {"to_store": target.db.label, "to_files": target.files.location}
+        return counts | {"to_store": urls.redact(to_store), "to_files": target.files.location}
 
 
 def _is_same(source: Store, target: Store) -> bool:

@@ -48,7 +48,7 @@ def forget(context: Context, text: str, gone: bool, dry_run: bool) -> dict[str, 
             # Last, so that the seed's name still finds what a crash has left of it.
             eraser.finish({} if gone else seeds)
     if not (gone or seeds or eraser.counts):
-        raise CrawlerError(f"the crawl has no seed {describe(text)!r}, and no URL holds that text")
+        raise CrawlerError(f"the crawl has no seed '{describe(text)}', and no URL holds that text")
     counts = {name: eraser.counts[name] for name in ("records", "files")}
     return {"seeds": [] if gone else list(seeds.values()), "examples": eraser.examples} | counts
 

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
+from crawler import urls
 from crawler.api import steering
 from crawler.api.context import Context
 from crawler.api.seeding import read_seed
@@ -16,6 +17,8 @@ from crawler.errors import CrawlerError, Outage
 from crawler.export.columns import USUAL
 from crawler.export.registry import Export, choose_format
 from crawler.items import KINDS
+from crawler.seeds.options import SeedError
+from crawler.seeds.seed import Seed
 from crawler.store.changes import ChangeLog, Selection
 from crawler.store.filters import Filter
 from crawler.store.records import Store
@@ -74,6 +77,8 @@ def changes(
     after, moment = _read_since(since)
     with context.store(create=follow) as store:
         ChangeLog(store).check(after)
+        if 0 < after < 1000 and str(since).strip() == str(after):
+            context.say("warning", f"{after} is taken for a cursor. For days, write {after}d.")
         if hint := not follow and store.why_empty():
             context.say("warning", hint)
     only = Selection(moment, seed_ids(context, seed), tag)
@@ -125,7 +130,12 @@ def records(context: Context, only: Filter) -> Iterator[dict[str, Any]]:
 def searched(host: str, kind: str, type_: str, under: str) -> Filter:
     if kind not in ("", "page", "file"):
         raise CrawlerError(f"only pages and files can be searched, not kind {kind!r}")
-    top = read_seed(under, {}).url if under else ""
+    try:
+        top = Seed.parse(under).url if under else ""
+    except SeedError:
+        raise CrawlerError(
+            f"under takes a whole URL or a share's path, not {under[:100]}"
+        ) from None
     return Filter(kinds=[kind] if kind else [], host=host, type=type_, under=top)
 
 
@@ -146,6 +156,8 @@ def search(
     with _open(context) as store:
         _catch_up(context, store, catchup.SEARCHABLE, "Indexing")
         hits = searching.search(store, query, only, limit, offset, loose, start)
+        if only.under and not hits.total and not any(store.rows_of("id", Filter(under=only.under))):
+            hits.empty_folder = urls.readable(only.under)
         hits[:] = (
             {name: hit[name] for name in _OF_A_HIT}
             | record

@@ -107,7 +107,8 @@ def known_encoding(name: str) -> str:
 def _period(text: str) -> str:
     if not 0 < (seconds_in(text) or 0) <= _LONGEST_PERIOD_SECONDS:
         raise ValueError(
-            f"{text!r} is no length of time up to ten years, such as 5s, 90m, 12h or 1d"
+            f"{text!r} is no length of time: give a number and s, m (minutes), h, d or w, "
+            "such as 12h or 30d, up to ten years"
         )
     return text
 

@@ -57,8 +57,10 @@ class Filter(NamedTuple):
         if self.current:
             tests += [("change <> 'gone'",)]
         if self.under:
-            top = self.under.rstrip("/")
-            starts = f"substr(url, 1, {len(top) + 1}) IN (?, ?, ?, ?)"
+            top, url = self.under.rstrip("/"), "url"
+            if urls.windows_path(top):  # Windows ignores case.
+                top, url = top.lower(), "lower(url)"
+            starts = f"substr({url}, 1, {len(top) + 1}) IN (?, ?, ?, ?)"
             tests += [(starts, top, f"{top}/", f"{top}?", f"{top}#")]
         if self.seed_ids:
             tests += [(f"seed_id IN ({marks(self.seed_ids)})", *self.seed_ids)]

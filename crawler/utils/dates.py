@@ -31,9 +31,9 @@ def http_date(text: str) -> float | None:
 
 
 def seconds_in(duration: str) -> float | None:
-    """Reads a length of time such as `90m` or `1h 30m`."""
+    """Reads a length of time such as `90m` or `1h 30m`. `1M` is none: it may mean a month."""
     text = duration.strip().lower()
-    if not re.fullmatch(f"(?:{_DURATION})+", text, re.A):
+    if "M" in duration or not re.fullmatch(f"(?:{_DURATION})+", text, re.A):
         return None
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION, text))
 

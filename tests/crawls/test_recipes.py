@@ -1,9 +1,12 @@
 """Runs the recipes of docs/recipes.md as they are written there."""
 
+import json
 import os
 import random
 import re
 import secrets
+import subprocess
+import sys
 from hashlib import sha1
 from urllib.parse import parse_qsl
 
@@ -179,3 +182,29 @@ def test_search_form(crawl, serve, method):
     save_recipe(crawl, "A search form", serve(pages | {f"/doc/all/{n}": page() for n in (0, 1)}))
     assert {"/doc/all/0", "/doc/all/1"} <= set(crawl.run())
     assert [record["kind"] for record in crawl.records()] == ["page"] * 5
+
+
+def test_a_program_that_feeds_seeds(crawl, serve):
+    section = (ROOT / "docs/recipes.md").read_text().partition("## A program that feeds")[2]
+    script = re.search(r"```sh\n(.*?)```", section, re.S)[1]
+    script = script.replace("sites:", f"{crawl.settings['CRAWL_NAME']}:")
+    script = f'crawler() {{ "{sys.executable}" -m crawler "$@"; }}\n{script}'
+
+    def feed(url):
+        done = subprocess.run(
+            ["sh", "-c", script, "feed.sh", url],
+            env=crawl.environment,
+            capture_output=True,
+            text=True,
+            timeout=100,
+        )
+        lines = map(json.loads, done.stdout.splitlines())
+        return done.returncode, sorted((each["change"], each["url"]) for each in lines)
+
+    pages = {"/": page("/a", text=prose(1)), "/a": page(text=prose(2))}
+    site = serve(pages)
+    crawl.add_workers()
+    assert feed(site.url) == (0, [("new", f"{site.url}/"), ("new", f"{site.url}/a")])
+    pages["/a"] = page(text=f"{prose(2)} The price has risen.")
+    assert feed(site.url) == (0, [("changed", f"{site.url}/a")])
+    assert feed('htp://"quoted"\\') == (1, [])

@@ -106,6 +106,7 @@ def test_both_say_the_same(markup, both):
         ("<h2>Struct Vec<button>Copy item path</button></h2>", "Struct Vec", "## Struct Vec"),
         ('<h2 id="a_b">One</h2>', "One", "## One {#a_b}"),
         ('<section id="два}"><h2>Two</h2></section>', "Two", "## Two {#два%7D}"),
+        ('<h2 id="why"><a href="#toc-1">Why?</a></h2>', "Why?", "## Why? {#why}"),
         ('<a name="c"></a><h2>Three</h2>', "Three", "## Three {#c}"),
         ('<p>A <img src="dot.gif" data-original="a.jpg" alt=b>', "A", "A ![b](http://h/a.jpg)"),
         (

@@ -29,6 +29,7 @@ def test_a_change_has_its_lines_and_fields(any_crawl, serve):
     )
     for flags, cause in {
         ("--since", "soon"): "a cursor, or a time",
+        ("--since", "1M"): "a cursor, or a time",
         ("--since", "99"): "past this crawl's last change",
         ("--seed", "http://other.invalid/"): "has no seed",
     }.items():

@@ -149,6 +149,10 @@ def test_an_assistant_searches_reads_in_parts_and_hears_of_changes(crawl, serve,
             part = await call("read", url=hit["url"], part=hit["part"])
             assert ("closes at dusk" in part["text"], part["parts"] > 2) == (True, True)
             assert "## Step 9\n" in (await call("read", url=f"{site.url}/mine#s9"))["text"]
+            assert "id 'nowhere'" in (await call("read", url=f"{site.url}/mine#nowhere"))["note"]
+            empty = await call("search", query="zebra", under=f"{site.url}/none")
+            assert empty["note"] == f"Nothing is stored under {site.url}/none."
+            assert "a whole URL" in await call("search", query="zebra", under="docs")
             assert "7 days" in (await call("read", url=f"{site.url}/old"))["text"]
             assert "no page or file is stored" in await call("read", url=f"{site.url}/none")
             news = await call("changes")

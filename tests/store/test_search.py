@@ -249,7 +249,7 @@ def test_only_equal_texts_are_one_hit_and_it_names_its_copies(ask):
         "2027-01-05",
     )
     assert ends(ask("annual leave", since=1_798_000_000)) == ["2027.txt"]
-    assert ends(ask("leave", only=Filter(under="smb://nas/docs/HR-old/"))) == ["copy.txt"]
+    assert ends(ask("leave", only=Filter(under="smb://nas/docs/hr-OLD/"))) == ["copy.txt"]
     assert ask("network")[0]["title_highlights"] == [(0, 7)]
 
 

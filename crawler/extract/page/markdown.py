@@ -69,6 +69,9 @@ def _add_id(heading: Element) -> None:
     if not (words := heading.text.strip()) or heading.closest("td, th, a"):
         return
     anchors = [heading, *heading.select("a[name], a[id], span[id]")[:1]]
+    for link in heading.select('a[href^="#"]'):
+        if link.text.strip() == words and not re.match("#[/!]", link.attr("href") or ""):
+            del link.attrs["href"]  # It leads to itself, or back to the table of contents.
     if isinstance(before := heading.previous_sibling, Element) and before.tag == "a":
         anchors += [before] * (not before.text)
     for box in islice(heading.ancestors, 5):

@@ -31,6 +31,7 @@ class Hits(list[dict[str, Any]]):
 
     total = 0
     complete = 0  # So many of them have every word.
+    empty_folder = ""  # The search was kept to this URL, and nothing is stored below it.
     read_as: dict[str, str]  # For each word that was taken for a typo, what was meant.
 
     def __init__(self) -> None:
@@ -39,7 +40,9 @@ class Hits(list[dict[str, Any]]):
 
     @property
     def note(self) -> str:
-        """Says how a loose search has departed from what was typed."""
+        """Says how a loose search has departed from what was typed, or why none can match."""
+        if self.empty_folder:
+            return f"Nothing is stored under {self.empty_folder}."
         notes = [
             f"No record has {typed}, so it was read as {meant}."
             for typed, meant in self.read_as.items()

@@ -1,6 +1,7 @@
 """Sends a short message to NOTIFY_URLS when a pass has changed something or failed."""
 
 import logging
+import shlex
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
@@ -37,6 +38,7 @@ class Notifier:
 
     def __init__(self, config: Config, store: Store, warn: Callable[[str], None]) -> None:
         self._services, self._store, self._warn = services(config), store, warn
+        self._folder = shlex.quote(str(config.crawl_dir))
 
     def tell(self, passes: Sequence[tuple[Seed, dict[str, Any]]]) -> None:
         """Each pass gets its own message, unless very many have ended at once."""
@@ -61,7 +63,8 @@ class Notifier:
             f"{each['change']}: {urls.readable(each['url'])}" for each in islice(found, _URLS_SHOWN)
         ]
         lines += [f"failed: {event['error']}"] * bool(event["failed"])
-        lines += [f"crawler changes --since {event['since']}"] * (span[0] < span[1])
+        if span[0] < span[1]:
+            lines += [f"crawler changes --since {event['since']} --dir {self._folder}"]
         return "\n".join(
             [_heading(event), *(" ".join(line.split())[:_LONGEST_LINE] for line in lines)]
         )
