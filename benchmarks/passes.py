@@ -29,7 +29,7 @@ from tests.support.processes import ROOT, wait_for
 from tests.support.site import page, prose
 
 SEEDS, PASSES = 200, 50
-HOSTS, SMALL_REDIS = 50_000, "8mb"
+HOSTS, SMALL_REDIS, REDIS_FOR_SEEDS = 50_000, "8mb", "13mb"  # So many seeds alone take 5 MB.
 
 
 def cpu_of_a_pass(crawl, redis, seed):
@@ -150,7 +150,8 @@ def large(stack, has_many_seeds=False):
         folder / "root", {name: page(text=name).encode() for name in ("a.html", "b.html")}
     )
     base, requests = stack.enter_context(servers.nginx(folder, root, "0.0.0.0"))
-    redis = stack.enter_context(servers.Redis(folder, "--save", "", "--maxmemory", SMALL_REDIS))
+    limit = REDIS_FOR_SEEDS if has_many_seeds else SMALL_REDIS
+    redis = stack.enter_context(servers.Redis(folder, "--save", "", "--maxmemory", limit))
     crawl = stack.enter_context(Driver(folder, redis.url))
     crawl.settings |= {"BLOOM_CAPACITY": 2 * HOSTS, "ROBOTSTXT_OBEY": False}
     store = stack.enter_context(closing(Store(Config.load(crawl.settings)).open()))

@@ -100,7 +100,9 @@ class StoredSeeds:
     def count_failures(self, seed_id: str) -> list[Row]:
         """By kind and error, the most frequent first. A page or a file has kept its text."""
         return self._db.query(
-            "SELECT kind, coalesce(last_error, error) AS error, count(*) AS n FROM records "
+            # To group by the bare column, SQLite would walk the index of all the crawl's kinds.
+            "SELECT kind || '' AS kind, coalesce(last_error, error) AS error, count(*) AS n "
+            "FROM records "
             f"WHERE crawl = ? AND seed_id = ? AND {IS_FAILING} GROUP BY 1, 2 ORDER BY 3 DESC, 2",
             *(self._crawl, seed_id),
         )

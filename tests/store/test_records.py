@@ -5,10 +5,12 @@ import pytest
 from crawler.config import Config
 from crawler.errors import CrawlerError
 from crawler.seeds.read_options import ReadOptions
+from crawler.seeds.seed import Seed
 from crawler.store import schema
 from crawler.store.browse import list_directory
 from crawler.store.records import Store
 from crawler.store.search import catchup
+from crawler.store.seeds import StoredSeeds
 from tests.store.conftest import record
 from tests.support.site import prose
 
@@ -161,3 +163,18 @@ def test_other_rules_alone_do_not_make_a_page_changed(store, text, size, change)
     store.db.query("UPDATE records SET reading = NULL")
     store.write([record("/", text, time=2, sha256="b", size=size)])
     assert [(each["change"], each["content"]) for each in store.records()] == [(change, text)]
+
+
+def test_the_end_of_a_pass_reads_no_records_of_other_seeds(tmp_path):
+    """Counted in steps of SQLite's virtual machine. With many seeds, a scan would be quadratic."""
+    with closing(Store(Config.load({"CRAWL_DIR": str(tmp_path)})).open()) as store:
+        store.write(record(f"/{n}") for n in range(500))
+        stored, seed, steps = StoredSeeds(store), Seed.parse("http://other.test/"), []
+        stored.save([seed, Seed.parse("http://other.test/more")])
+        store.db._connection.set_progress_handler(lambda: steps.append(1), 1)
+        stored.count_changes(stored.get([seed.id])[seed.id])
+        stored.count_failures(seed.id)
+        stored.count_foreign(seed, b"key")
+        stored.own_row(b"key")
+        store.write_held([seed.id])
+    assert 0 < len(steps) < 500
