@@ -94,15 +94,13 @@ def test_patterns_tell_keys_actions_and_directories_apart():
 )
 def test_noise_an_hour_later(old, new, is_noise):
     def row(text, time, query):
-        links = json.dumps([[f"http://h/?id=7&{query}", "x", False]])
-        return {"title": "T", "content": text, "extra": None, "fetched_at": time, "links": links}
+        links = json.dumps([[f"http://h/?id=7&{query}", "More", False]])
+        row = {"title": "T", "content": f"{text}\nMore", "extra": None, "fetched_at": time}
+        return row | {"links": links}
 
     before = row(old, 0, "csrf=aaaa1111")
-    assert (
-        differ_only_by_noise(before, row(new, 3600, "csrf=bbbb2222"), lambda urls: False)
-        is is_noise
-    )
-    assert not differ_only_by_noise(before, row(old, 3600, "page=2"), lambda urls: False)
+    assert differ_only_by_noise(before, row(new, 3600, "csrf=bbbb2222")) is is_noise
+    assert not differ_only_by_noise(before, row(old, 3600, "page=2"))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +118,7 @@ def test_notices_of_a_missing_page(text, is_missing):
 
 def test_an_estimate_needs_a_queue_that_shrinks():
     def trend(found):
-        return deque((s, Tally(0, 600, 0, found * s, 10 * s)) for s in range(10))
+        return deque((s, Tally(0, 600, 0, found * s, 10 * s, 0, 0)) for s in range(10))
 
     assert estimate(trend(found=0)) == 60
     assert estimate(trend(found=8)) is None
