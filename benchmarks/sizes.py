@@ -3,13 +3,19 @@
 import sys
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 
 from benchmarks import measure
 from benchmarks.search import LATIN, make_record
+from crawler import Crawl
+from crawler.api.context import Context
 from crawler.config import Config
+from crawler.entries import Entry
 from crawler.frontier.seeds import SeedRegistry
+from crawler.items import Record
 from crawler.seeds.seed import Seed
 from crawler.store.records import Store
+from crawler.ui.live import LiveView
 from tests.support.crawls import Driver
 
 
@@ -66,8 +72,29 @@ def first_reading():
         print(f"first {name}: {few:.0f} s of CPU for 20,000 records, {many:.0f} s for 200,000")
 
 
+def failures(count=200_000):
+    """Each page has 40 links, and every hundredth record is a failure."""
+
+    def record(number):
+        url, is_dead = f"http://a.test/{number}", number % 100 == 0
+        links = [f"http://a.test/{(number * 7 + n) % count}" for n in range(40)]
+        made = Record(
+            kind="failure" if is_dead else "page", url=url, status=404 if is_dead else 200
+        )
+        made.update({"error": "HTTP 404"} if is_dead else {"content": url * 50, "hrefs": links})
+        made.entry, made.time = Entry(url), 1
+        return made
+
+    with new_crawl() as crawl, closing(Store(Config.load(crawl.settings)).open()) as store:
+        for start in range(0, count, 200):
+            store.write(map(record, range(start, start + 200)))
+        view = LiveView(Crawl(settings=crawl.settings), Context(crawl.settings, None))
+        times = [measure.timed(partial(view.failures, each)) for each in ({}, {}, {"whole": "1"})]
+    print("Failures view: {:.2f} s; again {:.2f} s; with every page read {:.1f} s".format(*times))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (seed_list, explain, first_reading)}
+    parts = {part.__name__: part for part in (seed_list, explain, first_reading, failures)}
     for name in sys.argv[1:] or parts:
         parts[name]()
         sys.stdout.flush()

@@ -1,3 +1,4 @@
+import gc
 import os
 import ssl
 from contextlib import ExitStack
@@ -33,6 +34,8 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_starts():
+    gc.freeze()  # The collected tests stay to the end, and each full collection would walk them.
+    gc.set_threshold(20_000)
     warm.install()
 
 
@@ -108,6 +111,7 @@ def tab():
 
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=offline)
+        shell = program("chromium-headless-shell")
+        browser = playwright.chromium.launch(executable_path=shell, args=offline)
         yield browser.new_page()
         browser.close()

@@ -95,6 +95,7 @@ def _import_everything():
 
     Config.model_rebuild(force=True)
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _serve(client):
