@@ -29,7 +29,7 @@ from tests.support.processes import ROOT, wait_for
 from tests.support.site import page, prose
 
 SEEDS, PASSES = 200, 50
-HOSTS, SMALL_REDIS, REDIS_FOR_SEEDS = 50_000, "8mb", "13mb"  # So many seeds alone take 5 MB.
+HOSTS, SMALL_REDIS, REDIS_FOR_SEEDS = 50_000, "8mb", "13mb"  # So many seeds take 5 MB.
 
 
 def cpu_of_a_pass(crawl, redis, seed):

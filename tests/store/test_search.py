@@ -273,3 +273,11 @@ def test_more_matches_than_are_ranked_keep_their_total_and_can_all_be_paged(stor
     pages = [names(store, "river", offset=offset) for offset in range(0, 70, 10)]
     assert {total for _, total in pages} == {52}
     assert len({name for found, _ in pages for name in found}) == 52
+
+
+def test_quotes_do_not_keep_a_question_from_its_answer(store):
+    mention = "See the answer to: how is testing frozen?"
+    answer = "Testing is frozen by the release team. Frozen testing takes only fixes."
+    store.write([record("/mention", mention), record("/answer", answer)])
+    list(catchup.catch_up(store, catchup.SEARCHABLE))
+    assert "answer" in ends(search(store, 'How is "testing" frozen?', loose=True))

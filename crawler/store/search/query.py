@@ -32,8 +32,9 @@ class Query(NamedTuple):
 
     @property
     def is_a_question(self) -> bool:
-        is_long = len(self.apart) >= (2 if self.has_question_mark else _WORDS_OF_A_QUESTION)
-        return is_long and not self.quoted
+        if self.has_question_mark:  # Quotes in it may only set a term off.
+            return len(self.apart) > 1
+        return len(self.apart) >= _WORDS_OF_A_QUESTION and not self.quoted
 
     @property
     def shown(self) -> list[Phrase]:
