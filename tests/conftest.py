@@ -51,7 +51,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # An idle SeaweedFS is not cheap.
 def s3_environment(tmp_path_factory):
     with servers.s3(tmp_path_factory.mktemp("s3")) as environment:
         yield environment

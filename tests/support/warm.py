@@ -19,15 +19,17 @@ import sys
 import threading
 import warnings
 from importlib import import_module
+from pathlib import Path
 
 # An interpreter reads these only when it starts.
 _NEED_A_NEW_INTERPRETER = {"COLD_START", "PYTHONPATH", "LD_PRELOAD"}
+_START_NO_OTHERS = {"crawler.extract.child", "changes", "export", "search", "seed", "status"}
 _LIBRARIES = (
     *("scrapy.cmdline", "scrapy.core.engine", "twisted.internet.asyncioreactor", "rich.progress"),
     *("psycopg", "tldextract", "chardet", "parsel"),
 )
 _PACKAGES = ("crawler", "scrapy.commands", "scrapy.extensions", "scrapy.downloadermiddlewares")
-_PR_SET_CHILD_SUBREAPER, _CLONE_NEWNET = 36, 0x40000000
+_PR_SET_CHILD_SUBREAPER, _CLONE_NEWNET, _MADV_COLLAPSE = 36, 0x40000000, 25
 _libc = ctypes.CDLL(None, use_errno=True)
 _start_cold = subprocess.Popen._execute_child
 
@@ -98,6 +100,15 @@ def _import_everything():
     gc.set_threshold(20_000)
 
 
+def _use_huge_pages():
+    """A fork copies the page table, which this makes small. An old kernel ignores it."""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, mode, _, _, inode, *_ = line.split()
+        if (mode, inode) == ("rw-p", "0"):
+            start, end = (int(address, 16) for address in span.split("-"))
+            _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
+
+
 def _serve(client):
     """Returns only in a new process, with that process's job and files."""
     while True:
@@ -120,17 +131,18 @@ def _serve(client):
 
 def _fork_own_parent(job, files):
     """A process may start others in turn. Returns the job that the caller is to run."""
-    while True:
+    while _START_NO_OTHERS.isdisjoint(job["command"][:2]):
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         if os.fork():
             theirs.close()
             # Out of the way of the numbers that the job asks for.
             _use(socket.socket(fileno=os.dup2(ours.fileno(), 999, inheritable=False)))
             ours.close()
-            return job, files
+            break
         for number in (ours.detach(), *files):
             os.close(number)
         job, files = _serve(theirs)
+    return job, files
 
 
 def _become(job, files):
@@ -174,5 +186,6 @@ def _run(module):
 
 if __name__ == "__main__":
     _import_everything()
+    _use_huge_pages()
     _become(*_fork_own_parent(*_serve(socket.socket(fileno=int(sys.argv[1])))))
     _run(sys.argv[0])
