@@ -4,6 +4,7 @@ import secrets
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from crawler import urls
 from crawler.api.context import Context
@@ -43,7 +44,9 @@ def copy(context: Context, to_store: str, to_files: str | None) -> dict[str, Any
             "files": files,
             "missing_files": missing,
         }
-        return counts | {"to_store": urls.redact(to_store), "to_files": target.files.location}
+        has_password = urlsplit(to_store).password or "password=" in to_store.lower()
+        shown = urls.redact(to_store) if has_password else to_store
+        return counts | {"to_store": shown, "to_files": target.files.location}
 
 
 def _is_same(source: Store, target: Store) -> bool:

@@ -1,6 +1,7 @@
 """`forget`: deletes a seed, some URLs, or what is gone. It is safe beside running workers."""
 
 import json
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -30,6 +31,7 @@ from crawler.store.seeds import StoredSeeds
 
 _COLUMNS = "id, key, kind, url, host, has_bytes, change"
 _AT_A_TIME, _EXAMPLES = 200, 3
+_NOTICE_SECONDS, _LOOK_SECONDS = 5, 0.1
 
 
 def forget(context: Context, text: str, gone: bool, dry_run: bool) -> dict[str, Any]:
@@ -47,9 +49,10 @@ def forget(context: Context, text: str, gone: bool, dry_run: bool) -> dict[str, 
             eraser.delete(_rows(store, seeds, text, gone))
             # Last, so that the seed's name still finds what a crash has left of it.
             eraser.finish({} if gone else seeds)
+        others = StoredSeeds(store).count_reaching(eraser.sites)
     if not (gone or seeds or eraser.counts):
         raise CrawlerError(f"the crawl has no seed '{describe(text)}', and no URL holds that text")
-    counts = {name: eraser.counts[name] for name in ("records", "files")}
+    counts = {name: eraser.counts[name] for name in ("records", "files")} | {"other_seeds": others}
     return {"seeds": [] if gone else list(seeds.values()), "examples": eraser.examples} | counts
 
 
@@ -88,7 +91,7 @@ class _Eraser:
     def __init__(self, frontier: Frontier, store: Store) -> None:
         self._frontier, self._store, self._redis = frontier, store, frontier.redis
         self._registry, self._origins = SeedRegistry(frontier), set[str]()
-        self.counts, self.examples = Counter[str](), list[str]()
+        self.counts, self.examples, self.sites = Counter[str](), list[str](), set[str]()
 
     def count(self, rows: Iterable[Row]) -> None:
         for row in rows:
@@ -114,6 +117,9 @@ class _Eraser:
             seen = [(urls.host(row["url"]), bytes(row["key"])) for row in ours]
             # Before, in case of a crash. And after, in case a worker has met one of them meanwhile.
             self._unsee(seen)
+            if new := {urls.site(row["url"]) for row in ours} - self.sites:
+                StoredSeeds(self._store).relink_later(new)
+                self.sites |= new
             forgetting.delete_records(self._store, batch)
             self._unsee(seen)
             self._redis.one(
@@ -130,7 +136,17 @@ class _Eraser:
         forgetting.sweep(self._store)
         if seeds:
             self._forget_hosts(self._origins | set(map(urls.origin, seeds.values())))
-        self._frontier.advance("revision")  # Workers remember which URLs they have seen.
+        self._tell_workers()
+
+    def _tell_workers(self) -> None:
+        """They remember which URLs they have seen, and must not once a seed can be given again."""
+        frontier, deadline = self._frontier, time.monotonic() + _NOTICE_SECONDS
+        frontier.advance("revision")
+        revision = int(frontier.pulse().meta["revision"])
+        while time.monotonic() < deadline and any(
+            worker.get("revision", 0) < revision for worker in frontier.pulse().workers
+        ):
+            time.sleep(_LOOK_SECONDS)
 
     def _unsee(self, hosts_and_keys: Iterable[tuple[str, bytes]]) -> None:
         self._redis.all(

@@ -74,9 +74,12 @@ def changes(
     context: Context, since: str, seed: str, tag: str, follow: bool
 ) -> Iterator[dict[str, Any]]:
     """Mistakes are raised at the call. With `follow`, it waits for more, and outlasts outages."""
-    after, moment = _read_since(since)
+    (after, moment), kept_seconds = _read_since(since), context.config.history_days * 86_400
     with context.store(create=follow) as store:
-        ChangeLog(store).check(after)
+        if str(since).strip().isdecimal():
+            ChangeLog(store).check(after)
+        elif 0 < moment < time.time() - kept_seconds and ChangeLog(store).may_lack(moment):
+            context.say("warning", "Earlier changes are no longer kept (HISTORY_DAYS, or a reset).")
         if 0 < after < 1000 and str(since).strip() == str(after):
             context.say("warning", f"{after} is taken for a cursor. For days, write {after}d.")
         if hint := not follow and store.why_empty():

@@ -65,7 +65,7 @@ class SeedList:
         if seed.id in self._errors:
             return "failed", self._errors[seed.id]
         if not has_begun:
-            return "finished", "its URL is stored under another seed, or is parked"
+            return "finished", "its URL is stored under another seed, or is parked or forgotten"
         refused = self._refused.get(seed.id, {})
         if "nofollow" in refused and self._records[seed.id].get("page") == 1:
             return "stopped", "its page says nofollow: --no-robots-meta follows its links"

@@ -80,9 +80,12 @@ def forget(arguments: Namespace) -> None:
         if deleted["seeds"] or deleted["records"]
         else "Nothing to forget."
     )
+    if deleted["seeds"] and deleted["other_seeds"]:
+        others = counted({"other seed": deleted["other_seeds"]})
+        print(f"Some of these URLs may be in the scope of {others}. Their next pass fetches them.")
     if deleted["records"] and not (deleted["seeds"] or arguments.gone):
         drop = f"crawler drop {plain(shlex.quote(arguments.text))}"
-        print(f"A later pass may find them again. `{drop}` prevents that.")
+        print(f"The next pass fetches those that still exist. `{drop}` prevents that.")
 
 
 def _describe(found: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from crawler.entries import Entry, Revisit, Task
+from crawler.entries import Entry, Relink, Revisit, Task
 from crawler.frontier.blocks import LOOSE
 from crawler.frontier.commands import Command, anyway, as_dict, command, script
 from crawler.frontier.crawl import PASS_OF_ALL, Frontier
@@ -21,7 +21,8 @@ from crawler.seeds.seed import Seed
 SEEDS_A_ROUND = 200
 # Scores in `due`, before all times.
 _ASKED, _ASKED_IF_CHANGED = 0, -1
-_REVISITS = "(passes)"  # Their queue. It stands where a host's name would.
+# The queues of tasks. They stand where a host's name would.
+_REVISITS, _RELINKS = "(passes)", "(stored links)"
 _REVISITS_AT_ONCE = Pace(0, 8)
 
 
@@ -51,10 +52,14 @@ class Ended(NamedTuple):
     ]  # By partition, when its last entry went. They tell one pass from another.
 
 
-def task_admission(queue: str, task: Task, seed_ids: Sequence[str], pace: Pace) -> Admission:
+def _task_admission(queue: str, task: Task, seed_ids: Sequence[str], pace: Pace) -> Admission:
     """A task counts as work of these seeds. With its comma, no pause or drop of one parks it."""
     entry = Entry("", ",".join(seed_ids) + ",", purpose=task, fresh=False)
     return Admission(queue, None, entry, 0, pace)
+
+
+def relink_admission(seed_ids: list[str]) -> Admission:
+    return _task_admission(_RELINKS, Relink(seed_ids), seed_ids, Pace(0, 1))
 
 
 class Passes:
@@ -176,7 +181,7 @@ class Passes:
 
     def start(self, revisits: Sequence[Revisit]) -> None:
         """The tasks go first. So after a crash, a pass is queued twice, and never not at all."""
-        tasks = (task_admission(_REVISITS, r, [r.seed_id], _REVISITS_AT_ONCE) for r in revisits)
+        tasks = (_task_admission(_REVISITS, r, [r.seed_id], _REVISITS_AT_ONCE) for r in revisits)
         self._redis.all(Queues(self._frontier).admit(tasks), replicate=True)
         key = self._key("revisiting")
         self._redis.all([anyway("HSET", key, r.seed_id, r.started) for r in revisits if r.seed_id])

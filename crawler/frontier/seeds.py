@@ -58,7 +58,7 @@ class SeedRegistry:
 
     def as_kept(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Returns them without `recrawl`. One that says no more than that keeps its options."""
-        bare = [s.id for s in seeds if s.recrawl and s.model_fields_set <= _OF_A_BARE_RECRAWL]
+        bare = [s.id for s in seeds if is_a_bare_recrawl(s)]
         known = {seed.id: seed for seed in self.get(bare) if seed} if bare else {}
 
         def kept(seed: Seed) -> Seed:
@@ -167,6 +167,10 @@ class SeedRegistry:
 
     def rejected(self) -> list[dict[str, str]]:
         return list(map(json.loads, self._redis.items(self._frontier.key("rejected"))))
+
+
+def is_a_bare_recrawl(seed: Seed) -> bool:
+    return seed.recrawl and seed.model_fields_set <= _OF_A_BARE_RECRAWL
 
 
 def refusals_in(counts: bytes | None) -> dict[str, int]:

@@ -59,7 +59,7 @@ class ChangeLog:
     def check(self, after: int) -> None:
         """Raises unless the log has every change after this number."""
         first, last = self.span()
-        if 0 < after < first:
+        if after < first:
             raise CrawlerError(
                 f"the cursor {cursor_of(after)} is older than the history (HISTORY_DAYS, or a "
                 f"reset), so take `crawler export`, and go on from {cursor_of(last)}"
@@ -70,10 +70,17 @@ class ChangeLog:
                 f"{cursor_of(last)}: it is from another crawl or store"
             )
 
+    def may_lack(self, moment: float) -> bool:
+        """Whether changes since that time may have been trimmed."""
+        sql = "SELECT at FROM changes WHERE crawl = ? AND number > ? ORDER BY number LIMIT 1"
+        oldest = self._db.query(sql, self._crawl, first := self.span()[0])
+        return bool(first) and all(line["at"] > moment for line in oldest)
+
     def read(self, after: int, last: int, only: Selection) -> Iterator[dict[str, Any]]:
         """Yields those after one number and up to another, the oldest first."""
         while lines := self._lines(only, f"number > {after:d} AND number <= {last:d}", "ASC"):
-            self.check(after)  # The history may have been cut meanwhile.
+            if after:
+                self.check(after)  # The history may have been cut meanwhile.
             yield from self._with_records(lines)
             after = lines[-1]["number"]
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterator
 from itertools import zip_longest
 
@@ -12,12 +13,16 @@ from crawler.utils.dates import DATE_WORDS
 
 _CLOCK_SLACK_SECONDS = 90
 _DAY = 86_400
-# A word of letters and digits that no person has typed.
-_TOKEN = re.compile(r"(?=[a-zA-Z+/_-]*\d)(?=[\d+/_-]*[a-zA-Z])[a-zA-Z\d+/_-]{16,}=*")
-_TOKEN_LINE = re.compile(
-    r"token|session|nonce|csrf|(?:request|trace|ray)[ -]?id|токен|сесси|令牌|会话", re.I
+# After its label, a word of letters and digits that no person has typed.
+_TOKEN = re.compile(
+    r"((?:token|session|nonce|csrf|(?:request|trace|ray)[ -]?id|токен|сесси[яи]|令牌|会话)"
+    r"(?:[ _-]?(?:id|key|is))*\W{0,4})"
+    r"(?=[\w+/-]{0,40}?(?:\d[a-z]|[a-z]\d))[a-z\d+/_-]{16,}=*",
+    re.I,
 )
-_TIME = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?![\d:])")
+_TIME = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)?(?![\d:])")
+_WORD = re.compile(r"\d+|[a-zа-яё]+|(?:星期|周).|\w")
+_OF_ANY_DATE = re.compile(r"st|nd|rd|th|(?:星期|周).")
 _TIMER = re.compile(
     r"((?:generated|rendered|processed|served|loaded|executed|queries) in"
     r"|(?:сгенерирован\w*|генерации) ?(?:за|:)|(?:生成|执行|耗)时间?[:：]?)"
@@ -30,8 +35,8 @@ _AGE = re.compile(
     re.I,
 )
 _NOISE_KEY = re.compile(
-    r"_|t|ts|r|rnd|rand\w*|time\w*|nocache|from\w*|.*(?:tok(?:en)?|nonce|csrf|xsrf|sess\w*|sig\w*).*"
-    r"|sid|expires|form_?(?:key|hash)",
+    r"_|t|ts|r|rnd|rand\w*|time\w*|nocache|from\w*|sid|expires|form_?(?:key|hash)"
+    r"|.*(?:token|tok$|nonce|csrf|xsrf|(?<!as)sess).*|(?:.*[_-])?sig(?:n|nature)?",
     re.I,
 )
 _PARAMETER = re.compile(r"(?<=[?&;])([^=&;]*)=([^&;]*)")
@@ -39,9 +44,9 @@ _STAMP = re.compile(r"1\d{9}(?:\d{3})?|20\d{12}")
 
 
 def differ_only_by_noise(old: Row, new: Row) -> bool:
-    elapsed = new["fetched_at"] - old["fetched_at"]
+    fetches = old["fetched_at"], new["fetched_at"]
     lines = zip_longest(_lines(old), _lines(new), fillvalue="\0")
-    if not all(a == b or _is_same_line(a, b, elapsed) for a, b in lines):
+    if not all(a == b or _is_same_line(a, b, *fetches) for a, b in lines):
         return False
     before, after = _links(old), _links(new)
     lost = {before[url] for url in before.keys() - after.keys()}
@@ -61,17 +66,19 @@ def _links(row: Row) -> dict[str, str]:
 def _lines(row: Row) -> Iterator[str]:
     yield row["title"] or ""
     yield from (row["content"] or "").split("\n")
-    yield json.dumps(picked(row), ensure_ascii=False)
+    yield from json.dumps(picked(row), ensure_ascii=False, indent=0).split("\n")
 
 
-def _is_same_line(old: str, new: str, elapsed: float) -> bool:
-    old, new = (_TIMER.sub(r"\1", _AGE.sub("", line)) for line in (old, new))
-    # A checksum or a commit's id that changes is news.
-    if _TOKEN_LINE.search(old):
-        old, new = _TOKEN.sub("", old), _TOKEN.sub("", new)
-    if old == new:
-        return True
-    return _has_moved_with_the_clock(old, new, elapsed) and _words(old) == _words(new)
+def _is_same_line(old: str, new: str, then: float, now: float) -> bool:
+    old, new = (_TOKEN.sub(r"\1", _TIMER.sub(r"\1", _AGE.sub("", line))) for line in (old, new))
+    if old == new or not _has_moved_with_the_clock(old, new, now - then):
+        return old == new
+    # The date may have moved with it. A price beside it has not.
+    before, after = (_WORD.findall(_TIME.sub("", line).lower()) for line in (old, new))
+    return len(before) == len(after) and all(
+        a == b or (_is_of_the_date(a, then) and _is_of_the_date(b, now))
+        for a, b in zip(before, after, strict=True)
+    )
 
 
 def _has_moved_with_the_clock(old: str, new: str, elapsed: float) -> bool:
@@ -84,12 +91,16 @@ def _has_moved_with_the_clock(old: str, new: str, elapsed: float) -> bool:
     return bool(moves) and all(abs(move) <= _CLOCK_SLACK_SECONDS for move in moves)
 
 
-def _seconds(time: tuple[str, str, str]) -> int:
-    return 3600 * int(time[0]) + 60 * int(time[1]) + int(time[2] or 0)
+def _seconds(clock: tuple[str, str, str]) -> int:
+    return 3600 * int(clock[0]) + 60 * int(clock[1]) + int(clock[2] or 0)
 
 
-def _words(line: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W\d_]+", line.lower()) if word not in DATE_WORDS]
+def _is_of_the_date(word: str, moment: float) -> bool:
+    """Whether it may be a part of that moment's date, in some time zone."""
+    if not (word.isdecimal() and len(word) <= 4):
+        return word in DATE_WORDS or bool(_OF_ANY_DATE.fullmatch(word))
+    days = (time.gmtime(moment + hours * 3600) for hours in (-12, 0, 14))
+    return any(int(word) in (*day[:3], day.tm_year % 100) for day in days)
 
 
 def _without_noise(url: str) -> str:

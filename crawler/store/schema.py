@@ -212,7 +212,7 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
             finished_at DOUBLE PRECISION,  -- NULL from its arrival until a pass is over
             counted_to BIGINT NOT NULL DEFAULT 0,  -- the last change that an event has counted
             outcome TEXT,  -- JSON of its last pass
-            needs_relink INTEGER NOT NULL DEFAULT 0,  -- its queue was lost with a Redis
+            needs_relink INTEGER NOT NULL DEFAULT 0,  -- it has lost its queue or some records
             PRIMARY KEY (crawl, id)
         )""",
         "CREATE INDEX seeds_by_site ON seeds (crawl, site)",

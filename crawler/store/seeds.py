@@ -1,7 +1,7 @@
 """The store's copy of the seeds, and what it knows about their passes."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,6 +15,14 @@ from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
 
 _ANY_SITE = "*"
 _AT_A_TIME = 200
+
+
+def why_lost(row: Row) -> str | None:
+    """Says why a seed's row is not enough to give Redis the seed again, if it is not."""
+    if row["options"] is not None and not row["lacks"]:
+        return None
+    what = row["lacks"].replace(" ", " and ") if row["lacks"] else "options"
+    return f"Redis has lost it, and the store does not keep its {what}: give it again"
 
 
 class StoredSeeds:
@@ -77,6 +85,25 @@ class StoredSeeds:
             rows = [(*changes[each].values(), self._crawl, each) for each in sorted(changes)]
             with self._db.transaction():
                 self._db.run_many(f"UPDATE seeds SET {columns} WHERE crawl = ? AND id = ?", rows)
+
+    def relink_later(self, sites: Collection[str]) -> None:
+        """Has the next pass of each seed that may reach these sites follow its stored links."""
+        where = f"crawl = ? AND needs_relink = 0 AND site IN ({marks([_ANY_SITE, *sites])})"
+        with self._db.transaction():
+            sql = f"UPDATE seeds SET needs_relink = 1 WHERE {where}"
+            self._db.query(sql, self._crawl, _ANY_SITE, *sites)
+
+    def count_reaching(self, sites: Collection[str]) -> int:
+        sql = "SELECT site, count(*) AS n FROM seeds WHERE crawl = ? GROUP BY site"
+        groups = self._db.query(sql, self._crawl) if sites else ()
+        wanted = {_ANY_SITE, *sites}
+        return sum(each["n"] for each in groups if each["site"] in wanted)
+
+    def needing_relink(self, ids: Sequence[str]) -> list[str]:
+        return [seed_id for seed_id, row in self.get(ids).items() if row["needs_relink"]]
+
+    def relinked(self, ids: Sequence[str]) -> None:
+        self.update({seed_id: {"needs_relink": 0} for seed_id in ids})
 
     # What a pass has come to. These are asked once its records are committed.
 

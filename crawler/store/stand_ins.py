@@ -1,5 +1,5 @@
-"""Pages that a site shows in place of its own, with status 200: a notice of maintenance, a
-challenge or a parked domain.
+"""Pages that a site shows in place of its own, with status 200 or by a redirect: a notice of
+maintenance, a challenge or a parked domain.
 
 No single fetch can tell one from a page that was rewritten. So a short text that has nothing in
 common with the stored one is held until its pass is over. If several pages have got the same, they
@@ -20,20 +20,25 @@ from crawler.utils import terms
 if TYPE_CHECKING:
     from crawler.store.records import Store
 
-_LONGEST, _WORDS_QUOTED = 3000, 12
+_LONGEST, _WORDS_QUOTED = 10_000, 12
 _SHARE_OF_AN_EDIT = 0.5
 _FEWEST_PAGES = 3
 _ROWS_AT_A_TIME = 200
 _IN_HEX = ("key", "digest")
-# Such a page may repeat its address, and give a time or a request's id.
-_VARYING = re.compile(r"/|\d[:-]\d\d|\d\.\d+\.\d|[\da-f]{8}")
+# Such a page may repeat its address, and give a time, a request's id or a place in a queue.
+_VARYING = re.compile(r"[/\d]|[a-f]{8}")
+_TYPES_OF_A_NOTICE = "text/plain", "application/json"
 
 
 def may_be_one(old: Row, new: Row) -> bool:
-    is_html = new["kind"] == "page" or (
-        new["kind"] == "file" and new["content_type"] == "text/html"
+    if new["kind"] == "redirect":
+        return bool(new["seed_id"]) and old["kind"] in ("page", "file")
+    is_text = new["content_type"] in _TYPES_OF_A_NOTICE
+    is_a_notice = new["kind"] == "page" or (
+        new["kind"] == "file"
+        and (new["content_type"] == "text/html" or (is_text and _had_another_type(old, new)))
     )
-    if not (is_html and new["seed_id"]) or len(new["content"] or "") > _LONGEST:
+    if not (is_a_notice and new["seed_id"]) or len(new["content"] or "") > _LONGEST:
         return False
     if old["kind"] in (DIRECTORY, UNSTORED) or old["digest"] == new["digest"]:
         return False
@@ -42,6 +47,10 @@ def may_be_one(old: Row, new: Row) -> bool:
     # By the text alone, since a site's notice may have the title that all its pages have.
     before, after = (set(terms.WORD.findall(row.get("content") or "")) for row in (old, new))
     return len(before & after) <= _SHARE_OF_AN_EDIT * len(before)
+
+
+def _had_another_type(old: Row, new: Row) -> bool:
+    return bool(old.get("content_type", new["content_type"]) != new["content_type"])
 
 
 def hold(store: "Store", pairs: Sequence[tuple[Row, Row]]) -> None:
@@ -66,8 +75,9 @@ def hold(store: "Store", pairs: Sequence[tuple[Row, Row]]) -> None:
 def judged(store: "Store", seed_ids: Sequence[str]) -> Iterator[list[Row]]:
     """Yields the rows that these seeds hold, a stand-in as a failure. It then deletes them."""
     groups = store.db.query(
-        "SELECT seed_id, mark, count(DISTINCT old_mark) AS texts FROM held "
-        f"WHERE crawl = ? AND seed_id IN ({marks(seed_ids)}) GROUP BY seed_id, mark",
+        "SELECT held.seed_id, mark, count(DISTINCT old_mark) AS texts, min(depth) AS depth "
+        "FROM held LEFT JOIN records USING (crawl, key) "
+        f"WHERE crawl = ? AND held.seed_id IN ({marks(seed_ids)}) GROUP BY 1, 2",
         *(store.crawl, *seed_ids),
     )
     for group in groups:
@@ -79,6 +89,8 @@ def judged(store: "Store", seed_ids: Sequence[str]) -> Iterator[list[Row]]:
         ):
             batch = [_unpack(row["data"]) for row in rows]
             error = str(FetchError(Fault.STAND_IN, _quote(batch[0])))
+            # Pages that are merged lead to one place too, but the seed's own is not among them.
+            is_common &= batch[0]["kind"] != "redirect" or group["depth"] == 0
             # A `retry` may have asked for only one of them.
             if is_common or any(row["last_error"] == error for row in rows):
                 batch = [_as_failure(row, error) for row in batch]
@@ -96,23 +108,26 @@ def _pages(store: "Store", seed_id: str) -> int:
 
 
 def _as_failure(row: Row, error: str) -> Row:
-    emptied = dict.fromkeys(("content", "title", "links", "extra", "sha256", "size", "known"))
+    emptied = dict.fromkeys(
+        ("content", "title", "links", "extra", "sha256", "size", "known", "location")
+    )
     failure = {"kind": "failure", "error": error, "error_code": Fault.STAND_IN.code}
     return row | emptied | failure | {"has_bytes": 0, "reading": None}
 
 
 def _words(row: Row) -> str:
-    title = row.get("title") if row["kind"] == "page" else ""  # A file's is its name.
-    return " ".join(
-        word
-        for word in f"{title or ''} {row.get('content') or ''}"[:_LONGEST].split()
-        if not _VARYING.search(word)
-    )
+    """Returns what is the same wherever a notice is shown. It may keep each page's own title."""
+    if row["kind"] == "redirect":
+        return str(row["location"]).partition("?")[0]
+    title = (row.get("title") if row["kind"] == "page" else "") or ""  # A file's is its name.
+    text = (row.get("content") or "")[:_LONGEST]
+    text = " ".join(line for line in text.split("\n") if line not in title) or text or title
+    return " ".join(word for word in text.split() if not _VARYING.search(word))
 
 
 def _old_mark(row: Row) -> str:
     """Tells pages apart that were no copies of each other."""
-    return _mark(f"{row.get('title')} {row.get('content')}")
+    return _mark(f"{row['title']} {row['content']}" if "content" in row else row["digest"].hex())
 
 
 def _mark(text: str) -> str:
@@ -120,6 +135,8 @@ def _mark(text: str) -> str:
 
 
 def _quote(row: Row) -> str:
+    if row["kind"] == "redirect":
+        return f"they redirect to {_words(row)}"
     return f'"{" ".join(_words(row).split()[:_WORDS_QUOTED])[:100]}"'
 
 

@@ -24,7 +24,7 @@ _NOTED = (
     *("last_error", "last_error_code"),
 )
 _BEFORE = ("id", "key", "kind", "digest", "first_seen", "reading", "seed_id", "sha256", "has_bytes")
-_TEXT = "size, title, links, content, extra"
+_TEXT = "size, content_type, title, links, content, extra"
 _OF_ITS_SEED = "seed_id, tag, entry, depth, referrer"
 
 

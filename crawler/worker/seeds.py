@@ -9,13 +9,13 @@ from urllib.parse import urlencode
 
 from crawler import urls
 from crawler.config import Config
-from crawler.entries import Entry, Form, PageLink, Relink, Requisite
+from crawler.entries import Entry, Form, PageLink, Requisite
 from crawler.errors import CrawlerError, Forgotten
 from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.parking import Parking
-from crawler.frontier.passes import Passes, task_admission
+from crawler.frontier.passes import Passes, relink_admission
 from crawler.frontier.queues import Admission, Mode, Pace
-from crawler.frontier.seeds import SeedRegistry
+from crawler.frontier.seeds import SeedRegistry, is_a_bare_recrawl
 from crawler.policy.rules import LinkRules
 from crawler.policy.score import FIRST, Ranking
 from crawler.schemes import scheme_of
@@ -24,13 +24,12 @@ from crawler.seeds.seed import Seed, describe
 from crawler.store.database import Row
 from crawler.store.records import Store
 from crawler.store.rows import findings_of
-from crawler.store.seeds import StoredSeeds
+from crawler.store.seeds import StoredSeeds, why_lost
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
 from crawler.worker.recorder import Recorder
 
 logger = logging.getLogger("crawler.worker")
-_TASK_QUEUE = "(stored links)"  # It stands where a host's name would.
 
 
 class CompiledSeed:
@@ -120,7 +119,7 @@ class Seeds:
 
     async def add(self, raw_seeds: list[bytes]) -> None:
         """Register each and queue its URL. One that cannot be used is rejected alone."""
-        given = list(filter(None, map(self._parse, raw_seeds)))
+        given = await self._without_lost(list(filter(None, map(self._parse, raw_seeds))))
         if not given:
             return
         client, passes = self._client, self._passes
@@ -144,9 +143,26 @@ class Seeds:
                 )
                 unfetched.append(seed.id)
         await self._act_on(changes, to_relink + [c.new.id for c in changes if c.affects_links])
+        if to_relink:
+            await self._recorder.call(lambda store: StoredSeeds(store).relinked(to_relink))
         now = await client.call(client.frontier.now) if unfetched else 0
         client.tell(*(passes.nudge(seed_id, now) for seed_id in unfetched))
         client.tell(passes.arrived([seed.id for seed in seeds]))
+
+    async def _without_lost(self, given: list[Seed]) -> list[Seed]:
+        """Rejects a bare `recrawl` of a seed that Redis has lost, or it would lose its rules."""
+        if not (ids := [seed.id for seed in given if is_a_bare_recrawl(seed)]):
+            return given
+        known = await self._client.call(partial(self._registry.get, ids))
+        unknown = [each for each, seed in zip(ids, known, strict=True) if not seed]
+        rows = await self._recorder.call(lambda store: StoredSeeds(store).get(unknown))
+        kept = []
+        for seed in given:
+            if is_a_bare_recrawl(seed) and seed.id in rows and (cause := why_lost(rows[seed.id])):
+                reject(self._client, seed.to_json().encode(), CrawlerError(cause))
+            else:
+                kept.append(seed)
+        return kept
 
     def _parse(self, raw: bytes) -> Seed | None:
         try:
@@ -172,7 +188,7 @@ class Seeds:
         ]:
             await client.call(partial(Parking(client.frontier).pardon, hosts))
         if ids := sorted(set(to_relink)):
-            client.admit(task_admission(_TASK_QUEUE, Relink(ids), ids, Pace(0, 1)))
+            client.admit(relink_admission(ids))
         await client.flush()
         if changes:
             await client.call(partial(self._registry.acknowledge, changes))
@@ -196,12 +212,10 @@ class Seeds:
 
 
 def _save(seeds: list[Seed], store: Store) -> list[str]:
-    """Returns the ids of those whose queue was lost with an earlier Redis."""
+    """Returns the ids of those that have lost their queue with an earlier Redis, or records."""
     stored = StoredSeeds(store)
     stored.save(seeds, have_arrived=True)
-    return [
-        each for each, row in stored.get([seed.id for seed in seeds]).items() if row["needs_relink"]
-    ]
+    return stored.needing_relink([seed.id for seed in seeds])
 
 
 # Admits the entries of each seed, or calls `reject`.

@@ -170,6 +170,7 @@ class Worker:
             "active": len(self._lives),
             "rate": round(self._rate, 1),
             "cpu": round(self._cpu, 2),
+            "revision": int(self._frontier.meta.get("revision", 0)),
             "problem": self.outages.first or self.leases.network.outage,
             "warning": warning if time.monotonic() < until else next(of_threads, None),
         }

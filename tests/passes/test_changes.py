@@ -2,9 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.passes.conftest import Pages, counts
 from tests.support.processes import wait_for
-from tests.support.site import Reply, page, prose
+from tests.support.site import Reply, page, prose, redirect
 
 
 def test_a_change_has_its_lines_and_fields(any_crawl, serve):
@@ -39,9 +41,8 @@ def test_a_change_has_its_lines_and_fields(any_crawl, serve):
     assert "was rejected: depth" in crawl.command(
         "export", "--seed", "http://bad.invalid", status=1
     )
-    assert "older than the history" in crawl.command(
-        "changes", "--since", first["cursor"], status=1
-    )
+    for cursor in (first["cursor"], "0" * 12):
+        assert "older than the history" in crawl.command("changes", "--since", cursor, status=1)
 
 
 def test_a_list_of_recent_posts_changes_no_page(crawl, serve):
@@ -123,3 +124,32 @@ def test_a_follower_hears_of_each_change(crawl, serve):
     crawl.command("recrawl")
     wait_for(lambda: follower.log.count("\n") == 6)
     assert list(map(json.loads, follower.log.splitlines()))[-1] == crawl.changes()[-1]
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        lambda hit: page(text=f"You are number 1{hit.path[1:]} in the queue."),
+        lambda hit: page(title=f"Own {prose(hit.path, 2)}", text="Closed for stocktaking."),
+        lambda hit: page(text="This page is no longer available while we upgrade."),
+        lambda hit: Reply('{"status": "down"}', headers={"Content-Type": "application/json"}),
+        lambda hit: page(text="Later.") if hit.path == "/down" else redirect("/down", 301),
+    ],
+    ids=["a number", "own titles", "sounds gone", "JSON", "a redirect"],
+)
+def test_a_notice_may_take_other_forms(crawl, serve, notice):
+    site = serve(pages := Pages())
+    before = {path: record["content"] for path, record in crawl.run(site.url).items()}
+    site.pages = notice
+    assert "0 changed, 0 gone" in crawl.command("recrawl")
+    assert crawl.status()["failures_by_code"] == {"stand_in": 5}
+    after = crawl.by_path()
+    assert {path: after[path]["content"] for path in before} == before
+    site.pages = pages
+    assert "0 new, 0 changed" in crawl.command("recrawl")
+
+
+def test_pages_that_are_merged_become_redirects(crawl, serve):
+    crawl.run(serve(pages := Pages()).url)
+    pages |= dict.fromkeys(("/1", "/2", "/3"), redirect("/4", 301))
+    assert "2 pages, 0 files, 3 redirects, 0 failures" in crawl.command("recrawl")

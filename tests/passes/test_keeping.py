@@ -63,6 +63,29 @@ def test_a_forgotten_seed_leaves_redis_and_is_crawled_again(crawl, serve, redis_
         assert library.run(seed["url"])["records"] == {"page": 65}
 
 
+def test_the_next_pass_finds_forgotten_urls_behind_an_unchanged_page(any_crawl, serve):
+    crawl, site = any_crawl, serve(pages := Pages())
+    crawl.run(f"{site.url}/4")
+    crawl.run(site.url)
+    crawl.command("forget", f"{site.url}/2", "--yes")
+    assert "scope of 1 other seed" in crawl.command("forget", f"{site.url}/4", "--yes")
+    assert "2 new, 0 changed" in crawl.command("recrawl")
+    assert crawl.by_path().keys() == pages.keys()
+    crawl.command("drop", site.url)
+    crawl.command("recrawl")
+    assert "it is dropped" in crawl.events()[-1]["error"]
+
+
+def test_a_seed_can_be_pushed_as_soon_as_it_is_forgotten(crawl, serve):
+    site = serve(Pages())
+    crawl.add_workers(1)
+    with Crawl(settings=crawl.settings) as library:
+        for number in range(1, 5):
+            crawl.push(site.url)
+            assert crawl.events(number)[-1]["new"] == 5
+            library.forget(site.url)
+
+
 def test_a_store_rebuilds_an_empty_redis(tmp_path, serve, stack):
     crawl = stack.enter_context(Driver(tmp_path, None))
     crawl.settings["CRAWLER_KEY"] = "from the environment"
@@ -81,6 +104,8 @@ def test_a_store_rebuilds_an_empty_redis(tmp_path, serve, stack):
     status = crawl.status()
     assert (len(whole.fetched), status["over_budget"], status["planned_passes"]) == (5, 2, 1)
     assert "does not keep its http_pass" in status["rejected_seeds"][0]["error"]
+    crawl.run(json.dumps({"url": private.url, "recrawl": True}))
+    assert (len(crawl.status()["rejected_seeds"]), len(private.fetched)) == (2, 5)
     crawl.run(json.dumps(seeds[2]), json.dumps(seeds[1] | {"max_pages": 9}))
     assert "0 new, 0 changed, 0 gone" in crawl.command("recrawl")
     assert (len(crawl.records()), len(whole.fetched)) == (15, 10)
@@ -114,6 +139,6 @@ def test_a_crawl_moves_to_postgresql_and_s3(crawl, serve, postgres, s3_environme
     redis_server.client.flushall()
     pages["/2"] += page("/3")
     crawl.command("recrawl")
-    assert counts(crawl.events()[-1], "tag", "pass", "new") == ("job", 3, 0)
+    assert counts(crawl.events()[-1], "tag", "pass", "new") == ("job", 3, 1)  # It is /4.
     crawl.command("forget", "a.txt", "--yes")
     assert crawl.records("file") == []

@@ -82,6 +82,12 @@ def test_patterns_tell_keys_actions_and_directories_apart():
         ("Ответ: 5 минут назад", "Ответ: 1 час назад", True),
         ("发表于 3分钟前", "发表于 1小时前", True),
         ("Session 3f2a9c0d1b4e5f6a7c", "Session 9c0d1b4e5f6a7c3f2a", True),
+        ("31.12.1969 23:30:05.120", "1.01.1970 00:30:07.450", True),
+        ("12月31日 星期三 23:30", "1月1日 星期四 00:30", True),
+        ("Price: 30 EUR (as of 10:00:00)", "Price: 25 EUR (as of 11:00:00)", False),
+        ("Monday 5 March at 10:00", "Friday 19 June at 11:00", False),
+        ("Token contract: 0xAb58e1c2d3e4f5a6b7", "Token contract: 0x1111e1c2d3e4f5a6b7", False),
+        ("Session: annual-report-2025-final", "Session: budget-proposal-2026-draft", False),
         ("Open from 09:00", "Open from 11:30", False),
         ("Processed in 2 days", "Processed in 14 days", False),
         ("Bake for 20 min.", "Bake for 45 min.", False),
@@ -101,6 +107,7 @@ def test_noise_an_hour_later(old, new, is_noise):
     before = row(old, 0, "csrf=aaaa1111")
     assert differ_only_by_noise(before, row(new, 3600, "csrf=bbbb2222")) is is_noise
     assert not differ_only_by_noise(before, row(old, 3600, "page=2"))
+    assert not differ_only_by_noise(row(old, 0, "design=blueprint"), row(old, 1, "design=redprint"))
 
 
 @pytest.mark.parametrize(
@@ -108,6 +115,8 @@ def test_noise_an_hour_later(old, new, is_noise):
     [
         *((t, True) for t in ("404 Not Found", "Страница не найдена", "抱歉，页面不存在")),
         ("Sorry, this article has been removed.", True),
+        ("This page is no longer available while we upgrade. Back at noon.", False),
+        ("Страница не найдена: идут технические работы", False),
         ("The tomb was not found until 1922.", False),
         ("Page not found is what a server says. " + "More on that. " * 99, False),
     ],

@@ -85,7 +85,13 @@ _NOTICE = re.compile(
     r"|找不到[^。\n]{0,8}(?:页面|网页|頁面)",
     re.I | re.M,
 )
+_FOR_NOW = re.compile(
+    r"(?:for|under) maintenance|while we|back (?:soon|shortly|at)\b"
+    r"|(?:техническ|профилактическ)\w+ работ|(?:维护|維護)中|正在(?:维护|維護)",
+    re.I,
+)
 
 
 def says_it_is_missing(title: str, text: str) -> bool:
-    return len(text) <= _LONGEST_NOTICE and bool(_NOTICE.search(f"{title}\n{text}"))
+    is_a_notice = len(text) <= _LONGEST_NOTICE and _NOTICE.search(f"{title}\n{text}")
+    return bool(is_a_notice and not _FOR_NOW.search(text))

@@ -10,7 +10,7 @@ from crawler.errors import Outage
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.holds import own_labels
+from crawler.frontier.holds import Hold, Holds, own_labels
 from crawler.frontier.parking import Parking, Why
 from crawler.frontier.passes import Ended, Passes
 from crawler.frontier.seeds import SeedRegistry, refusals_in
@@ -66,8 +66,9 @@ class Closer:
             rows |= self._stored.get([seed.id for seed in unknown])
         self._store.write_held([seed.id for seed in seeds])
         left_out = self._left_out(seeds)
+        drops = [hold for hold in Holds(self._frontier).all() if hold.why is Why.DROP]
         outcomes = [
-            (seed, ended, self._outcome(seed, ended, rows[seed.id], *left_out[seed.id]))
+            (seed, ended, self._outcome(seed, ended, rows[seed.id], drops, *left_out[seed.id]))
             for seed, ended in passes
             if seed.id in rows
         ]
@@ -80,7 +81,6 @@ class Closer:
                     "outcome": json.dumps(outcome),
                     "counted_to": int(outcome["event"]["cursor"]),
                     "finished_at": now,
-                    "needs_relink": 0,
                 }
                 for seed, _, outcome in outcomes
             }
@@ -91,7 +91,9 @@ class Closer:
             shed = partial(SharedState(self._frontier).shed, small_jar=_COOKIE_BYTES_KEPT)
             self._frontier.redis.all(list(map(shed, hosts)))
 
-    def _outcome(self, seed: Seed, ended: Ended, row: Row, refused: int, parked: int) -> Outcome:
+    def _outcome(
+        self, seed: Seed, ended: Ended, row: Row, drops: list[Hold], refused: int, parked: int
+    ) -> Outcome:
         earlier: Outcome = json.loads(row["outcome"] or "{}")
         if earlier and ended.marks.items() <= earlier["marks"].items():
             return earlier
@@ -102,6 +104,9 @@ class Closer:
             self._stored.own_row(key)["error"],
         )
         failed = sum(group["n"] for group in failures) or int(bool(own_error))
+        error = own_error or (failures[0]["error"] if failures else "")
+        if any(drop.applies_to(seed.url, seed.id) for drop in drops):
+            error = "it is dropped: `crawler retry` brings it back"
         if ended.state.revisit_began:  # It counts no refused links, and Redis may have lost them.
             refused = refused or earlier.get("refused", 0)
         event = {
@@ -113,7 +118,7 @@ class Closer:
             "failed": failed,
             "left_out": refused + parked,
             "of_other_seeds": self._stored.count_foreign(seed, key),
-            "error": own_error or (failures[0]["error"] if failures else ""),
+            "error": error,
             "since": cursor_of(changes["since"]),
             "cursor": cursor_of(changes["last"]),
         }

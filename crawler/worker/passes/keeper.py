@@ -9,7 +9,8 @@ from crawler.entries import Revisit
 from crawler.errors import CrawlerError
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.crawl import UNPAIRED, Frontier
-from crawler.frontier.passes import Passes
+from crawler.frontier.passes import Passes, relink_admission
+from crawler.frontier.queues import Queues
 from crawler.frontier.seeds import SeedRegistry
 from crawler.store import forgetting
 from crawler.store.blocks import StoredBlocks
@@ -122,6 +123,11 @@ class PassKeeper:
         ]
         self._stored.update({each.seed_id: {"revisited_at": each.started} for each in revisits})
         self._passes.start(revisits)
+        # A page that has not changed is not read, so its links to forgotten URLs would be missed.
+        if ids := self._stored.needing_relink([each.seed_id for each in revisits]):
+            queue = Queues(self._frontier).admit([relink_admission(ids)])
+            self._frontier.redis.all(queue, replicate=True)
+            self._stored.relinked(ids)
 
     def _tidy(self) -> None:
         kept_seconds = self._config.history_days * 86_400

@@ -13,7 +13,7 @@ from crawler.seeds.seed import Seed
 from crawler.store.database import Row
 from crawler.store.filters import IS_REQUISITE
 from crawler.store.records import Store
-from crawler.store.seeds import StoredSeeds
+from crawler.store.seeds import StoredSeeds, why_lost
 
 _AT_A_TIME = 2000
 _COUNT_AGAINST_A_BUDGET = f"crawl = ? AND seed_id = ? AND NOT {IS_REQUISITE}"
@@ -73,9 +73,7 @@ def _restore_seeds(frontier: Frontier, store: Store, rows: list[Row]) -> int:
     for row, known in zip(rows, registry.get([row["id"] for row in rows]), strict=True):
         if known:
             continue
-        if row["options"] is None or row["lacks"]:
-            what = row["lacks"].replace(" ", " and ") if row["lacks"] else "options"
-            cause = f"Redis has lost it, and the store does not keep its {what}: give it again"
+        if cause := why_lost(row):
             redis.all(registry.reject(row["url"], cause))
             continue
         seeds.append(seed := Seed.model_validate_json(row["options"]))
@@ -87,7 +85,7 @@ def _restore_seeds(frontier: Frontier, store: Store, rows: list[Row]) -> int:
             redis.one(command("HSET", frontier.key("spent_pages"), seed.id, spent))
     registry.push([seed for seed in seeds if seed.id in unfinished])
     registry.save([seed for seed in seeds if seed.id not in unfinished])
-    return sum(row["options"] is not None and not row["lacks"] for row in rows)
+    return sum(not why_lost(row) for row in rows)
 
 
 def _is_finished(stored: StoredSeeds, row: Row) -> bool:
