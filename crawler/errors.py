@@ -101,7 +101,7 @@ class Fault(Enum):
     NO_SOCKET       = "connection",      WAIT,  NONE,        "cannot open a connection: {}"
     UNREACHABLE     = "connection",      RETRY, BACK_OFF,    "cannot connect: {}"
     CONNECTION_LOST = "connection",      RETRY, BACK_OFF,    "connection lost"
-    TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS, or only an old one (DOWNLOAD_TLS_MIN_VERSION)"
+    TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS or only an old one (DOWNLOAD_TLS_MIN_VERSION), or wants client_cert"
     CERTIFICATE     = "tls",             FAIL,  ANSWERED,    "TLS certificate refused: {} (verify)"
     HOST_KEY        = "host_key",        FAIL,  ANSWERED,    "its SSH host key {}"
     PROXY           = "proxy",           FAIL,  NONE,        "the proxy cannot serve it: {}"

@@ -44,8 +44,8 @@ def _stops(status: dict[str, Any]) -> Iterator[str]:
         yield f"Perhaps files of {index}, which is a directory index: --tree takes all of them"
     if names := status["misread_names"]:
         yield (
-            f"The true names of {names:,} files, which are in another encoding: "
-            "--ftp-encoding, such as cp1251 or gbk, reads them"
+            f"The true names of files, which are in another encoding ({names:,}): "
+            "--ftp-encoding, such as cp1251 or gbk, and then a recrawl read them"
         )
     if shells := status["needs_js"]:
         yield (

@@ -16,12 +16,13 @@ function attributesOf(element) {
 }
 
 // As in onclick="location='/levels'". Its label lets the guard against links that act judge it.
-function linkInHandler(element) {
-  const handler = element.getAttribute("onclick") ?? "";
-  const found = /(?:\blocation(?:\.href)?\s*=|\b(?:location\.assign|location\.replace|open)\()\s*(["'])([^"']+)\1\s*(?![\s+])/.exec(handler);
-  if (!found || /confirm/.test(handler)) return "";
+const GOES_TO = /(?:\blocation(?:\.href|\.pathname)?\s*=|\b(?:location\.assign|location\.replace|open)\()\s*(["'`])((?:(?!\$\{)[^"'`])+)\1\s*(?![\s+])/g;
+function linksInHandler(element) {
+  const address = /^\s*javascript:(.*)/is.exec(element.getAttribute("href") ?? "")?.[1] ?? "";
+  const handler = `${element.getAttribute("onclick") ?? ""};${address}`;
+  if (handler === ";" || /confirm/i.test(handler.replace(GOES_TO, ""))) return "";
   const label = (element.textContent.trim() || element.value || element.title || "").slice(0, 200);
-  return `<a href="${escaped(found[2])}" aria-label="${escaped(label)}"></a>`;
+  return [...handler.matchAll(GOES_TO)].map((found) => `<a href="${escaped(found[2])}" aria-label="${escaped(label)}"></a>`).join("");
 }
 
 const LABELS = "button, dt, summary, label, h2, h3, h4, h5, h6, [aria-expanded]";
@@ -70,7 +71,7 @@ helpers.snapshot = (most) => {
     const inner = (tag === "iframe" || tag === "frame") && node.contentDocument?.body;
     hasClosedFrames ||= inner === undefined;
     const name = inner || tag === "frameset" ? "div" : tag === "slot" ? "span" : tag;
-    put(linkInHandler(node));
+    put(linksInHandler(node));
     put(`<${name}${attributesOf(node)}${hides ? " hidden" : ""}>`);
     if (VOID.has(tag)) return;
     children(inner || node, isHidden || hides);

@@ -81,7 +81,7 @@ class Tab:
 
     async def needed_worker(self) -> str | None:
         """Returns "shared" or "service" if the page counts on such a worker."""
-        kind = await self._evaluate("window[Symbol.for('crawler worker')]")
+        kind = await self._evaluate("window[Symbol.for('crawler worker')]?.()")
         return kind if kind in ("shared", "service") else None
 
     async def other_origins(self) -> list[str]:

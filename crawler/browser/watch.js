@@ -40,11 +40,27 @@ window[Symbol.for("crawler")] = (isEmpty) => {
 };
 
 // Such workers outlive a page, so their requests are no page's, and never reach the network.
-const noteWorker = (kind) => (window[Symbol.for("crawler worker")] = kind);
+const WORKER = Symbol.for("crawler worker"), NEXT_TO_NOTHING = 50;
+let hasRegistered = false;
+function noteWorker(kind) {
+  try {
+    top[WORKER].kind = kind;
+  } catch {} // The top page is of another origin, and this frame is not read.
+  return true;
+}
+// Many pages register a service worker only to work offline, and are whole without it.
+window[WORKER] = function needed() {
+  return needed.kind ?? (hasRegistered && document.body?.innerText.trim().length < NEXT_TO_NOTHING ? "service" : null);
+};
 if (window.SharedWorker) {
   window.SharedWorker = new Proxy(SharedWorker, { construct: (made, values) => noteWorker("shared") && new made(...values) });
 }
 if (window.ServiceWorkerContainer) {
   const { get } = Object.getOwnPropertyDescriptor(ServiceWorkerContainer.prototype, "ready");
   Object.defineProperty(ServiceWorkerContainer.prototype, "ready", { get() { return noteWorker("service") && get.call(this); } });
+  const { register } = ServiceWorkerContainer.prototype;
+  ServiceWorkerContainer.prototype.register = function (...values) {
+    hasRegistered = true;
+    return register.apply(this, values);
+  };
 }

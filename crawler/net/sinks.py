@@ -48,6 +48,11 @@ class Sink:
         self.buffer += chunk
         self.limit.check(self.size)
 
+    @property
+    def digest(self) -> bytes:
+        """Of all bytes so far."""
+        return hashlib.sha256(self.buffer).digest()
+
     async def finish(self) -> bytes:
         """The bytes, unless they are on disk."""
         body, self.buffer, self.modified = bytes(self.buffer), bytearray(), None
@@ -83,6 +88,11 @@ class FileSink(Sink):
     def sha256(self) -> str:
         """Of what is on disk."""
         return self._hash.hexdigest()
+
+    @property
+    def digest(self) -> bytes:
+        (whole := self._hash.copy()).update(self.buffer)
+        return whole.digest()
 
     async def write(self, chunk: bytes) -> None:
         await super().write(chunk)
@@ -121,6 +131,26 @@ class FileSink(Sink):
             # After a write that failed half way, the file is longer than what was counted.
             file.seek(offset)
             file.write(data)
+
+
+class SecondReading(Sink):
+    """Keeps nothing, and tells whether a file still begins with the bytes of its first reading."""
+
+    def __init__(self, size: int, digest: bytes) -> None:
+        self._first_size, self._first_digest = size, digest
+        super().__init__()
+
+    def restart(self) -> None:
+        super().restart()
+        self._hash = hashlib.sha256()
+
+    async def write(self, chunk: bytes) -> None:
+        self._hash.update(chunk[: max(self._first_size - self.size, 0)])
+        self.size += len(chunk)
+
+    @property
+    def is_the_same(self) -> bool:
+        return self._hash.digest() == self._first_digest
 
 
 def _start_writing_out(path: str) -> None:

@@ -55,6 +55,7 @@ class Tls:
         context = _new_context(verifies)
         if client_cert:
             _load_client_cert(context, client_cert)
+            context.post_handshake_auth = True  # A server may want it for some paths only.
         context.options |= _OP_LEGACY_SERVER_CONNECT
         context.check_hostname = verifies and checks_name
         if not verifies:

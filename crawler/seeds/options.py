@@ -338,7 +338,7 @@ class Options(BaseModel):
     http_pass: Secret | None = _option(
         "password for HTTP Basic, Digest or NTLM", traits=FOR_HTTP | SECRET | CREDENTIAL
     )
-    client_cert: Secret | None = _option(
+    client_cert: Annotated[str, AfterValidator(_variables)] | None = _option(
         "text of a PEM client certificate and its key", traits=FOR_HTTP | SECRET | CREDENTIAL
     )
     headers: dict[str, Secret] = _option(

@@ -106,7 +106,7 @@ class TreeClient(ABC):
         """A file's date, if the server can tell. Without, a recrawl downloads every file again."""
         return None
 
-    async def confirms_absence(self, path: bytes) -> bool:
+    async def confirms_absence(self, path: bytes, kind: str | None) -> bool:
         """Only for a server whose "not found" may also mean "not allowed"."""
         return True
 

@@ -1,15 +1,26 @@
 """Fetching one path from any tree: a directory's entries, or a file that is known to be whole."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from crawler.errors import Fault, FetchError
-from crawler.net.sinks import Sink
+from crawler.items import iso_time
+from crawler.net.sinks import SecondReading, Sink
 from crawler.trees.base import Listed, Refused, TreeClient
 
 # A larger file comes in parts, and could be rewritten between two of them.
 _ONE_READ = 64 * 1024
+
+
+def may_be_torn(size: int) -> bool:
+    return size > _ONE_READ
+
+
+def is_too_fresh(modified: str | None, began: float) -> bool:
+    """Whether a write during the download would have left this date, in seconds, as it is."""
+    return bool(modified and iso_time(int(began)) <= modified <= iso_time(int(time.time())))
 
 
 class Directory(NamedTuple):
@@ -53,7 +64,10 @@ class TreeJob:
             self.result = await self._file_or_directory(client)
         except Refused as refusal:
             if self.is_revisit and refusal.status == 404:  # Its record would become `gone`.
-                if not await client.confirms_absence(self.path):
+                was = (
+                    "file" if self.known else "dir" if self.path.endswith(b"/") else self.file_type
+                )
+                if not await client.confirms_absence(self.path, was):
                     refusal.status = 403
                 elif self.path.startswith(self.root) and not await self._has_a_root(client):
                     raise Refused(Fault.UNAVAILABLE) from None
@@ -81,8 +95,11 @@ class TreeJob:
         except Refused as refusal:
             if self.file_type != "file" or refusal.fault is Fault.NO_SIZE:
                 with suppress(Refused):
-                    return await self._directory(client)
-            raise
+                    directory = await self._directory(client)
+                    if not (self.file_type == "file" and self.known):
+                        return directory
+                    refusal = Refused(Fault.NOT_FOUND, status=404)  # Its parent lists it anew.
+            raise refusal from None
 
     async def _directory(self, client: TreeClient) -> Directory:
         path = self.path.rstrip(b"/") + b"/"
@@ -92,7 +109,7 @@ class TreeJob:
         return Directory(real_path, listing.entries, listing.problem, lineage)
 
     async def _file(self, client: TreeClient) -> File:
-        path, sink = self.path, self.sink
+        path, sink, began = self.path, self.sink, time.time()
         size, modified, _ = self.listed or File(None, None)
         if self.wants_date or self.known or (sink and (sink.size or (size or 0) > _ONE_READ)):
             modified = await client.modified(path) or modified
@@ -109,7 +126,7 @@ class TreeJob:
 
         announced = await _download(client, path, sink, modified)
         is_as_listed = sink.size == (announced if size is None else size)
-        if is_as_listed and sink.size <= _ONE_READ:
+        if is_as_listed and not may_be_torn(sink.size):
             return File(sink.size, modified, "downloaded")
         # It may have changed since it was listed, or since, so the server is asked again.
         now, modified_now = None, await client.modified(path) or modified
@@ -122,11 +139,19 @@ class TreeJob:
         sizes = (n for n in (now, size, announced) if n is not None)
         if sink.size != (expected := next(sizes, sink.size)):
             raise FetchError(Fault.CUT_FILE, f"{sink.size} of {expected}")
-        if is_as_listed and modified and modified_now != modified:
+        has_changed = bool(modified and modified_now != modified)
+        is_torn = has_changed and is_as_listed
+        if (
+            not is_torn
+            and may_be_torn(sink.size)
+            and (has_changed or is_too_fresh(modified, began))
+        ):
+            await _download(client, path, again := SecondReading(sink.size, sink.digest), None)
+            is_torn = not again.is_the_same
+        if is_torn:
             sink.restart()
             raise FetchError(Fault.TORN_FILE)
-        modified = modified_now
-        return File(sink.size, modified, "downloaded")
+        return File(sink.size, modified_now, "downloaded")
 
     async def _size(self, client: TreeClient) -> int | None:
         try:

@@ -24,12 +24,16 @@ _TIME = re.compile(r"\d:\d\d")
 PROPFIND = b"""<?xml version="1.0" encoding="utf-8"?><propfind xmlns="DAV:">
 <prop><resourcetype/><getcontentlength/><getlastmodified/></prop></propfind>"""
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff]")
-_CADDYS_LIMIT = 10_000  # Nothing in its page says that there are more.
+# Nothing in its page says that there are more. It takes hidden files out after the cut.
+_CADDYS_LIMIT, _CADDYS_HIDDEN = 10_000, 1000
 _DAV = {"": "DAV:"}
 
 
-def read_index(url: str, content_type: str, body: bytes) -> Directory:
-    """Takes names from the links, since labels are cut, and no dates, since they have no zone."""
+def read_index(url: str, content_type: str, body: bytes, has_a_version: bool = False) -> Directory:
+    """Takes names from the links, since labels are cut, and no dates, since they have no zone.
+
+    A page that `has_a_version` may be a file on the server's disk, which need not list all.
+    """
     if content_type and "html" not in content_type:
         raise FetchError(Fault.NOT_AN_INDEX, f"it is {content_type}")
     source, path = html_to_unicode(content_type, body, url=url)[1], urls.path_bytes(url)
@@ -54,12 +58,12 @@ def read_index(url: str, content_type: str, body: bytes) -> Directory:
     title = found.text.strip() if (found := page.select_one("title")) else ""
     headings = (title, *(heading.text.strip() for heading in page.select("h1")[:1]))
     is_named_so = INDEX_TITLE.search(title) or any(_names_the_directory(h, path) for h in headings)
-    is_index = is_named_so or len(entries) > len(others)
+    is_index = is_named_so or (len(entries) > len(others) and not has_a_version)
     problem = None if is_index else "it is a page and no index, so it may hide files"
     if is_index and strays:
         problem = f"{len(strays)} of its files lie elsewhere, such as {min(strays)}"
-    if len(entries) == _CADDYS_LIMIT and "caddy" in source.lower():
-        problem = f"Caddy lists only {_CADDYS_LIMIT:,} entries, unless its file_limit is raised"
+    if 0 <= _CADDYS_LIMIT - len(entries) <= _CADDYS_HIDDEN and "caddy" in source.lower():
+        problem = f"Caddy may have cut it at {_CADDYS_LIMIT:,} entries: raise its file_limit"
     # Only a real index is sure to give each directory its slash.
     listed = [
         e._replace(kind="file") if is_index and e.kind == "link" and b"." in e.name else e
@@ -74,8 +78,10 @@ def read_propfind(url: str, body: bytes) -> Directory:
     described = [(target, entry) for target, entry in answers if target]
     # Behind a proxy, the server knows the directory by another path. It describes that one too.
     paths = {urls.path_bytes(target).rstrip(b"/") + b"/" for target, _ in described}
-    parents = {each.rstrip(b"/").rpartition(b"/")[0] + b"/" for each in paths}
-    own = path if path in paths | parents else min(paths, key=len, default=path)
+    parents = {_parent(each) for each in paths}
+    own = min(paths, key=len, default=path)
+    holds_all = len(paths) > 1 and all(_parent(each) == own for each in paths - {own})
+    own = path if path in paths | parents and not holds_all else own
     named = [(_name_below(own, target), entry) for target, entry in described]
     listed = [*{name: entry._replace(name=name) for name, entry in named if name}.values()]
     strays = len(paths - {own}) - len(listed) + len(answers) - len(described)
@@ -86,6 +92,10 @@ def read_propfind(url: str, body: bytes) -> Directory:
 def is_collection(url: str, body: bytes) -> bool:
     """Whether the answer to a PROPFIND is about a directory."""
     return any(entry.kind == "dir" for _, entry in _described(url, body))
+
+
+def _parent(path: bytes) -> bytes:
+    return path.rstrip(b"/").rpartition(b"/")[0] + b"/"
 
 
 def _names_the_directory(title: str, path: bytes) -> bool:

@@ -173,7 +173,7 @@ def _known_hosts(account: Account) -> asyncssh.SSHKnownHosts:
         raise FetchError(Fault.HOST_KEY, f"cannot be looked up in {path}: {error}") from None
     for line in text.splitlines():
         with suppress(ValueError):  # OpenSSH passes over a broken line too.
-            known.load(line)
+            known.load(" ".join(line.split()[: 3 + line.lstrip().startswith("@")]))  # No comment.
     return known
 
 

@@ -13,7 +13,7 @@ from crawler.store.records import HOW_FETCHED
 from crawler.worker.seeds import CompiledSeed
 
 # What the functions below need of a row.
-COLUMNS = f"id, kind, known, change, first_seen, fetched_at, changes, reading, {HOW_FETCHED}"
+COLUMNS = f"id, kind, title, known, change, first_seen, fetched_at, changes, reading, {HOW_FETCHED}"
 
 
 def is_wanted(row: Row, started: float, due_only: bool) -> bool:
@@ -38,6 +38,8 @@ def _validators(row: Row, entry: Entry, seed: CompiledSeed) -> Known:
         mark = seed.options.read_options.mark("page")
         if (row["reading"] or ReadOptions().mark("page")) != mark or seed.needs_fetching_again(row):
             return {}
+    elif seed.options.ftp_encoding and "\ufffd" in (row["title"] or ""):
+        return {}  # Its name was read without that option.
     # A revisit record needs a response to refer to.
     needs_a_capture = seed.options.warc and scheme_of(entry.url).http_scheme
     return {} if needs_a_capture and "archived" not in known else known

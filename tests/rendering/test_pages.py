@@ -246,6 +246,8 @@ def test_handlers_ranges_and_other_workers(crawl, serve):
 
     body = """<div id=app></div><table><tr onclick="location='/range'"><td>Levels</table>
         <button onclick="window.location.href = '/ready';">On</button>
+        <a href="javascript:if (a) location = `/confirmations`; else location.pathname = '/frame'">Or</a>
+        <b onclick="if (confirm('Sure?')) location = '/acts'">Asks</b> <b onclick="location = `/${id}`">A</b>
         <b onclick="location = '/half' + id">Not whole</b>"""
     pages = {
         "/": script("", body),
@@ -253,11 +255,18 @@ def test_handlers_ranges_and_other_workers(crawl, serve):
             "fetch('/part', {headers: {Range: 'bytes=0-3'}}).then(r => r.text()).then(show)"
         ),
         "/ready": script("navigator.serviceWorker.ready.then(() => show('Ready'))"),
+        "/confirmations": script("navigator.serviceWorker.register('/w').then(() => show('On'))"),
+        "/frame": "<iframe srcdoc=\"<script>new SharedWorker('/w')</script>\"></iframe>",
     }
     records = crawl.run(serve(pages | {"/part": part}).url, "--render", "always")
     assert records.keys() == pages.keys()
     assert records["/range"]["content"] == "Some"
-    assert "service worker" in records["/ready"]["render_problem"]
+    for path, kind in {
+        "/ready": "service",
+        "/confirmations": "service",
+        "/frame": "shared",
+    }.items():
+        assert f"{kind} worker" in records[path]["render_problem"]
 
 
 def test_a_page_that_leaks_fails_alone(crawl, serve):

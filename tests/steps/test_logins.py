@@ -26,7 +26,7 @@ from crawler.trees.watchdog import Watchdog
 from tests.support import servers, trees
 from tests.support.ftp import write_tree
 from tests.support.processes import program
-from tests.support.site import page
+from tests.support.site import Reply, page
 from tests.support.trees import PASSWORD, USER
 
 FILES = {f"d{n % 3}/{n}.txt": b"%d" % n for n in range(12)}
@@ -83,6 +83,27 @@ def test_a_directory_that_is_closed_to_this_user_costs_no_other(crawl, root):
     )
     with protected(root, "Basic", closed) as served:
         assert "8 files, 0 redirects, 1 failure" in run(crawl, served, **LOGIN)
+
+
+@pytest.mark.parametrize("password", [PASSWORD, "wrong"])
+def test_an_open_page_proves_no_password_and_a_closed_part_disproves_none(crawl, serve, password):
+    paths, refused = [f"/{part}/{n}" for part in ("a-boss", "b", "c") for n in range(5)], []
+    right = f"Basic {b64encode(f'{USER}:{PASSWORD}'.encode()).decode()}"
+
+    def intranet(hit):
+        if hit.path not in paths:
+            return page(*paths) if hit.path == "/" else None
+        if (given := hit.headers["Authorization"]) == right and "boss" not in hit.path:
+            return page(text=hit.path)
+        refused.extend([hit.path] * bool(given))
+        return Reply("", 401, {"WWW-Authenticate": 'Basic realm="x"'})
+
+    url = serve(intranet, latency=0.05).url
+    said = crawl.command("run", url, "--user", USER, "--password", password, "--workers", 2)
+    if password == PASSWORD:
+        assert "11 pages, 0 files, 0 redirects, 5 failures" in said
+    else:
+        assert (len(refused), "15 failures" in said) == (2, True)
 
 
 def test_without_a_password_the_error_names_the_login(crawl, root):
@@ -166,18 +187,21 @@ def test_ntlm(crawl, tmp_path, monkeypatch, scheme, render):
         assert crawl.run(f"{url}/other")["/other"]["status"] == 401
 
 
-def test_a_client_certificate(crawl, root):
+@pytest.mark.parametrize("where", ["{}", "<Location /d0>\n{}\n</Location>"], ids=["all", "a path"])
+def test_a_client_certificate(crawl, root, where):
     authority, work = trustme.CA(), root.parent
     authority.cert_pem.write_to_path(work / "ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(work / "own.pem")
     client = authority.issue_cert("reader@example.org").private_key_and_cert_chain_pem.bytes()
-    settings = f"""SSLEngine on\nSSLCertificateFile {work}/own.pem\nSSLVerifyClient require
-        SSLCACertificateFile {work}/ca.pem"""
+    settings = f"""SSLEngine on\nSSLCertificateFile {work}/own.pem
+        SSLCACertificateFile {work}/ca.pem\n{where.format("SSLVerifyClient require")}"""
     crawl.settings |= {"SSL_CERT_FILE": str(work / "ca.pem"), "CRAWLER_CERT": client.decode()}
     with trees.apache(root, modules=["ssl"], settings=settings) as served:
         served = served._replace(url=served.url.replace("http", "https"))
-        assert "client_cert" in crawl.command("run", f"{served.url}/d0/0.txt")
-        assert "11 files" in run(crawl, served, client_cert="${CRAWLER_CERT}", deny="/0.txt")
+        said = crawl.command("run", f"{served.url}/d0/0.txt")
+        assert ("client_cert" if where == "{}" else "403") in said
+        given = "${CRAWLER_CERT}" if where == "{}" else client.decode()
+        assert "11 files" in run(crawl, served, client_cert=given, deny="/0.txt")
 
 
 def test_a_passphrase_is_never_sent_and_a_broken_known_hosts_line_is_passed_over(tmp_path):
@@ -196,6 +220,7 @@ def test_a_passphrase_is_never_sent_and_a_broken_known_hosts_line_is_passed_over
             "127.0.0.1", 0, server_factory=Server, server_host_keys=[host_key]
         ) as server:
             own = f"[127.0.0.1]:{server.get_port()} ".encode() + host_key.export_public_key()
+            own = own.strip() + b" caf\xe9"
             (tmp_path / "hosts").write_bytes(b"# caf\xe9\nbroken\nother ssh-rsa A\n" + own)
             where = {"key": key.decode(), "known_hosts": str(tmp_path / "hosts")}
             account = Account("sftp", "127.0.0.1", server.get_port(), USER, "phrase", **where)

@@ -1,14 +1,19 @@
 """A tree gives all its files, or says what it has left out. Unreadable is not gone."""
 
 import asyncio
+import gzip
 import json
 import os
 import shutil
+import time
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from crawler import urls
 from crawler.errors import Fault, FetchError
+from crawler.items import iso_time
 from crawler.net.sinks import Sink
 from crawler.trees import listings
 from crawler.trees.base import TreeClient
@@ -17,7 +22,7 @@ from crawler.trees.job import File, TreeJob
 from crawler.trees.watchdog import Watchdog
 from tests.support import servers, trees
 from tests.support.ftp import write_tree
-from tests.support.site import page
+from tests.support.site import Reply, page, redirect
 
 
 @pytest.fixture
@@ -64,6 +69,7 @@ def test_webdav_behind_a_proxy_that_changes_its_paths():
         return [entry.name for entry in found.entries], bool(found.problem)
 
     assert answer("/a/", "/a/b/", "http://inner:81/a/c") == ([b"b", b"c"], False)
+    assert answer("/files/", "/files/a/", "/files/b") == ([b"a", b"b"], False)
     assert answer("/files/a/c") == ([b"c"], False)
     assert answer("/files/a/", "/files/a/c", "/other/d") == ([b"c"], True)
 
@@ -75,10 +81,11 @@ def test_an_empty_directory_is_no_failure(crawl, root, server):
         assert "1 file, 0 redirects, 0 failures" in run(crawl, served)
 
 
-def test_an_index_that_may_be_cut_says_so():
-    links = "".join(f'<a href="./{n}.txt">' for n in range(10_000))
+@pytest.mark.parametrize("count", [9810, 10_000])
+def test_an_index_that_may_be_cut_says_so(count):
+    links = "".join(f'<a href="./{n}.txt">' for n in range(count))
     found = listings.read_index("http://h/", "text/html", f"{links}Served with Caddy".encode())
-    assert (len(found.entries), "file_limit" in found.problem) == (10_000, True)
+    assert (len(found.entries), "file_limit" in found.problem) == (count, True)
 
 
 def test_a_share_with_few_connections_is_waited_for(crawl, root):
@@ -149,6 +156,9 @@ def test_names_in_another_encoding_and_litter(crawl, root):
     }
     with trees.SERVERS["vsftpd"](write_tree(root, tree)) as served:
         said = run(crawl, served)
+        run(crawl, served._replace(options=served.options | {"ftp_encoding": "cp1251"}))
+        run(crawl, served, "recrawl")
+    assert "отчёт.txt" in [each["name"] for each in crawl.export("--kind", "file")]
     assert "3 files" in said
     assert "--ftp-encoding" in said
     assert "without all of the text" not in said
@@ -178,3 +188,64 @@ def test_an_index_whose_links_are_not_plain_gives_its_files_or_says_so():
 def test_an_unknown_type_in_mlsd_is_tried():
     lines = b"type=OS.vms=record; a\r\ntype=OS.unix=chr-1/3; null\r\ntype=cdir; d\r\n"
     assert [entry[:2] for entry in listing.parse(lines, mlsd=True).entries] == [(b"a", "link")]
+
+
+@pytest.mark.parametrize("is_rewritten", [False, True])
+def test_a_date_from_the_second_of_the_download_proves_nothing(is_rewritten):
+    class Fresh(TreeClient):
+        list, version, date = None, 0, None
+
+        async def read(self, path, write, offset=0):
+            await write(bytes([self.version]) * 100_000)
+            self.version += is_rewritten
+
+        async def modified(self, path):
+            self.date = self.date or iso_time(int(time.time()))
+            return self.date
+
+    fetch = TreeJob(b"/a", "file", Sink(), listed=File(100_000, None)).run(Fresh(None, Mock()))
+    if is_rewritten:
+        with pytest.raises(FetchError, match="it changed while it was read"):
+            asyncio.run(fetch)
+    else:
+        assert asyncio.run(fetch).size == 100_000
+
+
+def test_the_files_of_an_index_are_whole_and_their_own(crawl, serve):
+    packed, bodies = gzip.compress(b"a picture" * 99), iter([b"old" * 9 + b"new" * 300_000])
+
+    def rewritten(hit):
+        body = next(bodies, None)
+        date = f"Mon, 0{1 if body else 2} Jan 2001 00:00:00 GMT"
+        return Reply(body or b"new" * 300_009, headers={"Last-Modified": date})
+
+    pages = {"/db.bin": rewritten, "/c.pdf": redirect("/login/")}
+    pages["/a.emz"] = Reply(packed, headers={"Content-Encoding": "gzip", "Content-Type": "image/x"})
+    pages["/team/"] = Reply(page("../", title="Team") + "<a href=b>b</a>", headers={"ETag": '"1"'})
+    index = page(*pages, title="Index of /")
+    site = serve(pages | {"/": index, "/login/": page(text="Log in"), "/team/b": b"b"})
+    records = crawl.run(site.url, "--tree")
+    assert Path(records["/db.bin"]["path"]).read_bytes() == b"new" * 300_009
+    assert Path(records["/a.emz"]["path"]).read_bytes() == packed
+    assert "which is not this file" in records["/c.pdf"]["error"]
+    assert ("may hide files" in records["/team/"]["error"], records["/team/b"]["size"]) == (True, 1)
+
+
+def test_a_long_chain_of_like_directories_is_no_loop(crawl, root):
+    write_tree(root, {"0/" * 12 + "f.txt": b"deep"})
+    for path in (root, *root.rglob("*")):
+        os.utime(path, (10**9, 10**9))
+    with trees.SERVERS["nginx"](root) as served:
+        assert "1 file, 0 redirects, 0 failures" in run(crawl, served)
+
+
+@pytest.mark.parametrize("server", ["vsftpd", "openssh", "samba", "nginx"])
+def test_a_file_and_a_directory_may_take_each_others_names(crawl, root, server):
+    with trees.SERVERS[server](write_tree(root, {"a.txt": b"a", "d.x/1.txt": b"1"})) as served:
+        run(crawl, served)
+        (root / "a.txt").unlink()
+        shutil.rmtree(root / "d.x")
+        write_tree(root, {"a.txt/2.txt": b"2", "d.x": b"d"})
+        assert "0 failures" in run(crawl, served, "recrawl")
+        current = [name for name, each in files(crawl, served).items() if each["change"] != "gone"]
+    assert sorted(current) == ["a.txt/2.txt", "d.x"]

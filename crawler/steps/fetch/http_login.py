@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from scrapy import Request
@@ -19,6 +20,8 @@ from crawler.utils.recent import Recent
 _REFUSED = "HTTP 401 Unauthorized: check user and password"
 # The seed's own URL needs no password, so others may need none either.
 _REFUSED_IN_A_PART = "a part of the site has refused the password"
+# The same, with that part's URL. It may only be closed to this user, so another part gets one try.
+_REFUSED_ONCE = "the password was refused once, at "
 
 
 class Proof(NamedTuple):
@@ -38,6 +41,7 @@ class _Site:
     scheme: str = "basic"
     digest: Digest | None = None
     idle_connections: list[str] = field(default_factory=list)
+    guarded_url: str | None = None  # It needs the password, and has taken it.
 
 
 class HttpLogin:
@@ -50,50 +54,84 @@ class HttpLogin:
     async def send(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
         """`check` sends a request of the login's own, whose body nobody wants."""
         seed, passwords = visit.seed.options, self._passwords
-        if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed):
+        part = _part_of(request.url, seed.url)
+        if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed, part):
             if not _asks(response := await self._with_password(visit, request, send)):
-                passwords.note_success(seed)
+                passwords.note_success(seed, part)
                 return response
+            passwords.distrust()
             async with passwords.turn(seed) as refusal:
                 if not refusal:
                     await self._judge(visit, request, check)
             return response
         if not refusal:
             async with passwords.turn(seed) as refusal:
-                if not refusal:
+                if not refusal and not passwords.has_just_worked(seed, part):
                     return await self._try(visit, request, send, check)
-        if refusal != _REFUSED_IN_A_PART:
+            if not refusal:  # It has worked while this request waited.
+                return await self.send(visit, request, send, check)
+        if refusal != _REFUSED_IN_A_PART and not refusal.startswith(_REFUSED_ONCE):
             raise FetchError(Fault.LOGIN_REFUSED, refusal, 401)
-        return await send(request, Proof())
+        if not _asks(response := await send(request, Proof())) or refusal == _REFUSED_IN_A_PART:
+            return response
+        return await self._try_once_more(visit, request.copy(), send, check) or response
 
     async def _try(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
+        seed = visit.seed.options
         if _asks(response := await self._with_password(visit, request, send)):
+            self._passwords.distrust()
             await self._judge(visit, request, check)
         elif not request.url.endswith("/robots.txt"):  # Which is often open to all.
-            self._passwords.note_success(visit.seed.options)
+            self._passwords.note_success(seed, _part_of(request.url, seed.url))
         return response
+
+    async def _try_once_more(
+        self, visit: Visit, request: Request, send: Send, check: Send
+    ) -> Response | None:
+        """For a URL that needs the password, after another has refused it."""
+        seed, passwords = visit.seed.options, self._passwords
+        async with passwords.turn(seed) as refusal:
+            if not refusal:
+                return await self._try(visit, request, send, check)
+            closed = refusal.removeprefix(_REFUSED_ONCE)
+            if closed == refusal or request.url.startswith(closed):
+                return None
+            await visit.slot.wait_for_delay()
+            if _asks(response := await self._with_password(visit, request, send)):
+                await passwords.refuse(seed, _REFUSED_IN_A_PART)
+            else:
+                self._site_of(visit).guarded_url = request.url
+                await passwords.pardon(seed)
+            return response
 
     async def _judge(self, visit: Visit, refused: Request, check: Send) -> None:
         """A server also says 401 to a user who may not see one URL. So another one decides."""
         seed = visit.seed.options
-        known = [
-            urls.as_http(url) for url in (seed.url, visit.entry.referrer) if url and seed.owns(url)
-        ]
-        cause = _REFUSED if refused.url == known[0] else _REFUSED_IN_A_PART
-        for url in (url for url in dict.fromkeys(known) if url != refused.url):
+        own, *others = (
+            urls.as_http(url)
+            for url in (seed.url, self._site_of(visit).guarded_url, visit.entry.referrer)
+            if url and seed.owns(url)
+        )
+        folder = refused.url.partition("?")[0].rpartition("/")[0] + "/"
+        closed = refused.url if own.startswith(folder) else folder
+        cause = _REFUSED if refused.url == own else _REFUSED_ONCE + closed
+        for url in (url for url in dict.fromkeys((own, *others)) if url != refused.url):
             await visit.slot.wait_for_delay()
             request = Request(url, method="HEAD", meta={"verbatim_url": True, "dont_cache": True})
             if _asks(await self._with_password(visit, request, check)):
-                cause = _REFUSED if url == known[0] else _REFUSED_IN_A_PART
+                cause = _REFUSED if url == own else _REFUSED_IN_A_PART
                 break
             if _asks(await check(request.copy(), Proof())):
-                self._passwords.note_success(seed)
                 return
         await self._passwords.refuse(seed, cause)
 
-    async def _with_password(self, visit: Visit, request: Request, send: Send) -> Response:
+    def _site_of(self, visit: Visit) -> _Site:
         if not (site := self._sites.get(session_id := visit.seed.options.session_id)):
             site = self._sites[session_id] = _Site()
+        return site
+
+    async def _with_password(self, visit: Visit, request: Request, send: Send) -> Response:
+        site = self._site_of(visit)
         scheme, used = site.scheme, site.digest
         if not (
             offered := _asks(response := await self._by_its_scheme(site, visit, request, send))
@@ -129,6 +167,13 @@ class HttpLogin:
                 response = await send(request.copy(), Proof(lambda _: second, connection))
         site.idle_connections.append(connection)
         return response
+
+
+def _part_of(url: str, seed_url: str) -> str:
+    """Returns the first directory of `url` that is not on the seed's path, or else its own."""
+    steps, own = (urls.path_bytes(each).split(b"/")[:-1] for each in (url, seed_url))
+    shared = sum(1 for _ in takewhile(bool, map(bytes.__eq__, steps, own)))
+    return b"/".join(steps[: shared + 1]).decode("latin-1")
 
 
 def _asks(response: Response) -> dict[str, str]:

@@ -27,17 +27,21 @@ class Passwords:
 
     def __init__(self, client: FrontierClient) -> None:
         self._client, self._shared = client, SharedState(client.frontier)
-        self._worked_at: Recent[str, float] = Recent(2000)
+        self._worked_at: Recent[tuple[str, str], float] = Recent(2000)
         self._refusals: Recent[str, tuple[float, str | None]] = Recent(2000)
         client.add_cache(self._worked_at.clear)
         client.add_cache(self._refusals.clear)
 
-    def has_just_worked(self, seed: Seed) -> bool:
-        worked_at = self._worked_at.get(seed.session_id)
+    def has_just_worked(self, seed: Seed, part: str) -> bool:
+        """That counts only for one part of a site, since another may be open to all."""
+        worked_at = self._worked_at.get((seed.session_id, part))
         return worked_at is not None and time.monotonic() < worked_at + _TRUST_SECONDS
 
-    def note_success(self, seed: Seed) -> None:
-        self._worked_at[seed.session_id] = time.monotonic()
+    def note_success(self, seed: Seed, part: str) -> None:
+        self._worked_at[seed.session_id, part] = time.monotonic()
+
+    def distrust(self) -> None:
+        self._worked_at.clear()
 
     async def refusal(self, seed: Seed) -> str | None:
         """Returns why the password is not to be sent, as Redis has said within the last second."""
@@ -53,13 +57,17 @@ class Passwords:
         self._refusals.forget(key := self._shared.password_key(seed))
         await self._client.ask(self._shared.publish(key, cause, seconds))
 
+    async def pardon(self, seed: Seed) -> None:
+        """Takes a refusal back. Call it during a turn."""
+        self._refusals.forget(key := self._shared.password_key(seed))
+        await self._client.ask(command("DEL", key))
+
     @asynccontextmanager
     async def turn(self, seed: Seed) -> AsyncIterator[str | None]:
         """Waits until nobody else is trying the password. Gives its refusal, if it has one now."""
         if not seed.session_id:
             yield await self.refusal(seed)
             return
-        self._worked_at.forget(seed.session_id)
         key, holder = self._shared.password_key(seed), secrets.token_hex(8)
         while not await self._client.ask(self._shared.lock(f"{key}:turn", holder)):
             await asyncio.sleep(_LOOK_SECONDS)

@@ -1,6 +1,7 @@
 """Fetches from an HTTP index or a WebDAV server. Each request is sent as any other on the web."""
 
 import asyncio
+import hashlib
 import re
 import time
 from functools import partial
@@ -12,11 +13,12 @@ from scrapy.http import Response
 from crawler import urls
 from crawler.bridge.faults import describe_status, header, login_hint, redirect_target
 from crawler.errors import Fault, FetchError, UrlEffect
+from crawler.extract.media_types import type_of_name
 from crawler.handlers.tree import index_page
 from crawler.http.head import Head
 from crawler.http.transfer import Download
 from crawler.items import iso_date
-from crawler.net.sinks import FileSink, Limit, Sink
+from crawler.net.sinks import FileSink, Limit, SecondReading, Sink
 from crawler.schemes import scheme_of
 from crawler.steps.fetch.bodies import Bodies
 from crawler.steps.fetch.send import OWN_HANDLING
@@ -24,13 +26,14 @@ from crawler.steps.fetch.subrequests import Subrequests
 from crawler.steps.fetch.web import WebFetcher
 from crawler.steps.visit import Fetched, Visit
 from crawler.trees import listings
-from crawler.trees.job import Directory, File
+from crawler.trees.job import Directory, File, is_too_fresh, may_be_torn
 from crawler.utils.recent import Recent
 
 _LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
 _PROPFIND_HEADERS = {"Content-Type": "application/xml; charset=utf-8"}
 _MOST_REDIRECTS = 10
-_ROUNDS = 6  # Linux follows up to 40 links in one path.
+# Linux follows up to 40 links in one path, and servers refuse long paths.
+_MOST_STEPS, _MOST_CHARACTERS, _FEWEST_ROUNDS = 24, 800, 6
 _COMPRESSED_NAME = re.compile(r"\.(?:gz|tgz|svgz|br|zst|z)$", re.I)
 # How servers, and signed URLs, turn down a HEAD where a GET would work.
 _NO_HEAD = (400, 403, 405, 501)
@@ -124,9 +127,9 @@ class WebTreeFetcher:
         if isinstance(found := fetched.in_tree, Directory) and found.fingerprint in above:
             # Real directories may look alike too. Only a loop goes on so for many more rounds.
             steps = url.split("/")[-2 - above[::-1].index(found.fingerprint) : -1]
-            deep = await self._listing_if_any(
-                visit, url + "".join(f"{s}/" for s in steps) * _ROUNDS
-            )
+            loop = "".join(f"{step}/" for step in steps)
+            rounds = min(_MOST_STEPS // len(steps), _MOST_CHARACTERS // len(loop))
+            deep = await self._listing_if_any(visit, url + loop * max(rounds, _FEWEST_ROUNDS))
             is_a_loop = deep is not None and deep.fingerprint == found.fingerprint
             return fetched._replace(in_tree=found._replace(is_a_loop=is_a_loop))
         return fetched
@@ -147,9 +150,9 @@ class WebTreeFetcher:
         else:
             response = await self._send(visit, url, Download(Sink(_LISTING_LIMIT)))
             self._check(response)
-            read = partial(
-                listings.read_index, url, header(response, b"Content-Type"), response.body
-            )
+            has_a_version = b"ETag" in response.headers or b"Last-Modified" in response.headers
+            content_type = header(response, b"Content-Type")
+            read = partial(listings.read_index, url, content_type, response.body, has_a_version)
         if response.status >= 300:
             return Fetched(visit, response)
         return Fetched(visit, response, in_tree=await asyncio.to_thread(read))
@@ -192,7 +195,7 @@ class WebTreeFetcher:
             raise
 
     async def _download(self, visit: Visit, sink: FileSink) -> Fetched:
-        options, is_wanted = visit.seed.options, True
+        options, is_wanted, began = visit.seed.options, True, time.time()
 
         def wants_body(head: Head) -> bool:
             nonlocal is_wanted
@@ -212,7 +215,26 @@ class WebTreeFetcher:
         is_short = "partial" in response.flags and fetched.size < (listed_size or 0)
         if is_short or "dataloss" in response.flags:
             raise FetchError(Fault.CUT_FILE, f"{fetched.size} of {listed_size or file.size}")
+        # Under a delay, asking again would cost more than a quick download can risk.
+        if may_be_torn(sink.size) and time.time() - began >= visit.slot.delay:
+            await self._check_whole(visit, sink, response, began)
         return fetched._replace(in_tree=File(fetched.size, file.modified, "downloaded"))
+
+    async def _check_whole(
+        self, visit: Visit, sink: FileSink, first: Response, began: float
+    ) -> None:
+        """Raises if the file was rewritten while it came. A log may have grown."""
+        if not (modified := header(first, b"Last-Modified")):
+            return
+        if not is_too_fresh(iso_date(modified), began):
+            now = await self._get(visit, Download(Sink()), "HEAD")
+            if now.status >= 300 or header(now, b"Last-Modified") in ("", modified):
+                return
+        digest = hashlib.sha256(first.body).digest() if first.body else sink.digest
+        again = SecondReading(sink.size, digest)
+        self._check(await self._get(visit, Download(again)))
+        if not again.is_the_same:
+            raise FetchError(Fault.TORN_FILE)
 
     async def _get(self, visit: Visit, download: Download, method: str = "GET") -> Response:
         """Requests a file, and follows a redirect that only says where its bytes are."""
@@ -270,7 +292,9 @@ def _has_moved(visit: Visit, status: int, target: str) -> bool:
     """Whether a redirect names another entry of the tree. If not, it leads to this one's bytes."""
     here = _http_url(visit.entry.url)
     if target.endswith("/") or "?" in target:
-        return "?" not in target  # To a directory, and not to a signed URL.
+        # To a directory, and not to a signed URL or, for now, to a login or a notice.
+        is_for_now = status not in (301, 308) and visit.entry.listed.kind == "file"
+        return "?" not in target and (target == f"{here}/" or not is_for_now)
     is_renamed = target.rpartition("/")[0] == here.rpartition("/")[0]
     is_in_scope = visit.seed.rules.covers(urls.in_tree(target, visit.entry.url), visit.entry.home)
     return is_renamed or (status in (301, 308) and (is_in_scope or not visit.entry.depth))
@@ -298,6 +322,9 @@ def _describe(visit: Visit, response: Response) -> File:
 
 def _is_itself_compressed(visit: Visit, head: Head) -> bool:
     """Apache and others may send `log.gz` as it is, and still say `Content-Encoding: gzip`."""
-    if head.lengths and (size := visit.entry.listed.size) is not None and size in head.lengths:
+    if (size := visit.entry.listed.size) in head.lengths:
         return True
-    return bool(_COMPRESSED_NAME.search(urls.file_name(visit.entry.url)))
+    name = urls.file_name(visit.entry.url)
+    # A server that compresses on its own says that it has a choice, or knows the file's type.
+    is_as_on_disk = head.lengths and not (head.first(b"vary") or type_of_name(name))
+    return bool(_COMPRESSED_NAME.search(name) or (is_as_on_disk and size is None))

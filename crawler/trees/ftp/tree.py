@@ -5,7 +5,7 @@ import re
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
 from crawler.net.sinks import Limit, Sink
-from crawler.trees.base import Account, Listed, Listing, Refused, TreeClient, Write
+from crawler.trees.base import Account, Kind, Listed, Listing, Refused, TreeClient, Write
 from crawler.trees.ftp import listing
 from crawler.trees.ftp.connection import Connection
 from crawler.trees.watchdog import Watchdog
@@ -31,8 +31,8 @@ class FtpClient(TreeClient):
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         super().__init__(account, watchdog)
         self._connection = Connection(account, watchdog)
-        # The last directory that `confirms_absence` has listed, and its names if they are all.
-        self._names_in: tuple[bytes | None, set[bytes] | None] = None, None
+        # The last directory that `confirms_absence` has listed, and its entries if they are all.
+        self._names_in: tuple[bytes | None, dict[bytes, Kind] | None] = None, None
 
     async def open(self, route: Route, has_worked: bool) -> None:
         await self._connection.open(route, has_worked)
@@ -77,7 +77,7 @@ class FtpClient(TreeClient):
     async def modified(self, path: bytes) -> str | None:
         return listing.timestamp(await self._connection.ask("MDTM", path) or "")
 
-    async def confirms_absence(self, path: bytes) -> bool:
+    async def confirms_absence(self, path: bytes, kind: str | None) -> bool:
         """550 is FTP's word for both, so the nearest directory above that can be listed decides."""
         parent, _, name = path.rstrip(b"/").rpartition(b"/")
         if not name:
@@ -86,9 +86,13 @@ class FtpClient(TreeClient):
             try:
                 above = await self.list(parent + b"/")
             except Refused as refusal:
-                return refusal.status == 404 and await self.confirms_absence(parent)
-            self._names_in = parent, None if above.problem else {e.name for e in above.entries}
-        return (names := self._names_in[1]) is not None and name not in names
+                return refusal.status == 404 and await self.confirms_absence(parent, "dir")
+            kinds = {entry.name: entry.kind for entry in above.entries}
+            self._names_in = parent, None if above.problem else kinds
+        if (known := self._names_in[1]) is None:
+            return False
+        # A directory may have taken a file's name, or a file a directory's.
+        return name not in known or {known[name], kind} == {"file", "dir"}
 
     async def lineage(self, path: bytes) -> tuple[str, ...]:
         if not self._connection.has_mlsd:
