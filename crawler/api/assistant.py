@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from crawler import urls
 from crawler.api.context import Context
@@ -87,8 +88,8 @@ class Tools:
         """
         record = self._record(url)
         parts = _parts(record)
-        anchor = url.partition("#")[2]
-        holders = [n for n, (anchors, _) in enumerate(parts, 1) if anchor in anchors]
+        anchor = unquote(url.partition("#")[2])
+        holders = [n for n, (anchors, _) in enumerate(parts, 1) if anchor in map(unquote, anchors)]
         is_lost = anchor and not (part or holders or "#" in record["url"]) and parts[1:]
         part = part or min(holders, default=1)
         if not 1 <= part <= len(parts):

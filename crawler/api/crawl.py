@@ -241,7 +241,9 @@ class Crawl:
         chunk_size: int | None = None,
     ) -> int:
         """Write to a path or an open text file. Returns how many records, rows or files."""
-        only = reading.chosen(self._context, kind, changed, match, host, seed)
+        only = reading.chosen(
+            self._context, kind, changed, match, host, seed, may_be_forgotten=sync
+        )
         only = only._replace(current=current)
         return reading.export(self._context, output, format, only, columns, rows, sync, chunk_size)
 

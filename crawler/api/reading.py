@@ -17,6 +17,7 @@ from crawler.errors import CrawlerError, Outage
 from crawler.export.columns import USUAL
 from crawler.export.registry import Export, choose_format
 from crawler.items import KINDS
+from crawler.schemes import scheme_of
 from crawler.seeds.options import SeedError
 from crawler.seeds.seed import Seed
 from crawler.store.changes import ChangeLog, Selection
@@ -47,16 +48,18 @@ def chosen(
     match: str,
     host: str,
     seed: str,
+    may_be_forgotten: bool = False,
 ) -> Filter:
     try:
         pattern = re.compile(match) if match else None
     except re.error as error:
         raise CrawlerError(f"bad regular expression {match!r}: {error}") from None
     kinds = [kind] if isinstance(kind, str) else list(kind or ())
-    return Filter(kinds, changed, host, seed_ids=seed_ids(context, seed), match=pattern)
+    ids = seed_ids(context, seed, may_be_forgotten)
+    return Filter(kinds, changed, host, seed_ids=ids, match=pattern)
 
 
-def seed_ids(context: Context, text: str) -> list[str]:
+def seed_ids(context: Context, text: str, may_be_forgotten: bool = False) -> list[str]:
     """Returns the ids of the seeds with this URL, and raises if there is none."""
     if not text:
         return []
@@ -67,6 +70,8 @@ def seed_ids(context: Context, text: str) -> list[str]:
     with suppress(CrawlerError):  # It may still wait for a worker.
         if seeds := steering.seeds_named(context.frontier(), text):
             return [seed.id for seed in seeds]
+    if may_be_forgotten:
+        return [read_seed(text, {}).id]
     raise steering.unknown_seed(context, text)
 
 
@@ -135,6 +140,7 @@ def searched(host: str, kind: str, type_: str, under: str) -> Filter:
         raise CrawlerError(f"only pages and files can be searched, not kind {kind!r}")
     try:
         top = Seed.parse(under).url if under else ""
+        top = urls.identity(top) if top and scheme_of(top).is_tree else top
     except SeedError:
         raise CrawlerError(
             f"under takes a whole URL or a share's path, not {under[:100]}"
@@ -159,8 +165,6 @@ def search(
     with _open(context) as store:
         _catch_up(context, store, catchup.SEARCHABLE, "Indexing")
         hits = searching.search(store, query, only, limit, offset, loose, start)
-        if only.under and not hits.total and not any(store.rows_of("id", Filter(under=only.under))):
-            hits.empty_folder = urls.readable(only.under)
         hits[:] = (
             {name: hit[name] for name in _OF_A_HIT}
             | record

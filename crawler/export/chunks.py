@@ -92,7 +92,8 @@ def chunks_of(record: dict[str, Any], size: int) -> Iterator[Chunk]:
 
 def _sections(record: dict[str, Any]) -> Iterator[tuple[Chunk, list[str]]]:
     """Yields each with its blocks. A heading without text of its own goes with the next."""
-    if not (markdown := record.get("markdown")):
+    is_written_so = (record.get("name") or "").lower().endswith((".md", ".markdown"))
+    if not (markdown := record["content"] if is_written_so else record.get("markdown")):
         content, starts = record["content"] or "", record.get("page_starts")
         for number, (start, end) in enumerate(pairwise([*(starts or [0]), len(content)]), 1):
             blocks = [
@@ -135,7 +136,7 @@ def _sections(record: dict[str, Any]) -> Iterator[tuple[Chunk, list[str]]]:
 def _blocks(markdown: str) -> Iterator[str]:
     """Yields its paragraphs, lists, tables and headings. Each block of code is one of its own."""
     lines, fence = list[str](), ""
-    for line in markdown.split("\n"):
+    for line in re.split(r"\r?\n", markdown):
         found = _FENCE.match(line)
         if fence:
             lines.append(line)

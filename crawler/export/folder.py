@@ -89,12 +89,21 @@ class SyncedFolder(Folder):
     written, so an export that was cut short is mended by the next.
     """
 
-    def __init__(self, path: Path, purpose: str, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, path: Path, purpose: str, signs: set[str], warn: Callable[[str], None]
+    ) -> None:
+        """`signs` tell its crawl from another: a later export must share one with the last."""
         super().__init__(path)
+        self._signs = {sha256(sign.encode()).hexdigest()[:12] for sign in signs}
         self._list = path / f".crawler-sync-{sha256(purpose.encode()).hexdigest()[:8]}"
         self._warn, self._foreign = warn, list[str]()
         self._written: dict[str, set[str]] = defaultdict(set)  # By earlier exports.
         self._current: dict[str, str] = {}
+        self._found: set[str] = set()  # Of those, the ones that someone else has put there.
+
+    @property
+    def is_known(self) -> bool:
+        return self._list.exists()
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -109,6 +118,12 @@ class SyncedFolder(Folder):
             with suppress(ValueError, TypeError):  # A crash may have cut the last line.
                 path, digest = json.loads(line)
                 self._written[str(path)].add(str(digest))
+        if (signs := self._written.pop("", None)) and signs.isdisjoint(self._signs):
+            self._journal.close()
+            raise CrawlerError(
+                f"{self.path} is kept in step with another crawl, whose files would be removed: "
+                "check --dir, or give another folder"
+            )
         self._journal.write("\n")
         return self
 
@@ -119,7 +134,9 @@ class SyncedFolder(Folder):
             for path in sorted(self._written.keys() - self._current.keys(), reverse=True):
                 self._remove(path)
             fresh = self._list.with_suffix(".new")
-            fresh.write_text("".join(json.dumps(pair) + "\n" for pair in self._current.items()))
+            lines = [("", sign) for sign in sorted(self._signs)]
+            lines += (pair for pair in self._current.items() if pair[0] not in self._found)
+            fresh.write_text("".join(json.dumps(pair) + "\n" for pair in lines))
             fresh.replace(self._list)
         if foreign := sorted(set(self._foreign)):
             self._warn(
@@ -143,6 +160,8 @@ class SyncedFolder(Folder):
                     self._journal.write(json.dumps([each, file.sha256]) + "\n")
                 _create(directory, temporary, file)
                 os.replace(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
+            elif not earlier:
+                self._found.add(path)
         self._current[path] = file.sha256
         return True
 

@@ -13,6 +13,7 @@ from crawler.export.folder import Folder, SyncedFolder
 from crawler.store.changes import ChangeLog
 from crawler.store.filters import Filter
 from crawler.store.records import Store
+from crawler.store.seeds import StoredSeeds
 from crawler.utils.extras import missing_extra
 
 _SMALLEST_CHUNK = 50
@@ -44,7 +45,13 @@ class Export:
             *map(str, only),
             self.only.match and self.only.match.pattern,
         )
-        return SyncedFolder(self.path, repr(what), self.warn)
+        seeds = StoredSeeds(self.store)
+        # A crawl keeps its store if it loses its seeds, and its seeds if it is copied or moved.
+        signs = {self.store.db.label, *(row["id"] for row in seeds.after(""))}
+        folder = SyncedFolder(self.path, repr(what), signs, self.warn)
+        if only.seed_ids and not (folder.is_known or seeds.get(only.seed_ids)):
+            raise CrawlerError("the store has no such seed: `crawler seeds` lists them")
+        return folder
 
     @property
     def path(self) -> Path:

@@ -84,6 +84,8 @@ def _state(row: Row) -> dict[str, Any]:
 def _natural(name: str) -> list[Any]:
     """Puts `2.txt` before `10.txt`, and `ё` beside `е`."""
     parts = re.split(r"(\d{1,30})", name.casefold().replace("ё", "е"))
+    # A name's end comes before a number: `long.txt`, and then `long2.txt`.
+    parts[:-1:2] = (part + "0" for part in parts[:-1:2])
     return [int(part) if number % 2 else part for number, part in enumerate(parts)]
 
 

@@ -17,6 +17,7 @@ from crawler.store.changes import ChangeLog, Selection, abridged
 from crawler.store.database import storable
 from crawler.store.search import catchup
 from crawler.store.search.hits import search
+from crawler.store.search.loose import other_spellings
 from crawler.store.search.query import parse_query
 from crawler.store.search.snippets import Sought, highlights
 
@@ -103,7 +104,7 @@ class ReaderView:
             end = min(start + _TEXT_SHOWN, end)
         asked = parse_query(query.get("q", ""))
         near = max(place - _MARKED // 2, start)
-        sought = Sought(dict.fromkeys(asked.shown, 1), asked.literals)
+        sought = Sought(other_spellings(asked) | dict.fromkeys(asked.shown, 1), asked.literals)
         spans = highlights(content[near : min(near + _MARKED, end)], sought)
         shown = self._shown(record) | {
             "content": content[start:end],
@@ -173,8 +174,11 @@ class ReaderView:
     def _shown(self, record: Data) -> Data:
         if not self.is_read_only:
             return record
-        return {n: v for n, v in record.items() if n in _FOR_READERS} | {
-            "error": self._error_of(record)
+        shown = {name: value for name, value in record.items() if name in _FOR_READERS}
+        stale = "this text may be out of date."
+        return shown | {
+            "error": self._error_of(record),
+            "last_error": stale if record.get("last_error") else None,
         }
 
     def _error_of(self, row: Data) -> str | None:

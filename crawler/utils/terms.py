@@ -19,8 +19,9 @@ _CYRILLIC = re.compile("[а-я]")
 _FLEETING_VOWEL = re.compile("(?<=.[^аеиоуыэюя])[ое](?=[кц]$)")
 _STRESS_AND_SOFT_HYPHENS = re.compile("[\u0301\u00ad]")
 
-_HYPHEN, _LAST_WORD = re.compile(r"-[^\W_]{1,20}"), re.compile(r"\b[^\W\d_]+\Z")
-_MOST_HYPHENS = 1000
+HYPHENS = "-\u2010\u2011"
+_HYPHEN, _LAST_WORD = re.compile(r"-(?<=[^\W\d_]-)[^\W_]{1,20}"), re.compile(r"\b[^\W\d_]+\Z")
+_MOST_HYPHENS = 20_000
 
 _ENGLISH, _RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
 _stemming = threading.Lock()
@@ -78,10 +79,16 @@ def joined_words(text: str, is_a_name: bool = False) -> str:
 
 
 def _hyphenated(text: str) -> Iterator[str]:
+    text = text.replace(HYPHENS[1], "-").replace(HYPHENS[2], "-")
     # Looking for the hyphen first is many times faster than a pattern that starts with a word.
     for hyphen in islice(_HYPHEN.finditer(text), _MOST_HYPHENS):
         if before := _LAST_WORD.search(text, max(hyphen.start() - 20, 0), hyphen.start()):
             yield before[0] + hyphen[0]
+
+
+def taken_apart(name: str) -> str:
+    """Only adds spaces: `Travel Expense Form.docx` for TravelExpenseForm.docx."""
+    return WORD.sub(lambda word: _take_apart(word[0]), name)
 
 
 def _take_apart(word: str) -> str:

@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 
 from crawler import Crawl, CrawlerError
 from crawler.export.chunks import chunks_of
-from tests.support.site import prose, redirect
+from tests.support.site import page, prose, redirect
 
 CODE = "```python\n# no heading\n\nprint(1)\n```"
 ROWS = [f"| row {n} | {prose(n, 4)} |" for n in range(30)]
@@ -114,6 +114,34 @@ def test_a_folder_is_kept_in_step_and_no_edit_is_lost(crawl, serve, pages, form)
     assert "A newer file." in "".join(files().values())
     assert not top.with_name("docs").exists()
     assert any("mine.md" in event["message"] for event in said) == (form == "markdown")
+
+
+def test_a_sync_removes_only_what_it_wrote_for_its_own_crawl(crawl, serve):
+    site, other = (
+        serve({"/": page("/a.txt", "/b.txt"), "/a.txt": b"a", "/b.txt": b"b"}),
+        serve({"/": b"c"}),
+    )
+    sync = "export", "--format", "tree", "--sync", "-o", "out"
+    crawl.run(site.url)
+    crawl.command(*sync[:3], "-o", "out", "--match", "a.txt")
+    crawl.command(*sync, "--seed", site.url)
+    crawl.command(*sync[:-1], "all")
+    elsewhere = "--dir", "other", "-s", "REDIS_URL="
+    crawl.command("run", other.url, *elsewhere)
+    assert "in step with another crawl" in crawl.command(*sync[:-1], "all", *elsewhere, status=1)
+    crawl.command("forget", site.url, "--yes")
+    assert "no such seed" in crawl.command(*sync, "--seed", other.url, status=1)
+    crawl.command(*sync, "--seed", site.url)
+    assert [path.name for path in (crawl.folder / "out").rglob("*.txt")] == ["a.txt"]
+
+
+def test_a_markdown_file_is_cut_at_its_own_headings():
+    text = "# Title\r\n\r\nWords.\r\n\r\n## Use\r\n\r\n```\r\na\r\n\r\nb\r\n```"
+    chunks = chunks_of({"name": "README.md", "content": text}, 300)
+    assert [(each.headings, each.text) for each in chunks] == [
+        (["Title"], "# Title\n\nWords."),
+        (["Title", "Use"], "## Use\n\n```\na\n\nb\n```"),
+    ]
 
 
 def test_an_assistant_searches_reads_in_parts_and_hears_of_changes(crawl, serve, pages):

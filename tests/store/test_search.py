@@ -220,6 +220,8 @@ def ends(hits):
         ("заявлние отпуск", "ru", "read as заявлен"),
         ("Finance budget", "q3.txt", ""),
         ("travel expense", "TravelExpenseForm.docx", ""),
+        ("travel expence", "TravelExpenseForm.docx", "read as expense"),
+        ("Finanse", "q3.txt", "read as finance"),
         ("wifi", "net", ""),
         ("Which network can our guests use?", "net", "partial"),
         ("Когда подаётся заявление на отпуск?", "ru", "partial"),
@@ -233,7 +235,7 @@ def test_a_loose_search_finds_what_a_strict_one_does_not(ask, query, first, note
 
 
 def test_a_prefix_finds_words_that_start_with_it(ask):
-    for typed in ("reim*", "reimburs*", "reimbursem*"):
+    for typed in ("reim*", "reimburs*", "reimbursem*", "(reimburs*)?"):
         [hit] = ask(typed, loose=False)
         assert [hit["snippet"][a:b] for a, b in hit["highlights"]] == ["Reimbursement"]
 
@@ -281,3 +283,27 @@ def test_quotes_do_not_keep_a_question_from_its_answer(store):
     store.write([record("/mention", mention), record("/answer", answer)])
     list(catchup.catch_up(store, catchup.SEARCHABLE))
     assert "answer" in ends(search(store, 'How is "testing" frozen?', loose=True))
+
+
+@pytest.mark.parametrize(
+    ("query", "written"),
+    [
+        ("xray", "X-Ray"),
+        ("wifi", "Wi\u2011Fi"),
+        ("e-mail", "email"),
+        ("alpha omega", "alpha omega"),
+    ],
+)
+def test_a_match_is_marked_far_into_a_text_and_in_another_spelling(store, query, written):
+    filler = "".join(f"2026-01-01 {word} {'pad ' * 50}" for word in ("alpha", "omega") * 600)
+    text = f"{filler}The {written} room."
+    store.write([record("/a.pdf", text, "file", name="a.pdf", page_starts=[0, len(filler)])])
+    list(catchup.catch_up(store, catchup.SEARCHABLE))
+    [hit] = search(store, query, loose=True)
+    marked = " ".join(hit["snippet"][a:b] for a, b in hit["highlights"])
+    assert (hit["page"], marked) == (2, written)
+
+
+def test_the_parts_of_a_name_are_marked_and_an_empty_folder_is_named(ask):
+    assert ask("expense")[0]["title_highlights"] == [(6, 13)]
+    assert "Nothing is stored under" in ask("leave", only=Filter(under="smb://nas/doc/")).note

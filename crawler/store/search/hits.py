@@ -19,7 +19,7 @@ from crawler.store.search.index import (
     index_of,
 )
 from crawler.store.search.query import Query, parse_query
-from crawler.store.search.snippets import Sought, highlights, snippet
+from crawler.store.search.snippets import Sought, highlights_in_name, snippet
 
 _FOLDED_AT_A_TIME, _COPIES_NAMED = 20, 20
 # A few records that happen to have all words of a question need not hold its answer.
@@ -93,7 +93,9 @@ def search(
         partial = ids.keys() - whole.keys()
         hits.total, weights = len(ids), weights_by_rarity or weights
 
-    sought = Sought(weights, query.literals)
+    if only.under and not hits.total and not any(store.rows_of("id", Filter(under=only.under))):
+        hits.empty_folder = urls.readable(only.under)
+    sought = Sought(loosely.other_spellings(query) | weights, query.literals)
     for text_hash, record in islice(ids.items(), offset, offset + limit):
         if hit := _hit(store, record, sought):
             hits.append(
@@ -159,7 +161,7 @@ def _hit(store: Store, record: int, sought: Sought) -> Row | None:
             "readable_url": urls.readable(row["url"], extra.get("encoding", "utf-8")),
             "windows_path": urls.windows_path(row["url"]),
             "date": date_of(row, extra.get("published"))[:10],
-            "title_highlights": highlights(row["title"] or "", sought),
+            "title_highlights": highlights_in_name(row["title"] or "", sought),
             "snippet": found.text,
             "highlights": found.highlights,
             "page": found.page,

@@ -90,13 +90,12 @@ class Index(ABC):
         )
 
     def samples(self, phrase: Phrase, where: Condition) -> str:
-        """The titles and texts of a few records that have it."""
+        """The names, paths and texts of a few records that have it."""
         matches, given = self._matches([[phrase]], False, where.sql)
-        sql = (
-            f"SELECT records.title, substr(content, 1, {MAX_CHARACTERS}) AS text {matches} LIMIT 3"
-        )
-        rows = self._db.query(sql, *given, *where.values)
-        return " ".join(f"{row['title']} {row['text']}" for row in rows)
+        columns = f"url, records.title, substr(content, 1, {MAX_CHARACTERS}) AS text"
+        rows = self._db.query(f"SELECT {columns} {matches} LIMIT 3", *given, *where.values)
+        names = " ".join(f"{row['title']} {urls.readable(row['url'])}" for row in rows)
+        return " ".join([names, terms.taken_apart(names), *(row["text"] or "" for row in rows)])
 
     def count(self, clauses: list[Clause], where: Condition) -> int:
         """Of those, with equal texts as one."""

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -46,6 +46,12 @@ def widened(query: Query, corrections: dict[Phrase, dict[Phrase, str]]) -> list[
     return clauses
 
 
+def other_spellings(query: Query) -> dict[Phrase, float]:
+    """Returns them with weights, for marking."""
+    spelled = chain.from_iterable(map(_spellings, query.words.values()))
+    return dict.fromkeys(spelled, 1)
+
+
 def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, dict[Phrase, str]]:
     """For words that no record has, returns the commonest words that are one typo away."""
     # A question has short words that no answer needs.
@@ -68,12 +74,13 @@ def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
     for each in _typos(word):
         near[(terms.stem(each),)].append(each)
     counts, found = index.frequencies(list(near), _COMMON) if near else {}, {}
-    for phrase in sorted(counts, key=lambda each: (-counts[each], each))[: 2 * _GUESSES]:
+    if near and not counts:  # It may stand only in paths and names.
+        counts = index.frequencies(list(map(_aside, near)), _COMMON)
+    for indexed in sorted(counts, key=lambda each: (-counts[each], each))[: 2 * _GUESSES]:
+        phrase, samples = (indexed[0].removeprefix(ASIDE),), index.samples(indexed, where)
         # A stem alone proves little: "miscing" has that of "misc". Only the ending may differ.
         starts = "|".join(each[: max(len(each) - 2, _SHORTEST_TYPO + 1)] for each in near[phrase])
-        written = re.findall(
-            rf"\b(?:{starts})\w*", index.samples(phrase, where).lower().replace("ё", "е")
-        )
+        written = re.findall(rf"(?<![^\W_])(?:{starts})[^\W_]*", samples.lower().replace("ё", "е"))
         if meant := next((each for each in written if (terms.stem(each),) == phrase), None):
             found[phrase] = meant
     return dict(islice(found.items(), _GUESSES))

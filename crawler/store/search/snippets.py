@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from heapq import nlargest
 from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from crawler.store.search.index import PREFIX, Phrase
 from crawler.utils import terms
 
 _BEFORE, _AFTER = 60, 180
-_PLACES_TRIED = 300
+_PLACES_SEEN, _PLACES_TRIED = 3000, 300
+_JOINED = re.compile(f"[^\\W_]+[{terms.HYPHENS}][^\\W_]+")
 Span = tuple[int, int]
 
 
@@ -55,6 +57,20 @@ def highlights(text: str, sought: Sought) -> list[Span]:
     spans |= {
         f.span() for word in sought.literals for f in re.finditer(re.escape(word), text, re.I)
     }
+    return _merged(spans)
+
+
+def highlights_in_name(name: str, sought: Sought) -> list[Span]:
+    """Also marks the parts of a word such as TravelExpenseForm."""
+    apart, places = terms.taken_apart(name), [0]
+    for character in apart:
+        places.append(places[-1] + name.startswith(character, places[-1]))
+    whole = highlights(name, sought)
+    parts = ((places[start], places[end]) for start, end in highlights(apart, sought))
+    return _merged({*whole, *parts})
+
+
+def _merged(spans: set[Span]) -> list[Span]:
     merged: list[Span] = []
     for begin, finish in sorted(spans):
         if merged and begin <= merged[-1][1]:
@@ -78,11 +94,18 @@ def _best_place(text: str, sought: Sought) -> int | None:
 
     def score(start: int) -> float:
         window = text[start : start + _AFTER]
-        has = f" {terms.joined(window)} "
+        has = f" {terms.joined(window)} {terms.joined_words(window)} "
         signs = most * sum(word in window.lower() for word in sought.literals)
         return signs + sum(weight for needle, weight in needles.items() if needle in has)
 
-    anchors = sorted({start for start, _ in islice(spans, _PLACES_TRIED)})
+    beginnings = [_start_of(phrase) for phrase in sought.weights]
+
+    def roughly(anchor: int) -> int:
+        around = lower[max(anchor - _AFTER // 2, 0) : anchor + _AFTER // 2]
+        return sum(each in around for each in beginnings)
+
+    seen = islice(spans, _PLACES_SEEN if beginnings[1:] else _PLACES_TRIED)
+    anchors = sorted(nlargest(_PLACES_TRIED, dict.fromkeys(start for start, _ in seen), roughly))
     starts = (max(anchor - back, 0) for anchor in anchors for back in (0, _AFTER // 2, _AFTER - 30))
     if (best := max(starts, key=score, default=None)) is None:
         return None
@@ -96,7 +119,8 @@ def _start_of(phrase: Phrase) -> str:
 
 
 def _occurrences(text: str, phrase: Phrase) -> Iterator[Span]:
-    for candidate in re.finditer(re.escape(_start_of(phrase)).replace("е", "[её]"), text, re.I):
+    letters = ("[её]" if each == "е" else re.escape(each) for each in _start_of(phrase))
+    for candidate in re.finditer(f"[{terms.HYPHENS}]?".join(letters), text, re.I):
         if span := _match(text, candidate.start(), phrase):
             yield span
 
@@ -109,6 +133,8 @@ def _match(text: str, start: int, phrase: Phrase) -> Span | None:
         if not (word := terms.WORD.search(text, end)):
             return None
         if not stem.endswith(PREFIX) and terms.stem(word[0]) != stem:
-            return None
+            word = _JOINED.match(text, word.start(), word.start() + 50)
+            if not word or terms.joined_words(word[0]) != stem:
+                return None
         end = word.end()
     return start, end

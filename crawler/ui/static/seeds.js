@@ -28,11 +28,14 @@ export const seeds = {
 function actions(seed) {
   const { id, paused_by: pausedBy } = seed;
   const steer = (text, action, what) => button(text, () => api(action, {}, what));
-  if (seed.state === "dropped") return [steer("Bring back", "resume", { id })];
+  // Both are one button, which so keeps the focus.
+  const dropping = seed.state === "dropped" ? steer("Bring back", "resume", { id }) : steer("Drop", "drop", { id });
+  dropping.dataset.key = "drop";
+  if (seed.state === "dropped") return [dropping];
   return [
     button("Edit", () => edit(seed)),
     pausedBy.seed ? steer("Resume", "resume", { id }) : steer("Pause", "pause", { id }),
-    steer("Drop", "drop", { id }),
+    dropping,
     ...pausedBy.hosts.map((host) => steer(`Resume all of ${host}`, "resume", { host })),
     pausedBy.all && steer("Resume the whole crawl", "resume", {}),
   ];
