@@ -59,6 +59,8 @@ class Columns:
         }
         for name in chosen:
             if name not in known:
+                if "rows" in own:
+                    raise CrawlerError(f"no page has the column {name!r}: for a row's, add --rows")
                 nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
                 raise CrawlerError(f"no record has the column {name!r}; the nearest is {nearest!r}")
         self.types = {name: known[name] for name in chosen} or types

@@ -13,14 +13,15 @@ from crawler.utils.dates import DATE_WORDS
 
 _CLOCK_SLACK_SECONDS = 90
 _DAY = 86_400
-# After its label, a word of letters and digits that no person has typed.
+# A word of letters and digits that no person has typed. An address in hexadecimal is none.
 _TOKEN = re.compile(
-    r"((?:token|session|nonce|csrf|(?:request|trace|ray)[ -]?id|токен|сесси[яи]|令牌|会话)"
-    r"(?:[ _-]?(?:id|key|is))*\W{0,4})"
-    r"(?=[\w+/-]{0,40}?(?:\d[a-z]|[a-z]\d))[a-z\d+/_-]{16,}=*",
-    re.I,
+    r"(?<![\w+/.-])(?!0x)(?=[\w+/.-]{0,80}?(?:\d[a-z]|[a-z]\d))[a-z\d+/_.-]{16,}=*", re.I | re.A
 )
-_TIME = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)?(?![\d:])")
+_TOKEN_LINE = re.compile(
+    r"token|session|nonce|csrf|(?:request|trace|ray)[ -]?id|токен|сесси|令牌|会话", re.I
+)
+_TIME = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)?(?![\d:])")
+_SECONDS = re.compile(r"\d+[.,]\d+(?= ?(?:m?s|secs?|seconds?|м?с|сек\w*)\b)")
 _WORD = re.compile(r"\d+|[a-zа-яё]+|(?:星期|周).|\w")
 _OF_ANY_DATE = re.compile(r"st|nd|rd|th|(?:星期|周).")
 _TIMER = re.compile(
@@ -70,11 +71,16 @@ def _lines(row: Row) -> Iterator[str]:
 
 
 def _is_same_line(old: str, new: str, then: float, now: float) -> bool:
-    old, new = (_TOKEN.sub(r"\1", _TIMER.sub(r"\1", _AGE.sub("", line))) for line in (old, new))
+    old, new = (_TIMER.sub(r"\1", _AGE.sub("", line)) for line in (old, new))
+    # A checksum or a commit's id that changes is news.
+    if _TOKEN_LINE.search(old):
+        old, new = _TOKEN.sub("", old), _TOKEN.sub("", new)
     if old == new or not _has_moved_with_the_clock(old, new, now - then):
         return old == new
     # The date may have moved with it. A price beside it has not.
-    before, after = (_WORD.findall(_TIME.sub("", line).lower()) for line in (old, new))
+    before, after = (
+        _WORD.findall(_SECONDS.sub("", _TIME.sub("", line).lower())) for line in (old, new)
+    )
     return len(before) == len(after) and all(
         a == b or (_is_of_the_date(a, then) and _is_of_the_date(b, now))
         for a, b in zip(before, after, strict=True)
@@ -97,6 +103,8 @@ def _seconds(clock: tuple[str, str, str]) -> int:
 
 def _is_of_the_date(word: str, moment: float) -> bool:
     """Whether it may be a part of that moment's date, in some time zone."""
+    if _STAMP.fullmatch(word):
+        return abs(int(word[:10]) - moment) <= _CLOCK_SLACK_SECONDS or word.startswith("20")
     if not (word.isdecimal() and len(word) <= 4):
         return word in DATE_WORDS or bool(_OF_ANY_DATE.fullmatch(word))
     days = (time.gmtime(moment + hours * 3600) for hours in (-12, 0, 14))

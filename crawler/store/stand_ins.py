@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from crawler.errors import Fault, FetchError
 from crawler.items import DIRECTORY, UNSTORED
@@ -25,8 +26,8 @@ _SHARE_OF_AN_EDIT = 0.5
 _FEWEST_PAGES = 3
 _ROWS_AT_A_TIME = 200
 _IN_HEX = ("key", "digest")
-# Such a page may repeat its address, and give a time, a request's id or a place in a queue.
-_VARYING = re.compile(r"[/\d]|[a-f]{8}")
+# Such a page may repeat its address, and give a time or a request's id.
+_VARYING = re.compile(r"(?<![!-~])[!-~]*?(?:/|\d[:-]\d\d|\d\.\d+\.\d|[\da-f]{8})[!-~]*")
 _TYPES_OF_A_NOTICE = "text/plain", "application/json"
 
 
@@ -118,11 +119,13 @@ def _as_failure(row: Row, error: str) -> Row:
 def _words(row: Row) -> str:
     """Returns what is the same wherever a notice is shown. It may keep each page's own title."""
     if row["kind"] == "redirect":
-        return str(row["location"]).partition("?")[0]
+        target, _, query = str(row["location"]).partition("?")
+        return target if "/" in unquote(query) else str(row["location"])  # It says where from.
     title = (row.get("title") if row["kind"] == "page" else "") or ""  # A file's is its name.
     text = (row.get("content") or "")[:_LONGEST]
     text = " ".join(line for line in text.split("\n") if line not in title) or text or title
-    return " ".join(word for word in text.split() if not _VARYING.search(word))
+    # One number may be an incident's, or a place in a queue.
+    return " ".join(re.sub(r"\d+", "", _VARYING.sub("", text), count=1).split()) or text
 
 
 def _old_mark(row: Row) -> str:

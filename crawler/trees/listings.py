@@ -58,7 +58,7 @@ def read_index(url: str, content_type: str, body: bytes, has_a_version: bool = F
     title = found.text.strip() if (found := page.select_one("title")) else ""
     headings = (title, *(heading.text.strip() for heading in page.select("h1")[:1]))
     is_named_so = INDEX_TITLE.search(title) or any(_names_the_directory(h, path) for h in headings)
-    is_index = is_named_so or (len(entries) > len(others) and not has_a_version)
+    is_index = is_named_so or (len(entries) > len(others) and (details or not has_a_version))
     problem = None if is_index else "it is a page and no index, so it may hide files"
     if is_index and strays:
         problem = f"{len(strays)} of its files lie elsewhere, such as {min(strays)}"

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 import tarfile
 import zipfile
 from email.message import EmailMessage
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import office_oxide
 import pytest
 
+from crawler.extract.documents import pdf
 from crawler.extract.documents import reading as documents
 from crawler.extract.documents.ocr import Ocr
 from crawler.extract.parsers import Caps, Job, Parsers
@@ -262,3 +264,9 @@ def test_an_outlook_message_gives_its_text_and_its_attachments():
 )
 def test_a_document_that_no_reader_knows_says_so(name, data, code):
     assert read(data, name).error_code == code
+
+
+def test_a_hyphen_at_the_end_of_a_pdfs_line_stays_where_no_word_is_broken():
+    broken = "mainte-nance COVID-19 Rostov-Don IN-TRO state-of-the-art h/annual-report.pdf"
+    lines = re.sub(r"(?<!state)(?<!of)-", "\ufffe", broken)
+    assert pdf._with_words_joined([lines]) == [broken.replace("e-n", "en").replace("N-T", "NT")]

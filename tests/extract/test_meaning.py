@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from crawler.extract.main_text import model
 from crawler.extract.page import requisites
+from crawler.extract.page.fields import pick_rows
 from crawler.extract.page.html import Page
 from crawler.extract.page.markdown import markdown_of_text
 
@@ -40,6 +42,12 @@ def read(markup):
     [
         ("10<sup>6</sup> litres of H<sub>2</sub>O", "10⁶ litres of H₂O"),
         ("e<sup>x+1</sup> on the 1<sup>st</sup>", "e^(x+1) on the 1st"),
+        ("2<sup>2<sup>n</sup></sup>, 10<sup>3 × 2</sup>, x<sup>a</sup>", "2^(2ⁿ), 10^(3 × 2), x^a"),
+        (
+            "<math><mn>3</mn><mfrac><mn>1</mn><mrow><mn>2</mn><mi>a</mi></mrow></mfrac></math>",
+            "3 1/(2a)",
+        ),
+        ("<math><mfenced><mi>a</mi><mi>b</mi></mfenced></math>", "(a, b)"),
         ("<ruby>河川<rp>(</rp><rt>かせん</rt><rp>)</rp></ruby>", "河川"),
         (
             f"So <span class=katex><span>{MATHML.format(TEX)}</span>"
@@ -103,6 +111,22 @@ def test_both_say_the_same(markup, both):
             "x = 1\n2 + 2",
             "```c\nx = 1\n2 + 2\n```",
         ),
+        ("<ul><li><input type=checkbox id='' disabled>Mast</ul>", "[ ] Mast", "- [ ] Mast"),
+        ("<p><del>100</del><ins>80</ins>", "100 80", "~~100~~ 80"),
+        (r"<p>So \(a_1\), <code>\(b\)</code>", r"So \(a_1\), \(b\)", r"So $a_1$, `\(b\)`"),
+        ("<code><pre>if a:\n  b()</pre></code>", "if a:\n  b()", "```\nif a:\n  b()\n```"),
+        ("<font><ul><li>a<li>b</ul></font><b><div>c</div></b>", "a\nb\nc", "- a\n- b\n\nc"),
+        (
+            "<table><tr><th><button>A</button><th>B<tr><td rowspan=2>1<td>2<tr><td>3<td>4</table>",
+            "A\tB\n1\t2\n\t3\t4",
+            "| A | B |  |\n| --- | --- | --- |\n| 1 | 2 |  |\n|  | 3 | 4 |",
+        ),
+        (
+            '<div class="admonitionblock note"><table><tr><td>Note<td>Wet.</table></div>',
+            "Note\tWet.",
+            "> Note\n>\n> Wet.",
+        ),
+        ('<h2 id=a><a class=anchor href="#a"></a>One</h2>', "One", "## One {#a}"),
         ("<h2>Struct Vec<button>Copy item path</button></h2>", "Struct Vec", "## Struct Vec"),
         ('<h2 id="a_b">One</h2>', "One", "## One {#a_b}"),
         ('<section id="два}"><h2>Two</h2></section>', "Two", "## Two {#два%7D}"),
@@ -118,6 +142,40 @@ def test_both_say_the_same(markup, both):
 )
 def test_each_says_it_in_its_own_way(markup, text, markdown):
     assert read(markup) == (text, markdown)
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<div id="Invoice.tags">Kept</div>',
+        "<div class=tab-pane id=login>Kept</div>",
+        "<section><div class=code-toolbar><pre>Kept</pre></div></section>",
+        "<blockquote><p>Learn to see.</p><footer>Kept</footer></blockquote>",
+        '<h3>How?</h3><div style="display:none">See <a href=/f>the form that is Kept</a>.</div>',
+    ],
+)
+def test_a_name_or_a_tag_that_only_sounds_like_clutter_cuts_nothing(markup):
+    assert all("Kept" in text for text in read(markup))
+
+
+def test_raised_numbers_join_no_other_in_text_or_fields():
+    text, _ = read("<p>In 2020<sup><a href=#1>1</a>,<a href=#2>2</a></sup>.")
+    assert text == "In 2020[1,2]."
+    item = "<li><h5>Desk</h5><figure>10<sup>3</sup> m</figure><footer>3 left</footer>"
+    assert pick_rows(item, "li", {}) == [{"text": "Desk 10³ m 3 left"}]
+
+
+def test_a_document_of_sections_is_whole_though_the_model_wants_little_of_it(monkeypatch):
+    def only_the_intro(outline, _):
+        return [1 if text == INTRO else -1 for text in outline.texts]
+
+    monkeypatch.setattr(model, "rate", only_the_intro)
+    boxes = "".join(f"<div class=k{'x' * n}>Note {n} on the gauge</div>" for n in range(30))
+    markup = f"""<div id=content><div><h2 id=a>One</h2><div><p>{INTRO}</div></div>
+        <div><h2 id=b>Two</h2><input type=checkbox><pre>Code</pre>{boxes}</div></div>
+        <div id=footnotes><div>A footnote</div></div><div><a href=/>Home</a></div>"""
+    lines = Page("http://h/", markup.encode()).main_text().split("\n")
+    assert (len(lines), lines[-1]) == (35, "A footnote")
 
 
 @pytest.mark.parametrize("kind", FOLDED)
@@ -147,6 +205,7 @@ def test_late_pictures_and_imported_modules_are_requisites():
 
 def test_every_author_is_named():
     tags = "".join(f'<meta name=citation_author content="{n}">' for n in ("Li, Wen", "Reed, Tom"))
+    tags = f"<meta name=author content=Journal>{tags}"
     assert Page("http://h/", tags.encode()).metadata().author == "Li, Wen; Reed, Tom"
 
 

@@ -149,6 +149,22 @@ def test_a_notice_may_take_other_forms(crawl, serve, notice):
     assert "0 new, 0 changed" in crawl.command("recrawl")
 
 
+@pytest.mark.parametrize(
+    "after",
+    [
+        lambda n: page(text=f"{'甲乙丙丁戊'[n]}市第{n}号公告于9:30发布。"),
+        lambda n: page(text=f"Final score {n} to {2 * n}, attendance {n}7."),
+        lambda n: redirect(f"/index.php?page={n}", 301),
+    ],
+    ids=["Chinese", "numbers", "queries"],
+)
+def test_pages_that_all_change_in_their_own_ways_are_no_notice(crawl, serve, after):
+    crawl.run(serve(pages := Pages()).url)
+    pages |= {path: after(number) for number, path in enumerate(pages)}
+    pages["/index.php"] = page(text="Here now.")
+    assert "0 failures" in crawl.command("recrawl")
+
+
 def test_pages_that_are_merged_become_redirects(crawl, serve):
     crawl.run(serve(pages := Pages()).url)
     pages |= dict.fromkeys(("/1", "/2", "/3"), redirect("/4", 301))

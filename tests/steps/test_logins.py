@@ -86,8 +86,11 @@ def test_a_directory_that_is_closed_to_this_user_costs_no_other(crawl, root):
 
 
 @pytest.mark.parametrize("password", [PASSWORD, "wrong"])
-def test_an_open_page_proves_no_password_and_a_closed_part_disproves_none(crawl, serve, password):
-    paths, refused = [f"/{part}/{n}" for part in ("a-boss", "b", "c") for n in range(5)], []
+@pytest.mark.parametrize(("form", "parts"), [("/{}/{}", "a-boss b c"), ("/{}-{}", "a boss c")])
+def test_an_open_page_proves_no_password_and_a_closed_part_disproves_none(
+    crawl, serve, password, form, parts
+):
+    paths, refused = [form.format(part, n) for part in parts.split() for n in range(5)], []
     right = f"Basic {b64encode(f'{USER}:{PASSWORD}'.encode()).decode()}"
 
     def intranet(hit):
@@ -99,7 +102,7 @@ def test_an_open_page_proves_no_password_and_a_closed_part_disproves_none(crawl,
         return Reply("", 401, {"WWW-Authenticate": 'Basic realm="x"'})
 
     url = serve(intranet, latency=0.05).url
-    said = crawl.command("run", url, "--user", USER, "--password", password, "--workers", 2)
+    said = crawl.command("run", url, "--user", USER, "--password", password)
     if password == PASSWORD:
         assert "11 pages, 0 files, 0 redirects, 5 failures" in said
     else:

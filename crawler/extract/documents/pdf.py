@@ -17,10 +17,14 @@ from crawler.utils.radicals import as_characters
 
 _BETWEEN_PAGES = "\n\n"
 # A scan may have a page number as text. One that fills its page may have a whole stamp.
-_PAGE_NUMBER, _STAMP, _MUCH_OF_A_PAGE, _A_WHOLE_PAGE = 60, 500, 0.3, 0.8
+_PAGE_NUMBER, _STAMP, _MUCH_OF_A_PAGE, _A_WHOLE_PAGE = 60, 500, 0.3, 0.7
 _DOTS_A_POINT, _LONGEST_SIDE = 300 / 72, 5000
 # PDFium writes U+FFFE for a hyphen at the end of a line.
-_BROKEN_WORD, _COMPOUND = re.compile(r"\b(\w*)\ufffe(?=(\w*))"), re.compile(r"\b(\w+)-(?=(\w+))")
+_BROKEN_WORD, _COMPOUND = (
+    re.compile(r"([-/]?)\b(\w*)\ufffe(?=(\w*))"),
+    re.compile(r"\b(\w+)-(?=(\w+))"),
+)
+_LINKING_WORDS = ("of", "the", "to", "and", "by", "на")  # As in state-of-the-art.
 _TYPED_FIELDS = (
     raw.FPDF_FORMFIELD_TEXTFIELD,
     raw.FPDF_FORMFIELD_COMBOBOX,
@@ -76,7 +80,11 @@ def _with_words_joined(texts: list[str]) -> list[str]:
     compounds = set(_COMPOUND.findall(words))
 
     def joined(found: re.Match[str]) -> str:
-        return found[1] + "-" * ((found[1].lower(), found[2].lower()) in compounds)
+        sign, start, end = found.groups()
+        # No word is broken before a capital or a digit, nor is an address.
+        is_a_part = end[:1].isdigit() or (end[:1].isupper() and not (start + end).isupper())
+        is_a_part |= sign == "/" or (sign == "-" and start.lower() in _LINKING_WORDS)
+        return sign + start + "-" * (is_a_part or (start.lower(), end.lower()) in compounds)
 
     return [_BROKEN_WORD.sub(joined, text).replace("\ufffe", "") for text in texts]
 
@@ -101,6 +109,11 @@ def _answer(form: Any, field: Any) -> str:
     if not (is_typed or raw.FPDFAnnot_IsChecked(form, field)):
         return ""
     value = _string(raw.FPDFAnnot_GetFormFieldValue, form, field).strip()
+    # A list shows labels for its values, and may have several chosen.
+    options = range(raw.FPDFAnnot_GetOptionCount(form, field)) if is_typed else ()
+    chosen = [n for n in options if raw.FPDFAnnot_IsOptionSelected(form, field, n)]
+    shown = (_string(raw.FPDFAnnot_GetOptionLabel, form, field, n) for n in chosen)
+    value = ", ".join(shown) or value
     label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, field)
     return value and f"{label or _string(raw.FPDFAnnot_GetFormFieldName, form, field)}: {value}"
 

@@ -11,7 +11,7 @@ from crawler.extract.main_text.outline import BOXES, Outline
 from crawler.extract.main_text.reasons import title_in
 from crawler.extract.page import layout
 
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _FEW_LINKS = 0.9, 0.2
 _SENTENCE = re.compile(r"[^\W\d]{2}[.!?](?: |$)|[。！？]")
 
 
@@ -54,7 +54,7 @@ class Selection:
             "form",
         ):
             return True
-        return reasons.is_inside_a_text(first)
+        return reasons.is_inside_a_text(first) or self._is_a_document(self._outline.parents[unit])
 
     def _fill(self, container: int) -> None:
         """Keeps all that has no reason to go, in each box that is at least half text."""
@@ -69,9 +69,25 @@ class Selection:
             waiting += ((child, is_in_text) for child in outline.children(unit))
 
     def _is_a_document(self, unit: int) -> bool:
-        """Whether the page's heading and its text stand in it side by side."""
-        tags = {getattr(self._outline.nodes[n][0], "tag", "") for n in self._outline.children(unit)}
-        return "h1" in tags and not tags.isdisjoint(("p", "h2", "section"))
+        """Whether the page's heading stands in it beside its text, or it is mostly sections."""
+        children, size = list(self._outline.children(unit)), self._within(self._all, unit)
+        tags = {getattr(self._outline.nodes[n][0], "tag", "") for n in children}
+        if "h1" in tags and not tags.isdisjoint(("p", "h2", "section")):
+            return True
+        if self._within(self._linked, unit) > _FEW_LINKS * size:
+            return False
+        sections = [self._within(self._all, n) for n in children if self._is_a_section(n)]
+        return len(sections) > 1 and sum(sections) > size / 2
+
+    def _is_a_section(self, unit: int) -> bool:
+        """Whether it begins with a heading that can be linked to."""
+        if not (boxes := self._outline.boxes[unit]):
+            return False
+        box = boxes[-1]
+        heading = next(box.iter_elements(("h2", "h3"), include_self=True), None)
+        if not (heading and (heading.attr("id") or (box.tag == "section" and box.attr("id")))):
+            return False
+        return next(box.stripped_strings, "") == next(heading.stripped_strings, None)
 
     def _has_reason(self, unit: int) -> bool:
         boxes = self._outline.boxes[unit]
@@ -93,7 +109,7 @@ class Selection:
         outline, box = self._outline, self._outline.boxes[unit][0]
         if box.tag not in (*BOXES, "td", "dl", "ul") or reasons.is_inside_a_text(box):
             return False
-        if box.select_one("input, textarea"):
+        if box.select_one("input, textarea") and not box.select_one("h1, th, pre"):
             return True
         if box.select_one("h1, h2, th, pre, code") or not box.select_one("a, img, button, time"):
             return False
@@ -106,6 +122,7 @@ class Selection:
         for title in [n for n in titles if n <= first][-1:] or titles[:1]:
             self.kept[title] = True
         for unit in range(container, outline.lasts[outline.parents[container]] + 1):
-            if any("footnote" in (box.attr("class") or "") for box in outline.boxes[unit]):
+            names = (f"{box.attr('class')} {box.attr('id')}" for box in outline.boxes[unit])
+            if any("footnote" in each for each in names):
                 for leaf in outline.leaves(unit):
                     self.kept[leaf] = True

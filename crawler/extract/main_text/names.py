@@ -23,6 +23,7 @@ _NAMES = re.compile(
 )
 # These name a state or a topic of the box, and not the box.
 _MODIFIER = re.compile(r"(?:(?<!\S)(?:has|is|no|with|category|tag|language|highlight)[-_]|--)\S*")
+_OF_A_TOPIC = re.compile("sect|tab-?(?:pane|content)")
 _LONGEST_NAMES = 300  # They are cached.
 
 
@@ -40,8 +41,9 @@ def name_of(box: Element) -> Name | None:
         return name
     if not own_id or not (name := name_in(own_id[:_LONGEST_NAMES])):
         return None
-    # The id of a section is made of its heading, and so names a topic.
-    return None if box.tag == "section" or "sect" in (classes or "") else name
+    # The id of a section or a tab is made of its heading, and a dotted one is a program's name.
+    is_a_topic = box.tag == "section" or "." in own_id or box.attr("role") == "tabpanel"
+    return None if is_a_topic or _OF_A_TOPIC.search(classes or "") else name
 
 
 @lru_cache(8192)

@@ -14,7 +14,7 @@ from crawler.extract.page import layout
 
 CONTROLS = ("nav", "dialog", "button", "textarea", "audio", "video")
 SUSPECTS = (*BOXES, *CONTROLS, "ul", "ol", "table")
-LENGTH_OF_PROSE = 80
+LENGTH_OF_PROSE, _LINKS_OF_A_MENU = 80, 3
 _CONTROL_ROLES = {"navigation", "search", "dialog", "menu", "menubar", "toolbar"}
 _FRAME_ROLES = {"banner", "contentinfo", "complementary"}
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
@@ -36,7 +36,9 @@ def has_reason(box: Element) -> bool:
     if name is Name.CLUTTER:
         return not (_is_data(box) and is_inside_a_text(box) and not _is_mostly_links(box))
     if name is Name.FRAME or tag in ("aside", "footer") or role in _FRAME_ROLES:
-        return tag == "footer" or _is_mostly_links(box) or not is_inside_a_text(box)
+        if tag == "footer":
+            return not box.closest("blockquote, figure")  # There it names a source.
+        return _is_mostly_links(box) or not (is_inside_a_text(box) or _is_mostly_code(box))
     return is_hidden(box) and not _is_folded(box)
 
 
@@ -68,6 +70,12 @@ def _is_data(box: Element) -> bool:
     return box.tag in ("td", "table") or bool(box.select_one("h2, h3, h4, table, dl, pre"))
 
 
+def _is_mostly_code(box: Element) -> bool:
+    return (code := box.select_one("pre")) is not None and len(code.text) > len(
+        box.text.strip()
+    ) / 2
+
+
 def _is_mostly_links(box: Element) -> bool:
     return linked_size(box) > len(" ".join(box.text.split())) / 2
 
@@ -79,7 +87,7 @@ def _is_text(button: Element) -> bool:
         return False
     if parent.tag in _LABELS:
         return words == parent.text.strip()
-    if parent.tag in ("p", "li", "td", "dd") or words.endswith(("?", "？")):
+    if parent.tag in ("p", "li", "td", "th", "dd") or words.endswith(("?", "？")):
         return True
     after = _beside(button, "next_siblings") or _beside(parent, "next_siblings")
     unfolds = button.attr("aria-expanded") is not None or (after and is_hidden(after))
@@ -92,8 +100,10 @@ def _is_folded(box: Element) -> bool:
         return True
     if not (label := _beside(box, "previous_siblings")) or box.select_one("form, input[type=text]"):
         return False
+    if label.text.strip().endswith(("?", "？")):
+        return len(box.select("a")) < _LINKS_OF_A_MENU or not _is_mostly_links(box)
     is_label = label.tag in _LABELS or not has_text(label, LENGTH_OF_PROSE)
-    is_label = (is_label and not is_hidden(label)) or label.text.strip().endswith(("?", "？"))
+    is_label = is_label and not is_hidden(label)
     return (is_label or has_text(box, LENGTH_OF_PROSE)) and not _is_mostly_links(box)
 
 

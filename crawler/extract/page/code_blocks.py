@@ -9,7 +9,10 @@ _LANGUAGE = re.compile(
     r"(?<!\S)(?:language-|lang-|highlight-(?:source-)?|mw-highlight-lang-|brush: ?"
     r"|(?:sourceCode|highlight|code) )([a-zA-Z][\w+#-]{0,20})"
 )
-_NO_LANGUAGE = {"default", "none", "notranslate", "plain", "plaintext", "highlight", "hljs"}
+_NO_LANGUAGE = {
+    *("default", "none", "notranslate", "plain", "plaintext"),
+    *("highlight", "hljs", "literal-block"),
+}
 _NUMBERING = re.compile(r"line-?n(?:o|um)|gutter|(?<![a-z])(?:lnt?|gl)(?![a-z])", re.I)
 _WRAPPERS = 6
 

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from lxml import etree
 from parsel import Selector
 
+from crawler.extract.page import layout
+from crawler.extract.page.readable import scripted
 from crawler.seeds.read_options import is_xpath
 
 Value = str | list[str] | None
 _FROM_THE_ROOT = re.compile(r"""('[^']*'|"[^"]*")|(?<![^(|,\s])/(?=/)""")
-_BREAKS = ("br", "p", "div", "li", "tr", "td", "th", "dt", "dd", "h1", "h2", "h3", "h4")
+_BREAKS = {*layout.BLOCKS, *layout.AS_DIV, "br", "pre", "td", "th", "option", "del", "s"}
 
 
 def pick_fields(markup: str, selectors: Mapping[str, str]) -> dict[str, Value]:
@@ -58,7 +60,10 @@ def _text(match: Selector) -> str:
     parts: list[str] = []
     for event, element in etree.iterwalk(match.root, ("start", "end", "comment", "pi")):
         parts.append(" " * (element.tag in _BREAKS))
-        if event == "start":
+        if event == "start" and element.tag in ("sup", "sub") and element is not match.root:
+            text, before = element.text or "", next(filter(None, reversed(parts)), "")[-1:]
+            parts.append(scripted(element.tag, text, before) or text)
+        elif event == "start":
             parts.append((element.tag not in ("script", "style") and element.text) or "")
         elif element is not match.root:
             parts.append(element.tail or "")

@@ -21,6 +21,23 @@ _LINEAR = {
     "mfrac": "{}/{}",
     "mroot": "{}^(1/{})",
 }
+_ROWS = {
+    "msqrt": ("√(", "", ")"),
+    "mfenced": ("(", ", ", ")"),
+    "mtable": ("[", "; ", "]"),
+    "mtr": ("", ", ", ""),
+}
+_ONE_TERM = re.compile(r"[\d.]+|[^\W\d]+|.")
+_SOURCE = re.compile(r"\\\((.{1,2000}?)\\\)|\\\[(.{1,2000}?)\\\]", re.S)
+
+
+def from_source(text: Text) -> None:
+    """Some pages leave `\\(x\\)` for a script to typeset. Markdown would escape it."""
+    pieces, nodes = _SOURCE.split(text.data), list[Node]()
+    for before, inline, block in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=False):
+        nodes += Text(before), _as_tex(inline or block, is_block=not inline)
+    if nodes:
+        text.replace_with(*nodes, Text(pieces[-1]))
 
 
 def from_script(script: Element) -> None:
@@ -78,5 +95,9 @@ def _linear(element: Element, depth: int) -> str:
         return element.text.strip()
     parts = [_linear(child, depth + 1) for child in children]
     if (form := _LINEAR.get(element.tag, "")).count("{}") == len(parts):
-        return form.format(*(p if p.isalnum() or len(p) == 1 else f"({p})" for p in parts))
-    return f"√({''.join(parts)})" if element.tag == "msqrt" else "".join(parts)
+        return form.format(*(p if _ONE_TERM.fullmatch(p) else f"({p})" for p in parts))
+    for number, child in enumerate(children[1:], 1):
+        if child.tag == "mfrac" and parts[number - 1][-1:].isalnum():  # Or 3½ would be 31/2.
+            parts[number] = f" {parts[number]}"
+    start, between, end = _ROWS.get(element.tag, ("", "", ""))
+    return start + between.join(parts) + end

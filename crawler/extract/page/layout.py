@@ -19,7 +19,7 @@ _PARENTS = {*BLOCKS, "body"}
 _OF_A_LAYOUT = ("table", "pre", "form", *HEADINGS)
 # No parser gives a tag that starts so, and so a page cannot pass its own text off as this.
 VERBATIM = "_verbatim"
-_LONGEST_CELL = 1500
+_LONGEST_CELL, _WIDEST_SPAN = 1500, 50
 _ROW = re.compile(f"{_ROW_START}([^{_ROW_START}{_ROW_END}]*){_ROW_END}")
 
 
@@ -36,6 +36,9 @@ def text_of(root: Node) -> str:
     # Each walk over a large tree costs as much as rendering a third of it.
     found = list(root.iter_elements((*BLOCKS, *AS_DIV, "pre", "td", "th")))
     special = [element for element in found if element.tag not in BLOCKS]
+    for table in [each for each in special if each.tag == "table"]:
+        if table.select_one("th") and not table.select_one("table"):
+            special += fill_spans(table)
     for row in [row for row in special if row.tag == "tr" and is_a_row_of_data(row)]:
         if len(cells := list(row.iter_elements(("td", "th")))) > 1:
             cells[0].insert(0, Text(_ROW_START))
@@ -69,3 +72,29 @@ def is_a_row_of_data(row: Node) -> bool:
 
 def _on_one_line(row: re.Match[str]) -> str:
     return _CELL_END.join(" ".join(cell.split()) for cell in row[1].split(_CELL_END))
+
+
+def fill_spans(table: Element) -> list[Element]:
+    """Adds empty cells, so that each value stays in its column, and returns those."""
+    added, rows_left = list[Element](), dict[int, int]()  # By column, of a cell from above.
+    for row in list(table.iter_elements("tr")) if table.select_one("[colspan], [rowspan]") else ():
+        column = 0
+        for cell in list(row.iter_elements(("td", "th"))):
+            while rows_left.get(column):
+                added.append(Element("td"))
+                cell.insert_before(added[-1])
+                column += 1
+            width, height = _take_span(cell, "colspan"), _take_span(cell, "rowspan")
+            added += (beside := [Element("td") for _ in range(width - 1)])
+            cell.insert_after(*beside)
+            rows_left |= dict.fromkeys(range(column, column + width), height)
+            column += width
+        rows_left = {each: left - 1 for each, left in rows_left.items() if left > 1}
+    return added
+
+
+def _take_span(cell: Element, name: str) -> int:
+    if (span := cell.attr(name)) is None:
+        return 1
+    del cell.attrs[name]
+    return min(max(int(span[:3]), 1), _WIDEST_SPAN) if span[:3].isdecimal() else 1

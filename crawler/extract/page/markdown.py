@@ -1,7 +1,7 @@
 """A part of a page as Markdown."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise
 from urllib.parse import quote
@@ -9,10 +9,15 @@ from urllib.parse import quote
 from turbohtml import Element, Markdown, Text
 
 from crawler.extract.main_text.names import Name, name_of
-from crawler.extract.page import code_blocks, layout, requisites
+from crawler.extract.page import code_blocks, formulas, layout, requisites
 
-_WIDEST_SPAN, _LONGEST_TITLE, _DEEPEST = 50, 100, 100
+_LONGEST_TITLE, _DEEPEST, _MOST_COLUMNS_PADDED = 100, 100, 50
 _OF_A_TABLE = ("tbody", "thead", "tfoot", "caption", "tr", "td", "th")
+_AS_IT_IS = {"pre", "code", "kbd", "samp", "tt", layout.VERBATIM}
+_AROUND_BLOCKS = (
+    ":is(code, font, span, b, strong, i, em):has(> pre, > ul, > ol, > div, > p, > table)"
+)
+_OF_A_NOTE = re.compile(r"(?<![\w-])(?:alert|custom-block|notice|notecard)(?![\w-])")
 _TITLE = re.compile(r"title|head|label", re.I)
 _NOT_IN_AN_ID = re.compile(r"[^\w.:-]")
 
@@ -39,7 +44,8 @@ def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
         *((link, "href", link.attr("href")) for link in root.iter_elements("a")),
         *((picture, "src", requisites.source_of(picture)) for picture in root.iter_elements("img")),
     ]:
-        if url := target and resolve(target):
+        is_empty = name == "href" and not (element.text.strip() or element.select_one("img"))
+        if url := target and not is_empty and resolve(target):
             element.attrs[name] = url
         elif name == "href":
             element.unwrap()
@@ -48,8 +54,9 @@ def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
     for table in list(root.iter_elements("table", include_self=True)):
         if not _is_of_data(table):
             _make_boxes_of(table)
-        elif table.select_one("[colspan], [rowspan]"):
-            _fill_spans(table)
+        else:
+            layout.fill_spans(table)
+            _pad_rows(table)
     for emphasis in list(root.iter_elements(_MARKS)):
         is_beside_another = getattr(emphasis.previous_sibling, "tag", "") in _MARKS
         if is_beside_another or not emphasis.text.strip():
@@ -57,11 +64,20 @@ def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
     # What holds a term and its definition would otherwise run them together.
     for term in list(root.iter_elements(("dt", "dd"))):
         term.tag = "div"
-    for node in root.descendants:
-        if isinstance(node, Text) and "\xa0" in node.data:  # It would become an entity.
+    for node in [each for each in root.descendants if isinstance(each, Text)]:
+        if "\xa0" in node.data:  # It would become an entity.
             node.data = node.data.replace("\xa0", " ")
+        if "\\" in node.data and _AS_IT_IS.isdisjoint(_tags_around(node)):
+            formulas.from_source(node)
+    # It would put the blocks in an inline element on one line.
+    for inline in root.select(_AROUND_BLOCKS):
+        inline.tag = "div"
     _flatten(root)
     return root.to_markdown(_OPTIONS)
+
+
+def _tags_around(text: Text) -> Iterator[str]:
+    return (box.tag for box in text.ancestors if isinstance(box, Element))
 
 
 def _add_id(heading: Element) -> None:
@@ -101,9 +117,12 @@ def _set_off_if_a_note(box: Element) -> None:
     """A note or a warning becomes a quote, with its title in bold. So is a fold's title."""
     names = f"{box.attr('class')} {box.attr('role')}".lower()
     is_note = name_of(box) is Name.NOTE and not re.search("(foot|end)note", names)
-    is_note = (is_note or box.attr("role") == "note") and not box.select_one("h1, h2")
+    is_note = is_note or box.attr("role") == "note" or bool(_OF_A_NOTE.search(names))
+    is_note = is_note and bool(box.text.strip()) and not box.select_one("h1, h2")
     if is_note and not box.closest("blockquote, td, th"):
         box.tag = "blockquote"
+        if len(rows := box.select("tr")) == 1 and (table := rows[0].closest("table")):
+            _make_boxes_of(table)  # It only puts a sign beside the text.
     elif box.tag != "details":
         return
     first = next((each for each in box if each.text.strip()), None)
@@ -141,27 +160,12 @@ def _make_boxes_of(table: Element) -> None:
         part.tag = "div"
 
 
-def _fill_spans(table: Element) -> None:
-    """With empty cells. Markdown has no spans, and turbohtml would write such a table as HTML."""
-    rows_left: dict[int, int] = {}  # By column, of a cell from above.
-    for row in list(table.iter_elements("tr")):
-        column = 0
-        for cell in list(row.iter_elements(("td", "th"))):
-            while rows_left.get(column):
-                cell.insert_before(Element("td"))
-                column += 1
-            width, height = _take_span(cell, "colspan"), _take_span(cell, "rowspan")
-            cell.insert_after(*(Element("td") for _ in range(width - 1)))
-            rows_left |= dict.fromkeys(range(column, column + width), height)
-            column += width
-        rows_left = {each: left - 1 for each, left in rows_left.items() if left > 1}
-
-
-def _take_span(cell: Element, name: str) -> int:
-    if (span := cell.attr(name)) is None:
-        return 1
-    del cell.attrs[name]
-    return min(max(int(span[:3]), 1), _WIDEST_SPAN) if span[:3].isdecimal() else 1
+def _pad_rows(table: Element) -> None:
+    """turbohtml would write a table as HTML if its rows differ in length."""
+    widths = {row: len(row.select("td, th")) for row in table.select("tr")}
+    widest = min(max(widths.values()), _MOST_COLUMNS_PADDED)
+    for row, width in widths.items():
+        row.extend(Element("td") for _ in range(widest - width))
 
 
 def _emphasis(mark: str, _: Element, text: str) -> str:

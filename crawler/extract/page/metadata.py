@@ -19,7 +19,7 @@ _PUBLISHED = (
     *("parselypubdate", "sailthrudate", "firstpublishedtime", "ogreleasedate", "uploaddate"),
     *("datecreated", "dctermscreated", "dcdatecreated", "dcdate", "dctermsdate", "date"),
 )
-_AUTHOR = ("author", "citationauthor", "dccreator", "dctermscreator", "articleauthor")
+_AUTHOR = ("citationauthor", "author", "dccreator", "dctermscreator", "articleauthor")
 _DESCRIPTION = ("description", "ogdescription", "twitterdescription", "dcdescription")
 _LANGUAGE = ("contentlanguage", "dclanguage", "oglocale", "language")
 _NOT_LETTERS = re.compile("[^a-z]")

@@ -24,9 +24,10 @@ _SCRIPTED = {
     "sub": ("_", str.maketrans("0123456789+-−–=()n", "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎ₙ")),
 }
 _HAS_SMALL_FORMS = re.compile(r"[-+−–=()0-9]+|n")
-_EXPONENT = re.compile(r"[-+−(]?\w[-+−/.,()\w ]{0,18}")
+_EXPONENT = re.compile(r"[-+−(]?\w[-+−×·*^/.,()\w ]{0,18}")
+_ONE_TERM, _NUMBER = re.compile(r"[^\W_⁰¹²³⁴-ₜ]+"), re.compile(r"\d")
 # Raised by custom, and with no other meaning for it.
-_ENDINGS = re.compile(r"st|nd|rd|th|è?[mr]?es?|er|[ao]|TM|SM|[а-я]{1,3}", re.I)
+_ENDINGS = re.compile(r"st|nd|rd|th|è?[mr]?es?|er|TM|SM|[а-я]{1,3}", re.I)
 
 
 def readable(document: Document) -> Element:
@@ -35,7 +36,7 @@ def readable(document: Document) -> Element:
     for element in document.iter_elements(tuple(_REWRITES)):
         found[element.tag].append(element)
     for tag, elements in found.items():
-        for element in elements:
+        for element in reversed(elements) if tag in _SCRIPTED else elements:  # The inner first.
             _REWRITES[tag](element)
     body = document.remove(_NEVER_TEXT).select_one("body") or Element("body")
     tabs.label_panels(body)
@@ -75,27 +76,43 @@ def _drop_if_a_notice(noscript: Element) -> None:
 
 def _raise_or_lower(element: Element) -> None:
     """Keeps 10⁶ from becoming 106, and a footnote's number from joining its word."""
-    if not (words := element.text.strip()) or element.select_one("sup, sub"):
+    if not (words := element.text.strip()):
         return
-    sign, small_forms = _SCRIPTED[element.tag]
     if link := element.select_one("a[href]") or element.closest("a[href^='#']"):
-        if words.isalnum():
-            (
-                link if link.text.strip() == words and not link.select_one("sup") else element
-            ).set_text(f"[{words}]")
-    elif _HAS_SMALL_FORMS.fullmatch(words):
-        element.set_text(element.text.translate(small_forms))
-    elif _EXPONENT.fullmatch(words) and not (sign == "^" and _ENDINGS.fullmatch(words)):
-        before = element.previous_sibling
-        if before is not None and before.text[-1:].strip():
-            element.set_text(sign + (words if words.isalnum() else f"({words})"))
+        if words.isalnum() and link.text.strip() == words and not link.select_one("sup"):
+            link.set_text(f"[{words}]")
+        elif words[0].isalnum():
+            element.insert(0, Text("["))
+            element.append(Text("]"))
+        return
+    before = element.previous_sibling
+    if written := scripted(element.tag, element.text, "" if before is None else before.text[-1:]):
+        element.set_text(written)
+
+
+def scripted(tag: str, text: str, before: str) -> str | None:
+    """Returns how plain text shows a `sup` or `sub` after that character, if it needs a sign."""
+    (sign, small_forms), words = _SCRIPTED[tag], text.strip()
+    if _HAS_SMALL_FORMS.fullmatch(words):
+        return text.translate(small_forms)
+    is_an_ending = _ENDINGS.fullmatch(words) or (words in ("a", "o") and before in "0123456789Nn.")
+    if not (before.strip() and _EXPONENT.fullmatch(words)) or (tag == "sup" and is_an_ending):
+        return None
+    return sign + (words if _ONE_TERM.fullmatch(words) else f"({words})")
+
+
+def _set_apart(struck: Element) -> None:
+    """Keeps an old price from joining the new one."""
+    if (after := struck.next_sibling) is not None and _NUMBER.search(struck.text[-3:]):
+        struck.insert_after(Text(" " * bool(after.text[:1].strip(".,;: "))))
 
 
 def _show_if_a_task(box: Element) -> None:
     if box.attr("type") != "checkbox" or not (item := box.closest("li")):
         return
     # One that has a name is a form's, such as a shop's filter.
-    if box.attr("name") is None and box.attr("id") is None and item.text.strip():
+    is_a_field = box.attr("name") or (box.attr("id") and box.attr("disabled") is None)
+    if not is_a_field and item.text.strip():
         box.replace_with(verbatim("[x]" if box.attr("checked") is not None else "[ ]"), Text(" "))
 
 
@@ -107,5 +124,6 @@ _REWRITES = {
     "pre": code_blocks.strip_controls,
     "sup": _raise_or_lower,
     "sub": _raise_or_lower,
+    **dict.fromkeys(("del", "s", "strike"), _set_apart),
     "input": _show_if_a_task,
 }

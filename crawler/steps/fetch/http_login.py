@@ -1,9 +1,9 @@
 """Sends a request with its seed's `user` and `password`, in the way that the server asks for."""
 
 import secrets
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import NamedTuple
 
 from scrapy import Request
@@ -22,6 +22,8 @@ _REFUSED = "HTTP 401 Unauthorized: check user and password"
 _REFUSED_IN_A_PART = "a part of the site has refused the password"
 # The same, with that part's URL. It may only be closed to this user, so another part gets one try.
 _REFUSED_ONCE = "the password was refused once, at "
+# Until a password is proven, requests take turns. After so many, it is worth one more to prove it.
+_REQUESTS_BEFORE_A_PROOF = 8
 
 
 class Proof(NamedTuple):
@@ -42,6 +44,9 @@ class _Site:
     digest: Digest | None = None
     idle_connections: list[str] = field(default_factory=list)
     guarded_url: str | None = None  # It needs the password, and has taken it.
+    # These have taken it too, but may be open to all.
+    latest_urls: deque[str] = field(default_factory=lambda: deque(maxlen=_REQUESTS_BEFORE_A_PROOF))
+    unproven_requests: int = 0
 
 
 class HttpLogin:
@@ -54,21 +59,21 @@ class HttpLogin:
     async def send(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
         """`check` sends a request of the login's own, whose body nobody wants."""
         seed, passwords = visit.seed.options, self._passwords
-        part = _part_of(request.url, seed.url)
-        if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed, part):
+        if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed):
             if not _asks(response := await self._with_password(visit, request, send)):
-                passwords.note_success(seed, part)
+                if passwords.has_just_worked(seed):
+                    passwords.note_success(seed)
                 return response
-            passwords.distrust()
+            passwords.distrust(seed)
             async with passwords.turn(seed) as refusal:
                 if not refusal:
                     await self._judge(visit, request, check)
             return response
         if not refusal:
             async with passwords.turn(seed) as refusal:
-                if not refusal and not passwords.has_just_worked(seed, part):
+                if not (refusal or passwords.has_just_worked(seed)):
                     return await self._try(visit, request, send, check)
-            if not refusal:  # It has worked while this request waited.
+            if not refusal:  # It was proven while this request waited.
                 return await self.send(visit, request, send, check)
         if refusal != _REFUSED_IN_A_PART and not refusal.startswith(_REFUSED_ONCE):
             raise FetchError(Fault.LOGIN_REFUSED, refusal, 401)
@@ -77,12 +82,23 @@ class HttpLogin:
         return await self._try_once_more(visit, request.copy(), send, check) or response
 
     async def _try(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
-        seed = visit.seed.options
+        """An open page proves no password, so only a guarded one lets requests go out together."""
+        seed, site = visit.seed.options, self._site_of(visit)
         if _asks(response := await self._with_password(visit, request, send)):
-            self._passwords.distrust()
             await self._judge(visit, request, check)
-        elif not request.url.endswith("/robots.txt"):  # Which is often open to all.
-            self._passwords.note_success(seed, _part_of(request.url, seed.url))
+        elif site.guarded_url:
+            if not await self._is_refused(visit, site.guarded_url, check):
+                self._passwords.note_success(seed)
+            else:
+                await self._passwords.refuse(seed, _REFUSED_ONCE + site.guarded_url)
+                site.guarded_url = None
+        elif request.method in ("GET", "HEAD", "PROPFIND"):
+            site.latest_urls.append(request.url)
+            site.unproven_requests += 1
+            is_time = site.unproven_requests % _REQUESTS_BEFORE_A_PROOF == 0
+            if is_time and await _is_guarded(visit, request.url, check):
+                site.guarded_url = request.url
+                self._passwords.note_success(seed)
         return response
 
     async def _try_once_more(
@@ -106,24 +122,25 @@ class HttpLogin:
 
     async def _judge(self, visit: Visit, refused: Request, check: Send) -> None:
         """A server also says 401 to a user who may not see one URL. So another one decides."""
-        seed = visit.seed.options
-        own, *others = (
-            urls.as_http(url)
-            for url in (seed.url, self._site_of(visit).guarded_url, visit.entry.referrer)
-            if url and seed.owns(url)
-        )
+        seed, site = visit.seed.options, self._site_of(visit)
+        known = seed.url, site.guarded_url, visit.entry.referrer, *reversed(site.latest_urls)
+        own, *others = (urls.as_http(url) for url in known if url and seed.owns(url))
         folder = refused.url.partition("?")[0].rpartition("/")[0] + "/"
         closed = refused.url if own.startswith(folder) else folder
         cause = _REFUSED if refused.url == own else _REFUSED_ONCE + closed
-        for url in (url for url in dict.fromkeys((own, *others)) if url != refused.url):
-            await visit.slot.wait_for_delay()
-            request = Request(url, method="HEAD", meta={"verbatim_url": True, "dont_cache": True})
-            if _asks(await self._with_password(visit, request, check)):
-                cause = _REFUSED if url == own else _REFUSED_IN_A_PART
+        for url in dict.fromkeys((own, *others)):
+            if url != refused.url and await _is_guarded(visit, url, check):
+                if not await self._is_refused(visit, url, check):
+                    site.guarded_url = url
+                    self._passwords.note_success(seed)
+                    return
+                cause = _REFUSED if own in (url, refused.url) else _REFUSED_IN_A_PART
                 break
-            if _asks(await check(request.copy(), Proof())):
-                return
         await self._passwords.refuse(seed, cause)
+
+    async def _is_refused(self, visit: Visit, url: str, check: Send) -> bool:
+        await visit.slot.wait_for_delay()
+        return bool(_asks(await self._with_password(visit, _head(url), check)))
 
     def _site_of(self, visit: Visit) -> _Site:
         if not (site := self._sites.get(session_id := visit.seed.options.session_id)):
@@ -169,11 +186,14 @@ class HttpLogin:
         return response
 
 
-def _part_of(url: str, seed_url: str) -> str:
-    """Returns the first directory of `url` that is not on the seed's path, or else its own."""
-    steps, own = (urls.path_bytes(each).split(b"/")[:-1] for each in (url, seed_url))
-    shared = sum(1 for _ in takewhile(bool, map(bytes.__eq__, steps, own)))
-    return b"/".join(steps[: shared + 1]).decode("latin-1")
+async def _is_guarded(visit: Visit, url: str, check: Send) -> bool:
+    """Asks without the password, which no account is charged for."""
+    await visit.slot.wait_for_delay()
+    return bool(_asks(await check(_head(url), Proof())))
+
+
+def _head(url: str) -> Request:
+    return Request(url, method="HEAD", meta={"verbatim_url": True, "dont_cache": True})
 
 
 def _asks(response: Response) -> dict[str, str]:

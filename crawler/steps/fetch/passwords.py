@@ -27,21 +27,20 @@ class Passwords:
 
     def __init__(self, client: FrontierClient) -> None:
         self._client, self._shared = client, SharedState(client.frontier)
-        self._worked_at: Recent[tuple[str, str], float] = Recent(2000)
+        self._worked_at: Recent[str, float] = Recent(2000)
         self._refusals: Recent[str, tuple[float, str | None]] = Recent(2000)
         client.add_cache(self._worked_at.clear)
         client.add_cache(self._refusals.clear)
 
-    def has_just_worked(self, seed: Seed, part: str) -> bool:
-        """That counts only for one part of a site, since another may be open to all."""
-        worked_at = self._worked_at.get((seed.session_id, part))
+    def has_just_worked(self, seed: Seed) -> bool:
+        worked_at = self._worked_at.get(seed.session_id)
         return worked_at is not None and time.monotonic() < worked_at + _TRUST_SECONDS
 
-    def note_success(self, seed: Seed, part: str) -> None:
-        self._worked_at[seed.session_id, part] = time.monotonic()
+    def note_success(self, seed: Seed) -> None:
+        self._worked_at[seed.session_id] = time.monotonic()
 
-    def distrust(self) -> None:
-        self._worked_at.clear()
+    def distrust(self, seed: Seed) -> None:
+        self._worked_at.forget(seed.session_id)
 
     async def refusal(self, seed: Seed) -> str | None:
         """Returns why the password is not to be sent, as Redis has said within the last second."""

@@ -224,15 +224,20 @@ class WebTreeFetcher:
         self, visit: Visit, sink: FileSink, first: Response, began: float
     ) -> None:
         """Raises if the file was rewritten while it came. A log may have grown."""
-        if not (modified := header(first, b"Last-Modified")):
+        modified, has_tag = header(first, b"Last-Modified"), b"ETag" in first.headers
+        is_fresh = is_too_fresh(iso_date(modified), began) or modified == header(first, b"Date")
+        if not modified or (is_fresh and not has_tag):  # It is made anew for each request.
             return
-        if not is_too_fresh(iso_date(modified), began):
-            now = await self._get(visit, Download(Sink()), "HEAD")
-            if now.status >= 300 or header(now, b"Last-Modified") in ("", modified):
-                return
         digest = hashlib.sha256(first.body).digest() if first.body else sink.digest
         again = SecondReading(sink.size, digest)
-        self._check(await self._get(visit, Download(again)))
+        try:
+            if not is_fresh:
+                now = self._check(await self._get(visit, Download(Sink()), "HEAD"))
+                if header(now, b"Last-Modified") in ("", modified):
+                    return
+            self._check(await self._get(visit, Download(again)))
+        except FetchError:
+            return  # Nothing shows that the download is wrong.
         if not again.is_the_same:
             raise FetchError(Fault.TORN_FILE)
 
@@ -326,5 +331,6 @@ def _is_itself_compressed(visit: Visit, head: Head) -> bool:
         return True
     name = urls.file_name(visit.entry.url)
     # A server that compresses on its own says that it has a choice, or knows the file's type.
-    is_as_on_disk = head.lengths and not (head.first(b"vary") or type_of_name(name))
+    has_a_type = type_of_name(name) or (head.first(b"content-type") or b"").startswith(b"text/")
+    is_as_on_disk = head.lengths and not (head.first(b"vary") or has_a_type)
     return bool(_COMPRESSED_NAME.search(name) or (is_as_on_disk and size is None))

@@ -125,8 +125,10 @@ class PassKeeper:
         self._passes.start(revisits)
         # A page that has not changed is not read, so its links to forgotten URLs would be missed.
         if ids := self._stored.needing_relink([each.seed_id for each in revisits]):
-            queue = Queues(self._frontier).admit([relink_admission(ids)])
-            self._frontier.redis.all(queue, replicate=True)
+            # A tree's directories are all listed again anyway.
+            if sites := [s.id for s in seeds if s and s.id in ids and not s.walks(s.url)]:
+                queue = Queues(self._frontier).admit([relink_admission(sites)])
+                self._frontier.redis.all(queue, replicate=True)
             self._stored.relinked(ids)
 
     def _tidy(self) -> None:
