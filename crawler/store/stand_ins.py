@@ -118,7 +118,7 @@ def _as_failure(row: Row, error: str) -> Row:
 
 def _words(row: Row) -> str:
     """Returns what is the same wherever a notice is shown. It may keep each page's own title."""
-    if row["kind"] == "redirect":
+    if row.get("location"):
         target, _, query = str(row["location"]).partition("?")
         return target if "/" in unquote(query) else str(row["location"])  # It says where from.
     title = (row.get("title") if row["kind"] == "page" else "") or ""  # A file's is its name.
