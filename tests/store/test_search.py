@@ -1,4 +1,5 @@
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -307,3 +308,10 @@ def test_a_match_is_marked_far_into_a_text_and_in_another_spelling(store, query,
 def test_the_parts_of_a_name_are_marked_and_an_empty_folder_is_named(ask):
     assert ask("expense")[0]["title_highlights"] == [(6, 13)]
     assert "Nothing is stored under" in ask("leave", only=Filter(under="smb://nas/doc/")).note
+
+
+def test_a_windows_folder_may_be_typed_in_any_case(store):
+    folder, typed = (f"smb://nas/docs/{quote(name)}/" for name in ("Кадры", "кадры"))
+    store.write([record(folder, None, "directory"), record(f"{folder}a.txt", "отпуск", "file")])
+    list(catchup.catch_up(store, catchup.SEARCHABLE))
+    assert ends(search(store, "отпуск", Filter(under=typed))) == ["a.txt"]

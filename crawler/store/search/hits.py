@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
+from urllib.parse import unquote
 
 from crawler import urls
+from crawler.items import DIRECTORY
 from crawler.store.database import Row, marks
 from crawler.store.filters import Condition, Filter
 from crawler.store.records import Store
@@ -93,7 +95,14 @@ def search(
         partial = ids.keys() - whole.keys()
         hits.total, weights = len(ids), weights_by_rarity or weights
 
-    if only.under and not hits.total and not any(store.rows_of("id", Filter(under=only.under))):
+    if (
+        only.under
+        and not hits.total
+        and not any(store.rows_of("id, url", Filter(under=only.under)))
+    ):
+        folder = _in_another_case(store, only.under)
+        if folder and any(store.rows_of("id, url", Filter(under=folder))):
+            return search(store, text, only._replace(under=folder), limit, offset, loose, since)
         hits.empty_folder = urls.readable(only.under)
     sought = Sought(loosely.other_spellings(query) | weights, query.literals)
     for text_hash, record in islice(ids.items(), offset, offset + limit):
@@ -105,6 +114,14 @@ def search(
         query.words[word]: " or ".join(meant.values()) for word, meant in corrections.items()
     }
     return hits
+
+
+def _in_another_case(store: Store, folder: str) -> str | None:
+    """Windows ignores the case of all letters, and `Filter` only that of Latin ones."""
+    wanted = unquote(folder).rstrip("/").casefold()
+    rows = store.rows("id, url", f"kind = '{DIRECTORY}'") if urls.windows_path(folder) else ()
+    stored = (row["url"].rstrip("/") for row in rows)
+    return next((url for url in stored if unquote(url).casefold() == wanted), None)
 
 
 def _ranked(store: Store, query: Query, widest: list[Clause], where: Condition) -> Iterator[int]:

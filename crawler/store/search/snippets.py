@@ -11,7 +11,7 @@ from crawler.store.search.index import PREFIX, Phrase
 from crawler.utils import terms
 
 _BEFORE, _AFTER = 60, 180
-_PLACES_SEEN, _PLACES_TRIED = 3000, 300
+_PLACES_SEEN, _PLACES_TRIED = 1000, 150
 _JOINED = re.compile(f"[^\\W_]+[{terms.HYPHENS}][^\\W_]+")
 Span = tuple[int, int]
 
@@ -94,7 +94,7 @@ def _best_place(text: str, sought: Sought) -> int | None:
 
     def score(start: int) -> float:
         window = text[start : start + _AFTER]
-        has = f" {terms.joined(window)} {terms.joined_words(window)} "
+        has = f" {terms.joined(window)} "
         signs = most * sum(word in window.lower() for word in sought.literals)
         return signs + sum(weight for needle, weight in needles.items() if needle in has)
 
@@ -119,10 +119,13 @@ def _start_of(phrase: Phrase) -> str:
 
 
 def _occurrences(text: str, phrase: Phrase) -> Iterator[Span]:
-    letters = ("[её]" if each == "е" else re.escape(each) for each in _start_of(phrase))
-    for candidate in re.finditer(f"[{terms.HYPHENS}]?".join(letters), text, re.I):
-        if span := _match(text, candidate.start(), phrase):
-            yield span
+    """Only a text that lacks the phrase is searched for it with hyphens, which is slower."""
+    letters, is_found = ["[её]" if c == "е" else re.escape(c) for c in _start_of(phrase)], False
+    for between in ("", f"[{terms.HYPHENS}]?"):
+        for candidate in re.finditer(between.join(letters), text, re.I) if not is_found else ():
+            if span := _match(text, candidate.start(), phrase):
+                is_found = True
+                yield span
 
 
 def _match(text: str, start: int, phrase: Phrase) -> Span | None:
