@@ -31,6 +31,17 @@ window.clearTimeout = window.clearInterval = (id) => {
   cancel.call(window, id);
 };
 
+// An empty page may be waiting for a worker's first answer, as for a long timer.
+window.Worker = new Proxy(Worker, {
+  construct(made, values, wanted) {
+    const worker = Reflect.construct(made, values, wanted), stopWaiting = () => timers.delete(worker);
+    timers.set(worker, { delay: LONG_MS });
+    for (const event of ["message", "error"]) worker.addEventListener(event, stopWaiting);
+    later.call(window, stopWaiting, LONG_MS);
+    return worker;
+  },
+});
+
 window[Symbol.for("crawler")] = (isEmpty) => {
   let isWaiting = false;
   timers.forEach(({ delay, isInterval }) => {

@@ -113,7 +113,9 @@ def test_a_page_is_read_when_it_is_ready(crawl, serve):
         "/echo": lambda hit: hit.body,
         "/slow": lambda _: time.sleep(2) or "Arrived",
     }
-    pages["/worker.js"] = js("fetch('/slow').then((r) => r.text()).then(postMessage)")
+    pages["/worker.js"] = js(
+        "setTimeout(() => fetch('/slow').then((r) => r.text()).then(postMessage), 2500)"
+    )
     site = serve(pages)
     records = crawl.run(*(f"{site.url}/{n}" for n in range(len(READY))), "--render", "auto")
     missing = [name for n, name in enumerate(READY) if "Arrived" not in records[f"/{n}"]["content"]]
