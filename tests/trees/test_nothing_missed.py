@@ -249,3 +249,13 @@ def test_a_file_and_a_directory_may_take_each_others_names(crawl, root, server):
         assert "0 failures" in run(crawl, served, "recrawl")
         current = [name for name, each in files(crawl, served).items() if each["change"] != "gone"]
     assert sorted(current) == ["a.txt/2.txt", "d.x"]
+
+
+def test_a_file_whose_date_has_moved_is_not_kept_if_it_cannot_be_read_again(crawl, serve):
+    def dated(body, day):
+        return Reply(body * 100_000, headers={"Last-Modified": f"0{day} Jan 2001 00:00:00 GMT"})
+
+    replies = iter([dated(b"torn", 1), dated(b"good", 2), Reply("", 500)])
+    pages = {"/db.bin": lambda _: next(replies, dated(b"good", 2))}
+    records = crawl.run(serve(pages | {"/": page(*pages, title="Index of /")}).url, "--tree")
+    assert Path(records["/db.bin"]["path"]).read_bytes()[:4] == b"good"

@@ -228,16 +228,15 @@ class WebTreeFetcher:
         is_fresh = is_too_fresh(iso_date(modified), began) or modified == header(first, b"Date")
         if not modified or (is_fresh and not has_tag):  # It is made anew for each request.
             return
-        digest = hashlib.sha256(first.body).digest() if first.body else sink.digest
-        again = SecondReading(sink.size, digest)
-        try:
-            if not is_fresh:
+        if not is_fresh:
+            try:
                 now = self._check(await self._get(visit, Download(Sink()), "HEAD"))
-                if header(now, b"Last-Modified") in ("", modified):
-                    return
-            self._check(await self._get(visit, Download(again)))
-        except FetchError:
-            return  # Nothing shows that the download is wrong.
+            except FetchError:
+                return  # Not every server answers a HEAD, and nothing else speaks against the file.
+            if header(now, b"Last-Modified") in ("", modified):
+                return
+        digest = hashlib.sha256(first.body).digest() if first.body else sink.digest
+        self._check(await self._get(visit, Download(again := SecondReading(sink.size, digest))))
         if not again.is_the_same:
             raise FetchError(Fault.TORN_FILE)
 
