@@ -11,7 +11,7 @@ from crawler.entries import Entry
 from crawler.errors import CrawlerError, Fault
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.holds import Holds
-from crawler.frontier.parking import Parking, Why
+from crawler.frontier.parking import Parking
 from crawler.frontier.passes import Passes, PassOfAll
 from crawler.frontier.queues import Admission, Queues
 from crawler.frontier.seeds import SeedRegistry
@@ -70,7 +70,7 @@ def recrawl(
     seeds = [seed for text in named for seed in _seeds_named(context, text)]
     running.check_store(context)
     has_others = bool(frontier.pulse().workers)
-    drops = [hold for hold in Holds(frontier).all() if hold.why is Why.DROP]
+    drops = Holds(frontier).drops()
     if any(not seeds or any(drop.applies_to(s.url, s.id) for s in seeds) for drop in drops):
         context.say("warning", "What is dropped is not visited: `crawler retry` brings it back.")
     with context.store(create=True) as store:

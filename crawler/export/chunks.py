@@ -11,6 +11,7 @@ from zlib import crc32
 from crawler.export.jsonl import write_jsonl
 from crawler.export.markdown import warn_of_plain_text
 from crawler.export.registry import Export
+from crawler.extract.media_types import type_of_name
 from crawler.items import is_litter
 from crawler.store.filters import IS_SITEMAP
 
@@ -92,7 +93,7 @@ def chunks_of(record: dict[str, Any], size: int) -> Iterator[Chunk]:
 
 def _sections(record: dict[str, Any]) -> Iterator[tuple[Chunk, list[str]]]:
     """Yields each with its blocks. A heading without text of its own goes with the next."""
-    is_written_so = (record.get("name") or "").lower().endswith((".md", ".markdown"))
+    is_written_so = type_of_name(record.get("name") or "") == "text/markdown"
     if not (markdown := record["content"] if is_written_so else record.get("markdown")):
         content, starts = record["content"] or "", record.get("page_starts")
         for number, (start, end) in enumerate(pairwise([*(starts or [0]), len(content)]), 1):

@@ -59,10 +59,11 @@ class Columns:
         }
         for name in chosen:
             if name not in known:
-                if "rows" in own:
-                    raise CrawlerError(f"no page has the column {name!r}: for a row's, add --rows")
                 nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
-                raise CrawlerError(f"no record has the column {name!r}; the nearest is {nearest!r}")
+                hint = f"the nearest is {nearest!r}" + ", and a row's needs --rows" * (
+                    "rows" in own
+                )
+                raise CrawlerError(f"no record has the column {name!r}; {hint}")
         self.types = {name: known[name] for name in chosen} or types
 
     def of(self, record: dict[str, Any]) -> dict[str, Any]:

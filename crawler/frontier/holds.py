@@ -47,6 +47,9 @@ class Holds:
         self._keys = [prefix + "holds" for prefix in self._partitions]
         self._parking = Parking(frontier)
 
+    def drops(self) -> list[Hold]:
+        return [hold for hold in self.all() if hold.why is Why.DROP]
+
     def all(self) -> list[Hold]:
         held = as_dict(self._redis.one(command("HGETALL", self._keys[0])))
         return [

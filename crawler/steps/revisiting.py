@@ -8,7 +8,6 @@ from itertools import islice
 from crawler.entries import Entry, Revisit
 from crawler.errors import NoRoom
 from crawler.frontier.holds import Hold, Holds
-from crawler.frontier.parking import Why
 from crawler.store.database import Row
 from crawler.store.records import Store
 from crawler.worker.exchange.frontier_client import FrontierClient
@@ -28,7 +27,7 @@ class Revisitor:
     def __init__(self, client: FrontierClient, seeds: Seeds, recorder: Recorder) -> None:
         self._client, self._seeds, self._recorder = client, seeds, recorder
         self._look_at, self._fullness = 0.0, 0.0
-        self._holds: list[Hold] = []
+        self._drops: list[Hold] = []
 
     async def advance(self, task: Revisit) -> Revisit | None:
         """Works for a few seconds, and returns the rest of the task."""
@@ -37,7 +36,7 @@ class Revisitor:
             raise NoRoom(
                 "Redis is too full for a pass: raise its maxmemory" * (self._fullness > _FULL)
             )
-        drops = [hold for hold in self._holds if hold.why is Why.DROP]
+        drops = self._drops
         if task.seed_id and not task.after:
             seed = await self._seeds.of(Entry("", task.seed_id))
             is_dropped = any(hold.applies_to(seed.options.url, task.seed_id) for hold in drops)
@@ -62,7 +61,7 @@ class Revisitor:
     async def _has_room(self) -> bool:
         frontier = self._client.frontier
         if time.monotonic() > self._look_at:
-            self._holds = await self._client.call(Holds(frontier).all)
+            self._drops = await self._client.call(Holds(frontier).drops)
             self._fullness = (await self._client.call(frontier.redis.memory)).fullness
             self._look_at = time.monotonic() + _LOOK_SECONDS
         return self._fullness < (_FULL if self._client.is_short_of_work else _ROOMY)

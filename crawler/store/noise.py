@@ -75,8 +75,10 @@ def _is_same_line(old: str, new: str, then: float, now: float) -> bool:
     # A checksum or a commit's id that changes is news.
     if _TOKEN_LINE.search(old):
         old, new = _TOKEN.sub("", old), _TOKEN.sub("", new)
-    if old == new or not _has_moved_with_the_clock(old, new, now - then):
-        return old == new
+    if old == new:
+        return True
+    if not _has_moved_with_the_clock(old, new, now - then):
+        return False
     # The date may have moved with it. A price beside it has not.
     before, after = (
         _WORD.findall(_SECONDS.sub("", _TIME.sub("", line).lower())) for line in (old, new)

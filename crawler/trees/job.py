@@ -111,7 +111,7 @@ class TreeJob:
     async def _file(self, client: TreeClient) -> File:
         path, sink, began = self.path, self.sink, time.time()
         size, modified, _ = self.listed or File(None, None)
-        if self.wants_date or self.known or (sink and (sink.size or (size or 0) > _ONE_READ)):
+        if self.wants_date or self.known or (sink and (sink.size or may_be_torn(size or 0))):
             modified = await client.modified(path) or modified
         if self.known or (
             size is None and (sink is None or self.max_size is not None or self.min_size)

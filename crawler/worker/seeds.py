@@ -154,7 +154,8 @@ class Seeds:
         if not (ids := [seed.id for seed in given if is_a_bare_recrawl(seed)]):
             return given
         known = await self._client.call(partial(self._registry.get, ids))
-        unknown = [each for each, seed in zip(ids, known, strict=True) if not seed]
+        if not (unknown := [each for each, seed in zip(ids, known, strict=True) if not seed]):
+            return given
         rows = await self._recorder.call(lambda store: StoredSeeds(store).get(unknown))
         kept = []
         for seed in given:

@@ -66,7 +66,7 @@ class Closer:
             rows |= self._stored.get([seed.id for seed in unknown])
         self._store.write_held([seed.id for seed in seeds])
         left_out = self._left_out(seeds)
-        drops = [hold for hold in Holds(self._frontier).all() if hold.why is Why.DROP]
+        drops = Holds(self._frontier).drops()
         outcomes = [
             (seed, ended, self._outcome(seed, ended, rows[seed.id], drops, *left_out[seed.id]))
             for seed, ended in passes
