@@ -13,14 +13,13 @@ from crawler.config import Config
 from crawler.entries import Entry
 from crawler.errors import HostEffect, Outage
 from crawler.frontier.queues import Pace
-from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
 from crawler.worker.exchange.packer import Packer
 from tests.support import wide_web
 from tests.support.crawls import Driver
-from tests.support.frontier import Scripts
+from tests.support.frontier import Scripts, copy_to_redis
 from tests.support.network import own_network
 from tests.support.processes import wait_for
 from tests.support.servers import succeeds
@@ -70,7 +69,7 @@ def queued(count, hosts, megabytes):
         redis.client.config_set("maxmemory", megabytes * 10**6)
         redis.client.config_set("slowlog-max-len", 0)  # Its entries count as memory.
         scripts = crawl.scripts = Scripts(redis.url, CRAWL_NAME=crawl.settings["CRAWL_NAME"])
-        SeedRegistry(scripts.frontier).save([SEED])
+        copy_to_redis(scripts.frontier, [SEED])
         vault = StoredBlocks(Store(Config.load(crawl.settings)))
         crawl.packer = Packer(scripts.frontier, vault).start()
         seconds = measure.timed(lambda: fill(scripts, count, hosts))

@@ -71,7 +71,9 @@ class Config(BaseModel):
     history_days: Seconds
     events_kept: Annotated[int, Field(gt=0)]
     notify_urls: str | list[str] | None
-    keeps_schedule: bool = True  # Off in the workers of a command that is to end.
+    # Off in the workers of a command that is to end. They start no pass by `every`, and leave
+    # messages to that command.
+    stays_up: bool = True
     user_agent: str | None
     robotstxt_user_agent: str | None = None
     robotstxt_obey: bool

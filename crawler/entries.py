@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypedDict
+from dataclasses import astuple, dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypedDict
 
 from crawler import urls
 
@@ -13,7 +13,7 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 _USUAL_FIELDS = {(): "{}", ("private",): '{"private":1}'}
 
 
-class Known(TypedDict, total=False):
+class Validators(TypedDict, total=False):
     """What an earlier fetch learnt, by which a server can say "unchanged"."""
 
     etag: str
@@ -43,6 +43,7 @@ class Purpose:
     """Why an entry is queued. Each subclass has the fields that only its kind of entry needs."""
 
     __slots__ = ()
+    name: ClassVar[str]  # For the column `purpose` of its record.
 
     def fields(self) -> Fields:
         """Returns its part of the entry's JSON, which `_read_purpose` reads back."""
@@ -61,6 +62,7 @@ class Purpose:
 class PageLink(Purpose):
     """A seed, or a link on a page. It may turn out to be a page, a file or a directory."""
 
+    name: ClassVar[str] = "link"
     nofollow: bool = False
     acts: bool = False  # Its text is a command. It is refused if its seed gets credentials.
     view: View | None = None
@@ -84,6 +86,8 @@ class PageLink(Purpose):
 class Requisite(Purpose):
     """A picture, style, script or font that a page or a style sheet needs."""
 
+    name: ClassVar[str] = "requisite"
+
     def fields(self) -> Fields:
         return {"requisite": 1}
 
@@ -91,6 +95,8 @@ class Requisite(Purpose):
 @dataclass(frozen=True, slots=True)
 class Sitemap(Purpose):
     """A sitemap that robots.txt or another sitemap has named."""
+
+    name: ClassVar[str] = "sitemap"
 
     def fields(self) -> Fields:
         return {"sitemap": 1}
@@ -100,6 +106,7 @@ class Sitemap(Purpose):
 class TreeEntry(Purpose):
     """A file or directory, with what its parent's listing has said about it."""
 
+    name: ClassVar[str] = "listed"
     kind: str | None = None  # "file" or "dir". A symbolic link may be either.
     size: int | None = None
     modified: str | None = None
@@ -110,7 +117,7 @@ class TreeEntry(Purpose):
         listed = [self.size, self.modified, self.is_exact]
         is_listed = self.size is not None or self.modified
         given = _given(file_type=self.kind, listed=is_listed and listed)
-        # Even an empty list is written, since the store tells an index's files by this key.
+        # Even an empty list is written: it says that the parents are known.
         return given if self.parents is None else given | {"parents": self.parents}
 
     def for_store(self) -> Purpose:
@@ -121,6 +128,7 @@ class TreeEntry(Purpose):
 class HookRequest(Purpose):
     """A whole Scrapy request, from a subclass's hook or from a project's own spider."""
 
+    name: ClassVar[str] = "request"
     packed: Mapping[str, Any]
 
     def fields(self) -> Fields:
@@ -136,28 +144,48 @@ class Task(Purpose):
     __slots__ = ()
 
 
+class Failures(NamedTuple):
+    """Which of the failing records a retry takes. What is left empty lets all through."""
+
+    text: str = ""  # A part of the URL or of the error, or the error's code.
+    error: str = ""  # The whole error.
+    key: str = ""  # One record's, in hex.
+
+    def includes(self, key: bytes, url: str, error: str | None, code: str | None) -> bool:
+        if self.key and self.key != key.hex():
+            return False
+        if self.error and self.error != error:
+            return False
+        return self.text == code or self.text in f"{url} {error}"
+
+
 @dataclass(frozen=True, slots=True)
-class Relink(Task):
-    """The task of judging the stored links of seeds again, since their options have changed."""
-
-    seed_ids: list[str]
-    after: int = 0  # The id of the last row that is done.
-
-    def fields(self) -> Fields:
-        return {"relink": self.seed_ids, "after": self.after}
-
-
-@dataclass(frozen=True, slots=True)
-class Revisit(Task):
-    """The task of queuing a seed's records again, for a pass that began at `started`."""
+class Requeue(Task):
+    """The task of turning a seed's records back into work: a selection of them, and a cursor."""
 
     seed_id: str  # Empty for the requests that a subclass has made outside any seed.
-    started: float
-    due_only: bool = False  # Only those that have probably changed.
-    after: int = 0  # The id of the last row that is done.
+    asked_at: float  # A record that has been fetched since then is not fetched again.
+    # The records to fetch again: all, those that have probably changed, or the failing ones.
+    refetch: Literal["", "all", "due", "failures"] = ""
+    failures: Failures = Failures()  # noqa: RUF009
+    relink: bool = False  # Follow the stored links of the records that are not fetched again.
+    checks_store: bool = False  # The store says which links are new, and not the Bloom filter.
+    after: int = 0  # The id of the last record that is done.
 
     def fields(self) -> Fields:
-        return {"revisit": [self.seed_id, self.started, self.due_only, self.after]}
+        return {"requeue": astuple(self)}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        seed_id, asked_at, refetch, failures, *rest = fields["requeue"]
+        return cls(seed_id, asked_at, refetch, Failures(*failures), *rest)
+
+
+class Check(NamedTuple):
+    """Marks the entries of a pass in which the store says which links are new. Links inherit it."""
+
+    since: float  # When the pass began. An older robots.txt is fetched again.
+    counts_refusals: bool  # The pass sees all pages of its seed, so it counts their links anew.
 
 
 LINK = PageLink()
@@ -166,10 +194,8 @@ LINK = PageLink()
 def _read_purpose(fields: Fields) -> Purpose:
     if "request" in fields:
         return HookRequest(fields["request"])
-    if "relink" in fields:
-        return Relink(fields["relink"], fields.get("after", 0))
-    if "revisit" in fields:
-        return Revisit(*fields["revisit"])
+    if "requeue" in fields:
+        return Requeue.from_fields(fields)
     if "requisite" in fields:
         return Requisite()
     if "sitemap" in fields:
@@ -202,8 +228,11 @@ class Entry:
     fresh: bool = True  # It was never claimed. Only such an entry can be parked as a trap.
     expiries: int = 0
     attempts: int = 0
-    final_error: str = ""  # Only from Redis format 1. Its next claim only records this.
-    known: Known | None = None  # None unless this is a revisit.
+    known: Validators | None = None  # None unless this is a revisit.
+    check: Check | None = None
+    # It is a link from a stored page, or from a checked pass. So it is looked up in the store
+    # before its fetch, and is only counted if robots.txt disallows it.
+    is_tentative: bool = False
     is_retry: bool = False  # It has failed before, and has counted against `max_pages` then.
 
     # How it was reached. Its links inherit the first two.
@@ -216,11 +245,11 @@ class Entry:
     fixed_key: str = ""  # In hex, if its key cannot be worked out from the rest.
     has_secrets_in_redis: bool = False  # It comes from the store, which lacks its form or request.
 
-    def encode(self, more: Fields | None = None) -> str:
+    def encode(self) -> str:
         referrer = self.referrer
         if referrer and referrer.startswith(f"{(origin := urls.origin(self.url))}/"):
             referrer = referrer[len(origin) :]
-        fields = self._fields() | more if more else self._fields()
+        fields = self._fields()
         text = _USUAL_FIELDS.get(tuple(fields)) or _to_json(fields)
         body = f"[{_to_json(self.url)},{self.depth},{_to_json(referrer)},{text}]"
         return f"{self.fresh:d}{self.expiries} {self.seed_id} {self.pattern} {self.source} {body}"
@@ -236,8 +265,9 @@ class Entry:
             fresh=state[0] == "1",
             expiries=int(state[1:]),
             attempts=fields.get("attempts", 0),
-            final_error=fields.get("error", ""),
             known=fields.get("known"),
+            check=Check(*fields["check"]) if "check" in fields else None,
+            is_tentative="tentative" in fields,
             is_retry="retry" in fields,
             is_private="private" in fields,
             home=fields.get("home"),
@@ -250,6 +280,7 @@ class Entry:
     def child(self, url: str, purpose: Purpose = LINK, hops: int = 1) -> "Entry":
         child = Entry(url, self.seed_id, self.depth + hops, self.url, purpose)
         child.is_private, child.home = self.is_private, self.home
+        child.check = self.check
         return child
 
     def for_store(self) -> "Entry":
@@ -299,11 +330,13 @@ class Entry:
             fields["known"] = self.known
         if self.is_retry:
             fields["retry"] = 1
-        if self.attempts or self.home or self.redirects or self.fixed_key or self.final_error:
+        if self.check:
+            fields["check"] = self.check
+        if self.is_tentative:
+            fields["tentative"] = 1
+        if self.attempts or self.home or self.redirects or self.fixed_key:
             fields |= _given(attempts=self.attempts, home=self.home, redirects=self.redirects)
-            fields |= _given(
-                key=self.fixed_key, withheld=self.has_secrets_in_redis, error=self.final_error
-            )
+            fields |= _given(key=self.fixed_key, withheld=self.has_secrets_in_redis)
         return fields
 
 

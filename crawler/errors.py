@@ -12,6 +12,18 @@ class Outage(CrawlerError):
     """Redis, the store or the disk is away or full. Waiting helps, and costs a URL no attempt."""
 
 
+class RedisOutage(Outage):
+    """Redis is away or full."""
+
+
+class SetupError(CrawlerError):
+    """The store or the files cannot be used. The message may name a path of this machine."""
+
+
+class Mismatch(SetupError):
+    """Redis, the store and the files do not belong to one crawl."""
+
+
 class ProxyDown(Outage):
     """A proxy is away, or refuses its login. Only the URLs that need it wait."""
 
@@ -42,6 +54,10 @@ class NoLongerWanted(Postponed):
 
 class Forgotten(Postponed):
     """The URL's seed has been forgotten, or the crawl reset. The URL ends, and leaves nothing."""
+
+
+class ClosedByRobots(Postponed):
+    """robots.txt disallows a link that was queued unchecked. It is counted, and gets no record."""
 
 
 class NoRoom(Postponed):
@@ -77,7 +93,7 @@ class HostEffect(Enum):
 
 FAIL, RETRY, WAIT = UrlEffect
 EXCUSED, NONE, ANSWERED, BACK_OFF, DOUBT, FEWER_SLOTS = HostEffect
-# The code of an error that a subclass wrote, or that an older version stored and no row matches.
+# The code of an error that no fault describes, such as one that a subclass wrote.
 OTHER = "other"
 _RETRIES_AFTER_LOGOUT = 8
 
@@ -133,7 +149,7 @@ class Fault(Enum):
     CUT_LISTING     = "incomplete",      FAIL,  ANSWERED,    "incomplete listing: {}"
     TOO_LARGE       = "too_large",       FAIL,  ANSWERED,    "the body is larger than {}"
     REDIRECTS       = "redirects",       FAIL,  ANSWERED,    "{}"
-    STAND_IN        = "stand_in",        FAIL,  ANSWERED,    "several pages now give one text, so the earlier one is kept: {}"
+    STAND_IN        = "stand_in",        FAIL,  ANSWERED,    "probably a maintenance page; the previous version is kept: {}"
     BAD_SITEMAP     = "bad_sitemap",     FAIL,  ANSWERED,    "{}"
     BAD_FORM        = "form",            FAIL,  ANSWERED,    "{}"
     RENDER          = "render",          RETRY, NONE,        "cannot render it: {}"

@@ -1,12 +1,13 @@
 """What a fetch yields. docs/results.md lists the fields of each kind."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawler.entries import Entry, Known
+from crawler.entries import Entry, Validators
 from crawler.seeds.read_options import ReadOptions
 from crawler.utils.dates import http_date
 
@@ -43,10 +44,29 @@ class Findings(NamedTuple):
     says_nofollow: bool = False  # The page says so of all its links.
     commands: Sequence[str] = ()  # Its links that are commands by their attributes.
     has_requisites: bool = False  # Those of the page have been followed.
+    requisites: Sequence[str] = ()  # And these they were.
+    # The links that `restrict_css` and its like have left. None unless the seed selects any.
+    selected: Sequence[Link] | None = None
+    lists_urls: bool = False  # It is a file that leads to URLs, such as a sitemap.
     is_skipped: bool = False  # It was fetched, and then refused by its name or size.
     notice: str | None = None  # On a recrawl, the text by which it says that it does not exist.
     # On a recrawl, gives every line of the page. It parses the page again, so it is seldom called.
     every_line: Callable[[], str] | None = None
+
+    def to_json(self) -> str | None:
+        """Returns what the store keeps of them, or None if that is nothing."""
+        lasting = self._replace(notice=None, every_line=None)._asdict()
+        kept = {name: value for name, value in lasting.items() if value}
+        if self.selected is not None:
+            kept["selected"] = self.selected
+        return json.dumps(kept, separators=(",", ":")) if kept else None
+
+    @classmethod
+    def from_json(cls, text: str | None) -> "Findings":
+        kept = json.loads(text) if text else {}
+        if "selected" in kept:
+            kept["selected"] = list(map(Link._make, kept["selected"]))
+        return cls(**kept)
 
 
 class Item(dict[str, Any]):
@@ -60,7 +80,7 @@ class Record(Item):
 
     time: float
     entry: Entry
-    known: Known | None = None
+    known: Validators | None = None
     findings = Findings()
     response: "Response | None" = None
     declared_type = ""  # The Content-Type that it is read by, with its charset.

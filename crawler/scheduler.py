@@ -1,6 +1,7 @@
 """Scrapy's scheduler interface, on the shared frontier."""
 
 import logging
+import os
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from crawler.bridge.components import components_of
 from crawler.bridge.project import ProjectSteps
 from crawler.bridge.requests import RequestQueue
 from crawler.dupefilters import BloomDupeFilter
+from crawler.errors import Mismatch
 from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
 from crawler.worker.passes.keeper import PassKeeper
@@ -83,7 +85,13 @@ class Scheduler(BaseScheduler):
     async def _open(self) -> None:
         settings = self._crawler.settings
         persist, flush = (settings.getbool(f"SCHEDULER_{n}") for n in ("PERSIST", "FLUSH_ON_START"))
-        await self._worker.open(self._steps, persist, flush, self._vault, self._keeper)
+        try:
+            await self._worker.open(self._steps, persist, flush, self._vault, self._keeper)
+        except Mismatch as error:
+            # Nothing has started yet, and Scrapy would bury this line under four tracebacks.
+            logger.critical("This worker cannot join the crawl: %s", error)
+            logging.shutdown()
+            os._exit(1)
         await self._steps.open()
         if self._own_filter:
             self._own_filter.open()

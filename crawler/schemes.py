@@ -23,7 +23,6 @@ class Scheme:
     uses_download_delay: bool = False  # Otherwise only a seed's own `delay` applies.
     # A small file may come faster than a round trip to Redis, so several are claimed for a slot.
     claims_batches: bool = True
-    login_options: tuple[str, str] = ("ftp_user", "ftp_password")  # Take a URL's `user:password@`.
 
 
 _HTTP = Scheme(
@@ -37,7 +36,6 @@ _HTTP = Scheme(
     skips_media=True,
     uses_download_delay=True,
     claims_batches=False,
-    login_options=("http_user", "http_pass"),
 )
 
 SCHEMES = {

@@ -57,7 +57,7 @@ OWN: dict[str, Any] = {
 SITES: dict[str, Any] = {
     # Default: a folder in CRAWL_DIR.
     "FILES_STORE": None,
-    "USER_AGENT": "crawler/0.1 (Scrapy-based web and FTP crawler)",
+    "USER_AGENT": "crawler/0.4 (Scrapy-based web and FTP crawler)",
     "ROBOTSTXT_OBEY": True,
     # Scrapy asks for English, and a multilingual site would answer in it.
     "DEFAULT_REQUEST_HEADERS": {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"},

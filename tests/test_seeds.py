@@ -48,7 +48,10 @@ def test_a_seed_is_read_as_it_was_meant(typed, url):
         ('{"url": "h.org", "delay": -1}', "delay"),
         ('{"url": "h.org", "strategy": "focused"}', "needs keywords"),
         ('{"url": "h.org", "ftp_encoding": "klingon"}', "unknown encoding"),
-        ('{"url": "h.org", "http_pass": "${HOME}"}', "CRAWLER_"),
+        ('{"url": "h.org", "password": "${HOME}"}', "CRAWLER_"),
+        ('{"url": "h.org", "meta": {"ftp_password": "${HOME}"}}', "CRAWLER_"),
+        ('{"url": "h.org", "http_pass": "x"}', "give 'user' and 'password'"),
+        ('{"url": "ftp://h.org", "meta": {"ftp_tls": true}}', "ftp_tls as an option"),
     ],
     ids=lambda value: value[:30],
 )

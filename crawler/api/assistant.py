@@ -14,11 +14,12 @@ from crawler.api.seeding import read_seed
 from crawler.errors import CrawlerError
 from crawler.export.chunks import chunks_of
 from crawler.items import DIRECTORY, UNSTORED
-from crawler.store.changes import abridged
+from crawler.store.changes import FORGOTTEN
+from crawler.store.diffs import abridged
 from crawler.utils import extras
 
 if TYPE_CHECKING:
-    from crawler.api.crawl import Crawl
+    from crawler.crawl import Crawl
 
 _PART_CHARACTERS, _MOST_HITS = 12_000, 50
 _CHANGES_A_CALL, _LINES_OF_A_DIFF, _LONGEST_LINE = 30, 10, 300
@@ -103,12 +104,16 @@ class Tools:
         return answer | {"text": parts[part - 1][1]}
 
     def changes(self, since: str = "", seed: str = "") -> dict[str, Any]:
-        """List the pages and files that are new, changed or gone, the oldest first.
+        """List the pages and files that are new, changed, gone or forgotten, the oldest first.
 
         `since` is a day such as 2024-03-05, an age such as 7d, or an earlier answer's `cursor`.
         If `more` is true, call again with that cursor.
         """
-        found = (c for c in self._crawl.changes(since, seed=seed) if c["kind"] in ("page", "file"))
+        found = (
+            change
+            for change in self._crawl.changes(since, seed=seed)
+            if change["change"] == FORGOTTEN or change["kind"] in ("page", "file")
+        )
         shown = list(map(_brief, islice(found, _CHANGES_A_CALL + 1)))
         more, shown = len(shown) > _CHANGES_A_CALL, shown[:_CHANGES_A_CALL]
         return {"changes": shown, "cursor": shown[-1]["cursor"] if shown else since, "more": more}

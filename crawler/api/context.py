@@ -11,10 +11,11 @@ from typing import Any, Literal
 from crawler import urls
 from crawler.api.runner.embedded import EmbeddedRedis, embedded_redis
 from crawler.config import Config
-from crawler.errors import CrawlerError
-from crawler.frontier.crawl import UNPAIRED, Frontier
+from crawler.errors import CrawlerError, SetupError
+from crawler.frontier.crawl import NO_STORE, STORE, Frontier
 from crawler.store.records import Store
-from crawler.worker.passes.restoring import pair
+from crawler.sync.pairing import Pairing, is_in_use, other_store
+from crawler.sync.publishing import Publisher
 
 Listener = Callable[[dict[str, Any]], object]
 
@@ -40,28 +41,52 @@ class Context:
         self.config = config.model_copy(update={"crawl_dir": folder})
         # What a worker needs to find this crawl, whichever spider it runs.
         self.settings = settings | {"CRAWL_DIR": folder, "CRAWL_NAME": config.crawl_name}
-        self._is_migrated = False
+        self._is_migrated = self._has_checked_files = self._has_probed = False
 
     def say(self, kind: Literal["progress", "note", "warning"], message: str, **more: Any) -> None:
         if self._listener:
             self._listener({"kind": kind, "message": message, **more})
 
     def frontier(self, create: bool = False) -> Frontier:
-        """On the Redis that is named, or else on the one in the crawl's folder."""
+        """Returns the Redis that is named, or else the one in the crawl's folder, unchecked."""
         with self._lock:
             if not self._frontier:
                 self._frontier = Frontier(self._config_with_redis(create))
                 self._opened.callback(self._frontier.redis.close)
             return self._frontier.open()
 
-    def paired_frontier(self, create: bool = False) -> Frontier:
-        """Returns it once it has the store's seeds. An empty Redis is rebuilt from the store."""
-        frontier = self.frontier(create)
-        if UNPAIRED in frontier.meta and self.has_store:
+    def paired_frontier(
+        self, create: bool = False, to_change: bool = False, binds: bool = False
+    ) -> Frontier:
+        """Returns Redis once it fits the store. It raises if the store or the files are another's.
+
+        A caller that is `to_change` the crawl also makes sure that the store is no mere copy. A
+        crawl under the add-on stays without a store, unless the caller `binds` it to this one.
+        """
+        frontier = self.frontier(create or self.has_own_store)
+        if frontier.meta.get(STORE) == NO_STORE and not binds:
+            frontier.needs_store = False
+            return frontier
+        if not self.has_store and is_in_use(frontier):  # A refusal must leave no empty store.
+            raise other_store(frontier, self.config.store_location.removeprefix("sqlite:///"))
+        with self.store(create=True) as store:
+            pairing = Pairing(frontier, store)
+            if to_change and not self._has_probed:
+                pairing.probe()
+            if note := pairing.mend():
+                self.say("warning", note)
+            if not self._has_checked_files:
+                pairing.check_files()
+            self._has_checked_files, self._has_probed = True, self._has_probed or to_change
+        self.publish()
+        return frontier.open()
+
+    def publish(self) -> None:
+        """Gives Redis what has been written to the store."""
+        frontier = self.frontier()
+        if frontier.needs_store:
             with self.store() as store:
-                if note := pair(frontier, store):
-                    self.say("warning", note)
-        return frontier
+                Publisher(frontier, store).publish()
 
     @property
     def flags(self) -> str:
@@ -88,7 +113,7 @@ class Context:
 
     @contextmanager
     def store(self, create: bool = False) -> Iterator[Store]:
-        """A connection of the caller's own."""
+        """Gives a connection of the caller's own."""
         with closing(Store(self.config)) as store:
             is_missing = not self.has_store
             if is_missing and not create:
@@ -114,9 +139,7 @@ class Context:
         return config.model_copy(update={"redis_url": self.embedded.url})
 
     def _no_crawl(self, flag: str) -> CrawlerError:
-        return CrawlerError(
-            f"there is no crawl in {self.config.crawl_dir}: give its --dir or {flag}"
-        )
+        return SetupError(f"there is no crawl in {self.config.crawl_dir}: give its --dir or {flag}")
 
 
 @contextmanager

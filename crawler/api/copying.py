@@ -1,6 +1,5 @@
-"""`copy`: a crawl's records, history, seeds and files, into another store."""
+"""`copy`: a crawl into another store, as a backup, to move it, or to join two parts of it."""
 
-import secrets
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -9,64 +8,88 @@ from urllib.parse import urlsplit
 from crawler import urls
 from crawler.api.context import Context
 from crawler.errors import CrawlerError
-from crawler.store import copying
+from crawler.frontier.crawl import HANDOVER, STORE
+from crawler.store import copying, file_marker, merging
+from crawler.store.crawls import StoredCrawl
 from crawler.store.records import Store
 
 _MISSING_SHOWN = 5
 
 
-def copy(context: Context, to_store: str, to_files: str | None) -> dict[str, Any]:
+def copy(context: Context, to_store: str, to_files: str | None, merge: bool) -> dict[str, Any]:
     """Without `to_files`, the bytes stay where they are, and both stores use them."""
     if not to_store:
         raise CrawlerError("give the store to copy to, such as postgresql://user@host/database")
-    places = {"store_url": to_store, "files_store": to_files or context.config.files_location}
-    with (
-        context.store() as source,
-        closing(Store(context.config.model_copy(update=places))) as target,
-    ):
+    files = to_files or _files_beside(to_store, merge) or context.config.files_location
+    config = context.config.model_copy(update={"store_url": to_store, "files_store": files})
+    with context.store() as source, closing(Store(config)) as target:
         if problem := source.why_empty():
             raise CrawlerError(problem)
-        if _is_same(source, target):
+        if copying.is_same_database(source, target):
             raise CrawlerError(f"{target.db.label} is this crawl's own store")
-        copying.check_target(source, target.open())
-        _look_at_redis(context)
-        records = files = missing = 0
-        # The bytes go first, so that no copied record lacks them.
-        for error in copying.copy_bytes(source, target.files) if to_files else ():
-            files, missing = files + (not error), missing + bool(error)
-            if error and missing <= _MISSING_SHOWN:
-                context.say("warning", str(error))
-            context.say("progress", f"Copying files: {files:,}")
-        for count in copying.copy_rows(source, target):
-            context.say("progress", f"Copying records: {(records := records + count):,}")
-        counts = {
-            "records": sum(target.counts().values()),
-            "files": files,
-            "missing_files": missing,
-        }
+        if merge and copying.has_crawl(target.open()):
+            file_marker.check_files(target, has_workers=False)
+            counts = _copy_bytes(context, source, target)
+            records = _merge(context, source, target)
+        else:
+            copying.check_target(source, target.open())
+            _look_at_redis(context)
+            StoredCrawl(source).state()  # Its row must be there before the snapshot.
+            with source.db.snapshot():
+                counts = _copy_bytes(context, source, target)
+                records = _copy_rows(context, source, target)
         has_password = urlsplit(to_store).password or "password=" in to_store.lower()
         shown = urls.redact(to_store) if has_password else to_store
-        return counts | {"to_store": shown, "to_files": target.files.location}
+        return (
+            {"records": records} | counts | {"to_store": shown, "to_files": target.files.location}
+        )
 
 
-def _is_same(source: Store, target: Store) -> bool:
-    """Two URLs may name one database. Then a lock that one holds is denied to the other."""
-    if source.db.dialect != target.db.dialect:
-        return False
-    if source.db.dialect == "sqlite":
-        return Path(source.db.label).resolve() == Path(target.db.label).resolve()
-    name = secrets.token_hex(8)
-    with source.db.transaction(name):
-        sql = "SELECT pg_try_advisory_xact_lock(hashtext(?)) AS is_free"
-        return not target.db.query(sql, f"crawler:{name}")[0]["is_free"]
+def _files_beside(store_url: str, merge: bool) -> str | None:
+    """Returns the files in the folder of another node's crawl, which a merge is to add to."""
+    folder = Path(store_url.removeprefix("sqlite:///")).parent / "files"
+    return str(folder) if merge and store_url.startswith("sqlite:///") and folder.exists() else None
+
+
+def _copy_bytes(context: Context, source: Store, target: Store) -> dict[str, int]:
+    """They go before the records, so that no copied record lacks them."""
+    files = missing = 0
+    is_elsewhere = source.files.location != target.files.location
+    for error in copying.copy_bytes(source, target.files) if is_elsewhere else ():
+        if error:
+            missing += 1
+            if missing <= _MISSING_SHOWN:
+                context.say("warning", str(error))
+        else:
+            files += 1
+        context.say("progress", f"Copying files: {files:,}")
+    return {"files": files, "missing_files": missing}
+
+
+def _copy_rows(context: Context, source: Store, target: Store) -> int:
+    rows = 0
+    for count in copying.copy_rows(source, target, copying.mark_files(source, target)):
+        rows += count
+        context.say("progress", f"Copying records: {rows:,}")
+    return sum(target.counts().values())
+
+
+def _merge(context: Context, source: Store, target: Store) -> int:
+    records = 0
+    for count in merging.merge(source, target):
+        records += count
+        context.say("progress", f"Merging records: {records:,}")
+    return records
 
 
 def _look_at_redis(context: Context) -> None:
-    """After an upgrade, the store first needs the seeds from Redis. A copy can do without Redis."""
+    """A copy can do without Redis. But after an upgrade, the store first needs its seeds."""
     with suppress(CrawlerError):
-        if context.paired_frontier().pulse().workers:
+        if context.frontier().meta.get(STORE) == HANDOVER:
+            context.paired_frontier()
+        if context.frontier().pulse().workers:
             context.say(
                 "warning",
-                "Workers are running, and what they store from now on may not be in the copy. "
-                "Before you switch to it, stop them and copy again.",
+                "Workers are running, so the copy is of this moment. To move the crawl to it, stop "
+                "them and copy again.",
             )

@@ -1,7 +1,6 @@
 """What happened to a URL, or which rule refuses it."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from crawler import urls
@@ -11,48 +10,46 @@ from crawler.entries import Entry, PageLink
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.overview import whereabouts
+from crawler.frontier.overview import Stage, whereabouts
+from crawler.frontier.parking import Parked
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import SharedState
 from crawler.frontier.waits import waits_for
-from crawler.items import UNSTORED
+from crawler.items import UNSTORED, Link
+from crawler.omissions import Omission
 from crawler.policy.robots import Robots
 from crawler.policy.scope import scope_of
 from crawler.schemes import scheme_of
 from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
+from crawler.store.crawls import StoredCrawl
+from crawler.store.passes import StoredPasses
 from crawler.store.records import Store
-from crawler.store.rows import findings_of
+from crawler.store.seeds import StoredSeeds
+from crawler.sync.seeds import whole_seeds
 from crawler.worker.seeds import CompiledSeed
 
 _SEEDS_SHOWN, _SEEDS_TRIED = 10, 200
-_IN_WORDS = {
-    "robots": "by robots.txt",
-    "nofollow": "since that page's robots tag says nofollow; robots_meta = false follows it",
-    "rel_nofollow": "since the link says nofollow; nofollow = 'last' or allow follows it",
-    "action": "since it looks like an action, and the seed has credentials; allow follows it",
+_STAGES = {
+    Stage.LEASED: "being fetched",
+    Stage.RETRYING: "waiting for another attempt",
+    Stage.QUEUED: "queued",
 }
 
 
 def explain(context: Context, typed: str) -> dict[str, Any]:
-    url, frontier = read_seed(typed, {}).url, context.frontier()
-    if url != (routed := urls.with_route(url, typed)) and any(
-        s.renders for s in _likeliest_seeds(url, SeedRegistry(frontier))
-    ):
-        url = routed
+    url, frontier = read_seed(typed, {}).url, context.paired_frontier()
     with context.store(create=True) as store:
-        record = _find_record(url, SeedRegistry(frontier), store)
+        routed = urls.with_route(url, typed)
+        if routed != url and any(seed.renders for seed in _likeliest_seeds(url, frontier, store)):
+            url = routed
+        spellings = (
+            {url, url.rstrip("/"), url.rstrip("/") + "/"} if scheme_of(url).is_tree else {url}
+        )
+        record = next(filter(None, map(store.find_url, sorted(spellings))), None)
         story = list(_story(url, record, frontier, store))
     is_stored = record and record["kind"] != UNSTORED
     return {"url": url, "record": record if is_stored else None, "story": story}
-
-
-def _find_record(url: str, registry: SeedRegistry, store: Store) -> dict[str, Any] | None:
-    seeds = registry.mentioning('"ftp_user"') if scheme_of(url).is_tree else ()
-    users = {""} | {seed.ftp_user or "" for seed in seeds if seed.owns(url)}
-    spellings = {url.rstrip("/"), url.rstrip("/") + "/"} if scheme_of(url).is_tree else {url}
-    keys = [urls.request_key(each, ftp_user=user) for each in spellings for user in users]
-    return next(filter(None, (store.find("key", key) for key in keys)), None)
 
 
 def _story(
@@ -61,16 +58,24 @@ def _story(
     place = whereabouts(frontier, Blocks(frontier, StoredBlocks(store)), urls.host(url), url)
     if record:
         yield from _about(record)
-    if place:
-        yield f"It is {place}."
-        if not place.startswith(("parked", "dropped", "paused")):
-            yield from _hold_ups(url, frontier)
-    elif any(seed.url == url for seed in SeedRegistry(frontier).waiting()):
+    if isinstance(place, Parked):
+        yield f"It is {place.reason.explanation.format(place.pattern)}."
+    elif place:
+        yield f"It is {_STAGES[place]}."
+        yield from _hold_ups(url, frontier)
+    elif _is_a_waiting_seed(url, frontier, store):
         yield "It is a seed that no worker has taken yet."
         yield from _hold_ups(url, frontier)
     elif not record:
         yield "It has not been fetched or queued."
         yield from _why_not(url, frontier, store)
+
+
+def _is_a_waiting_seed(url: str, frontier: Frontier, store: Store) -> bool:
+    if any(seed.url == url for seed in SeedRegistry(frontier).waiting()):
+        return True
+    latest = StoredPasses(store).latest(seed.id for seed in StoredSeeds(store).named(url))
+    return any(each.last_task > StoredCrawl(store).state().queued for each in latest.values())
 
 
 def _hold_ups(url: str, frontier: Frontier) -> Iterator[str]:
@@ -103,17 +108,18 @@ def _about(record: dict[str, Any]) -> Iterator[str]:
 
 
 def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
-    """Judged as a link of the shallowest page that holds it, or else as one of each seed."""
+    """Judges it as a link of the shallowest page that holds it, or else as one of each seed."""
     registry = SeedRegistry(frontier)
-    if source := store.page_linking_to(url):
-        link = Entry.decode(source["entry"]).child(url, PageLink(nofollow=source["nofollow"]))
-        text, is_closed = source["text"], findings_of(source).says_nofollow
+    if (source := store.page_linking_to(url)) and (page := source.record.entry):
+        found = next((each for each in source.links if each.url == url), Link(url))
+        link = page.child(url, PageLink(nofollow=found.nofollow))
+        text, is_closed = found.text, source.record.findings.says_nofollow
         yield f"{link.referrer} links to it."
         trials = [(seed, link) for seed in registry.get([link.seed_id]) if seed]
     else:
         is_tree = scheme_of(url).is_tree
         yield "No listing has led to it." if is_tree else "No stored page links to it."
-        seeds = _likeliest_seeds(url, registry)
+        seeds = _likeliest_seeds(url, frontier, store)
         is_closed = False
         text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
     robots_key = SharedState(frontier).robots_key(urls.host(url), urls.origin(url))
@@ -124,32 +130,34 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
         compiled = CompiledSeed(seed, frontier.config)
         reason = compiled.rules.refusal(link, text)
         if not reason and is_closed and compiled.obeys_tags:
-            reason = "nofollow"
+            reason = Omission.NOFOLLOW
         if not reason and compiled.obeys_robots and not robots.allows(url):
-            reason = "robots"
+            reason = Omission.ROBOTS
         verdicts.append(
-            (reason == "scope", f"Seed {seed.url}: {_verdict(seed, reason, bool(source))}")
+            (reason is Omission.SCOPE, f"Seed {seed.url}: {_verdict(seed, reason, bool(source))}")
         )
     yield from [verdict for _, verdict in sorted(verdicts)][:_SEEDS_SHOWN]
 
 
-def _likeliest_seeds(url: str, registry: SeedRegistry) -> list[Seed]:
-    """Of a great many, those on the URL's domain and those that may go anywhere."""
-    some = list(islice(registry.mentioning(""), _SEEDS_TRIED + 1))
-    if len(some) <= _SEEDS_TRIED:
-        return some
-    for text in (urls.domain(url), '"scope":"any"'):
-        if found := list(islice(registry.mentioning(text), _SEEDS_TRIED)):
-            return found
-    return some[:1]
+def _likeliest_seeds(url: str, frontier: Frontier, store: Store) -> list[Seed]:
+    """Returns all seeds. Of a great many, those on the URL's domain or that may go anywhere."""
+    stored = StoredSeeds(store)
+    if len(rows := stored.after("", _SEEDS_TRIED + 1)) > _SEEDS_TRIED:
+        near = (
+            stored.mentioning(text, _SEEDS_TRIED) for text in (urls.domain(url), '"scope":"any"')
+        )
+        rows = next(filter(None, near), rows[:1])
+    return list(whole_seeds(frontier, rows).values())
 
 
-def _verdict(seed: Seed, reason: str | None, is_linked: bool) -> str:
-    if reason in _IN_WORDS:
-        return f"refused {_IN_WORDS[reason]}"
+def _verdict(seed: Seed, reason: Omission | None, is_linked: bool) -> str:
+    if reason is Omission.SCOPE:
+        return f"refused by scope = {scope_of(seed)!r}"
+    if reason and reason.explanation:
+        return reason.explanation
     if reason:
-        value = scope_of(seed) if reason == "scope" else getattr(seed, reason, None)
-        return f"refused by {reason}" + (f" = {value!r}" if value is not None else "")
+        value = getattr(seed, reason, None)
+        return f"refused by {reason}" if value is None else f"refused by {reason} = {value!r}"
     if is_linked:
         return (
             "no rule refuses the URL, so the link was left out by a restrict_, tags or attrs "

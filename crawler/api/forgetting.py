@@ -1,6 +1,5 @@
-"""`forget`: deletes a seed, some URLs, or what is gone. It is safe beside running workers."""
+"""`forget` deletes a seed, some URLs, or what is gone, and `reset` all. Workers may go on."""
 
-import json
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,45 +9,50 @@ from typing import Any
 from crawler import urls
 from crawler.api import steering
 from crawler.api.context import Context
-from crawler.entries import Entry
 from crawler.errors import CrawlerError
-from crawler.frontier.blocks import LOOSE, Blocks
+from crawler.frontier.blocks import Blocks
 from crawler.frontier.bloom import BloomFilter
-from crawler.frontier.commands import command, script
-from crawler.frontier.crawl import Frontier
-from crawler.frontier.holds import Hold, Holds, own_labels
-from crawler.frontier.parking import Parking, Why
+from crawler.frontier.commands import command
+from crawler.frontier.crawl import CACHES, Frontier
+from crawler.frontier.parking import Parking
+from crawler.frontier.progress import ProgressNotes
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import SharedState
-from crawler.items import DIRECTORY, UNSTORED
+from crawler.holds import Hold, labels_of_seed
+from crawler.omissions import Omission
 from crawler.seeds.options import SeedError
 from crawler.seeds.seed import Seed, describe
-from crawler.store import forgetting
+from crawler.store import erasing, file_marker, forgetting
 from crawler.store.blocks import StoredBlocks
-from crawler.store.database import Row
+from crawler.store.changes import ChangeLog
+from crawler.store.crawls import StoredCrawl
+from crawler.store.files import MARKER
 from crawler.store.records import Store
 from crawler.store.seeds import StoredSeeds
+from crawler.store.stored import StoredRecord
+from crawler.sync.pairing import Pairing
 
-_COLUMNS = "id, key, kind, url, host, has_bytes, change"
 _AT_A_TIME, _EXAMPLES = 200, 3
 _NOTICE_SECONDS, _LOOK_SECONDS = 5, 0.1
+_PAUSE_NOTICE_SECONDS = 1  # Workers learn of a pause with their next heartbeat.
 
 
 def forget(context: Context, text: str, gone: bool, dry_run: bool) -> dict[str, Any]:
     if not ((text := text.strip()) or gone):
         raise CrawlerError("give a seed, a part of the URLs to forget, or --gone")
-    frontier = context.paired_frontier()
+    frontier = context.paired_frontier(to_change=not dry_run)
     with context.store(create=True) as store:
-        seeds = _seeds_named(frontier, store, text)
+        seeds = _seeds_named(context, store, text)
         eraser = _Eraser(frontier, store)
         if dry_run:
-            eraser.count(_rows(store, seeds, text, gone))
+            eraser.count(_records(store, seeds, text, gone))
         else:
-            for seed_id in seeds if not gone else ():
-                eraser.end_seed(seed_id)
-            eraser.delete(_rows(store, seeds, text, gone))
-            # Last, so that the seed's name still finds what a crash has left of it.
+            if seeds and not gone:
+                _end_seeds(context, store, list(seeds))
+            eraser.delete(_records(store, seeds, text, gone))
             eraser.finish({} if gone else seeds)
+            if eraser.counts["files"]:
+                _warn_of_shared_files(context, store)
         others = StoredSeeds(store).count_reaching(eraser.sites)
     if not (gone or seeds or eraser.counts):
         raise CrawlerError(f"the crawl has no seed '{describe(text)}', and no URL holds that text")
@@ -56,33 +60,86 @@ def forget(context: Context, text: str, gone: bool, dry_run: bool) -> dict[str, 
     return {"seeds": [] if gone else list(seeds.values()), "examples": eraser.examples} | counts
 
 
-def _seeds_named(frontier: Frontier, store: Store, text: str) -> dict[str, str]:
+def reset(context: Context) -> None:
+    """Deletes the crawl. That also frees a Redis whose own store is gone, unless workers use it."""
+    frontier = context.frontier(create=context.has_own_store)
+    with context.store(create=True) as store:
+        pairing = Pairing(frontier, store)
+        if pairing.probe():
+            pairing.mend()  # This raises unless they use this store.
+        pairing.check_files()
+        frontier.switch("paused", True)
+        # What workers have in hand would come back as links and records afterwards.
+        deadline = time.monotonic() + frontier.config.lease_seconds
+        while frontier.pulse().workers and time.monotonic() < deadline:
+            time.sleep(_PAUSE_NOTICE_SECONDS)
+            if not frontier.tally().leased:
+                break
+        SeedRegistry(frontier).discard_waiting()
+        _warn_of_shared_files(context, store)
+        forgetting.delete_crawl(store)
+        with frontier.locked():
+            StoredCrawl(store).renew()
+            frontier.redis.unlink([frontier.keys.events])
+            frontier.delete()
+
+
+def _warn_of_shared_files(context: Context, store: Store) -> None:
+    if others := file_marker.other_users(store):
+        context.say(
+            "warning",
+            f"The bytes of files stay, since the store at {others[0]} uses them too. If it is no "
+            f"longer in use, take its line out of {store.files.location}/{MARKER}.",
+        )
+
+
+def _seeds_named(context: Context, store: Store, text: str) -> dict[str, str]:
     """Returns their URLs by id. A bare name is never a seed, as with `drop`."""
     try:
         url = Seed.parse(text).url if "://" in text or text.startswith("\\\\") else ""
     except SeedError:
         url = ""
-    ids = (
-        (*StoredSeeds(store).named(url), *(s.id for s in steering.seeds_named(frontier, url)))
-        if url
-        else ()
-    )
-    return dict.fromkeys(ids, url)
+    if not url:
+        return {}
+    # A `forget` that was cut short may have left records of a seed that it has ended.
+    rows = StoredSeeds(store).named(url, forgotten_too=True)
+    unfinished = {row.id: url for row in rows if any(store.of_seed(row.id))}
+    return unfinished | steering.seeds_named(context, url)
 
 
-def _rows(store: Store, seeds: Iterable[str], text: str, gone: bool) -> Iterator[Row]:
+def _end_seeds(context: Context, store: Store, ids: list[str]) -> None:
+    """Takes seeds out of the store, and then them and their queue out of Redis."""
+    frontier, drops = context.frontier(), [Hold(Omission.DROP, "seed", each) for each in ids]
+    steering.add_drops(context, drops)
+    SeedRegistry(frontier).discard_pushed(ids)
+    forgetting.forget_seeds(store, ids)
+    context.publish()
+    _tell_workers(frontier)
+    labels = chain.from_iterable(map(labels_of_seed, ids))
+    Parking(frontier).discard(labels, Blocks(frontier, StoredBlocks(store)))
+    steering.remove_holds(context, drops)
+
+
+def _records(store: Store, seeds: Iterable[str], text: str, gone: bool) -> Iterator[StoredRecord]:
     if seeds:
-        own = chain.from_iterable(store.rows_of_seed(each, _COLUMNS) for each in seeds)
-        return (row for row in own if not gone or row["change"] == "gone")
+        own = chain.from_iterable(map(store.of_seed, seeds))
+        return (record for record in own if record.is_gone or not gone)
     escaped = urls.escape_non_ascii(text, "utf-8").replace(" ", "%20")
-    rows = store.rows(f"{_COLUMNS}, extra", "change = 'gone'" if gone else "1 = 1")
-    return (row for row in rows if escaped in row["url"] or text in _readable(row))
+    return (
+        record
+        for record in (store.gone() if gone else store.stored())
+        if escaped in record.url or text in urls.readable(record.url, record.encoding)
+    )
 
 
-def _readable(row: Row) -> str:
-    is_encoded = "%" in row["url"] and '"encoding"' in (row["extra"] or "")
-    encoding = json.loads(row["extra"]).get("encoding") if is_encoded else None
-    return urls.readable(row["url"], encoding or "utf-8")
+def _tell_workers(frontier: Frontier) -> None:
+    """Has workers drop their caches, and waits a moment until they have."""
+    frontier.advance(CACHES)
+    wanted, deadline = int(frontier.pulse().meta[CACHES]), time.monotonic() + _NOTICE_SECONDS
+    while time.monotonic() < deadline and any(
+        worker.get("caches", 0) < wanted for worker in frontier.pulse().workers
+    ):
+        time.sleep(_LOOK_SECONDS)
 
 
 class _Eraser:
@@ -90,105 +147,57 @@ class _Eraser:
 
     def __init__(self, frontier: Frontier, store: Store) -> None:
         self._frontier, self._store, self._redis = frontier, store, frontier.redis
-        self._registry, self._origins = SeedRegistry(frontier), set[str]()
+        self._origins = set[str]()
         self.counts, self.examples, self.sites = Counter[str](), list[str](), set[str]()
 
-    def count(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            is_shown = row["kind"] not in (DIRECTORY, UNSTORED)
-            self.counts.update(records=is_shown, files=row["has_bytes"])
-            if is_shown and len(self.examples) < _EXAMPLES:
-                self.examples.append(row["url"])
+    def count(self, records: Iterable[StoredRecord]) -> None:
+        for record in records:
+            self.counts.update(records=record.is_shown, files=record.has_bytes)
+            if record.is_shown and len(self.examples) < _EXAMPLES:
+                self.examples.append(record.url)
 
-    def end_seed(self, seed_id: str) -> None:
-        """Takes the seed and its queue out of Redis. A worker discards any rest that it meets."""
-        [seed] = self._registry.get([seed_id])
-        holds, drop = Holds(self._frontier), Hold(Why.DROP, "seed", seed_id)
-        steering.drop_all(self._frontier, [drop])
-        self._registry.delete(seed_id)
-        holds.discard(drop)
-        self._discard_parked(own_labels(seed_id))
-        if seed and seed.session_id:
-            self._end_session(seed)
-
-    def delete(self, rows: Iterator[Row]) -> None:
-        while batch := list(islice(rows, _AT_A_TIME)):
-            ours = [row for row in batch if row["host"]]  # A subclass's item has no URL of ours.
-            seen = [(urls.host(row["url"]), bytes(row["key"])) for row in ours]
+    def delete(self, records: Iterator[StoredRecord]) -> None:
+        while batch := list(islice(records, _AT_A_TIME)):
+            fetched = [record for record in batch if record.purpose]  # Not a subclass's items.
+            seen = [(urls.host(record.url), record.key) for record in fetched]
+            keys = [record.key for record in batch]
             # Before, in case of a crash. And after, in case a worker has met one of them meanwhile.
             self._unsee(seen)
-            if new := {urls.site(row["url"]) for row in ours} - self.sites:
-                StoredSeeds(self._store).relink_later(new)
-                self.sites |= new
-            forgetting.delete_records(self._store, batch)
+            forgetting.delete_records(self._store, keys, self._frontier.now())
             self._unsee(seen)
-            self._redis.one(
-                command("HDEL", self._frontier.key("withheld"), *(r["key"] for r in batch))
-            )
-            self._origins.update(urls.origin(row["url"]) for row in ours)
+            self._redis.one(command("HDEL", self._frontier.key("withheld"), *keys))
+            self.sites.update(urls.site(record.url) for record in fetched)
+            self._origins.update(urls.origin(record.url) for record in fetched)
             self.count(batch)
 
     def finish(self, seeds: dict[str, str]) -> None:
-        for seed_id in seeds:
-            # Until the store has lost the seed, a fetch under way can still add a record.
-            while not forgetting.delete_seed(self._store, seed_id):
-                self.delete(self._store.rows_of_seed(seed_id, _COLUMNS))
+        erasing.finish_abandoned(self._store, seconds=0)
         forgetting.sweep(self._store)
+        number, stamp = ChangeLog(self._store).last()
+        self._redis.one(
+            ProgressNotes(self._frontier).advance("changes", number, changes_stamp=stamp)
+        )
         if seeds:
             self._forget_hosts(self._origins | set(map(urls.origin, seeds.values())))
-        self._tell_workers()
-
-    def _tell_workers(self) -> None:
-        """They remember which URLs they have seen, and must not once a seed can be given again."""
-        frontier, deadline = self._frontier, time.monotonic() + _NOTICE_SECONDS
-        frontier.advance("revision")
-        revision = int(frontier.pulse().meta["revision"])
-        while time.monotonic() < deadline and any(
-            worker.get("revision", 0) < revision for worker in frontier.pulse().workers
-        ):
-            time.sleep(_LOOK_SECONDS)
+        # They remember which URLs they have seen, and must not once a seed can be given again.
+        _tell_workers(self._frontier)
 
     def _unsee(self, hosts_and_keys: Iterable[tuple[str, bytes]]) -> None:
-        self._redis.all(
-            BloomFilter(self._frontier).mark(hosts_and_keys, is_seen=False), replicate=True
-        )
-
-    def _discard_parked(self, labels: Iterable[str]) -> None:
-        blocks = Blocks(self._frontier, StoredBlocks(self._store))
-        for label in Parking(self._frontier).count(list(labels)):
-            for prefix in self._frontier.keys.partitions:
-                listed = (
-                    ticket.split(b"\n")[1:]
-                    for ticket in self._redis.items(f"{prefix}parked:{label}")
-                )
-                tickets = chain(listed, blocks.tickets(prefix, LOOSE + label))
-                while batch := list(islice(tickets, 10 * _AT_A_TIME)):
-                    self._unsee(
-                        (host.decode(), Entry.decode(text.decode()).key) for host, text in batch
-                    )
-                self._redis.one(script("discard_parked", prefix, label))
-
-    def _end_session(self, seed: Seed) -> None:
-        others = self._registry.mentioning(urls.site(seed.url))
-        if not any(other.session_id == seed.session_id for other in others):
-            shared, host = SharedState(self._frontier), urls.host(seed.url)
-            self._redis.unlink([shared.login_key(seed), shared.storage_key(seed)])
-            names = (name for name, _ in self._redis.fields(shared.cookies_key(host)))
-            if own := [name for name in names if name.startswith(seed.session_id.encode())]:
-                self._redis.one(command("HDEL", shared.cookies_key(host), *own))
+        unsee = BloomFilter(self._frontier).mark(hosts_and_keys, is_seen=False)
+        self._redis.all(unsee, replicate=True)
 
     def _forget_hosts(self, origins: set[str]) -> None:
         """Deletes what Redis knows about the hosts on which no record and no work is left."""
-        shared, keys = SharedState(self._frontier), self._frontier.keys
-        hosts = {urls.host(f"{origin}/") for origin in origins} - set(self._registry.busy_hosts())
-        for row in self._store.rows("id, url", "host <> ''"):
-            hosts.discard(urls.host(row["url"]))
+        frontier, shared = self._frontier, SharedState(self._frontier)
+        busy = set(SeedRegistry(frontier).busy_hosts())
+        hosts = {urls.host(f"{origin}/") for origin in origins} - busy
+        for url, _ in self._store.fetched_urls():
+            hosts.discard(urls.host(url))
             if not hosts:
                 return
-        self._discard_parked(chain(*Parking(self._frontier).patterns_on(hosts).values()))
+        parking, blocks = Parking(frontier), Blocks(frontier, StoredBlocks(self._store))
+        parking.discard(chain(*parking.patterns_on(hosts).values()), blocks)
         self._redis.all(list(map(shared.shed, hosts)))
-        self._redis.unlink(f"{keys.partition(host)}barren:{host}" for host in hosts)
+        self._redis.unlink(f"{frontier.keys.partition(host)}barren:{host}" for host in hosts)
         pairs = ((urls.host(f"{origin}/"), origin) for origin in origins)
-        self._redis.unlink(
-            shared.robots_key(host, origin) for host, origin in pairs if host in hosts
-        )
+        self._redis.unlink(shared.robots_key(h, origin) for h, origin in pairs if h in hosts)

@@ -16,11 +16,12 @@ from crawler.api.seeding import read_seed
 from crawler.errors import CrawlerError, Outage
 from crawler.export.columns import USUAL
 from crawler.export.registry import Export, choose_format
+from crawler.frontier.seeds import SeedRegistry
 from crawler.items import KINDS
 from crawler.schemes import scheme_of
 from crawler.seeds.options import SeedError
 from crawler.seeds.seed import Seed
-from crawler.store.changes import ChangeLog, Selection
+from crawler.store.changes import ChangeLog, Cursor, Selection
 from crawler.store.filters import Filter
 from crawler.store.records import Store
 from crawler.store.search import catchup
@@ -55,22 +56,27 @@ def chosen(
     except re.error as error:
         raise CrawlerError(f"bad regular expression {match!r}: {error}") from None
     kinds = [kind] if isinstance(kind, str) else list(kind or ())
-    ids = seed_ids(context, seed, may_be_forgotten)
+    ids = seed_ids(context, seed, may_be_forgotten, may_be_unknown=may_be_forgotten)
     return Filter(kinds, changed, host, seed_ids=ids, match=pattern)
 
 
-def seed_ids(context: Context, text: str, may_be_forgotten: bool = False) -> list[str]:
+def seed_ids(
+    context: Context, text: str, may_be_forgotten: bool = False, may_be_unknown: bool = False
+) -> list[str]:
     """Returns the ids of the seeds with this URL, and raises if there is none."""
     if not text:
         return []
     url = read_seed(text, {}).url
     with context.store() as store:
-        if ids := StoredSeeds(store).named(url):
-            return ids
+        rows = StoredSeeds(store).named(url, forgotten_too=may_be_forgotten)
+    if rows:
+        return [row.id for row in rows]
     with suppress(CrawlerError):  # It may still wait for a worker.
-        if seeds := steering.seeds_named(context.frontier(), text):
-            return [seed.id for seed in seeds]
-    if may_be_forgotten:
+        if ids := [
+            seed.id for seed in SeedRegistry(context.frontier()).waiting() if seed.url == url
+        ]:
+            return ids
+    if may_be_unknown:
         return [read_seed(text, {}).id]
     raise steering.unknown_seed(context, text)
 
@@ -79,26 +85,29 @@ def changes(
     context: Context, since: str, seed: str, tag: str, follow: bool
 ) -> Iterator[dict[str, Any]]:
     """Mistakes are raised at the call. With `follow`, it waits for more, and outlasts outages."""
-    (after, moment), kept_seconds = _read_since(since), context.config.history_days * 86_400
+    since, start = str(since).strip(), Cursor()
+    is_cursor = bool(re.fullmatch(r"\d{1,24}", since, re.A))
+    if since and not is_cursor and moment_in(since) is None:
+        raise CrawlerError(f"since takes a cursor, or {MOMENTS}; not {since[:100]!r}")
+    moment = 0 if is_cursor else moment_in(since) or 0
     with context.store(create=follow) as store:
-        if str(since).strip().isdecimal():
-            ChangeLog(store).check(after)
-        elif 0 < moment < time.time() - kept_seconds and ChangeLog(store).may_lack(moment):
+        log, kept_seconds = ChangeLog(store), context.config.history_days * 86_400
+        if is_cursor:
+            start = _read_cursor(log, since)
+        elif 0 < moment < time.time() - kept_seconds and log.may_lack(moment):
             context.say("warning", "Earlier changes are no longer kept (HISTORY_DAYS, or a reset).")
-        if 0 < after < 1000 and str(since).strip() == str(after):
-            context.say("warning", f"{after} is taken for a cursor. For days, write {after}d.")
         if hint := not follow and store.why_empty():
             context.say("warning", hint)
-    only = Selection(moment, seed_ids(context, seed), tag)
+    only = Selection(moment, seed_ids(context, seed, may_be_forgotten=True), tag)
 
-    def stream(after: int) -> Iterator[dict[str, Any]]:
+    def stream(after: Cursor) -> Iterator[dict[str, Any]]:
         with context.store() as store:
             log, problem = ChangeLog(store), None
             while True:
                 try:
-                    last = log.span()[1]
-                    for change in log.read(after, last, only):
-                        after = int(change["cursor"])
+                    last = log.last()
+                    for change in log.read(after, last.number, only):
+                        after = Cursor.parse(change["cursor"])
                         yield change
                     after, problem = max(after, last), None
                 except Outage as outage:
@@ -110,16 +119,16 @@ def changes(
                     return
                 time.sleep(_FOLLOW_SECONDS)
 
-    return stream(after)
+    return stream(start)
 
 
-def _read_since(text: str) -> tuple[int, float]:
-    """Returns a cursor's number, or a time."""
-    if re.fullmatch(r"\d{0,18}", text := str(text).strip(), re.A):
-        return int(text or 0), 0
-    if (moment := moment_in(text)) is None:
-        raise CrawlerError(f"since takes a cursor, or {MOMENTS}; not {text[:100]!r}")
-    return 0, moment
+def _read_cursor(log: ChangeLog, digits: str) -> Cursor:
+    try:
+        return log.read_cursor(digits)
+    except CrawlerError as error:
+        if len(digits) > 3 or isinstance(error, Outage):
+            raise
+        raise CrawlerError(f"{error}. For days, write {digits}d") from None
 
 
 def records(context: Context, only: Filter) -> Iterator[dict[str, Any]]:
@@ -171,7 +180,7 @@ def search(
             | {"snippet": hit["snippet"]}
             | {name: list(map(list, hit[name])) for name in ("highlights", "title_highlights")}
             for hit in list(hits)
-            if (record := store.find("id", hit["id"]))
+            if (record := store.with_id(hit["id"]))
         )
         return hits
 
@@ -189,7 +198,7 @@ def export(
     target = Path(output) if isinstance(output, str | PathLike) else output
     names = [each.strip() for each in columns.split(",")] if isinstance(columns, str) else columns
     names = list(filter(None, names))
-    form = choose_format(name, target, "--rows" if by_rows else "--columns" * bool(names))
+    form = choose_format(name, target, "--rows" if by_rows else "--columns" if names else "")
     form.check(only, sync, chunk_size)
     write = form.load()
     with _open(context) as store:

@@ -1,197 +1,199 @@
-"""`retry` and `recrawl`: from the store back into the frontier."""
+"""`retry` and `recrawl`: they ask the store for passes, and workers do the rest."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import islice
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
-from crawler.api import control, running, steering
+from crawler.api import running, steering
 from crawler.api.context import Context
-from crawler.entries import Entry
-from crawler.errors import CrawlerError, Fault
-from crawler.frontier.crawl import Frontier
-from crawler.frontier.holds import Holds
+from crawler.api.left_out import with_sentences
+from crawler.api.status import count_workers, status
+from crawler.entries import Failures, Requeue
+from crawler.errors import CrawlerError
+from crawler.frontier.crawl import CACHES
 from crawler.frontier.parking import Parking
-from crawler.frontier.passes import Passes, PassOfAll
-from crawler.frontier.queues import Admission, Queues
 from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds.seed import Seed, describe
-from crawler.store.blocks import StoredBlocks
-from crawler.store.database import Row
-from crawler.store.records import ERROR, ERROR_CODE, PASSED_A_CAP, Store
-from crawler.store.schema import IS_FAILING
+from crawler.holds import Hold
+from crawler.seeds.seed import describe
+from crawler.store.crawls import StoredCrawl
+from crawler.store.pass_counts import PassCounts
+from crawler.store.passes import PassState, StoredPasses, Work
+from crawler.store.records import Store
 from crawler.store.seeds import StoredSeeds
-from crawler.worker.exchange.packer import Packer
-from crawler.worker.revisits import COLUMNS, is_wanted, readmission
-from crawler.worker.seeds import CompiledSeed
+from crawler.store.stored import StoredRecord
+from crawler.worker.passes.starting import is_selected, revisit
 
-# In the meta of Redis format 2, while a pass was unfinished: "queuing" or "fetching".
-_IN_PASS = "in_pass"
+_SEEDS_AT_A_TIME = 500
+_FOUND = ("new", "changed", "gone")
+
+
+class Retried(NamedTuple):
+    """What a retry has asked for."""
+
+    records: int
+    held_by: Hold | None  # A pause or a drop that some of them must wait for.
+
+
+class Recrawl(NamedTuple):
+    """The passes that one `recrawl` waits for."""
+
+    is_over: Callable[[Store], bool]
+    found: Callable[[Store], Counter[str]]
 
 
 def retry(context: Context, match: str) -> dict[str, Any]:
-    frontier = context.paired_frontier()
-    failures = retry_failures(
-        context, lambda row: match == row["error_code"] or match in f"{row['url']} {row['error']}"
-    )
-    parking = Parking(frontier)
-    links = parking.release(
-        *(p.label for p in parking.summary() if p.pattern and match in p.pattern)
-    )
-    links += steering.undo_drops(frontier, match)
-    return {"failures": failures, "parked_links": links, "workers": len(frontier.pulse().workers)}
+    links = release_patterns(context, lambda pattern: match in pattern)
+    links += steering.undo_drops(context, match)
+    failures = retry_failures(context, Failures(text=match)).records
+    return {"failures": failures, "parked_links": links, "workers": count_workers(context)}
 
 
-def retry_failures(context: Context, is_chosen: Callable[[Row], bool]) -> int:
-    frontier = context.frontier()
+def release_patterns(context: Context, is_chosen: Callable[[str], bool]) -> int:
+    """Queues the links of some traps and views again, and returns how many."""
+    parking = Parking(context.paired_frontier())
+    return parking.release(
+        *(p.label for p in parking.summary() if p.pattern and is_chosen(p.pattern))
+    )
+
+
+def retry_failures(context: Context, chosen: Failures) -> Retried:
+    frontier = context.paired_frontier(to_change=True)
     frontier.delete(frontier.keys.pattern + "}:login:*")
-    frontier.advance("revision")
+    frontier.advance(CACHES)
+    holds, now = steering.holds(context), frontier.now()
+    task, by_seed, held_by = Requeue("", now, "failures", chosen), Counter[str](), None
     with context.store(create=True) as store:
-        code = f"CASE WHEN {IS_FAILING} THEN {ERROR_CODE} ELSE error_code END"
-        columns = f"key, url, {ERROR} AS error, {code} AS error_code, last_error, {COLUMNS}"
-        rows = store.rows(columns, f"({IS_FAILING} OR {PASSED_A_CAP}) AND entry IS NOT NULL")
-        seed_of = _seed_finder(frontier)
-        return _queue(frontier, (_retried(row, seed_of) for row in rows if is_chosen(row)))
-
-
-def _retried(row: Row, seed_of: Callable[[Entry], CompiledSeed]) -> Admission:
-    seed = seed_of(entry := Entry.decode(row["entry"]))
-    if row["last_error"] and row["error_code"] != Fault.PARSE_LIMIT.code:
-        return readmission(row, entry, seed)  # It has a record, which a pass could not refresh.
-    entry.is_retry = True
-    return seed.admission(entry, entry.depth, "revive")
+        for record in (each for each in store.to_retry() if is_selected(each, task)):
+            by_seed[record.seed_id] += 1
+            held_by = held_by or next(
+                (h for h in holds if h.applies_to(record.url, record.seed_id)), None
+            )
+        ids = _usable(context, store, sorted(by_seed))
+        for start in range(0, len(ids), _SEEDS_AT_A_TIME):
+            some = ids[start : start + _SEEDS_AT_A_TIME]
+            works = [Work(id_, requeue=Requeue(id_, now, "failures", chosen)) for id_ in some]
+            with StoredCrawl(store).change() as state:
+                StoredPasses(store).ask(state, works, now)
+    context.publish()
+    return Retried(sum(by_seed[seed_id] for seed_id in ids), held_by)
 
 
 def recrawl(
-    context: Context, named: Sequence[str], due_only: bool, team: running.Team
+    context: Context, named: Sequence[str], due_only: bool, workers: running.WorkerOptions
 ) -> dict[str, Any]:
     """Asks for passes. With workers of its own, it returns when those passes are over."""
-    frontier = context.paired_frontier(create=context.has_own_store)
-    seeds = [seed for text in named for seed in _seeds_named(context, text)]
-    running.check_store(context)
+    frontier = context.paired_frontier(create=context.has_own_store, to_change=True, binds=True)
+    seeds = {id_: url for text in named for id_, url in _seeds_named(context, text).items()}
     has_others = bool(frontier.pulse().workers)
-    drops = Holds(frontier).drops()
-    if any(not seeds or any(drop.applies_to(s.url, s.id) for s in seeds) for drop in drops):
+    drops = [hold for hold in steering.holds(context) if hold.is_drop]
+    if any(not seeds or any(d.applies_to(url, id_) for id_, url in seeds.items()) for d in drops):
         context.say("warning", "What is dropped is not visited: `crawler retry` brings it back.")
-    with context.store(create=True) as store:
-        ask = _ask_for_seeds if seeds else _ask_for_all
-        is_over = ask(context, store, seeds, due_only)
-    if team.workers:
-        # Without other workers, nobody else would finish the rest of the crawl.
-        result = running.work(context, team, is_over if seeds or has_others else None)
-    else:
-        result = control.status(context) | {"seconds": 0.0}
-    if result["drained"]:
-        frontier.switch(_IN_PASS, False)
     with context.store() as store:
-        found = store.changes([seed.id for seed in seeds]) if team.workers else {}
-    return result | {"changes": dict.fromkeys(("new", "changed", "gone"), 0) | found}
+        if seeds:
+            asked = _ask_for_seeds(context, store, list(seeds), due_only)
+        else:
+            asked = _ask_for_all(context, store, due_only, has_others)
+        context.publish()
+        if not workers.processes:
+            nothing = {"seconds": 0.0, "changes": dict.fromkeys(_FOUND, 0)}
+            return with_sentences(status(context)) | nothing
+
+        def is_over() -> bool:
+            if has_ended := asked.is_over(store):
+                context.publish()  # So that their events are there when this returns.
+            return has_ended
+
+        # Without other workers, nobody else would finish the rest of the crawl.
+        result = running.work(context, workers, is_over if seeds or has_others else None)
+        found = asked.found(store)
+    return result | {"changes": {name: found[name] for name in _FOUND}}
 
 
-def _seeds_named(context: Context, text: str) -> list[Seed]:
-    if not (seeds := steering.seeds_named(context.frontier(), text)):
+def _seeds_named(context: Context, text: str) -> dict[str, str]:
+    if not (seeds := steering.seeds_named(context, text)):
         raise steering.unknown_seed(context, text)
     return seeds
 
 
-def _ask_for_seeds(
-    context: Context, store: Store, seeds: list[Seed], due_only: bool
-) -> Callable[[], bool]:
-    """Returns a function that says whether these passes are over."""
-    frontier, ids = context.frontier(), list({seed.id for seed in seeds})
-    passes, now = Passes(frontier), frontier.now()
-    began = {each: state.revisit_began for each, state in zip(ids, passes.states(ids), strict=True)}
-    if not any(began.values()):
-        store.begin_pass(now)
-    new = [each for each in ids if not began[each]]
-    if new:
-        _say_how_many(
-            context,
-            (row for each in new for row in store.rows_of_seed(each, COLUMNS)),
-            now,
-            due_only,
-        )
-    frontier.redis.all([passes.ask(each, due_only) for each in new], replicate=True)
+def _ask_for_seeds(context: Context, store: Store, ids: list[str], due_only: bool) -> Recrawl:
+    """Asks for a pass of each. One whose records are being visited already goes on with that."""
+    passes, now = StoredPasses(store), context.frontier().now()
+    stored = StoredSeeds(store).get(ids)
+    usable = _usable(context, store, list(stored))
+    going_on = {id_ for id_, p in passes.latest(usable).items() if p.revisit and not p.is_finished}
+    if new := [seed_id for seed_id in usable if seed_id not in going_on]:
+        _say_how_many(context, chain.from_iterable(map(store.of_seed, new)), now, due_only)
+    with StoredCrawl(store).change() as state:
+        if not going_on:
+            state.recrawl_at = now if state.recrawl_after is None else state.recrawl_at
+            state.recrawl_of_all = state.recrawl_of_all if state.recrawl_after is not None else ""
+        asked = passes.ask(state, [revisit(seed_id, now, due_only) for seed_id in usable], now)
+    # A seed that no worker has taken yet has its first pass to come.
+    numbers = {id_: 1 for id_ in ids if id_ not in stored} | {i: p.number for i, p in asked.items()}
 
-    def is_over() -> bool:
-        if not frontier.tally().seeds:  # One of them may still wait for a worker.
-            for each, state in zip(list(began), passes.states(list(began)), strict=True):
-                began[each] = began[each] or state.revisit_began
-                if not state.expects_work and state.revisit_began != (began[each] or 0):
-                    del began[each]
-        return not began
+    def is_over(store: Store) -> bool:
+        for seed_id, number in numbers.items():
+            own = StoredPasses(store).get(seed_id, number)
+            if own.state == PassState.RUNNING if own else context.frontier().tally().seeds:
+                return False
+        return True
 
-    return is_over
+    def found(store: Store) -> Counter[str]:
+        own = filter(None, (StoredPasses(store).get(*each) for each in numbers.items()))
+        return sum((Counter({n: getattr(p, n) for n in _FOUND}) for p in own), Counter())
 
-
-def _ask_for_all(
-    context: Context, store: Store, _: list[Seed], due_only: bool
-) -> Callable[[], bool]:
-    """A pass that was interrupted goes on, and so does one that is still being queued."""
-    frontier = context.frontier()
-    passes, old_stage = Passes(frontier), frontier.meta.get(_IN_PASS)
-    request = passes.of_all()
-    goes_on = request and (request.after is not None or not frontier.pulse().workers)
-    if not (goes_on or (old_stage == "fetching" and not frontier.drained())):
-        if old_stage != "queuing":
-            store.begin_pass(frontier.now())
-        frontier.switch(_IN_PASS, False)
-        _warn_of_lost_seeds(context, store)
-        request = PassOfAll(store.pass_started(), due_only)
-        _say_how_many(context, store.rows(COLUMNS), request.started, due_only)
-        passes.ask_for_all(request)
-    return lambda: not (now := passes.of_all()) or now.started != (request and request.started)
+    return Recrawl(is_over, found)
 
 
-def _say_how_many(context: Context, rows: Iterable[Row], started: float, due_only: bool) -> None:
-    count = sum(is_wanted(row, started, due_only) for row in rows)
-    context.say("note", f"Visiting {count:,} URL{'s' * (count != 1)} again.")
+def _ask_for_all(context: Context, store: Store, due_only: bool, has_workers: bool) -> Recrawl:
+    """Asks for a pass of every seed. One that was interrupted goes on."""
+    crawl, now = StoredCrawl(store), context.frontier().now()
+    state = crawl.state()
+    is_unfinished = state.recrawl_of_all and StoredPasses(store).is_revisiting_since(
+        state.recrawl_at
+    )
+    if state.recrawl_after is None and not (is_unfinished and not has_workers):
+        if SeedRegistry(context.frontier()).count() < StoredSeeds(store).count():
+            _usable(context, store, [s.id for some in StoredSeeds(store).batches() for s in some])
+        _say_how_many(context, store.stored(), now, due_only)
+        with crawl.change() as state:
+            state.recrawl_at, state.recrawl_after = now, ""
+            state.recrawl_of_all = "due" if due_only else "all"
+            state.next_revision()
+    since = state.recrawl_at
+
+    def is_over(store: Store) -> bool:
+        current = StoredCrawl(store).state()
+        is_starting = current.recrawl_at == since and current.recrawl_after is not None
+        return not (is_starting or StoredPasses(store).is_revisiting_since(since))
+
+    def found(store: Store) -> Counter[str]:
+        outside_seeds = Counter(PassCounts(store).changes_outside_seeds(since))
+        return Counter(StoredPasses(store).count_revisits_since(since)) + outside_seeds
+
+    return Recrawl(is_over, found)
 
 
-def _warn_of_lost_seeds(context: Context, store: Store) -> None:
-    registry = SeedRegistry(context.frontier())
-    waiting, lost = {seed.id for seed in registry.waiting()}, list[str]()
-    for rows in StoredSeeds(store).pages():
-        known = registry.get([row["id"] for row in rows])
-        lost += (
-            r["url"]
-            for r, seed in zip(rows, known, strict=True)
-            if not seed and r["id"] not in waiting
-        )
+def _say_how_many(
+    context: Context, records: Iterable[StoredRecord], now: float, due_only: bool
+) -> None:
+    task = Requeue("", now, "due" if due_only else "all")
+    count = sum(is_selected(record, task) for record in records)
+    context.say(
+        "note", "Visiting 1 URL again." if count == 1 else f"Visiting {count:,} URLs again."
+    )
+
+
+def _usable(context: Context, store: Store, ids: list[str]) -> list[str]:
+    """Returns those that are not waiting for their secrets. It warns of the others, or raises."""
+    copies = SeedRegistry(context.frontier()).get(ids)
+    absent = (seed_id for seed_id, seed in zip(ids, copies, strict=True) if not seed)
+    lost = {id_: seed for id_, seed in StoredSeeds(store).get(absent).items() if not seed.is_whole}
     if lost:
-        what = f"Redis lacks some seeds, such as {describe(lost[0])}: give them to `crawler run`"
-        if not (waiting or registry.count()):
-            raise CrawlerError(what)
-        context.say("warning", what)
-
-
-def _seed_finder(frontier: Frontier) -> Callable[[Entry], CompiledSeed]:
-    @lru_cache(maxsize=2000)
-    def compiled(seed_id: str) -> CompiledSeed:
-        [seed] = SeedRegistry(frontier).get([seed_id])
-        if not seed:
-            raise CrawlerError("Redis lacks the seeds of these records: give them to `crawler run`")
-        return CompiledSeed(seed, frontier.config)
-
-    def seed_of(entry: Entry) -> CompiledSeed:
-        return (
-            compiled(entry.seed_id)
-            if entry.seed_id
-            else CompiledSeed.standing_in(entry, frontier.config)
-        )
-
-    return seed_of
-
-
-def _queue(frontier: Frontier, admissions: Iterator[Admission]) -> int:
-    count, batch = 0, list(islice(admissions, 1000))
-    if not batch:  # As with the add-on, whose workers could not read blocks from a store.
-        return 0
-    packer = Packer(frontier, StoredBlocks(Store(frontier.config))).start()  # No worker may run.
-    try:
-        while batch:
-            count += sum(frontier.redis.all(Queues(frontier).admit(batch), replicate=True))
-            batch = list(islice(admissions, 1000))
-    finally:
-        packer.stop()
-    return count
+        example = next(iter(lost.values()))
+        problem = f"The seed {describe(example.url)} cannot be crawled. {example.why_unusable}"
+        if len(lost) == len(ids):
+            raise CrawlerError(problem)
+        context.say("warning", problem)
+    return [seed_id for seed_id in ids if seed_id not in lost]

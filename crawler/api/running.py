@@ -7,33 +7,35 @@ from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
-from crawler.api import control, seeding
+from crawler.api import seeding
 from crawler.api.context import Context
+from crawler.api.left_out import with_sentences
 from crawler.api.runner.indexer import Indexer
 from crawler.api.runner.spider_file import SpiderFile
 from crawler.api.runner.supervisor import Supervisor
 from crawler.api.runner.watching import Watcher
+from crawler.api.status import status
 from crawler.browser.chromium import find_chromium
 from crawler.errors import CrawlerError, Outage
 from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.passes import Passes
 from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds.seed import Seed
-from crawler.store.changes import ChangeLog
+from crawler.store.passes import PassState, StoredPasses
 from crawler.utils import extras
-from crawler.worker.passes import notices
+from crawler.worker.passes.notices import Notifier
+from crawler.worker.passes.starting import Starter
 
 _LOOK_SECONDS = 0.25
 # What the URL itself may have said.
-_NOT_OPTIONS = {"url", "ftp_user", "ftp_password", "http_user", "http_pass"}
+_NOT_OPTIONS = {"url", "user", "password"}
 _NOTHING_TO_CRAWL = "nothing to crawl: give a seed, --seeds FILE or a crawl.toml"
 
 
-class Team(NamedTuple):
+class WorkerOptions(NamedTuple):
     """The worker processes to run."""
 
-    workers: int
+    processes: int
     spider: SpiderFile | None
     forever: bool = False  # They stay up when the crawl is drained, and start passes on time.
 
@@ -52,14 +54,12 @@ class Team(NamedTuple):
         return cls(workers, found)
 
 
-def run(context: Context, given: seeding.Given, team: Team) -> dict[str, Any]:
-    start_urls = team.spider.start_urls if team.spider else []
+def run(context: Context, given: seeding.Given, workers: WorkerOptions) -> dict[str, Any]:
+    start_urls = workers.spider.start_urls if workers.spider else []
     own = {seed.id: seed for url in start_urls if (seed := seeding.read_seed(url, given.options))}
-    has_reason = given.has_seeds or team.spider or team.forever or context.has_own_store
-    frontier = context.paired_frontier(create=bool(has_reason))
+    has_reason = given.has_seeds or workers.spider or workers.forever or context.has_own_store
+    frontier = context.paired_frontier(bool(has_reason), to_change=True, binds=True)
     registry = SeedRegistry(frontier)
-
-    own_news: list[Seed] = []
 
     def news(seeds: list[Seed]) -> list[Seed]:
         known = registry.get([seed.id for seed in seeds])
@@ -72,64 +72,65 @@ def run(context: Context, given: seeding.Given, team: Team) -> dict[str, Any]:
         )
         if any(seed and seed.renders for seed in given_anew):
             find_chromium(context.config.chromium_path)
-        chosen = [new for new, old in zip(seeds, known, strict=True) if _is_news(new, old)]
-        own_news.extend(seed for seed in chosen if seed.id in own)
-        return chosen
+        with context.store() as store:
+            latest = StoredPasses(store).latest(seed.id for seed in known if seed)
+        stuck = {seed_id for seed_id, each in latest.items() if each.state == PassState.WAITING}
+        pairs = zip(seeds, known, strict=True)
+        return [
+            new if _is_news(new, old) or not old else old
+            for new, old in pairs
+            if _is_news(new, old) or new.id in stuck
+        ]
 
-    seeding.push(context, frontier, given._replace(seeds=chain(own.values(), given.seeds)), news)
-    # Or the workers would add `start_urls` again, without the options.
-    registry.replace(registry.as_kept(own_news))
-    if not (team.spider or team.forever) and _has_had_no_work(frontier):
+    seeding.add(context, frontier, given._replace(seeds=chain(own.values(), given.seeds)), news)
+    if not (workers.spider or workers.forever) and _has_had_no_work(frontier):
         raise CrawlerError(_NOTHING_TO_CRAWL)
-    check_store(context)
-    Passes(frontier).ask_for_overdue()
-    result = work(context, team)
+    with context.store() as store:
+        now = frontier.now()
+        while Starter(frontier, store).ask_for_due(now):
+            pass
+    context.publish()
+    result = work(context, workers)
     if _has_had_no_work(frontier) and not result["records"]:
         raise CrawlerError(_NOTHING_TO_CRAWL)
     return result
 
 
-def check_store(context: Context) -> None:
-    """Raises if Redis has done a crawl of which the store knows nothing, and has no new seeds."""
-    frontier = context.frontier()
-    tally = frontier.tally()
-    with context.store(create=True) as store:
-        is_empty = bool(store.why_empty()) and not ChangeLog(store).span()[1]
-        if is_empty and tally.done and SeedRegistry(frontier).count():
-            problem = (
-                f"Redis has done {tally.done:,} URLs of crawl {store.crawl!r}, and the store at "
-                f"{store.db.label} has no records of them: give the --dir or --store that has, or "
-                "`crawler reset` to start over"
-            )
-            if tally.empty:
-                raise CrawlerError(problem)
-            context.say("warning", problem)
-
-
-def work(context: Context, team: Team, is_over: Callable[[], bool] | None = None) -> dict[str, Any]:
+def work(
+    context: Context, workers: WorkerOptions, is_over: Callable[[], bool] | None = None
+) -> dict[str, Any]:
     """Runs workers until the crawl is finished, or until what the caller waits for `is_over`."""
     frontier, started = context.frontier(), time.monotonic()
-    with context.store(create=True):  # A wrong store is told here, and not by each worker.
-        context.config.crawl_dir.mkdir(parents=True, exist_ok=True)
+    context.config.crawl_dir.mkdir(parents=True, exist_ok=True)
     if warning := frontier.eviction_warning():
         context.say("warning", warning)
-    if team.spider:
-        frontier.note("spider", team.spider.label)
+    if workers.spider:
+        frontier.note("spider", workers.spider.label)
     elif spider := frontier.meta.get("spider"):
         context.say("warning", f"This crawl has run with --spider {spider}, and now runs without.")
     if context.config.notify_urls:
         _provide_extra(context, "notify", "NOTIFY_URLS")
-        notices.services(context.config)
-    if team.spider or team.forever or not frontier.finished():
-        with _supervisor(context, team) as supervisor, Indexer(context):
-            try:
-                ends_here = not (team.spider or team.forever)
-                _watch(context, supervisor, ends_here, is_over)
-            except KeyboardInterrupt:
-                hurry = "Press Ctrl-C again to hurry; nothing is lost either way."
-                context.say("warning", f"Stopping. {hurry}")
-                raise
-    return control.status(context) | {"seconds": time.monotonic() - started}
+    notifier = Notifier(context.config, partial(context.say, "warning"))
+    if not workers.forever:  # Workers that stay up send their own messages.
+        notifier.start()
+    try:
+        if workers.spider or workers.forever or not frontier.finished():
+            _run_workers(context, workers, is_over)
+    finally:
+        notifier.stop()
+    return with_sentences(status(context)) | {"seconds": time.monotonic() - started}
+
+
+def _run_workers(
+    context: Context, workers: WorkerOptions, is_over: Callable[[], bool] | None
+) -> None:
+    with _supervisor(context, workers) as supervisor, Indexer(context):
+        try:
+            _watch(context, supervisor, not (workers.spider or workers.forever), is_over)
+        except KeyboardInterrupt:
+            hurry = "Press Ctrl-C again to hurry; nothing is lost either way."
+            context.say("warning", f"Stopping. {hurry}")
+            raise
 
 
 def _provide_extra(context: Context, extra: str, user: str) -> None:
@@ -147,22 +148,24 @@ def _is_news(seed: Seed, known: Seed | None) -> bool:
 
 def _has_had_no_work(frontier: Frontier) -> bool:
     tally = frontier.tally()
-    return not (tally.seeds or tally.admitted or SeedRegistry(frontier).count())
+    return not (tally.seeds or tally.tasks or tally.admitted or SeedRegistry(frontier).count())
 
 
-def _supervisor(context: Context, team: Team) -> Supervisor:
+def _supervisor(context: Context, workers: WorkerOptions) -> Supervisor:
     config, embedded = context.config, context.embedded
-    settings = context.settings | {"KEEPS_SCHEDULE": team.forever}
+    settings = context.settings | {"STAYS_UP": workers.forever}
     if embedded:
         settings["REDIS_URL"] = embedded.url
-    if team.forever:
+    if workers.forever:
         settings["MAX_IDLE_TIME_BEFORE_CLOSE"] = 0
-    elif team.spider:
+    elif workers.spider:
         # Only a subclass's own process knows when its `start` method has ended.
         settings["MAX_IDLE_TIME_BEFORE_CLOSE"] = 1
-    spider = team.spider.target if team.spider else None
+    spider = workers.spider.target if workers.spider else None
     inherited = [embedded.users_lock] if embedded else []
-    return Supervisor(team.workers, settings, spider, config.crawl_dir / "workers.log", inherited)
+    return Supervisor(
+        workers.processes, settings, spider, config.crawl_dir / "workers.log", inherited
+    )
 
 
 def _watch(
@@ -173,7 +176,9 @@ def _watch(
         time.sleep(_LOOK_SECONDS)
         try:
             tally, pulse = frontier.tally(), frontier.pulse()
-            if (ends_here and tally.empty and frontier.finished()) or (is_over and is_over()):
+            # A Redis that has just lost some of its state may only seem to be finished.
+            seems_finished = ends_here and tally.empty and frontier.finished()
+            if (seems_finished and context.paired_frontier().finished()) or (is_over and is_over()):
                 return
             supervisor.check(tally.done)
             problems = watcher.report(tally, pulse)

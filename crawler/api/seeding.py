@@ -14,6 +14,7 @@ from crawler.seeds import lists
 from crawler.seeds.changes import Change
 from crawler.seeds.options import Options, SeedError
 from crawler.seeds.seed import Seed, SeedReader, describe
+from crawler.sync.seeds import add_seeds
 
 GivenSeed = str | Mapping[str, Any]
 _REJECTIONS_SHOWN = 20
@@ -85,21 +86,17 @@ def read_seed(given: object, options: Mapping[str, Any]) -> Seed:
         raise CrawlerError(f"bad seed {describe(url)!r}: {error}") from None
 
 
-def push(
+def add(
     context: Context, frontier: Frontier, given: Given, choose: Callable[[list[Seed]], list[Seed]]
 ) -> None:
-    """A batch at a time. Of a seed that a batch holds twice, the later counts."""
+    """Adds seeds a batch at a time. Of a seed that a batch holds twice, the later counts."""
     registry, count, changed = SeedRegistry(frontier), 0, 0
     warned: set[tuple[str, frozenset[str]]] = set()
-    may_know_some = registry.count() > 0
     while batch := list(islice(given.seeds, _BATCH)):
         try:
             seeds = choose(list({seed.id: seed for seed in batch}.values()))
             _warn_of_unused(context, seeds, warned)
-            changes = _changes(registry, registry.as_kept(seeds)) if may_know_some else []
-            registry.push(seeds)
-            # At once, so that a worker which starts now fetches nothing under the old options.
-            registry.replace([change.new for change in changes])
+            changes = _add_batch(context, frontier, seeds, given)
         except Outage as error:
             after = f". The first {count:,} seeds have been added." if count else ""
             raise CrawlerError(f"{error}{after}") from None
@@ -110,10 +107,27 @@ def push(
             context.say("progress", f"Adding seeds: {count:,}")
     if changed > _CHANGES_SHOWN:
         context.say("note", f"So do those of {changed - _CHANGES_SHOWN:,} more seeds.")
-    recorded = {rejection["error"] for rejection in registry.rejected()}
+    recorded = {(each["seed"], each["error"]) for each in registry.rejected()}
     for line, cause in given.rejected[-REJECTIONS_KEPT:]:
-        if cause not in recorded:
+        if (describe(line), cause) not in recorded:
             frontier.redis.all(registry.reject(line, cause))
+
+
+def _add_batch(
+    context: Context, frontier: Frontier, seeds: list[Seed], given: Given
+) -> list[Change]:
+    if not seeds:
+        return []
+    if not frontier.needs_store:  # The add-on's spiders take their seeds from Redis.
+        SeedRegistry(frontier).push(seeds)
+        return []
+    with context.store() as store:
+        added = add_seeds(frontier, store, seeds)
+    context.publish()
+    for seed, cause in added.rejected:
+        given.rejected.append((seed.url, cause))
+        context.say("warning", f"Rejected {describe(seed.url)!r}: {cause}")
+    return added.changes
 
 
 def _warn_of_unused(
@@ -127,23 +141,26 @@ def _warn_of_unused(
                 context.say("warning", warning)
 
 
-def _changes(registry: SeedRegistry, seeds: list[Seed]) -> list[Change]:
-    pairs = zip(registry.get([seed.id for seed in seeds]), seeds, strict=True)
-    return [Change(old, new) for old, new in pairs if old and old.to_json() != new.to_json()]
+def find_seed(context: Context, seed_id: str) -> Seed | None:
+    """Returns a seed with its secrets. One that has been pushed again counts as it will be."""
+    registry = SeedRegistry(context.paired_frontier())
+    pushed = {seed.id: seed for seed in registry.waiting()}
+    return pushed.get(seed_id) or registry.get([seed_id])[0]
 
 
 def seed(context: Context, given: Given) -> dict[str, Any]:
     if not given.has_seeds:
         raise CrawlerError("give a seed, --seeds FILE or a crawl.toml")
-    frontier, added = context.paired_frontier(create=True), list[str]()
+    frontier, added = context.paired_frontier(create=True, to_change=True), list[str]()
 
     def note(seeds: list[Seed]) -> list[Seed]:
         added.extend(seed.url for seed in seeds)
         return seeds
 
-    push(context, frontier, given, note)
+    add(context, frontier, given, note)
+    refused = {line for line, _ in given.rejected}
     return {
-        "added": added,
+        "added": [url for url in added if url not in refused],
         "rejected": [{"seed": line, "error": cause} for line, cause in given.rejected],
         "workers": len(frontier.pulse().workers),
     }

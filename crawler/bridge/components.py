@@ -27,11 +27,13 @@ class Components:
         self.config = Config.load(crawler.settings, spider.name)
         frontier = Frontier(self.config, getattr(spider, "redis_key", None))
         self.worker = Worker(frontier, ScrapyEngine(crawler))
+        self._has_own_values = bool(getattr(spider, "process_value", None))
         self.downloading: dict[Request, Lease] = {}  # The leases of a project's own requests.
 
     @cached_property
     def seeds(self) -> Seeds:
-        return Seeds(self.worker.client, self.recorder)
+        worker = self.worker
+        return Seeds(worker.client, self.recorder, worker.look_at_store, self._has_own_values)
 
     @cached_property
     def recorder(self) -> Recorder:

@@ -86,7 +86,7 @@ class ProjectSteps:
             await maybe_deferred_to_future(self._scraper.enqueue_scrape(result, request))
         return Receipt()
 
-    async def advance(self, task: Task) -> Task | None:
+    async def advance(self, task: Task, now: float) -> Task | None:
         raise Postponed("only a worker of `sites` can do it")
 
     async def store_failure(self, lease: Lease, error: FetchError) -> Receipt:

@@ -21,8 +21,6 @@ from crawler.worker.exchange.frontier_client import FrontierClient
 logger = logging.getLogger("crawler.scheduler")
 # Marks a request that has been through the queue, and its retries and redirects.
 _QUEUED = "from_frontier"
-# Requests that Redis format 1 holds may name these. They stand for "no method of the subclass's".
-_FORMER_METHODS = {"callback": "_on_response", "errback": "_on_failure"}
 _HOLDER_SECONDS = 0.2
 _LARGEST_RANK = 10**12  # Beyond it, Lua would write a rank with an exponent.
 
@@ -97,11 +95,7 @@ class RequestQueue:
     def unpack(self, entry: Entry) -> Request:
         assert isinstance(entry.purpose, HookRequest)
         if not (name := _held_name(entry)):
-            fields = dict(entry.purpose.packed)
-            for key, method in _FORMER_METHODS.items():
-                if fields.get(key) == method and not hasattr(self._spider, method):
-                    del fields[key]
-            request = packing.unpack(fields, self._spider)
+            request = packing.unpack(entry.purpose.packed, self._spider)
         elif name in self._held:
             request = self._held[name].copy()
         elif name.partition(".")[0] in self._client.living_workers - {self._client.worker_name}:

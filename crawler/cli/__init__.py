@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pkgutil import resolve_name
 
+from crawler import __version__
 from crawler.errors import CrawlerError
 
 # Each command is a function in a module here, beside NAME_arguments if it takes any of its own.
@@ -30,8 +31,8 @@ _COMMANDS = {
     "resume": ("control", "let them go on"),
     "drop": ("control", "set aside a seed, or the URLs that hold a text"),
     "forget": ("control", "delete a seed, the URLs that hold a text, or what is gone"),
-    "copy": ("control", "copy the crawl to another store"),
-    "reset": ("control", "delete the crawl's queue, filter and records"),
+    "copy": ("control", "back the crawl up, move it, or merge it into another store"),
+    "reset": ("control", "delete the crawl's queue, filter, records and files"),
     "ui": ("ui", "serve a live page"),
     "mcp": ("ui", "serve an assistant on standard input and output (MCP)"),
 }
@@ -41,6 +42,7 @@ _IMPLIED = {"--render": "auto", "--scroll": "yes"}
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="crawler", description="A web and FTP crawler.")
+    parser.add_argument("--version", action="version", version=f"crawler {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, (module_name, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)

@@ -9,7 +9,7 @@ from crawler import urls
 from crawler.cli.context import open_crawl
 from crawler.cli.terminal import plain
 from crawler.export.jsonl import write_jsonl
-from crawler.store.changes import abridged
+from crawler.store.diffs import abridged
 
 _LINES_SHOWN, _LONGEST_LINE = 10, 300
 
@@ -40,9 +40,11 @@ def changes(arguments: Namespace) -> None:
 
 def _describe(change: dict[str, Any]) -> Iterator[str]:
     what, why = change["change"], ""
-    if change["kind"] == "failure":
+    if change.get("kind") == "failure":
         what, why = "failed", f" ({change['error']})"
-    address = urls.readable(change["url"], change.get("encoding", "utf-8")) or change["kind"]
+    address = urls.readable(change["url"], change.get("encoding", "utf-8")) or change.get(
+        "kind", "item"
+    )
     yield f"{change['changed_at']}  {what:7}  {address}{why}"
     diff = abridged(change.get("diff", {}), _LINES_SHOWN, _LONGEST_LINE)
     for name, values in diff["fields"].items():

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from crawler.api.crawl import Crawl
 from crawler.cli.progress import Progress
 from crawler.cli.terminal import plain
+from crawler.crawl import Crawl
 from crawler.errors import CrawlerError
 
 _progress = Progress()

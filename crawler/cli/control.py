@@ -52,13 +52,12 @@ def reset_arguments(parser: ArgumentParser) -> None:
 
 def reset(arguments: Namespace) -> None:
     with open_crawl(arguments) as crawl:
-        status = crawl.status()
-        records = sum(status["records"].values())
-        what = f"the queue, seeds, filter and {records:,} records of crawl {crawl.name!r}"
+        records = crawl.count_records()
+        what = f"the queue, seeds, filter, files and {records:,} records of crawl {crawl.name!r}"
         if not arguments.yes:
             _confirm(what)
         crawl.reset()
-    print(f"Deleted {what}. The bytes of files stay in {status['files']}.")
+    print(f"Deleted {what}.")
 
 
 def forget_arguments(parser: ArgumentParser) -> None:
@@ -108,12 +107,15 @@ def copy_arguments(parser: ArgumentParser) -> None:
         "--to-store", required=True, metavar="URL", help="postgresql:// or sqlite:///"
     )
     parser.add_argument("--to-files", metavar="URL", help="a folder or s3:// (they stay in place)")
+    merge = "add the records to another store of this crawl; of two, the newer is kept"
+    parser.add_argument("--merge", action="store_true", help=merge)
 
 
 def copy(arguments: Namespace) -> None:
     with open_crawl(arguments) as crawl:
-        done = crawl.copy(arguments.to_store, arguments.to_files)
-    print(f"Copied {counted({'record': done['records'], 'file': done['files']})}.")
+        done = crawl.copy(arguments.to_store, arguments.to_files, merge=arguments.merge)
+    verb = "Merged" if arguments.merge else "Copied"
+    print(f"{verb} {counted({'record': done['records'], 'file': done['files']})}.")
     print(f"To use the copy: STORE_URL={done['to_store']} FILES_STORE={done['to_files']}")
     if missing := done["missing_files"]:
         raise CrawlerError(

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from crawler import urls
-from crawler.api.crawl import Crawl
 from crawler.cli import seeding
 from crawler.cli.context import open_crawl, say
 from crawler.cli.status import gaps
 from crawler.cli.terminal import NO_WORKER, counted, plain, positive
+from crawler.crawl import Crawl
 from crawler.items import KINDS
 
 _FAILURES_SHOWN = 3

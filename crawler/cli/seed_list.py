@@ -24,6 +24,11 @@ def seeds(arguments: Namespace) -> None:
         planned = f", next pass at {seed['next_pass']}" if seed["next_pass"] else ""
         print(plain(f"{urls.readable(seed['url'])}: {seed['state']}{why}"))
         print(f"  {counts}, {seed['queued']:,} queued{planned}")
+        if (latest := seed["pass"]) and "finished_at" in latest:
+            found = counted(
+                {name: latest[name] for name in ("new", "changed", "gone", "failed")}, ""
+            )
+            print(f"  pass {latest['number']} ended at {latest['finished_at']}: {found}")
         if options := seed["options"].items():
             pairs = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in options)
             print(plain(f"  {', '.join(pairs)}"))

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from crawler.entries import Sitemap
 from crawler.export.jsonl import write_jsonl
 from crawler.export.markdown import warn_of_plain_text
 from crawler.export.registry import Export
 from crawler.extract.media_types import type_of_name
 from crawler.items import is_litter
-from crawler.store.filters import IS_SITEMAP
 
 USUAL_SIZE = 2000
 _HEADING = re.compile(r"(#{1,6}) +(.*?)(?: \{#([^{}\s]+)\})?")
@@ -34,7 +34,7 @@ class Chunk(NamedTuple):
 
 
 def export(job: Export) -> int:
-    sitemaps = {row["url"] for row in job.store.rows("id, url", IS_SITEMAP)}
+    sitemaps = {each.url for each in job.store.with_purpose(Sitemap.name) if each.kind == "file"}
     plain = 0
 
     def lines() -> Iterator[dict[str, Any]]:

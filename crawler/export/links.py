@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from crawler import urls
+from crawler.entries import Requisite
 from crawler.errors import Fault
 from crawler.export.columns import Records
 from crawler.export.csv import write_table
@@ -32,9 +33,9 @@ def write_links(records: Records, out: TextIO) -> int:
 
 def write_broken(store: Store, records: Records, out: TextIO) -> int:
     requisites = defaultdict(list)  # By the first page or style sheet that needed each.
-    may_be_missing = """entry LIKE '%"requisite":1%' AND (kind <> 'file' OR change = 'gone')"""
-    for row in store.rows("id, url, referrer", may_be_missing):
-        requisites[row["referrer"]].append(row["url"])
+    for each in store.with_purpose(Requisite.name):
+        if each.kind != "file" or each.is_gone:
+            requisites[each.referrer].append(each.url)
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for record in records:
@@ -54,22 +55,16 @@ def _links(records: Records) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
             yield from ((record, link) for link in record["links"])
 
 
-def _failure(store: Store, url: str) -> tuple[int | None, str] | None:
-    """Status and cause if `url`, or where it redirects, could not be fetched."""
+def _failure(store: Store, url: str) -> tuple[int | None, str | None] | None:
+    """Returns the status and the cause if `url`, or where it redirects, could not be fetched."""
     for _ in range(10):
-        rows = store.db.query(
-            "SELECT kind, status, change, location, error, error_code, last_error FROM records "
-            "WHERE crawl = ? AND key = ?",
-            store.crawl,
-            urls.request_key(url),
-        )
-        if not rows:
+        key = urls.request_key(url)
+        if not (record := store.by_keys([key]).get(key)):
             return None
-        row = rows[0]
-        if row["change"] == "gone":
-            return row["status"], row["last_error"]
-        if row["kind"] != "redirect":
-            is_broken = row["kind"] == "failure" and row["error_code"] != Fault.ROBOTS.code
-            return (row["status"], row["error"]) if is_broken else None
-        url = row["location"]
+        if record.is_gone:
+            return record.status, record.last_error
+        if record.kind != "redirect":
+            is_broken = record.kind == "failure" and record.error_code != Fault.ROBOTS.code
+            return (record.status, record.error) if is_broken else None
+        url = record.location or ""
     return None

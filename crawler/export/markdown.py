@@ -14,6 +14,8 @@ from crawler.export.paths import Paths, segments
 from crawler.export.registry import Export
 from crawler.extract.page.markdown import markdown_of_text
 from crawler.items import ABOUT
+from crawler.store.filters import Filter
+from crawler.store.stored import StoredRecord
 
 _FRONT_MATTER = ("url", "title", "name", *ABOUT, "fields", "rows")
 # JSON is YAML, but for these.
@@ -57,18 +59,20 @@ def _has_a_file(record: dict[str, Any]) -> bool:
 
 
 def _paths(job: Export) -> Paths:
-    wanted, columns = {}, "id, kind, url, title, change, extra, content <> '' AS content"
-    for row in filter(_has_a_file, job.store.rows_of(columns, job.only)):
-        encoding = json.loads(row["extra"] or "{}").get("encoding", "utf-8")
-        wanted[urls.identity(row["url"])] = "/".join(map(safe_name, _path(row, encoding)))
-    redirects = job.store.rows("id, url, location", "kind = 'redirect'")
-    return Paths(wanted, {urls.identity(row["url"]): row["location"] for row in redirects})
+    wanted = {
+        urls.identity(record.url): "/".join(map(safe_name, _path(record)))
+        for record in job.store.stored(job.only, with_text=True)
+        if record.kind in ("page", "file") and not record.is_gone
+    }
+    redirects = job.store.stored(Filter(kinds=["redirect"]))
+    return Paths(wanted, {urls.identity(each.url): each.location or "" for each in redirects})
 
 
-def _path(row: dict[str, Any], encoding: str) -> list[str]:
-    url = re.sub(r"/?#!?/", "/", row["url"])  # A route is like a path.
-    *folders, name = segments(url, (row["title"] or "") * (row["kind"] == "file"), encoding)
-    if row["kind"] == "page":
+def _path(record: StoredRecord) -> list[str]:
+    url = re.sub(r"/?#!?/", "/", record.url)  # A route is like a path.
+    own_name = record.title if record.kind == "file" else ""
+    *folders, name = segments(url, own_name or "", record.encoding)
+    if record.kind == "page":
         name = re.sub(r"\.x?html?$", "", name) or "index"
         name += f"_{unquote(query)}" if (query := url.partition("?")[2]) else ""
     return [*folders, f"{name}.md"]

@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Callable, Iterator
 from hashlib import sha256
-from typing import Any
 from urllib.parse import unquote
 
 from turbohtml import Document, Element, parse
@@ -18,10 +17,8 @@ from crawler.extract.page import requisites
 from crawler.extract.page.html import refresh_url
 from crawler.store.filters import Filter
 from crawler.store.records import Store
+from crawler.store.stored import StoredRecord
 
-_COLUMNS = (
-    "id, kind, url, title, location, has_bytes, sha256, content_type, declared_type, modified"
-)
 # From disk, a browser knows a file's type only by its name.
 _SUFFIXES = {"text/css": (".css",), "image/svg+xml": (".svg",), "page": (".html", ".htm")}
 _LINKS = {"a": "href", "area": "href", "link": "href", "form": "action", "object": "data"}
@@ -38,27 +35,27 @@ class Mirror:
     def __init__(self, store: Store, only: Filter) -> None:
         self._store, self._only = store, only
         self._without_html, wanted, redirects = 0, {}, {}
-        for row in self._rows():
-            if row["kind"] == "redirect":
-                redirects[urls.identity(row["url"])] = row["location"]
-            elif row["has_bytes"]:
-                wanted[urls.identity(row["url"])] = _path_for(row)
+        for record in self._records():
+            if record.kind == "redirect":
+                redirects[urls.identity(record.url)] = record.location or ""
+            elif record.has_bytes:
+                wanted[urls.identity(record.url)] = _path_for(record)
             else:
-                self._without_html += row["kind"] == "page"
+                self._without_html += record.kind == "page"
         self._paths = Paths(dict(sorted(wanted.items())), redirects)
 
     def write(self, folder: Folder, warn: Callable[[str], None]) -> int:
         if self._without_html and not any(
-            row["kind"] == "page" and row["has_bytes"] for row in self._rows()
+            record.kind == "page" and record.has_bytes for record in self._records()
         ):
             raise CrawlerError(
                 "a mirror needs the bytes of pages: run again with --keep-html --requisites"
             )
         files = in_the_way = 0
         with folder:
-            for row in self._rows():
-                if row["has_bytes"] and (path := self._paths.own(row["url"])):
-                    in_the_way += not folder.write(path.split("/"), self._file(row, path))
+            for record in self._records():
+                if record.has_bytes and (path := self._paths.own(record.url)):
+                    in_the_way += not folder.write(path.split("/"), self._file(record, path))
                     files += 1
         if self._without_html:
             lacking = f"{self._without_html:,} pages are left out"
@@ -70,30 +67,26 @@ class Mirror:
             )
         return files
 
-    def _rows(self) -> Iterator[dict[str, Any]]:
-        return (
-            r
-            for r in self._store.rows_of(f"{_COLUMNS}, change", self._only)
-            if r["change"] != "gone"
-        )
+    def _records(self) -> Iterator[StoredRecord]:
+        return (record for record in self._store.stored(self._only) if not record.is_gone)
 
-    def _file(self, row: dict[str, Any], path: str) -> File:
-        chunks = self._store.files.read(row["sha256"])
-        if row["kind"] == "page":
-            data = self._page(row, b"".join(chunks), path)
-        elif row["content_type"] == "text/css":
+    def _file(self, record: StoredRecord, path: str) -> File:
+        chunks = self._store.files.read(record.sha256)
+        if record.kind == "page":
+            data = self._page(record, b"".join(chunks), path)
+        elif record.content_type == "text/css":
             css = b"".join(chunks).decode(errors="surrogateescape")
-            css = requisites.rewrite_css(css, lambda href: self._paths.link(row["url"], href, path))
+            css = requisites.rewrite_css(css, lambda href: self._paths.link(record.url, href, path))
             data = css.encode(errors="surrogateescape")
         else:
-            return File(chunks, row["sha256"], row["modified"])
-        return File([data], sha256(data).hexdigest(), row["modified"])
+            return File(chunks, record.sha256, record.modified)
+        return File([data], sha256(data).hexdigest(), record.modified)
 
-    def _page(self, row: dict[str, Any], body: bytes, path: str) -> bytes:
-        encoding, source = html_to_unicode(row["declared_type"], body, url=row["url"])
+    def _page(self, record: StoredRecord, body: bytes, path: str) -> bytes:
+        encoding, source = html_to_unicode(record.declared_type, body, url=record.url)
         page = parse(source, positions=False)
         given = page.select_one("base[href]")
-        base = (given and urls.resolve(row["url"], given.attr("href") or "")) or row["url"]
+        base = (given and urls.resolve(record.url, given.attr("href") or "")) or record.url
 
         def rewrite(href: str) -> str:
             return self._paths.link(base, href, path, encoding)
@@ -112,15 +105,15 @@ class Mirror:
         return page.html.encode(errors="replace")
 
 
-def _path_for(row: dict[str, Any]) -> str:
-    url, _, route = row["url"].partition("#")
+def _path_for(record: StoredRecord) -> str:
+    url, _, route = record.url.partition("#")
     *folders, name = segments(url)
-    is_page = row["kind"] == "page"
+    is_page = record.kind == "page"
     stem, suffix = posixpath.splitext(name or "index")
     # In a style sheet's address, a query is mostly a version. Two of them get two names anyway.
     more = [url.partition("?")[2] * is_page, route.strip("!/")]
     stem = "_".join([stem, *map(unquote, filter(None, more))])
-    suffixes = _SUFFIXES.get("page" if is_page else row["content_type"], (suffix.lower(),))
+    suffixes = _SUFFIXES.get("page" if is_page else record.content_type or "", (suffix.lower(),))
     name = stem + suffix + suffixes[0] * (suffix.lower() not in suffixes)
     return "/".join(map(safe_name, [*folders, name]))
 

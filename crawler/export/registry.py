@@ -16,7 +16,7 @@ from crawler.store.records import Store
 from crawler.store.seeds import StoredSeeds
 from crawler.utils.extras import missing_extra
 
-_SMALLEST_CHUNK = 50
+_SMALLEST_CHUNK, _SEEDS_AS_SIGNS = 50, 200
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Export:
         )
         seeds = StoredSeeds(self.store)
         # A crawl keeps its store if it loses its seeds, and its seeds if it is copied or moved.
-        signs = {self.store.db.label, *(row["id"] for row in seeds.after(""))}
+        signs = {self.store.db.label, *(seed.id for seed in seeds.after("", _SEEDS_AS_SIGNS))}
         folder = SyncedFolder(self.path, repr(what), signs, self.warn)
         if only.seed_ids and not (folder.is_known or seeds.get(only.seed_ids)):
             raise CrawlerError("the store has no such seed: `crawler seeds` lists them")

@@ -36,11 +36,11 @@ def _read(job: Job, caps: Caps) -> Reading:
     with Path(job.path).open("rb") as file:
         if job.page_url:
             from crawler.extract.page.html import Page
-            from crawler.extract.page.reading import PageReading, Wishes, read_page
+            from crawler.extract.page.reading import PageReading, ParseOptions, read_page
 
             page = Page(job.page_url, file.read(), job.content_type, job.refresh)
-            if job.wishes:
-                return PageReading.of(page, options, Wishes(*job.wishes))._asdict()
+            if job.parse_options:
+                return PageReading.of(page, options, ParseOptions(*job.parse_options))._asdict()
             return read_page(page, options)
         ocr = Ocr(options.ocr, caps.ocr_seconds) if options.ocr else None
         return documents.read(file, job.name, job.content_type, options.markdown, ocr)

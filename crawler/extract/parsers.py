@@ -28,7 +28,9 @@ class Job(NamedTuple):
     content_type: str
     options: ReadOptions = ReadOptions()
     page_url: str = ""  # If it is to be read as the page of this URL.
-    wishes: tuple[Any, ...] = ()  # Its `Wishes`, if the answer is to be a whole `PageReading`.
+    parse_options: tuple[
+        Any, ...
+    ] = ()  # Its `ParseOptions`, if the answer is to be a whole `PageReading`.
     refresh: str | None = None  # Where the page's Refresh header leads.
 
 

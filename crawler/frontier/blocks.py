@@ -81,7 +81,7 @@ class Blocks:
             # Of blocks with one rank, the older goes first.
             name = f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(5)}."
             texts = self._redis.one(script("cut", partition, name, head, *labels))
-            packed = ((block, zstd.compress(text)) for block, text in texts)
+            packed = ((block, pack(text)) for block, text in texts)
             self._redis.all([script("replace_block", partition, *each) for each in packed])
             made += len(texts)
         return made
@@ -148,5 +148,14 @@ class Blocks:
         found = self._vault.get(elsewhere) if elsewhere and self._vault else {}
         for block in blocks:
             data = block.data or found.get(block.id, b"")
-            text = zstd.decompress(data) if data.startswith(_ZSTD_START) else data
+            text = unpack(data)
             yield block, text.split(b"\n")[-3 * block.left :] if text else []
+
+
+def pack(tickets: bytes) -> bytes:
+    return zstd.compress(tickets)
+
+
+def unpack(block: bytes) -> bytes:
+    """Returns a block's tickets. One that has just been cut is not compressed yet."""
+    return zstd.decompress(block) if block.startswith(_ZSTD_START) else block

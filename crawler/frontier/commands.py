@@ -21,13 +21,13 @@ def command(name: str, key: str, *args: Any) -> Command:
 
 
 def script(name: str, key: str, *args: Any) -> Command:
-    """Run lua/NAME.lua. `key` is mostly the prefix of the keys that it works on."""
+    """Builds a call of lua/NAME.lua. `key` is mostly the prefix of the keys that it works on."""
     return Command(key, ("EVALSHA", _digest(name), 1, key, *args))
 
 
-def anyway(name: str, key: str, *args: Any) -> Command:
-    """A small write that Redis takes even when it is full."""
-    return script("anyway", key, name, *args)
+def allow_oom(name: str, key: str, *args: Any) -> Command:
+    """Builds a small write that Redis takes even when it is full."""
+    return script("allow_oom", key, name, *args)
 
 
 def script_sources() -> list[str]:
@@ -47,5 +47,5 @@ def _digest(name: str) -> str:
 
 
 def as_dict(reply: list[bytes]) -> dict[str, str]:
-    """The reply of HGETALL."""
+    """Reads the reply of HGETALL."""
     return {reply[i].decode(): reply[i + 1].decode() for i in range(0, len(reply), 2)}

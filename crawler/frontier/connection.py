@@ -26,7 +26,7 @@ from redis.retry import Retry
 
 from crawler import urls
 from crawler.config import Config
-from crawler.errors import CrawlerError, Outage
+from crawler.errors import CrawlerError, RedisOutage
 from crawler.frontier.commands import Command, command, script, script_sources
 from crawler.frontier.keys import Keys
 
@@ -42,7 +42,7 @@ _WRONG_NODE = (
 )
 
 
-class Restarted(Outage):
+class Restarted(RedisOutage):
     """Another server answers now, and it may lack what the last one confirmed."""
 
 
@@ -104,12 +104,14 @@ class Node:
         except _WRONG_NODE:
             raise
         except exceptions.OutOfMemoryError:
-            return Outage(
+            return RedisOutage(
                 "Redis is out of memory: if that lasts, raise its maxmemory (REDIS_MAXMEMORY)"
             )
         except exceptions.ResponseError as error:
+            if str(error).startswith("UNBUILT"):  # From lua/admit.lua.
+                return RedisOutage("Redis is being rebuilt from the store")
             passing = str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS"))
-            return Outage(f"Redis refused a command: {error}") if passing else _refusal(error)
+            return RedisOutage(f"Redis refused a command: {error}") if passing else _refusal(error)
 
     def replicate(self) -> None:
         """Return once every replica holds what this connection has written."""
@@ -119,7 +121,7 @@ class Node:
         if copies < self.replicas:
             self.refresh("replication")  # One that has left is no longer waited for.
             if copies < self.replicas:
-                raise Outage("a Redis replica is behind")
+                raise RedisOutage("a Redis replica is behind")
 
 
 class Connection:
@@ -207,11 +209,17 @@ class Connection:
             known = [node.info for node in self._nodes if node.has_info]
         if not known:
             [reply] = self.attempt([script("has_room", self._any_key)])
-            return Memory(float(isinstance(reply, Outage)), 0)
+            return Memory(float(isinstance(reply, RedisOutage)), 0)
         limited = [info for info in known if int(info.get("maxmemory", 0))]
         used = (int(i["used_memory"]) - int(i.get("mem_not_counted_for_evict", 0)) for i in limited)
         limits = [int(info["maxmemory"]) for info in limited]
         return Memory(max(map(truediv, used, limits), default=0), sum(limits))
+
+    def load(self, source: str) -> str:
+        """Gives every node a script, and returns its digest."""
+        with self._connected():
+            digests: list[bytes] = [node.call("SCRIPT", "LOAD", source) for node in self._nodes]
+        return digests[0].decode()
 
     def unlink(self, keys: Iterable[str]) -> None:
         self.all([command("UNLINK", key) for key in keys])
@@ -237,7 +245,7 @@ class Connection:
                 if _is_forbidden(error):
                     raise _refusal(error) from None
                 if isinstance(error, redis.RedisError | OSError):
-                    raise Outage(f"Redis at {self.label} is away: {error}") from None
+                    raise RedisOutage(f"Redis at {self.label} is away: {error}") from None
                 raise
 
     def _open(self) -> None:

@@ -2,25 +2,29 @@
 
 import json
 import secrets
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from crawler.config import Config
-from crawler.errors import CrawlerError, Outage
+from crawler.errors import CrawlerError, RedisOutage
 from crawler.frontier import keys
-from crawler.frontier.commands import Command, anyway, as_dict, command, script
+from crawler.frontier.commands import Command, allow_oom, as_dict, command, script
 from crawler.frontier.connection import Connection
 
 # Covers the keys, the entries' text, the Bloom layout and `urls.request_key`.
-FORMAT = 3
+FORMAT = 4
 # Fields of the crawl's meta.
-UNPAIRED = "unpaired"  # It says "new" or "upgraded" until Redis and the store have compared seeds.
-RESTORED = "restored"  # The crawl was rebuilt from the store.
-PASS_OF_ALL = "pass_of_all"  # While `recrawl` of all seeds goes on.
+STORE = "store"  # The id of the crawl in the store that it belongs to, or one of the next two.
+NO_STORE = "none"  # Under the add-on.
+HANDOVER = "handover"  # Until a store has taken over from an earlier version's Redis.
+RESTORED = "restored"  # The crawl was rebuilt from a store that had records.
+CACHES = "caches"  # When it goes up, workers drop what they remember.
 _SILENCE_MS = 5000
-_LOCK_MS = 60_000
+_LOCK_MS, _TURN_MS = 60_000, 5000
 
 
 class Tally(NamedTuple):
@@ -32,11 +36,11 @@ class Tally(NamedTuple):
     admitted: int
     done: int
     quiet: int  # Seeds whose pass may be over, and has not had its event.
-    passes: int  # Those that are asked for, and have not begun.
+    tasks: int  # What the store has been asked to do, and has not reached the queue.
 
     @property
     def empty(self) -> bool:
-        return not (self.seeds or self.queued or self.leased or self.passes)
+        return not (self.seeds or self.queued or self.leased or self.tasks)
 
 
 class Pulse(NamedTuple):
@@ -55,14 +59,16 @@ class Frontier:
         self.seeds_key = seeds_key or config.seeds_key
         self.keys = keys.Keys(config.crawl_name)
         self.meta: dict[str, str] = {}
+        # Whether Redis is of no use until it has been built from a store. Not so under the add-on.
+        self.needs_store = False
+        self._name = secrets.token_hex(8)
         self._lock_owner: str | None = None
 
     def open(self) -> "Frontier":
-        """Create the crawl, or adopt the parameters of the one that is there."""
+        """Creates the crawl, or adopts the parameters of the one that is there."""
         wanted = {
             "format": FORMAT,
             "id": secrets.token_hex(8),
-            UNPAIRED: "new",
             "partitions": self.config.partitions,
             "bloom_capacity": self.config.bloom_capacity,
             "bloom_error_rate": self.config.bloom_error_rate,
@@ -77,16 +83,14 @@ class Frontier:
         self.keys = keys.Keys(self.config.crawl_name, int(meta["partitions"]))
         self.meta = meta
         if int(meta["format"]) < FORMAT:
-            from crawler.frontier.upgrade import upgrade
-
-            upgrade(self)
+            resolve_name("crawler.upgrade.redis:upgrade")(self)
         return self
 
     def key(self, name: str) -> str:
         return self.keys.crawl + name
 
     def pulse(self, worker: str | None = None, state: dict[str, Any] | None = None) -> Pulse:
-        """The switches and the living workers; a worker that gives its name counts as one."""
+        """Returns the switches and the living workers. One that gives its name is among them."""
         beat = (worker, _SILENCE_MS, json.dumps(state)) if worker else ()
         meta, workers = self.redis.one(script("heartbeat", self.keys.crawl, *beat))
         return Pulse(as_dict(meta), [json.loads(state) for state in workers])
@@ -95,15 +99,15 @@ class Frontier:
         self.redis.one(command("HDEL", self.key("workers"), worker))
 
     def switch(self, name: str, on: bool) -> bool:
-        """Set a flag in the crawl's meta. Returns whether that changed it."""
+        """Sets a flag in the crawl's meta. Returns whether that changed it."""
         args = ("HSET", self.key("meta"), name, 1) if on else ("HDEL", self.key("meta"), name)
-        return bool(self.redis.one(anyway(*args)))
+        return bool(self.redis.one(allow_oom(*args)))
 
     def note(self, name: str, value: str) -> None:
-        self.redis.one(anyway("HSET", self.key("meta"), name, value))
+        self.redis.one(allow_oom("HSET", self.key("meta"), name, value))
 
     def advance(self, counter: str) -> None:
-        self.redis.one(anyway("HINCRBY", self.key("meta"), counter, 1))
+        self.redis.one(allow_oom("HINCRBY", self.key("meta"), counter, 1))
 
     def now(self) -> float:
         seconds, microseconds = self.redis.one(Command(self.keys.crawl, ("TIME",)))
@@ -112,14 +116,19 @@ class Frontier:
     def tally(self) -> Tally:
         seeds = script("count_seeds", self.seeds_key, keys.taken(self.seeds_key))
         partitions = [script("tally", prefix) for prefix in self.keys.partitions]
-        asked = command("ZCOUNT", self.key("due"), "-inf", 0)
-        of_all = command("HEXISTS", self.key("meta"), PASS_OF_ALL)
-        waiting, some, every, *counts = self.redis.all([seeds, asked, of_all, *partitions])
-        queued, leased, admitted, done, quiet = map(sum, zip(*counts, strict=True))
-        return Tally(waiting, queued, leased, admitted, done, quiet, some + every)
+        asked = command("HMGET", self.key("meta"), STORE, "tasks", "is_recrawling")
+        waiting, of_store, *counts = self.redis.all([seeds, asked, *partitions])
+        store_id, last_task, is_recrawling = of_store
+        *sums, heard_of = zip(*counts, strict=True)
+        queued, leased, admitted, done, quiet = map(sum, sums)
+        tasks = max(int(last_task or 0) - min(heard_of), 0) + bool(is_recrawling)
+        if store_id in (None, NO_STORE.encode()):
+            tasks = int(self.needs_store)  # Its rebuilding is still to come.
+        return Tally(waiting, queued, leased, admitted, done, quiet, tasks)
 
     def drained(self) -> bool:
-        """One sweep can miss work that moves between partitions, but then `admitted` moves too."""
+        """Whether nothing is left to do."""
+        # One sweep can miss work that moves between partitions, but then `admitted` moves too.
         first = self.tally()
         return first.empty and self.tally() == first
 
@@ -143,20 +152,39 @@ class Frontier:
                 )
         return None
 
-    def delete(self, pattern: str | None = None) -> None:
-        """Delete the keys that match, by default all but the seeds that wait."""
+    def delete(self, pattern: str | None = None, keep: Collection[str] = ()) -> None:
+        """Deletes the keys that match, by default all but the seeds that wait.
+
+        `keep` names keys of the crawl's own slot to leave.
+        """
+        # The meta goes last: until then, workers find the crawl as it was, paused or not.
+        kept = {self.key(name) for name in ("lock", "meta", *keep)}
         for found in self.redis.scan(pattern or self.keys.pattern):
             self.renew_lock()
-            # The meta goes last: until then, workers find the crawl as it was, paused or not.
-            kept = self.key("lock"), self.key("meta")
             self.redis.unlink(key for key in found if key not in kept)
-        if pattern is None:
+        if pattern is None and "meta" not in keep:
             self.redis.unlink([self.key("meta")])
 
     @contextmanager
+    def turn(self, job: str) -> Iterator[bool]:
+        """Says whether this process may do a job that others would otherwise do twice.
+
+        Only a few calls to Redis may be made during a turn, since it runs out in seconds.
+        """
+        key, holder = self.key(f"turn:{job}"), secrets.token_hex(8)
+        is_mine = bool(self.redis.one(script("lock", key, holder, _TURN_MS)))
+        try:
+            yield is_mine
+        finally:
+            if is_mine:
+                self.redis.one(script("lock", key, holder, 0))
+
+    @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other workers from joining or leaving. A dead owner's lock runs out."""
-        owner = secrets.token_hex(8)
+        """Keeps others from joining, leaving or rebuilding. A dead owner's lock runs out."""
+        if self._lock_owner == (owner := f"{self._name}.{threading.get_ident()}"):
+            yield
+            return
         while not self._hold_lock(owner, _LOCK_MS):
             time.sleep(0.05)
         self._lock_owner = owner
@@ -167,9 +195,9 @@ class Frontier:
             self._hold_lock(owner, 0)
 
     def renew_lock(self) -> None:
-        """Long work under `locked` calls this now and then."""
+        """Keeps the lock, and raises if it has run out. Long work under `locked` calls this."""
         if self._lock_owner and not self._hold_lock(self._lock_owner, _LOCK_MS):
-            raise Outage("another worker has joined while the crawl was being changed")
+            raise RedisOutage("another worker has joined while the crawl was being changed")
 
     def _hold_lock(self, owner: str, milliseconds: int) -> bool:
         return bool(self.redis.one(script("lock", self.key("lock"), owner, milliseconds)))

@@ -7,33 +7,32 @@
 
 Under `NAME:{crawl}:`, in one Cluster slot:
 
-    meta            hash    format, id, partitions, Bloom parameters, paused, ...
+    meta            hash    format, id, partitions, Bloom parameters, paused; see progress.py
     workers         hash    worker -> JSON heartbeat
-    seeds           hash    seed id -> JSON
+    seeds           hash    seed id -> JSON, a copy of the store's with its secrets filled in
     options         hash    the options that those seeds share
-    changed         set     JSON of changed seeds on which no worker has acted yet
-    replaced        hash    seed id -> its JSON before that change
+    secrets         hash    seed id -> a stamp, and JSON of the options that the store must not hold
     rejected        list    JSON of the latest bad seeds
     refused         hash    reason -> links refused
     refused_by      hash    seed id -> the same as JSON
     history         list    what the live page's charts show
     budget:SEED     set     keys of the requests of this pass that count against max_pages
     spent_pages     hash    seed id -> how many of those its earlier passes had
-    due             zset    seed id -> when its next pass starts; 0 or less if that is asked for
-    revisiting      hash    seed id -> when its pass began, if that visits its records again
-    arriving        zset    seed id -> until when a worker may be queuing its URL
-    tags            hash    seed id -> the tags that wait for its event, one a line
-    passes:turn     string  the worker that starts and ends passes just now
+    closing:SEED    string  the worker that is counting that seed's pass
+    turn:JOB        string  the process that publishes, or queues tasks, just now
     login:SESSION   string  when the session logged in, or why it could not
     storage:SESSION string  JSON of what its login has left in the browser
     withheld        hash    request key -> a stored entry with its form, body or headers
-    lock            string  its owner, while a worker joins or leaves
+    lock            string  its owner, while a worker joins or leaves, or the crawl is rebuilt
 
 Under `NAME:{N}:`, one slot for each partition N:
 
-    counts          hash    queued, admitted, done; the last Bloom layer's fill; clock and skew
+    counts          hash    queued, admitted, done; the last Bloom layer's fill; clock and skew;
+                            the crawl's id, and the last task and steering that it has heard of
     open            hash    seed id -> its entries here, unless they are set aside (see hosts.lua)
     quiet           hash    seed id -> when the last of those went
+    missing         set     hashes of URLs that a later pass has queued, until they are stored
+    passed:SEED     set     hashes of other seeds' records that this seed's pass has gone through
     layers          list    "blocks bits hashes capacity" of each Bloom layer
     bloom:L:S       string  shard S of layer L
     ready           zset    host -> when it may be fetched; only hosts with work and a free slot
@@ -53,7 +52,7 @@ Under `NAME:{N}:`, one slot for each partition N:
     leases          zset    lease -> its end
     leased          hash    lease -> ticket, which is "rank\\nhost\\nentry"
     slots           hash    lease -> when it took its host's slot, until the download ends
-    parked          hash    label -> entries parked; parking.py lists the kinds of label
+    parked          hash    label -> entries parked; omissions.py lists the kinds of label
     parked:LABEL    list    tickets
     patterns        hash    id -> text, of the patterns judged to be traps or views
     holds           hash    label -> what is paused or dropped (see holds.lua)
@@ -78,7 +77,7 @@ class Keys:
         self.pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", name) + ":{*"
 
     def partition(self, host: str) -> str:
-        """The prefix of the keys of the partition that `host` lives in."""
+        """Returns the prefix of the keys of the partition that `host` lives in."""
         return self.partitions[crc32(host.encode()) % len(self.partitions)]
 
 
@@ -91,5 +90,5 @@ def waiting_options(seeds_key: str) -> str:
 
 
 def _beside(key: str, name: str) -> str:
-    """A key in the same Cluster slot."""
+    """Returns a key in the same Cluster slot."""
     return f"{key}:{name}" if re.search(r"\{[^}]+\}", key) else f"{{{key}}}:{name}"

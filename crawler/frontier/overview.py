@@ -1,62 +1,99 @@
 """What the frontier looks like right now, for `status`, `explain` and the live page."""
 
 import json
+from enum import Enum, auto
 from itertools import chain
 from operator import add
-from typing import Any
+from typing import Any, TypedDict
 
 from crawler.entries import Entry
 from crawler.frontier.blocks import LOOSE, Blocks
 from crawler.frontier.bloom import BloomFilter
 from crawler.frontier.commands import as_dict, command
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.parking import Parking, Why
+from crawler.frontier.parking import Parked, Parking
 from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import MISREAD_NAME
 from crawler.frontier.waits import waits
+from crawler.omissions import PARKING_REASONS, Omission
 
 _BUSIEST = 10
 _SIZES = ("sizes", "packed")
-_PARKED = {
-    Why.TRAP: "parked: pages like {} add nothing; `retry` releases it",
-    Why.VIEW: "parked: pages like {} are only other views of pages; `retry` releases it",
-    Why.BUDGET: "parked: its seed has used up max_pages",
-    Why.RULES: "parked: its seed's options have changed since it was queued, and now refuse it",
-    Why.PAUSE: "paused; `resume` goes on",
-    Why.DROP: "dropped; `retry` undoes that",
-}
 
 
-def overview(frontier: Frontier) -> dict[str, Any]:
-    pulse, tally, registry = frontier.pulse(), frontier.tally(), SeedRegistry(frontier)
+class Pattern(TypedDict):
+    """The links that are parked as one trap or view."""
+
+    pattern: str | None
+    links: int
+
+
+class QueueStatus(TypedDict):
+    """The part of a crawl's status that Redis knows."""
+
+    name: str
+    paused: bool
+    drained: bool
+    workers: list[dict[str, Any]]
+    rate: float
+    seeds_waiting: int
+    passes_waiting: int
+    queued: int
+    leased: int
+    done: int
+    hosts: list[dict[str, Any]]
+    waits: list[dict[str, Any]]
+    traps: list[Pattern]
+    views: list[Pattern]
+    over_budget: int
+    refused_since_queued: int
+    misread_names: int
+    refused: dict[str, int]  # Links, by the code of their `Omission`.
+    parked: dict[str, int]  # The same.
+    rejected_seeds: list[dict[str, str]]
+    bloom: dict[str, Any]
+    warning: str | None
+
+
+class Stage(Enum):
+    """Where a URL is that is neither done nor parked."""
+
+    LEASED = auto()
+    RETRYING = auto()
+    QUEUED = auto()
+
+
+def overview(frontier: Frontier) -> QueueStatus:
+    pulse, tally = frontier.pulse(), frontier.tally()
     refused = as_dict(frontier.redis.one(command("HGETALL", frontier.key("refused"))))
     summary = Parking(frontier).summary()
-    parked = {why: [each for each in summary if each.why is why] for why in Why}
-    return {
-        "name": frontier.config.crawl_name,
-        "paused": "paused" in pulse.meta,
+    parked = {why: [each for each in summary if each.reason is why] for why in PARKING_REASONS}
+    links = {why: sum(each.links for each in own) for why, own in parked.items()}
+    return QueueStatus(
+        name=frontier.config.crawl_name,
+        paused="paused" in pulse.meta,
         # Without workers, nobody would give the events that are still due.
-        "drained": frontier.finished() if pulse.workers else frontier.drained(),
-        "workers": sorted(pulse.workers, key=lambda worker: worker["name"]),
-        "rate": round(sum(worker["rate"] for worker in pulse.workers), 1),
-        "seeds_waiting": tally.seeds,
-        "passes_waiting": tally.passes,
-        "planned_passes": frontier.redis.one(command("ZCOUNT", frontier.key("due"), 1, "+inf")),
-        "queued": tally.queued,
-        "leased": tally.leased,
-        "done": tally.done,
-        "hosts": _busiest_hosts(frontier),
-        "waits": waits(frontier),
-        "traps": [{"pattern": p.pattern, "links": p.links} for p in parked[Why.TRAP]],
-        "views": [{"pattern": p.pattern, "links": p.links} for p in parked[Why.VIEW]],
-        "over_budget": sum(p.links for p in parked[Why.BUDGET]),
-        "refused_since_queued": sum(p.links for p in parked[Why.RULES]),
-        "misread_names": int(refused.pop(MISREAD_NAME, 0)),
-        "refused": {reason: int(links) for reason, links in sorted(refused.items())},
-        "rejected_seeds": registry.rejected(),
-        "bloom": BloomFilter(frontier).size()._asdict(),
-        "warning": frontier.eviction_warning(),
-    }
+        drained=frontier.finished() if pulse.workers else frontier.drained(),
+        workers=sorted(pulse.workers, key=lambda worker: worker["name"]),
+        rate=round(sum(worker["rate"] for worker in pulse.workers), 1),
+        seeds_waiting=tally.seeds,
+        passes_waiting=tally.tasks,
+        queued=tally.queued,
+        leased=tally.leased,
+        done=tally.done,
+        hosts=_busiest_hosts(frontier),
+        waits=waits(frontier),
+        traps=[Pattern(pattern=p.pattern, links=p.links) for p in parked[Omission.TRAP]],
+        views=[Pattern(pattern=p.pattern, links=p.links) for p in parked[Omission.VIEW]],
+        over_budget=links[Omission.MAX_PAGES],
+        refused_since_queued=links[Omission.NEW_OPTIONS],
+        misread_names=int(refused.pop(MISREAD_NAME, 0)),
+        refused={reason: int(count) for reason, count in sorted(refused.items())},
+        parked={why.value: count for why, count in links.items() if count},
+        rejected_seeds=SeedRegistry(frontier).rejected(),
+        bloom=BloomFilter(frontier).size()._asdict(),
+        warning=frontier.eviction_warning(),
+    )
 
 
 def _busiest_hosts(frontier: Frontier) -> list[dict[str, Any]]:
@@ -85,8 +122,8 @@ def _busiest_hosts(frontier: Frontier) -> list[dict[str, Any]]:
     ]
 
 
-def whereabouts(frontier: Frontier, blocks: Blocks, host: str, url: str) -> str | None:
-    """In words, where in the frontier `url` is."""
+def whereabouts(frontier: Frontier, blocks: Blocks, host: str, url: str) -> Stage | Parked | None:
+    """Returns where in the frontier `url` is."""
     prefix, redis = frontier.keys.partition(host), frontier.redis
     quoted = json.dumps(url).encode()
 
@@ -94,16 +131,16 @@ def whereabouts(frontier: Frontier, blocks: Blocks, host: str, url: str) -> str 
         return quoted in ticket and Entry.decode(ticket.decode().rpartition("\n")[2]).url == url
 
     if any(map(is_it, redis.one(command("HVALS", prefix + "leased")))):
-        return "being fetched"
+        return Stage.LEASED
     if any(map(is_it, redis.one(command("ZRANGE", prefix + "retries", 0, -1)))):
-        return "waiting for another attempt"
+        return Stage.RETRYING
     for rank in redis.one(command("ZRANGE", f"{prefix}ranks:{host}", 0, -1)):
         if any(map(is_it, redis.items(f"{prefix}queue:{rank.decode()}:{host}"))):
-            return "queued"
+            return Stage.QUEUED
     if any(map(is_it, chain(blocks.entries(host, host), blocks.entries(host, LOOSE)))):
-        return "queued"
+        return Stage.QUEUED
     for parked in Parking(frontier).summary():
         packed = blocks.entries(host, LOOSE + parked.label)
         if any(map(is_it, chain(redis.items(f"{prefix}parked:{parked.label}"), packed))):
-            return _PARKED[parked.why].format(parked.pattern)
+            return parked
     return None

@@ -1,28 +1,18 @@
 """Links that are set aside, and never lost. Each waits under a label that says why."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from enum import StrEnum
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from crawler.entries import Entry
+from crawler.frontier.blocks import LOOSE, Blocks
 from crawler.frontier.bloom import BloomFilter, bloom_hash
 from crawler.frontier.commands import Command, as_dict, command, script
 from crawler.frontier.crawl import Frontier
+from crawler.omissions import Omission
 
-
-class Why(StrEnum):
-    """A label is one of these and an id, with a colon between. A trap's and a budget's is bare."""
-
-    TRAP = "trap"  # The id is its pattern's.
-    VIEW = "v"  # The same.
-    BUDGET = "budget"  # The id is its seed's, which has used up `max_pages`.
-    RULES = "r"  # The id is its seed's, whose options have changed since it was queued.
-    PAUSE = "p"  # Such links still count as queued.
-    DROP = "d"
-
-    def label(self, name: str) -> str:
-        return name if self in (Why.TRAP, Why.BUDGET) else f"{self}:{name}"
+_KEYS_AT_A_TIME = 2000
 
 
 class Parked(NamedTuple):
@@ -33,9 +23,8 @@ class Parked(NamedTuple):
     links: int
 
     @property
-    def why(self) -> Why:
-        prefix, colon, _ = self.label.partition(":")
-        return Why(prefix) if colon else Why.TRAP if self.pattern else Why.BUDGET
+    def reason(self) -> Omission:
+        return Omission.of_label(self.label, has_pattern=bool(self.pattern))
 
 
 class Parking:
@@ -45,7 +34,7 @@ class Parking:
         self._frontier = frontier
 
     def judge(self, host: str, patterns: dict[str, str], marks: bytes, needed: int) -> Command:
-        """`patterns` are by their labels."""
+        """Scores a page's `patterns`, which are by their labels."""
         pairs = (part for pair in patterns.items() for part in pair)
         return script("judge", self._frontier.keys.partition(host), host, marks, needed, *pairs)
 
@@ -58,7 +47,7 @@ class Parking:
         needed: int = 1,
         link_keys: Iterable[bytes] = (),
     ) -> Command:
-        """`pattern` is a label and a text."""
+        """Scores a view's `pattern`, which is a label and a text."""
         partition, bloom = self._frontier.keys.partition(host), BloomFilter(self._frontier)
         page = verdict, marks, needed, *map(bloom_hash, link_keys)
         return script("judge_view", partition, *bloom.parameters, host, *pattern, *page)
@@ -106,8 +95,25 @@ class Parking:
             calls = [call for call, links in zip(calls, moved, strict=True) if links]
         return total
 
-    def pardon(self, hosts: Iterable[str]) -> None:
-        """Forget the scores of these hosts' patterns, and release their links."""
+    def keys_under(self, label: str, blocks: Blocks, partition: str) -> Iterator[tuple[str, bytes]]:
+        """Yields the host and the key of each link that a partition has parked under a label."""
+        listed = self._frontier.redis.items(f"{partition}parked:{label}")
+        tickets = (ticket.split(b"\n")[1:] for ticket in listed)
+        for host, text in chain(tickets, blocks.tickets(partition, LOOSE + label)):
+            yield host.decode(), Entry.decode(text.decode()).key
+
+    def discard(self, labels: Iterable[str], blocks: Blocks) -> None:
+        """Deletes the links under these labels, and makes them count as new again."""
+        redis, bloom = self._frontier.redis, BloomFilter(self._frontier)
+        for label in self.count(list(labels)):
+            for partition in self._frontier.keys.partitions:
+                keys = self.keys_under(label, blocks, partition)
+                while batch := list(islice(keys, _KEYS_AT_A_TIME)):
+                    redis.all(bloom.mark(batch, is_seen=False), replicate=True)
+                redis.one(script("discard_parked", partition, label))
+
+    def forget_patterns(self, hosts: Iterable[str]) -> None:
+        """Forgets the scores of these hosts' patterns, and releases their links."""
         keys, names = self._frontier.keys, set(hosts)
         self._frontier.redis.unlink(f"{keys.partition(host)}barren:{host}" for host in names)
         theirs = (p for p in self.summary() if p.pattern and p.pattern.partition("/")[0] in names)

@@ -10,15 +10,19 @@ from typing import Any, Literal, NamedTuple
 from crawler.entries import Entry
 from crawler.errors import HostEffect
 from crawler.frontier.bloom import BloomFilter, bloom_hash
-from crawler.frontier.commands import Command, script
+from crawler.frontier.commands import Command, command, script
 from crawler.frontier.crawl import Frontier
 
 # Keeps one call short even just after Redis has forked, when each link costs a few page faults.
 _ADMIT_ARGUMENTS = 200
 
-# `new` passes the filter. `again` is queued even if seen. `revive` is too, and it also
-# gives a host whose queue failed another chance.
-Mode = Literal["new", "again", "revive"]
+# When an entry is queued:
+#   new      unless the filter has seen it
+#   again    in any case
+#   revive   in any case, and a host whose queue has failed gets another chance
+#   missing  the store lacks it, so unless it is queued for that reason already
+#   once     unless its seed's pass has queued this key before; the filter is left out of it
+Mode = Literal["new", "again", "revive", "missing", "once"]
 # An action of lua/settle.lua, with its arguments.
 LeaseUpdate = tuple[Any, ...]
 
@@ -140,7 +144,12 @@ class Queues:
                     calls.append((partition, args))
                 heading = f"{rank} {pace.slots} {_ms(pace.delay)} {mode} {len(some) // 2} {seed}"
                 args += host, heading, *some
-        return [script("admit", part, *self._bloom.parameters, *args) for part, args in calls]
+        common = *self._bloom.parameters, int(self._frontier.needs_store)
+        return [script("admit", partition, *common, *args) for partition, args in calls]
+
+    def no_longer_missing(self, host: str, key: bytes) -> Command:
+        """Notes that an entry which was admitted as `missing` has its record."""
+        return command("SREM", self._frontier.keys.partition(host) + "missing", bloom_hash(key))
 
     @staticmethod
     def is_admit(command: Command) -> bool:
@@ -151,7 +160,7 @@ class Queues:
         partition: str,
         want: int,
         token: str,
-        held: Mapping[str, int],
+        slots_in_use: Mapping[str, int],
         workers: int,
         lanes: Mapping[Lane, int] | None = None,
     ) -> Command:
@@ -160,7 +169,8 @@ class Queues:
         """
         lanes = dict.fromkeys(Lane, want) if lanes is None else lanes
         shares = (part for lane, most in lanes.items() for part in (lane.value, most))
-        who = token, workers, json.dumps(held)
+        crawl_id = self._frontier.meta["id"] if self._frontier.needs_store else ""
+        who = token, workers, json.dumps(slots_in_use), crawl_id
         return script("claim", partition, want, self._lease_ms, *who, *shares)
 
     @staticmethod

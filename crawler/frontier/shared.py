@@ -25,7 +25,10 @@ class SharedState:
         return f"{self._frontier.keys.partition(host)}cookies:{host}"
 
     def login_key(self, seed: Seed) -> str:
-        return self._frontier.key(f"login:{seed.session_id or seed.id}")
+        return self.login_key_of(seed.session_id or seed.id)
+
+    def login_key_of(self, session_or_seed_id: str) -> str:
+        return self._frontier.key(f"login:{session_or_seed_id}")
 
     def password_key(self, seed: Seed) -> str:
         return f"{self.login_key(seed)}:password"
@@ -33,9 +36,13 @@ class SharedState:
     def storage_key(self, seed: Seed) -> str:
         return self._frontier.key(f"storage:{seed.session_id}")
 
-    def ask(self, key: str, asker: str) -> Command:
-        """Read a value, or get the turn to find it out. Asking again renews the turn."""
-        return script("once", key, asker, round(self._frontier.config.lease_seconds * 1000))
+    def ask(self, key: str, asker: str, expires_after: float = 0) -> Command:
+        """Reads a value, or gets the turn to find it out. Asking again renews the turn.
+
+        A value is too old unless it expires after the time `expires_after`.
+        """
+        turn_ms = round(self._frontier.config.lease_seconds * 1000)
+        return script("once", key, asker, turn_ms, round(expires_after * 1000))
 
     def publish(self, key: str, value: bytes | str, seconds: int) -> Command:
         return command("SET", key, value, "EX", seconds)

@@ -23,7 +23,7 @@ _REMEMBERED_TEXT = 20_000
 # Small files go in batches: the disk commits them together, and a parser is asked once for all.
 _BATCH_FILES, _BATCH_BYTES = 100, 256_000
 _LINGER_SECONDS = 0.1
-# A SHA-256, and the mark of how those bytes are read. A page has been read already.
+# A SHA-256, and the fingerprint of how those bytes are read. A page has been read already.
 _Key = tuple[str, str | None]
 
 
@@ -84,8 +84,9 @@ class FilePipeline:
         if not (isinstance(item, Record) and _has_bytes_to_keep(item)):
             return item
         is_file = item["kind"] == "file" and not item.get("requisite")  # Which has no text.
-        key = item["sha256"], item.read_options.mark("file") if is_file else None
-        if not (reading := self._readings.get(key)):
+        key = item["sha256"], item.read_options.fingerprint("file") if is_file else None
+        # A record may be fetched again without validators because its bytes have been lost.
+        if item.entry.known == {} or not (reading := self._readings.get(key)):
             reading = self._readings[key] = self._add(key, item)
         try:
             text = await reading
@@ -157,7 +158,7 @@ class FilePipeline:
         return known
 
     async def _read(self, batch: list[_Arrival], known: list[_Key]) -> dict[_Key, Reading]:
-        read_before = [(sha256, mark) for sha256, mark in known if mark]
+        read_before = [(sha256, how) for sha256, how in known if how]
         readings: dict[_Key, Reading] = {}
         readings.update((await self._recorder.texts_of(read_before)).items() if read_before else ())
         if jobs := {new.key: new.job for new in batch if new.key[1] and new.key not in readings}:

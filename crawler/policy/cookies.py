@@ -71,15 +71,12 @@ class Cookie(NamedTuple):
 class Jar:
     """Stays within its limits, and can say what has changed in it."""
 
-    def __init__(self, saved: Iterable[bytes | str], host: str) -> None:
-        """`host` is the name of the host that `saved` was kept for."""
+    def __init__(self, saved: Iterable[bytes | str]) -> None:
         self._cookies: dict[str, Cookie] = {}
         self._changes: dict[str, Cookie | None] = {}
         for fields in map(json.loads, saved):
-            cookie = Cookie(**{name: fields[name] for name in Cookie._fields if name in fields})
-            if "created" not in fields:
-                self._upgrade(cookie, host)
-            elif cookie.expires is not None and cookie.expires <= time.time():
+            cookie = Cookie(**fields)
+            if cookie.expires is not None and cookie.expires <= time.time():
                 self._changes[cookie.key] = None
             else:
                 self._cookies[cookie.key] = cookie
@@ -132,16 +129,6 @@ class Jar:
             self._changes[cookie.key] = None
         else:
             self._cookies[cookie.key] = self._changes[cookie.key] = cookie
-
-    def _upgrade(self, cookie: Cookie, host: str) -> None:
-        """From Redis format 1, which has Python's cookiejar: that calls `wiki` `wiki.local`."""
-        self._changes.setdefault(cookie.key, None)
-        if cookie.domain.strip(".[").removesuffix(".local").rstrip("]") == host:
-            cookie = cookie._replace(domain=cookie.domain if "." in host else host)
-        if cookie.value is None:
-            cookie = cookie._replace(name="", value=cookie.name)
-        if cookie.key not in self._cookies:
-            self._put(cookie)
 
 
 def _text(raw: bytes) -> str:

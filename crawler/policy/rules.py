@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from crawler import urls
 from crawler.entries import Entry, HookRequest, Requisite, Sitemap
+from crawler.omissions import Omission
 from crawler.policy import actions
 from crawler.policy.scope import in_scope, scope_of
 from crawler.schemes import scheme_of
@@ -54,19 +55,19 @@ class LinkRules:
             return True
         return home is not None and in_scope(self._scope, home, url)
 
-    def refusal(self, entry: Entry, text: str = "", anywhere: bool = False) -> str | None:
+    def refusal(self, entry: Entry, text: str = "", anywhere: bool = False) -> Omission | None:
         """Why `entry` is not followed. With `anywhere`, the scope is no reason."""
         seed, url = self._seed, entry.url
         if len(url) > urls.MAX_LENGTH:
-            return "length"
+            return Omission.LENGTH
         if isinstance(entry.purpose, Requisite):
             return self.refuses_part(url)
         if not (anywhere or self.covers(url, entry.home)):
-            return "scope"
+            return Omission.SCOPE
         if seed.depth is not None and entry.depth > seed.depth:
-            return "depth"
+            return Omission.DEPTH
         if self._logout and any(map(self._logout.search, (urls.split(url)[2], text))):
-            return "logout"
+            return Omission.LOGOUT
         is_way = isinstance(entry.purpose, Sitemap)
         if not seed.walks(url):
             by_name = None if is_way else self._web_name_refusal(url)
@@ -74,18 +75,18 @@ class LinkRules:
         is_way = is_way or _may_be_directory(entry)
         return self._extractor_refusal(entry, is_way) or self._tree_refusal(entry)
 
-    def refuses_part(self, url: str) -> str | None:
+    def refuses_part(self, url: str) -> Omission | None:
         """What a page needs may lie anywhere, so only the rules that forbid something count."""
         if self._deny and self._matches(self._deny, url):
-            return "deny"
+            return Omission.DENY
         if self._seed.deny_domains and _from_domains(url, self._seed.deny_domains):
-            return "deny_domains"
+            return Omission.DENY_DOMAINS
         if not self._has_credentials or _STATIC.search(url):
             return None
         if self._logout and self._logout.search(urls.split(url)[2]):
-            return "logout"
+            return Omission.LOGOUT
         word = actions.acting_part(url, by_token=False)
-        return "action" if word and not self._is_allowed_by_name(word) else None
+        return Omission.ACTION if word and not self._is_allowed_by_name(word) else None
 
     def refuses_queued(self, entry: Entry) -> bool:
         """Not the seed itself, a search, a sitemap or a hook's request, which no rule admitted."""
@@ -95,33 +96,33 @@ class LinkRules:
         is_asked_for = isinstance(entry.purpose, Sitemap | HookRequest) or entry.link.form
         return bool(entry.depth and not (is_search or is_asked_for) and self.refusal(entry))
 
-    def _extractor_refusal(self, entry: Entry, is_way: bool) -> str | None:
+    def _extractor_refusal(self, entry: Entry, is_way: bool) -> Omission | None:
         """LinkExtractor's tests, in its order. A directory or a sitemap is only the way to what
         `allow` asks for.
         """
         seed, url = self._seed, entry.url
         if self._allow and not is_way and not self._matches(self._allow, url):
-            return "allow"
+            return Omission.ALLOW
         if self._deny and self._matches(self._deny, url):
-            return "deny"
+            return Omission.DENY
         if seed.allow_domains and not _from_domains(url, seed.allow_domains):
-            return "allow_domains"
+            return Omission.ALLOW_DOMAINS
         if seed.deny_domains and _from_domains(url, seed.deny_domains):
-            return "deny_domains"
+            return Omission.DENY_DOMAINS
         if not is_way and self._has_denied_extension(url):
-            return "deny_extensions"
+            return Omission.DENY_EXTENSIONS
         return None
 
-    def _caution(self, entry: Entry, text: str) -> str | None:
+    def _caution(self, entry: Entry, text: str) -> Omission | None:
         """`allow` lifts these only where it is meant to: `/wiki/` must not open every editor."""
         may_act = self._has_credentials  # On any host, since a session's cookies may hold there.
         if may_act and (word := actions.acting_part(entry.url)):
             if not self._is_allowed_by_name(word):
-                return "action"
+                return Omission.ACTION
         elif may_act and _says_it_acts(entry, text) and not self._is_singled_out(entry):
-            return "action"
+            return Omission.ACTION
         is_skipped = self.nofollow == "skip" and entry.link.nofollow
-        return "rel_nofollow" if is_skipped and not self._is_singled_out(entry) else None
+        return Omission.REL_NOFOLLOW if is_skipped and not self._is_singled_out(entry) else None
 
     def _is_allowed_by_name(self, word: str) -> bool:
         return any(_is_catch_all(p) or word.lower() in p.pattern.lower() for p in self._allow)
@@ -148,37 +149,37 @@ class LinkRules:
             p.search(url if p.pattern.isascii() else unquote(url, encoding)) for p in patterns
         )
 
-    def file_refusal(self, name: str, size: int | None) -> str | None:
+    def file_refusal(self, name: str, size: int | None) -> Omission | None:
         """Of a file on the web, which max_size has not stopped."""
         if _matches_name(self._seed.exclude, name):
-            return "exclude"
+            return Omission.EXCLUDE
         if self._seed.include and not _matches_name(self._seed.include, name):
-            return "include"
-        return "min_size" if size is not None and size < (self._seed.min_size or 0) else None
+            return Omission.INCLUDE
+        return Omission.MIN_SIZE if size is not None and size < (self._seed.min_size or 0) else None
 
-    def _web_name_refusal(self, url: str) -> str | None:
+    def _web_name_refusal(self, url: str) -> Omission | None:
         """Pages are the way to files, and a URL that may be one is judged once it is fetched."""
         if not (self._seed.include or self._seed.exclude):
             return None
         extension = (name := urls.file_name(url)).lower().rpartition(".")[2]
         return self.file_refusal(name, None) if "." in name and extension in _OF_FILES else None
 
-    def _tree_refusal(self, entry: Entry) -> str | None:
+    def _tree_refusal(self, entry: Entry) -> Omission | None:
         if scheme_of(entry.url).has_query and "?" in entry.url:
-            return "scope"  # An index's link that sorts it.
+            return Omission.SCOPE  # An index's link that sorts it.
         by_name = self._seed.include or self._seed.exclude
         name = urls.file_name(entry.url, self._seed.ftp_encoding or "utf-8") if by_name else ""
         if _matches_name(self._seed.exclude, name):
-            return "exclude"
+            return Omission.EXCLUDE
         if _may_be_directory(entry):
             return None
         if self._seed.include and not _matches_name(self._seed.include, name):
-            return "include"
+            return Omission.INCLUDE
         size = entry.listed.size
         if size is not None and size < (self._seed.min_size or 0):
-            return "min_size"
+            return Omission.MIN_SIZE
         if size is not None and self._seed.max_size is not None and size > self._seed.max_size:
-            return "max_size"
+            return Omission.MAX_SIZE
         return None
 
 

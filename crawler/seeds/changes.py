@@ -12,17 +12,14 @@ _SECRET_FIELD = re.compile(r"pass|pwd?\b|secret|token|key(?!word)|pin|otp|code",
 
 
 class Change(NamedTuple):
-    """If the two are equal, the options have changed in between, and nobody knows how."""
+    """A seed before and after it was given with other options."""
 
     old: Seed
     new: Seed
 
     @property
     def names(self) -> set[str]:
-        differing = {
-            n for n in Options.model_fields if getattr(self.old, n) != getattr(self.new, n)
-        }
-        return differing or set(Options.model_fields)
+        return {n for n in Options.model_fields if getattr(self.old, n) != getattr(self.new, n)}
 
     @property
     def affects_links(self) -> bool:
@@ -57,14 +54,15 @@ def _shown(options: dict[str, Any], name: str) -> str:
     return json.dumps(options[name], ensure_ascii=False) if name in options else "default"
 
 
-def without_secrets(seed: Seed) -> tuple[dict[str, Any], list[str]]:
-    """Returns the seed's values as the store may keep them, and the options that it may not.
+def split_secrets(seed: Seed) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the seed's values that the store may keep, and those that only Redis may.
 
     A value that names a variable is no secret, since the environment has that.
     """
     values: dict[str, Any] = json.loads(seed.to_json())
-    lacking = [name for name in values if _holds_a_secret(name, values[name], seed)]
-    return {name: value for name, value in values.items() if name not in lacking}, lacking
+    secret = [name for name in values if _holds_a_secret(name, values[name], seed)]
+    secrets = {name: values.pop(name) for name in secret}
+    return values, secrets
 
 
 def _holds_a_secret(name: str, value: Any, seed: Seed) -> bool:
@@ -75,6 +73,8 @@ def _holds_a_secret(name: str, value: Any, seed: Seed) -> bool:
     table = seed.secret_headers if name == "headers" else value
     pairs = table.items() if isinstance(table, dict) else [(name, value)]
     literal = [key for key, text in pairs if not VARIABLE.search(str(text))]
+    if name == "meta":
+        literal = [key for key in literal if key not in ("http_user", "ftp_user")]
     # A form also has fields that are no secret, such as the user's name.
     if name == "form" or (name == "login_fields" and len(literal) < len(value)):
         return any(map(_SECRET_FIELD.search, literal))

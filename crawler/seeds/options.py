@@ -126,7 +126,7 @@ def _variables(value: str) -> str:
     return value
 
 
-def _secret(value: str) -> str:
+def checked_secret(value: str) -> str:
     if "\r" in value or "\n" in value:
         raise ValueError("holds a line break")
     return _variables(value)
@@ -160,7 +160,7 @@ Regex = Annotated[str, AfterValidator(_regex)]
 Regexes = Annotated[list[Regex], _OneOrMany]
 Css = Annotated[str, AfterValidator(_css)]
 BrowserCss = Annotated[str, AfterValidator(_content_css)]
-Secret = Annotated[str, AfterValidator(_secret)]
+Secret = Annotated[str, AfterValidator(checked_secret)]
 
 
 class Trait(IntFlag):
@@ -307,15 +307,11 @@ class Options(BaseModel):
     strip: bool = _option("strip white space around a link (on)", True, LINK_RULE)
 
     tree: bool = _option("walk an HTTP directory index as a tree of files", False, FOR_WEB | COMMON)
-    user: Secret | None = _option("user for any scheme; on the web, HTTP Basic", traits=COMMON)
+    user: Secret | None = _option("user to log in as, for any scheme", traits=COMMON)
     password: Secret | None = _option("that user's password", traits=SECRET | COMMON)
     ssh_key: Annotated[str, AfterValidator(_variables)] | None = _option(
         "text of a private key for SFTP, usually ${CRAWLER_NAME}",
         traits=FOR_SFTP | SECRET | CREDENTIAL,
-    )
-    ftp_user: Secret | None = _option("the same as user, for file servers only", traits=CREDENTIAL)
-    ftp_password: Secret | None = _option(
-        "the same as password, for file servers only", traits=SECRET | CREDENTIAL
     )
     ftp_tls: bool = _option("explicit TLS on an ftp:// server", False, FOR_FTP)
     ftp_passive: bool | None = _option("passive mode (on)", traits=FOR_FTP)
@@ -332,12 +328,6 @@ class Options(BaseModel):
     )
     download: bool = _option("fetch files; off records names, sizes and dates (on)", True)
 
-    http_user: Secret | None = _option(
-        "user for HTTP Basic, Digest or NTLM", traits=FOR_HTTP | CREDENTIAL
-    )
-    http_pass: Secret | None = _option(
-        "password for HTTP Basic, Digest or NTLM", traits=FOR_HTTP | SECRET | CREDENTIAL
-    )
     client_cert: Annotated[str, AfterValidator(_variables)] | None = _option(
         "text of a PEM client certificate and its key", traits=FOR_HTTP | SECRET | CREDENTIAL
     )
@@ -386,6 +376,13 @@ class Options(BaseModel):
         return ReadOptions(*(getattr(self, name) for name in ReadOptions._fields))
 
     @property
+    def selects_links(self) -> bool:
+        """Whether only a part of a page, or unusual elements, should give links."""
+        regions = self.restrict_xpaths or self.restrict_css or self.restrict_text
+        elements = self.deny_tags or self.deny_attrs or (self.tags, self.attrs) != (None, None)
+        return bool(regions or elements or not self.strip)
+
+    @property
     def scrolls(self) -> int:
         return _DEFAULT_SCROLLS if self.scroll is True else self.scroll
 
@@ -414,6 +411,8 @@ class Options(BaseModel):
 def _explain(names: Iterable[str], problem: Any) -> str:
     name = str(problem["loc"][0]) if problem["loc"] else ""
     if problem["type"] == "extra_forbidden":
+        if re.fullmatch(r"\w+_(user|pass|password)", name):
+            return f"unknown option {name!r}; give 'user' and 'password', for any scheme"
         nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
         return f"unknown option {name!r}; the nearest is {nearest!r}"
     message = str(problem["msg"]).removeprefix("Value error, ")

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 # Goes up when the same bytes and options come to give another text.
 _RULES = 3
-_FIRST = ("markdown", "content_css", "fields", "ocr")  # Stored marks have a place for each.
 _XPATH = re.compile(r"\s*(?:\.{0,2}/|\(|[\w-]+\()")
 _STRING = re.compile(r"'[^']*'" r'|"[^"]*"')
 # XPath 1.0's functions, node tests and operators, and Scrapy's `has-class`.
@@ -28,17 +27,21 @@ class ReadOptions(NamedTuple):
     ocr: str | None = None
     rows: str | None = None
 
-    def mark(self, kind: str) -> str:
-        """Returns a text that two readings of a page, or of a file, share if they must agree."""
-        for_text, fields = (self.content_css, self.fields) if kind == "page" else (self.ocr, None)
-        given = self._asdict() if kind == "page" else {}
-        later = [(name, value) for name, value in given.items() if value and name not in _FIRST]
-        return f"{_RULES}{_short(for_text)}/{'m' * self.markdown}{_short(fields)}{_short(later)}"
+    def fingerprint(self, kind: str) -> str:
+        """Returns a text that two readings of a page, or of a file, share if they must agree.
+
+        The part before its slash stands for all that decides `content`.
+        """
+        markdown = "m" if self.markdown else ""
+        if kind != "page":
+            return f"{_RULES}{_short(self.ocr)}/{markdown}"
+        picked = _short(self.fields) + _short(self.rows and [("rows", self.rows)])
+        return f"{_RULES}{_short(self.content_css)}/{markdown}{picked}"
 
 
-def have_same_text(mark: str | None, other: str) -> bool:
+def have_same_text(one: str | None, other: str) -> bool:
     """Whether two readings of the same bytes must agree in `content`."""
-    return (mark or "").partition("/")[0] == other.partition("/")[0]
+    return (one or "").partition("/")[0] == other.partition("/")[0]
 
 
 def _short(value: object) -> str:

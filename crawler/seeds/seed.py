@@ -15,7 +15,15 @@ from pydantic import model_validator
 
 from crawler import urls
 from crawler.schemes import SCHEMES, scheme_of
-from crawler.seeds.options import VARIABLE, Options, SeedError, Trait, known_encoding, options_with
+from crawler.seeds.options import (
+    VARIABLE,
+    Options,
+    SeedError,
+    Trait,
+    checked_secret,
+    known_encoding,
+    options_with,
+)
 
 MAX_SEED_BYTES = 65_536
 _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.I)
@@ -26,7 +34,8 @@ _NO_FORM = json.dumps([{}, []]).encode()
 _OF_ONE_URL = frozenset({"login_url", "tree"})  # They depend on a seed's URL, or change it.
 _OF_RENDERING = ("wait_for", "scroll", "click")
 _HARMLESS_HEADERS = re.compile(r"accept.*|user-agent|referer|from|dnt|cache-control|sec-.*", re.I)
-_FTP_META = ("ftp_user", "ftp_password", "ftp_passive", "ftp_tls", "ftp_encoding")
+# Scrapy's own meta keys for a user and a password.
+_HTTP_LOGIN, _FTP_LOGIN = ("http_user", "http_pass"), ("ftp_user", "ftp_password")
 
 
 class Seed(Options):
@@ -41,9 +50,6 @@ class Seed(Options):
         if not isinstance(given, dict) or "url" not in given:
             return given
         values = dict(given)
-        if isinstance(meta := values.get("meta"), dict):
-            values["meta"] = {name: meta[name] for name in meta if name not in _FTP_META}
-            values |= {name: meta[name] for name in _FTP_META if name in meta}
         if isinstance(method := values.get("method"), str):
             values["method"] = method.upper()
         encoding = known_encoding(str(values.get("ftp_encoding") or "utf-8"))
@@ -51,14 +57,14 @@ class Seed(Options):
         is_rendered = values.get("render") in ("auto", "always") or any(
             map(values.get, _OF_RENDERING)
         )
-        names = scheme_of(url).login_options
-        for name, own_name in zip(("user", "password"), names, strict=True):
-            if (value := values.pop(name, None)) is not None:
-                values[own_name] = values.get(own_name) or value
+        if isinstance(meta := values.get("meta"), dict):
+            values |= _options_in_meta(meta, url)
         if str(values.get("tree")).lower() in ("true", "1", "yes", "on"):
             url = urls.tree_url(url, urls.path_bytes(urls.without_query(url)))
         if user:
-            values |= {n: v for n, v in zip(names, (user, password), strict=True) if v}
+            values["user"] = user
+            if password:
+                values["password"] = password
         if isinstance(login_url := values.get("login_url"), str):
             resolved = urls.resolve(urls.as_http(url), login_url)
             values["login_url"] = (
@@ -109,6 +115,34 @@ class Seed(Options):
             raise SeedError("a number in it has thousands of digits") from None
         return cls.checked({**(defaults or {}), **values})
 
+    @property
+    def http_user(self) -> str | None:
+        return self._login(_HTTP_LOGIN)[0]
+
+    @property
+    def http_pass(self) -> str | None:
+        return self._login(_HTTP_LOGIN)[1]
+
+    @property
+    def ftp_user(self) -> str | None:
+        """The user on file servers, who is a part of the keys of their records."""
+        return self._login(_FTP_LOGIN)[0]
+
+    @property
+    def ftp_password(self) -> str | None:
+        return self._login(_FTP_LOGIN)[1]
+
+    @property
+    def request_meta(self) -> dict[str, Any]:
+        """Its `meta` without the logins, which go only to the seed's own host."""
+        return {n: value for n, value in self.meta.items() if n not in _HTTP_LOGIN + _FTP_LOGIN}
+
+    def _login(self, meta_keys: tuple[str, str]) -> tuple[str | None, str | None]:
+        """`user` and `password` are for the seed's own scheme, and `meta` may have another's."""
+        if meta_keys == _own_login(self.url):
+            return self.user, self.password
+        return self.meta.get(meta_keys[0]), self.meta.get(meta_keys[1])
+
     def to_json(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
@@ -121,11 +155,35 @@ class Seed(Options):
         return urlsafe_b64encode(key).decode()[:10]
 
     @cached_property
+    def link_rules(self) -> str:
+        """All of its options that decide which links it follows, as a text to compare."""
+        names = (options_with(Trait.LINK_RULE) | {"robots", "max_pages"}) & self.model_fields_set
+        rules = self.model_dump_json(include=set(names), exclude_defaults=True) if names else "{}"
+        return f"{rules} {self.has_web_credentials}"
+
+    @property
+    def reach(self) -> str:
+        """A fingerprint of its `link_rules`, and of its URL if the scope depends on that."""
+        is_by_path = (self.scope or ("path" if self.walks(self.url) else "host")) == "path"
+        text = f"{self.link_rules} {self.url if is_by_path else ''}"
+        return blake2b(text.encode(), digest_size=4).hexdigest()
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it names a seed, and says nothing about how to crawl it."""
+        return self.model_fields_set <= {"url", "recrawl", "tag"}
+
+    def views_as(self, other: "Seed") -> bool:
+        """Whether a server's page would come out the same for both."""
+        return (self.session_id, self.renders) == (other.session_id, other.renders)
+
+    @cached_property
     def session_id(self) -> str:
         """Names the seed's credentials for its site. It is empty if the seed has none."""
         if not (self.has_web_credentials or self.ftp_user or self.ftp_password or self.ssh_key):
             return ""
-        given = {name: getattr(self, name) for name in options_with(Trait.CREDENTIAL)}
+        names = (*options_with(Trait.CREDENTIAL), *_HTTP_LOGIN, *_FTP_LOGIN)
+        given = {name: getattr(self, name) for name in names}
         given["headers"] = self.secret_headers
         text = json.dumps({name: value for name, value in given.items() if value}, sort_keys=True)
         text = VARIABLE.sub(lambda variable: _slow_hash(os.environ.get(variable[1], "")), text)
@@ -186,6 +244,22 @@ class SeedReader:
             return Seed.parse(line, self._defaults)
         self._model = self._model or Seed.parse(line, self._defaults)
         return self._model.model_copy(update={"url": url})
+
+
+def _own_login(url: str) -> tuple[str, str]:
+    return _FTP_LOGIN if scheme_of(url).is_tree else _HTTP_LOGIN
+
+
+def _options_in_meta(meta: dict[str, Any], url: str) -> dict[str, Any]:
+    """Returns the options that Scrapy's meta keys stand for, and `meta` without those keys."""
+    if misplaced := sorted(meta.keys() & {"ftp_tls", "ftp_encoding"}):
+        raise ValueError(f"give {misplaced[0]} as an option of the seed, and not in meta")
+    for key in meta.keys() & {*_HTTP_LOGIN, *_FTP_LOGIN}:
+        meta = meta | {key: checked_secret(str(meta[key]))}
+    user_key, password_key = _own_login(url)
+    names = {user_key: "user", password_key: "password", "ftp_passive": "ftp_passive"}
+    options = {name: meta[key] for key, name in names.items() if key in meta}
+    return options | {"meta": {key: value for key, value in meta.items() if key not in names}}
 
 
 @lru_cache(1000)

@@ -15,6 +15,7 @@ from crawler.frontier.queues import Lease
 from crawler.items import Record
 from crawler.net.sinks import FileSink
 from crawler.policy.robots import Robots
+from crawler.seeds.seed import Seed
 from crawler.steps.fetch.session import Session
 from crawler.trees.job import Directory, File
 from crawler.worker.leasing.slot import Slot
@@ -28,6 +29,12 @@ class Visit:
     slot: Slot
     seed: CompiledSeed
     session: Session
+    owner: CompiledSeed | None = None  # Another seed that has the URL's record.
+
+    @property
+    def reads_as(self) -> Seed:
+        """The seed whose options say what is read from the response, and what is kept."""
+        return (self.owner or self.seed).options
 
     @property
     def lease(self) -> Lease:
@@ -65,6 +72,14 @@ class Fetched(NamedTuple):
     @property
     def size(self) -> int:
         return self.sink.size if self.sink and self.sink.is_on_disk else len(self.response.body)
+
+
+class AlreadyStored(NamedTuple):
+    """What the fetch step returns for a URL that has turned out to need no fetch."""
+
+    entry: Entry
+    seed: CompiledSeed
+    leads_on: bool  # Whether its record's links must be followed for this seed.
 
 
 class Result(NamedTuple):

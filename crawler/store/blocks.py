@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from crawler.store.database import Database, marks
+from crawler.store.database import Database
 from crawler.store.records import Store
 
 _KEPT_SECONDS = 2 * 86_400
@@ -20,11 +20,14 @@ class StoredBlocks:
     def put(self, blocks: Mapping[str, bytes]) -> None:
         rows = [(self._crawl, name, time.time(), blocks[name]) for name in sorted(blocks)]
         with self._db.transaction():
-            self._db.insert("blocks", rows, "ON CONFLICT DO NOTHING")
+            self._db.insert(
+                "blocks", rows, "ON CONFLICT (crawl, id) DO UPDATE SET data = excluded.data"
+            )
 
     def get(self, ids: Sequence[str]) -> dict[str, bytes]:
-        sql = f"SELECT id, data FROM blocks WHERE crawl = ? AND id IN ({marks(ids)})"
-        return {row["id"]: bytes(row["data"]) for row in self._db.query(sql, self._crawl, *ids)}
+        sql = "SELECT id, data FROM blocks WHERE crawl = ? AND id IN (...)"
+        rows = self._db.query_each(sql, self._crawl, among=ids)
+        return {row["id"]: bytes(row["data"]) for row in rows}
 
     def tidy(self, listed: Callable[[], Iterator[str]]) -> None:
         """Deletes the blocks that Redis has not listed for a day or two."""

@@ -9,8 +9,8 @@ from typing import Any
 from crawler import urls
 from crawler.store.database import Row
 from crawler.store.filters import REVISITED_AT
-from crawler.store.records import ERROR, ERROR_CODE, Store
-from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
+from crawler.store.records import Store
+from crawler.store.schema import ERROR, ERROR_CODE, FROM_A_TREE, IS_FAILING, tree_url
 
 PER_PAGE = 500
 _MOST_ENTRIES, _MOST_ROWS_A_STEP = 100_000, 1000

@@ -13,7 +13,7 @@ from obstore.exceptions import BaseError, PermissionDeniedError
 from obstore.store import S3Store
 
 from crawler.errors import Outage
-from crawler.store.files import CHUNK_BYTES, Files, name_of, writing_to
+from crawler.store.files import CHUNK_BYTES, MARKER, Files, name_of, writing_to
 
 _T = TypeVar("_T")
 # S3's smallest part, and the most parts that an object may have.
@@ -23,7 +23,9 @@ _CLIENT: Any = {"allow_http": True, "read_timeout": "10min", "timeout": "7days"}
 
 
 class Bucket(Files):
-    """It needs only the rights to get, to put and, for `forget`, to delete objects."""
+    """Keeps the bytes in a bucket. It needs only the rights to get, put and delete objects."""
+
+    lookups_at_once = 8
 
     def __init__(self, location: str) -> None:
         super().__init__(location)
@@ -53,6 +55,16 @@ class Bucket(Files):
     def delete(self, sha256: str) -> None:
         with suppress(FileNotFoundError):
             self._call(lambda store: store.delete(name_of(sha256)))
+
+    def read_marker(self) -> bytes | None:
+        try:
+            return self._call(lambda store: bytes(store.get(MARKER).bytes()))
+        except (FileNotFoundError, _Denied):
+            return None
+
+    def write_marker(self, data: bytes, replace: bool) -> None:
+        if replace or self.read_marker() is None:  # Not every S3 server has conditional writes.
+            self._call(lambda store: store.put(MARKER, data))
 
     def _connect(self, **options: Any) -> S3Store:
         return S3Store.from_url(

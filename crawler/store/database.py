@@ -1,4 +1,4 @@
-"""SQLite and PostgreSQL behind one small interface. SQL is written once, with `?` marks."""
+"""SQLite and PostgreSQL behind one small interface. SQL is written once, with `?` placeholders."""
 
 import re
 import sqlite3
@@ -10,22 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from crawler import urls
-from crawler.errors import CrawlerError, Outage
+from crawler.errors import CrawlerError, Outage, SetupError
 from crawler.utils.extras import missing_extra
 
-Row = dict[str, Any]
-_ROWS_PER_INSERT = 16
+Row = dict[str, Any]  # For this package alone. What leaves it has a type of its own.
+Statement = tuple[str, Sequence[Any]]
+_SQLITE_ROWS_PER_INSERT, _POSTGRES_ROWS_PER_MESSAGE = 16, 500
+# Far below both databases' limits on parameters.
+_VALUES_PER_QUERY = 500
+_FROZEN_SECONDS = 30
 # PostgreSQL's classes of errors about transactions, statements, tables, rights and its own state.
 _NOT_A_ROWS_FAULT = ("25", "26", "3D", "3F", "42501", "42703", "42P01", "42P05", "XX")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-def marks(values: Sequence[Any]) -> str:
+def placeholders(values: Sequence[Any]) -> str:
     return ", ".join("?" * len(values))
 
 
 def storable(text: str) -> str:
-    """PostgreSQL takes no NUL, and UTF-8 no lone surrogate: each becomes U+FFFD."""
+    """Replaces each NUL, which PostgreSQL refuses, and each lone surrogate with U+FFFD."""
     try:
         if text.isascii() or text.encode():
             return text.replace("\0", "\ufffd")
@@ -38,39 +42,77 @@ class Database(ABC):
     """Connects when it is first used, and again after an outage. One thread at a time."""
 
     dialect: str
+    _BEGIN_SNAPSHOT: str
 
     def __init__(self, url: str) -> None:
         self.url = url
         self.label = urls.redact(url.removeprefix("sqlite:///"))
         self._connection: Any = None
+        self._is_in_transaction = False
 
     def query(self, sql: str, *values: Any) -> list[Row]:
         with self._cursor() as cursor:
-            cursor.execute(self._marks(sql), values)
-            names = [column[0] for column in cursor.description or ()]
-            return [dict(zip(names, row, strict=True)) for row in cursor] if names else []
+            cursor.execute(self._in_own_style(sql), values)
+            return _rows_of(cursor)
+
+    def query_each(self, sql: str, *values: Any, among: Iterable[Any]) -> list[Row]:
+        """Runs a query whose last placeholders are `IN (...)`, for any number of values."""
+        rows, wanted = [], list(among)
+        for start in range(0, len(wanted), _VALUES_PER_QUERY):
+            some = wanted[start : start + _VALUES_PER_QUERY]
+            rows += self.query(sql.replace("(...)", f"({placeholders(some)})"), *values, *some)
+        return rows
 
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         if rows := list(rows):
             with self._cursor() as cursor:
-                cursor.executemany(self._marks(sql), rows)
+                cursor.executemany(self._in_own_style(sql), rows)
 
     def insert(self, into: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
         if rows:
-            self.run_many(f"INSERT INTO {into} VALUES ({marks(rows[0])}) {on_conflict}", rows)
+            self.run_many(
+                f"INSERT INTO {into} VALUES ({placeholders(rows[0])}) {on_conflict}", rows
+            )
 
     @contextmanager
     def transaction(self, *exclusive: str, shared: str | None = None) -> Iterator[None]:
-        """It runs apart from all that give one of its `exclusive` names, or its `shared` name as
-        an exclusive one.
+        """Runs a block as one transaction, under named locks.
+
+        It excludes all others that give one of its `exclusive` names in either way.
         """
         try:
+            self._is_in_transaction = True
             self._begin(exclusive, shared)
             yield
-            self.query("COMMIT")
+            if self._is_in_transaction:
+                self.commit()
         except BaseException:
             self.close()  # Which rolls back, whatever state the connection is in.
             raise
+        finally:
+            self._is_in_transaction = False
+
+    def commit(self, *last: Statement) -> list[Row]:
+        """Ends the transaction with these statements, and returns the rows of the last of them.
+
+        They reach the server together with the commit. So a process that freezes cannot keep the
+        locks that they take.
+        """
+        rows = self._run_and_commit(last)
+        self._is_in_transaction = False
+        return rows
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Has all reads in a block see the store at one moment. Writers go on meanwhile."""
+        try:
+            self.query(self._BEGIN_SNAPSHOT)
+            yield
+        finally:
+            self.close()
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """Brings the database's own file up to date, for whoever copies only that."""
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -84,7 +126,7 @@ class Database(ABC):
             if self._connection is None:
                 self._connection = self._connect()
             # Left open by an error, a cursor would keep SQLite's lock even after `close`.
-            with closing(self._connection.cursor()) as cursor:
+            with closing(self._new_cursor()) as cursor:
                 yield cursor
         except Exception as error:
             if problem := self._diagnose(error):
@@ -93,8 +135,18 @@ class Database(ABC):
                 raise problem(f"cannot use the store at {self.label}: {cause}") from None
             raise
 
-    def _marks(self, sql: str) -> str:
+    def _new_cursor(self) -> Any:
+        return self._connection.cursor()
+
+    def _in_own_style(self, sql: str) -> str:
         return sql
+
+    def _run_and_commit(self, statements: Sequence[Statement]) -> list[Row]:
+        rows: list[Row] = []
+        for sql, values in statements:
+            rows = self.query(sql, *values)
+        self.query("COMMIT")
+        return rows
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
@@ -107,22 +159,26 @@ class Database(ABC):
 
     @abstractmethod
     def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
-        """Outage if waiting may help, CrawlerError if the set-up is wrong, None for a bad row."""
+        """Outage if waiting may help, SetupError if the set-up is wrong, None for a bad row."""
 
 
 class Sqlite(Database):
     """A file that the workers of one machine share."""
 
     dialect = "sqlite"
+    _BEGIN_SNAPSHOT = "BEGIN"
 
     def insert(self, into: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
         # Each statement hands the GIL to the event loop and back, which costs more than a row.
-        in_groups = len(rows) - len(rows) % _ROWS_PER_INSERT
-        for start in range(0, in_groups, _ROWS_PER_INSERT):
-            some = rows[start : start + _ROWS_PER_INSERT]
-            values = ", ".join([f"({marks(some[0])})"] * len(some))
+        in_groups = len(rows) - len(rows) % _SQLITE_ROWS_PER_INSERT
+        for start in range(0, in_groups, _SQLITE_ROWS_PER_INSERT):
+            some = rows[start : start + _SQLITE_ROWS_PER_INSERT]
+            values = ", ".join([f"({placeholders(some[0])})"] * len(some))
             self.query(f"INSERT INTO {into} VALUES {values} {on_conflict}", *chain(*some))
         super().insert(into, rows[in_groups:], on_conflict)
+
+    def checkpoint(self) -> None:
+        self.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
@@ -153,13 +209,19 @@ class Sqlite(Database):
         if isinstance(error, OSError) or re.search("BUSY|LOCKED|FULL|IOERR|CANTOPEN", code):
             return Outage
         is_broken = re.search("NOTADB|CORRUPT|READONLY", code) or "no such table" in str(error)
-        return CrawlerError if is_broken else None
+        return SetupError if is_broken else None
 
 
 class Postgres(Database):
-    """Keeps no state between transactions, so a pooler may stand in between."""
+    """A server that any number of machines share.
+
+    It keeps no state between transactions, so a pooler may stand in between. Within one, each
+    request is a single message. The server's idle timeout does not run between the messages of
+    psycopg's pipelines and bound parameters, so a worker that froze there would keep its locks.
+    """
 
     dialect = "postgresql"
+    _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
     def __init__(self, url: str) -> None:
         super().__init__(url)
@@ -168,6 +230,20 @@ class Postgres(Database):
         except ImportError:
             raise missing_extra("PostgreSQL", "postgres") from None
         self._driver = psycopg
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        statements = [(sql, row) for row in rows]
+        for start in range(0, len(statements), _POSTGRES_ROWS_PER_MESSAGE):
+            self._run_together(statements[start : start + _POSTGRES_ROWS_PER_MESSAGE])
+
+    def insert(self, into: str, rows: Sequence[Sequence[Any]], on_conflict: str) -> None:
+        for start in range(0, len(rows), _POSTGRES_ROWS_PER_MESSAGE):
+            some = rows[start : start + _POSTGRES_ROWS_PER_MESSAGE]
+            with self._cursor() as cursor:
+                literal = self._driver.ClientCursor(cursor.connection).mogrify
+                one_row = self._in_own_style(f"({placeholders(some[0])})")
+                values = ", ".join(literal(one_row, row) for row in some)
+                cursor.execute(f"INSERT INTO {into} VALUES {values} {on_conflict}")
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT to_regclass(?) AS found", name)[0]["found"])
@@ -181,28 +257,55 @@ class Postgres(Database):
         )
 
     def _begin(self, exclusive: Sequence[str], shared: str | None) -> None:
-        self.query("BEGIN")
-        # A frozen worker must not keep its row locks for good.
-        calls = ["set_config('idle_in_transaction_session_timeout', '30s', true)"]
-        calls += ["pg_advisory_xact_lock(hashtext(?))"] * len(exclusive)
-        calls += ["pg_advisory_xact_lock_shared(hashtext(?))"] * bool(shared)
-        names = (f"crawler:{name}" for name in (*exclusive, shared) if name)
-        self.query(f"SELECT {', '.join(calls)}", *names)
+        # A frozen worker loses its locks when it has sent, or taken, nothing for this long.
+        timeouts = "idle_in_transaction_session_timeout", "tcp_user_timeout"
+        statements: list[Statement] = [("BEGIN", ())]
+        statements += [(f"SET LOCAL {name} = '{_FROZEN_SECONDS}s'", ()) for name in timeouts]
+        for name in exclusive:
+            statements.append(("SELECT pg_advisory_xact_lock(hashtext(?))", [f"crawler:{name}"]))
+        if shared:
+            lock = "SELECT pg_advisory_xact_lock_shared(hashtext(?))"
+            statements.append((lock, [f"crawler:{shared}"]))
+        self._run_together(statements)
 
-    def _marks(self, sql: str) -> str:
+    def _run_and_commit(self, statements: Sequence[Statement]) -> list[Row]:
+        return self._run_together([*statements, ("COMMIT", ())])
+
+    def _run_together(self, statements: Sequence[Statement]) -> list[Row]:
+        """Sends them in one message, and returns the rows of the last that gives any."""
+        with self._cursor() as cursor:
+            literal = self._driver.ClientCursor(cursor.connection).mogrify
+            texts = (literal(self._in_own_style(sql), values) for sql, values in statements)
+            cursor.execute("; ".join(texts))
+            rows = _rows_of(cursor)
+            while cursor.nextset():
+                rows = _rows_of(cursor) or rows
+            return rows
+
+    def _new_cursor(self) -> Any:
+        if self._is_in_transaction:
+            return self._driver.ClientCursor(self._connection)
+        return self._connection.cursor()
+
+    def _in_own_style(self, sql: str) -> str:
         return sql.replace("%", "%%").replace("?", "%s")
 
     def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
         errors = self._driver.errors
         if self._connection is None and re.search("authentication|does not exist", str(error)):
-            return CrawlerError
+            return SetupError
         if isinstance(error, errors.ProgramLimitExceeded):
             return None
         passing = errors.ReadOnlySqlTransaction, errors.IdleInTransactionSessionTimeout
         if isinstance(error, (self._driver.OperationalError, *passing)):
             return Outage
         is_about_store = (getattr(error, "sqlstate", None) or "").startswith(_NOT_A_ROWS_FAULT)
-        return CrawlerError if self._connection is None or is_about_store else None
+        return SetupError if self._connection is None or is_about_store else None
+
+
+def _rows_of(cursor: Any) -> list[Row]:
+    names = [column[0] for column in cursor.description or ()]
+    return [dict(zip(names, row, strict=True)) for row in cursor] if names else []
 
 
 def connect(url: str) -> Database:

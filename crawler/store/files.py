@@ -8,16 +8,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
 from crawler import urls
-from crawler.errors import CrawlerError, Outage
+from crawler.errors import CrawlerError, Outage, SetupError
 from crawler.utils.extras import missing_extra
 
 CHUNK_BYTES = 1 << 20
+MARKER = ".crawler"  # file_marker.py says what it holds.
 
 
 class Files(ABC):
     """File bytes, each kept once under its SHA-256."""
+
+    lookups_at_once = 1  # How many calls of `has` are worth running side by side.
 
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
@@ -30,19 +34,23 @@ class Files(ABC):
 
     @abstractmethod
     def put(self, sha256: str, source: str) -> None:
-        """Keep the bytes of `source`, which stays where it is. They appear whole or not at all."""
+        """Keeps the bytes of `source`, which stays where it is. They appear whole or not at all."""
 
     @abstractmethod
     def read(self, sha256: str) -> Iterator[bytes]: ...
 
     @abstractmethod
     def delete(self, sha256: str) -> None:
-        """It is no error if they are missing."""
+        """Deletes the bytes. It is no error if they are missing."""
+
+    @abstractmethod
+    def read_marker(self) -> bytes | None: ...
+
+    @abstractmethod
+    def write_marker(self, data: bytes, replace: bool) -> None: ...
 
     def _missing(self, sha256: str) -> CrawlerError:
-        return CrawlerError(
-            f"{self.path(sha256)} is missing, or may not be read: check FILES_STORE"
-        )
+        return SetupError(f"{self.path(sha256)} is missing, or may not be read: check FILES_STORE")
 
 
 def name_of(sha256: str) -> str:
@@ -58,7 +66,7 @@ def writing_to(place: object) -> Iterator[None]:
 
 
 class Folder(Files):
-    """In a local folder."""
+    """Keeps the bytes in a local folder."""
 
     def has(self, sha256: str) -> bool:
         return os.path.exists(self.path(sha256))
@@ -97,6 +105,27 @@ class Folder(Files):
         with writing_to(self.location), suppress(FileNotFoundError):
             os.unlink(self.path(sha256))
 
+    def read_marker(self) -> bytes | None:
+        with writing_to(self.location), suppress(FileNotFoundError):
+            return Path(self.location, MARKER).read_bytes()
+        return None
+
+    def write_marker(self, data: bytes, replace: bool) -> None:
+        target = Path(self.location, MARKER)
+        partial = target.with_name(f".{secrets.token_hex(8)}.part")
+        with writing_to(self.location):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(data)
+                _sync(partial)
+                if not replace:
+                    with suppress(OSError):  # It is there, or this file system has no links.
+                        os.link(partial, target)
+                if replace or not target.exists():
+                    partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
+
 
 def _link(source: str, target: str) -> None:
     try:
@@ -117,10 +146,10 @@ def _sync(path: str | Path) -> None:
 def open_files(location: str) -> Files:
     if location.startswith("s3://"):
         try:
-            from crawler.store.bucket import Bucket
+            bucket: type[Files] = resolve_name("crawler.store.bucket:Bucket")
         except ImportError:
             raise missing_extra("S3", "s3") from None
-        return Bucket(location)
+        return bucket(location)
     if "://" in location.removeprefix("file://"):
         raise CrawlerError(f"FILES_STORE must be a folder or s3://...: {urls.redact(location)}")
     return Folder(str(Path(location.removeprefix("file://")).resolve()))

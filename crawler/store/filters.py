@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from crawler import urls
 from crawler.items import DIRECTORY, UNSTORED
 from crawler.schemes import SCHEMES
-from crawler.store.database import marks, storable
-
-if TYPE_CHECKING:
-    from crawler.store.records import Store
+from crawler.store.base import Storage
+from crawler.store.database import placeholders, storable
 
 IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
-IS_REQUISITE = """(kind = 'file' AND coalesce(extra, '') LIKE '%"requisite":true%')"""
-IS_SITEMAP = """(kind = 'file' AND coalesce(entry, '') LIKE '%"sitemap":1%')"""
-REVISITED_AT = """(SELECT revisited_at FROM seeds
-    WHERE seeds.crawl = records.crawl AND seeds.id = records.seed_id)"""
+IS_REQUISITE = "(kind = 'file' AND purpose = 'requisite')"
+IS_SITEMAP = "(kind = 'file' AND purpose = 'sitemap')"
+# When the latest pass that visited all of a record's seed began, or 0.
+REVISITED_AT = """(SELECT revisited_at FROM passes
+    WHERE passes.crawl = records.crawl AND passes.seed_id = records.seed_id
+    ORDER BY number DESC LIMIT 1)"""
+_RECRAWL_AT = "(SELECT recrawl_at FROM crawls WHERE crawl = ?)"
 _NETLOC = "CASE WHEN host LIKE '%:%' THEN '[' || host || ']' ELSE host END"
 
 
@@ -39,14 +40,14 @@ class Filter(NamedTuple):
     under: str = ""  # A normal URL: it and all that lies below it.
     match: re.Pattern[str] | None = None  # Not part of `condition`: see `admits`.
 
-    def condition(self, store: "Store") -> Condition:
+    def condition(self, store: Storage) -> Condition:
         kinds = list(map(storable, self.kinds))
         tests: list[tuple[Any, ...]] = [
             ("+crawl = ?" if store.db.dialect == "sqlite" else "crawl = ?", store.crawl),
-            (f"kind IN ({marks(kinds)})", *kinds) if kinds else (IS_SHOWN,),
+            (f"kind IN ({placeholders(kinds)})", *kinds) if kinds else (IS_SHOWN,),
         ]
         if self.changed:
-            tests += [("changed_at >= ?", store.pass_started())]
+            tests += [(f"changed_at >= coalesce({_RECRAWL_AT}, 0)", store.crawl)]
             tests += [(f"changed_at >= coalesce({REVISITED_AT}, 0)",)]
         if self.host:
             tests += _on_host(storable(self.host))
@@ -63,7 +64,7 @@ class Filter(NamedTuple):
             starts = f"substr({url}, 1, {len(top) + 1}) IN (?, ?, ?, ?)"
             tests += [(starts, top, f"{top}/", f"{top}?", f"{top}#")]
         if self.seed_ids:
-            tests += [(f"seed_id IN ({marks(self.seed_ids)})", *self.seed_ids)]
+            tests += [(f"seed_id IN ({placeholders(self.seed_ids)})", *self.seed_ids)]
         values = [value for _, *own in tests for value in own]
         return Condition(" AND ".join(sql for sql, *_ in tests), values)
 
@@ -80,12 +81,12 @@ def _on_host(typed: str) -> list[tuple[str, ...]]:
     ]
     if port:
         # A normal URL leaves its scheme's own port out.
-        ends = {name: f":{int(port)}" * (s.port != int(port)) for name, s in SCHEMES.items()}
+        ends = {name: "" if s.port == int(port) else f":{int(port)}" for name, s in SCHEMES.items()}
         starts = [f"'{name}://' || {_NETLOC} || '{end}/%'" for name, end in ends.items()]
         tests += [(f"({' OR '.join(f'url LIKE {start}' for start in starts)})",)]
     return tests
 
 
 def _ending_in(text: str) -> str:
-    """A pattern for LIKE in which no character of `text` is a wildcard."""
+    """Returns a pattern for LIKE in which no character of `text` is a wildcard."""
     return "%" + re.sub("[%_!]", r"!\g<0>", text)

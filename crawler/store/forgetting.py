@@ -1,60 +1,81 @@
-"""Deletes records with their history, their index entries, and the bytes that nothing else uses."""
+"""Deletes seeds and records, with their history, their index entries and their bytes.
 
-import time
-from collections.abc import Iterable, Sequence
+Each transaction does a bounded amount of work, so that workers go on storing in between.
+"""
 
-from crawler.store.changes import ChangeLog
-from crawler.store.database import Row, marks
-from crawler.store.records import Store
+from collections.abc import Sequence
+
+from crawler.items import DIRECTORY, UNSTORED
+from crawler.store import erasing
+from crawler.store.base import DELETING, Storage
+from crawler.store.changes import FORGOTTEN, ChangeLog, Line, new_stamp
+from crawler.store.crawls import StoredCrawl
+from crawler.store.database import placeholders
+from crawler.store.passes import StoredPasses
 from crawler.store.search import catchup, duplicates
 from crawler.store.search.index import index_of
-from crawler.store.writing import DELETING
+from crawler.store.seeds import StoredSeeds
 
-# By then, every worker has stored or dropped what it had in hand.
-_ERASED_SECONDS = 7 * 86_400
-_LINES_AT_A_TIME, _BYTES_AT_A_TIME = 20_000, 200
+_LINES_AT_A_TIME, _ROWS_AT_A_TIME = 20_000, 200
 
 
-def delete_seed(store: Store, seed_id: str) -> bool:
-    """Does nothing, and returns False, while it has records. Later ones are refused."""
-    own = "WHERE crawl = ? AND seed_id = ?", store.crawl, seed_id
-    with store.db.transaction(DELETING):
-        if store.db.query(f"SELECT 1 FROM records {own[0]} LIMIT 1", *own[1:]):
-            return False
-        store.db.query(f"DELETE FROM held {own[0]}", *own[1:])
-        store.db.query("DELETE FROM seeds WHERE crawl = ? AND id = ?", *own[1:])
-    return True
+def forget_seeds(store: Storage, seed_ids: Sequence[str]) -> None:
+    """Marks seeds as forgotten, and deletes their passes. Their later records are refused."""
+    seeds = StoredSeeds(store)
+    with StoredCrawl(store).change(DELETING) as state:
+        forgotten = list(seeds.get(seed_ids).values())
+        for seed in forgotten:
+            seed.is_forgotten, seed.lacks, seed.secrets_stamp = 1, "", ""
+            seed.options = seed.tag = seed.due_at = None
+        seeds.save(state, forgotten)
+        for table in ("passes", "tasks"):
+            sql = f"DELETE FROM {table} WHERE crawl = ? AND seed_id IN (...)"
+            store.db.query_each(sql, store.crawl, among=seed_ids)
+    sql = "DELETE FROM held WHERE crawl = ? AND seed_id IN (...)"
+    store.db.query_each(sql, store.crawl, among=seed_ids)
 
 
-def delete_records(store: Store, rows: Sequence[Row]) -> int:
-    """Takes rows with `id` and `key`, and returns how many files' bytes have gone with them.
-
-    Call `sweep` after the last. The bytes go before the commit, so that no crash can leave them
-    behind where nothing names them.
-    """
-    db, ids, keys = store.db, [row["id"] for row in rows], [row["key"] for row in rows]
+def delete_records(store: Storage, keys: Sequence[bytes], now: float | None = None) -> None:
+    """Deletes a few records. With `now`, the log tells its readers. Call `sweep` after the last."""
+    db, own = store.db, f"crawl = ? AND key IN ({placeholders(keys)})"
+    while _delete_old_bytes(store, own, store.crawl, *keys):
+        pass
     with db.transaction(DELETING, catchup.LOCK + store.crawl):
         if db.dialect == "sqlite":
             db.query("PRAGMA secure_delete = ON")
-        index_of(db).update(dict.fromkeys(ids))
-        duplicates.forget(db, ids)
-        sql = f"DELETE FROM records WHERE id IN ({marks(ids)}) RETURNING sha256, has_bytes"
-        hashes = [row["sha256"] for row in db.query(sql, *ids) if row["has_bytes"]]
+        columns = "id, key, kind, url, seed_id, tag, sha256, has_bytes"
+        rows = db.query(f"DELETE FROM records WHERE {own} RETURNING {columns}", store.crawl, *keys)
+        if ids := [row["id"] for row in rows]:
+            index_of(db).update(dict.fromkeys(ids))
+            duplicates.forget(db, ids)
+        hashes = [row["sha256"] for row in rows if row["has_bytes"]]
         for table in ("old_bytes", "held"):
-            sql = f"DELETE FROM {table} WHERE crawl = ? AND key IN ({marks(keys)}) RETURNING sha256"
-            hashes += (row["sha256"] for row in db.query(sql, store.crawl, *keys) if row["sha256"])
-        return _erase_unused(store, hashes)
+            deleted = db.query(
+                f"DELETE FROM {table} WHERE {own} RETURNING sha256", store.crawl, *keys
+            )
+            hashes += (row["sha256"] for row in deleted if row["sha256"])
+        unused = erasing.list_unused(store, hashes)
+        lines = [
+            Line(b"", row["seed_id"], row["tag"], now, "", FORGOTTEN, url=row["url"])
+            for row in rows
+            if now is not None and row["kind"] not in (DIRECTORY, UNSTORED)
+        ]
+        ChangeLog(store).commit(lines)
+    erasing.delete_listed(store, unused)
 
 
-def sweep(store: Store) -> None:
+def sweep(store: Storage) -> None:
     """Deletes what has belonged to deleted records, and cannot be found by their keys."""
     db = store.db
     oldest = db.query("SELECT min(number) AS n FROM changes WHERE crawl = ?", store.crawl)[0]["n"]
     for start in range(oldest, ChangeLog(store).span()[1] + 1, _LINES_AT_A_TIME) if oldest else ():
+        # The line keeps its number and its stamp, since a reader's cursor may name it.
         db.query(
-            "DELETE FROM changes WHERE crawl = ? AND number >= ? AND number < ? AND NOT EXISTS "
+            "UPDATE changes SET key = ?, tag = NULL, kind = '', change = '', diff = NULL "
+            f"WHERE crawl = ? AND number >= ? AND number < ? AND change NOT IN ('', '{FORGOTTEN}') "
+            "AND NOT EXISTS "
             "(SELECT 1 FROM records WHERE crawl = changes.crawl AND key = changes.key)",
-            *(store.crawl, start, start + _LINES_AT_A_TIME),
+            *(b"", store.crawl, start, start + _LINES_AT_A_TIME),
         )
     db.query(
         "DELETE FROM bands WHERE NOT EXISTS (SELECT 1 FROM sketches WHERE sketches.id = bands.id)"
@@ -64,38 +85,44 @@ def sweep(store: Store) -> None:
         db.query("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still has the pages as they were.
 
 
-def erase_unused(store: Store, hashes: Iterable[str]) -> int:
-    with store.db.transaction(DELETING):
-        return _erase_unused(store, hashes)
-
-
-def trim(store: Store, before: float) -> None:
-    """Deletes the history from before that time: changes, and the bytes that files had earlier."""
+def trim(store: Storage, before: float) -> None:
+    """Deletes the history from before that time: changes, passes, and files' earlier bytes."""
     ChangeLog(store).trim(before)
-    old = f"SELECT key, sha256 FROM old_bytes WHERE crawl = ? AND at < ? LIMIT {_BYTES_AT_A_TIME}"
-    while rows := store.db.query(old, store.crawl, before):
-        with store.db.transaction(DELETING):
-            sql = "DELETE FROM old_bytes WHERE crawl = ? AND key = ? AND sha256 = ?"
-            store.db.run_many(sql, ((store.crawl, row["key"], row["sha256"]) for row in rows))
-            _erase_unused(store, (row["sha256"] for row in rows))
-    store.db.query("DELETE FROM erased WHERE at < ?", time.time() - _ERASED_SECONDS)
+    StoredPasses(store).trim(before, StoredCrawl(store).state())
+    while _delete_old_bytes(store, "crawl = ? AND at < ?", store.crawl, before):
+        pass
+    erasing.finish_abandoned(store)
 
 
-def _erase_unused(store: Store, hashes: Iterable[str]) -> int:
-    """A record of any crawl in the store keeps its bytes."""
-    if not (unused := set(hashes)):
-        return 0
-    given, among = list(unused), f"sha256 IN ({marks(list(unused))})"
-    for users in (
-        "records WHERE kind = 'file' AND has_bytes = 1 AND",
-        "records WHERE kind = 'page' AND has_bytes = 1 AND",
-        "held WHERE",
-    ):
-        unused -= {
-            row["sha256"] for row in store.db.query(f"SELECT sha256 FROM {users} {among}", *given)
-        }
-    erased = [(sha256, time.time()) for sha256 in sorted(unused)]
-    store.db.insert("erased", erased, "ON CONFLICT (sha256) DO UPDATE SET at = excluded.at")
-    for sha256 in unused:
-        store.files.delete(sha256)
-    return len(unused)
+def delete_crawl(store: Storage) -> None:
+    """Deletes all of a crawl but its own row, which the caller renews."""
+    db = store.db
+    for seeds in StoredSeeds(store).batches():
+        forget_seeds(store, [seed.id for seed in seeds])
+    while _delete_old_bytes(store, "crawl = ?", store.crawl):
+        pass
+    sql = f"SELECT key FROM records WHERE crawl = ? LIMIT {_ROWS_AT_A_TIME}"
+    while rows := db.query(sql, store.crawl):
+        delete_records(store, [row["key"] for row in rows])
+    for table in ("blocks", "changes", "held", "seeds", "tasks", "holds"):
+        db.query(f"DELETE FROM {table} WHERE crawl = ?", store.crawl)
+    # The log's numbers go on, and skip one, so that every cursor from before is an error.
+    db.query(
+        "UPDATE logs SET last_change = last_change + 1, trimmed_to = last_change + 1, "
+        "trimmed_stamp = ? WHERE crawl = ?",
+        *(new_stamp(), store.crawl),
+    )
+    sweep(store)
+
+
+def _delete_old_bytes(store: Storage, where: str, *values: object) -> bool:
+    """Deletes a few of the earlier versions that match, and returns whether there were any."""
+    sql = f"SELECT key, sha256 FROM old_bytes WHERE {where} LIMIT {_ROWS_AT_A_TIME}"
+    if not (rows := store.db.query(sql, *values)):
+        return False
+    with store.db.transaction(DELETING):
+        sql = "DELETE FROM old_bytes WHERE crawl = ? AND key = ? AND sha256 = ?"
+        store.db.run_many(sql, ((store.crawl, row["key"], row["sha256"]) for row in rows))
+        unused = erasing.list_unused(store, (row["sha256"] for row in rows))
+    erasing.delete_listed(store, unused)
+    return True

@@ -1,14 +1,12 @@
 """Whether a record that is fetched again is new, changed, gone or the same."""
 
 import re
-from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from itertools import islice
-from typing import Any
 from unicodedata import normalize
 
 from crawler.errors import Fault
-from crawler.items import DIRECTORY, UNCHANGED, Findings, Record
+from crawler.items import DIRECTORY, UNCHANGED, Findings
 from crawler.seeds.read_options import have_same_text
 from crawler.store.database import Row
 from crawler.store.noise import differ_only_by_noise
@@ -42,14 +40,9 @@ def needs_its_text(old: Row, new: Row) -> bool:
 
 
 def keeps_its_seed(old: Row, new: Row) -> bool:
-    """Whether another seed's own URL has led to this record, which stays with the first seed."""
-    is_other = old["seed_id"] not in ("", new["seed_id"]) and new["depth"] == 0
+    """Whether another seed has fetched this record, which stays with the seed that stored it."""
+    is_other = old["seed_id"] not in ("", new["seed_id"])
     return is_other and old["kind"] in (*_WORTH_KEEPING, new["kind"])
-
-
-def findings_in(items: Iterable[Mapping[str, Any]]) -> dict[bytes, Findings]:
-    """Returns the findings of the records among `items`, by key."""
-    return {item.entry.key: item.findings for item in items if isinstance(item, Record)}
 
 
 def has_gone_missing(old: Row, new: Row, notice: str | None) -> bool:
@@ -61,7 +54,7 @@ def has_gone_missing(old: Row, new: Row, notice: str | None) -> bool:
 
 
 def noted(old: Row, new: Row, is_missing: bool = False) -> Row:
-    """The history of a record after a fetch that brought no new text."""
+    """Returns the history of a record after a fetch that brought no new text."""
     note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
     note["last_error_code"] = new["error_code"]
     if new["location"]:
@@ -76,12 +69,12 @@ def noted(old: Row, new: Row, is_missing: bool = False) -> Row:
 
 
 def is_read_otherwise(old: Row, new: Row) -> bool:
-    """By other rules or options, so that two texts may differ though the page has not changed."""
+    """Whether other rules or options have read it, so that its text may differ with no change."""
     return bool(new["reading"] and old["kind"] == new["kind"] and old["reading"] != new["reading"])
 
 
 def replaced(old: Row | None, new: Row, findings: Findings) -> Row:
-    """The history of a record after a fetch that has brought its text."""
+    """Returns the history of a record after a fetch that has brought its text."""
     now = new["fetched_at"]
     history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
     if old and old["change"] != "gone" and bytes(old["digest"]) == new["digest"]:

@@ -5,44 +5,122 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from crawler import urls
+from crawler.errors import Fault
 from crawler.schemes import INDEX_TITLE
-from crawler.store.database import Row, marks, storable
+from crawler.store.database import Row, placeholders, storable
 from crawler.store.filters import IS_SHOWN
-from crawler.store.records import ERROR, ERROR_CODE, Store
-from crawler.store.schema import IS_FAILING
+from crawler.store.passes import StoredPasses
+from crawler.store.records import Store
+from crawler.store.schema import ERROR, ERROR_CODE, IS_FAILING
+from crawler.store.seeds import StoredSeeds
 
 FAILURES_A_PAGE = 50
+_INSIDE_SHOWN = 3
 _LINKING_PAGES, _MOST_REDIRECTS = 1000, 20
 _LINK_TARGET = re.compile(r'\["([^"]*)",')  # In the JSON of `links`. Parsing that takes far longer.
 _FAILED = f"FROM records WHERE crawl = ? AND {IS_FAILING}"
+
+
+class FailureGroup(TypedDict):
+    """The records that have one error."""
+
+    error_code: str
+    error: str
+    urls: int
+    example: str
+
+
+class StoreStatus(TypedDict):
+    """The part of a crawl's status that the store knows."""
+
+    store: str
+    files: str
+    records: dict[str, int]  # By kind.
+    why_empty: str | None
+    failures: list[FailureGroup]  # The most frequent, of those that were not refreshed too.
+    failures_by_code: dict[str, int]
+    not_refreshed: int
+    needs_ocr: int
+    files_not_read: dict[str, int]  # By error code.
+    never_matched: list[str]  # The selectors that have found nothing on any page.
+    noindex: int
+    needs_js: int
+    render_problems: int
+    render_problem: str | None  # One of them.
+    index_seed: str | None  # A seed whose page is a directory index.
+    planned_passes: int
+    seeds_inside_others: dict[str, str]  # For a few seeds, the seed that has their URL's record.
+
+
+def status(store: Store) -> StoreStatus:
+    counts = store.counts()
+    by_code = _count_by(store, ERROR_CODE, IS_FAILING, "2 DESC, 1")
+    not_read = _count_by(store, "error_code", "kind = 'file' AND error_code IS NOT NULL", "1")
+    scripts = _count_by(store, "scripts", "scripts IS NOT NULL", "1")
+    return StoreStatus(
+        store=store.db.label,
+        files=store.files.location,
+        records=counts,
+        why_empty=store.why_empty(),
+        failures=_frequent_failures(store),
+        failures_by_code=by_code,
+        not_refreshed=max(sum(by_code.values()) - counts.get("failure", 0), 0),
+        needs_ocr=not_read.pop(Fault.NEEDS_OCR.code, 0),
+        files_not_read=not_read,
+        never_matched=_never_matched(store),
+        noindex=_count_noindex(store),
+        needs_js=scripts.get("needed", 0),
+        render_problems=scripts.get("partly run", 0),
+        render_problem=_first_render_problem(store),
+        index_seed=_first_index(store),
+        planned_passes=StoredSeeds(store).count_planned(),
+        seeds_inside_others=_seeds_inside_others(store),
+    )
 
 
 def count_failures(store: Store) -> int:
     return int(store.db.query(f"SELECT count(*) AS n {_FAILED}", store.crawl)[0]["n"])
 
 
-def count_noindex(store: Store) -> int:
+def _count_by(store: Store, value: str, where: str, order: str) -> dict[str, int]:
+    sql = f"SELECT {value} AS name, count(*) AS n FROM records WHERE crawl = ? AND {where}"
+    rows = store.db.query(f"{sql} GROUP BY 1 ORDER BY {order}", store.crawl)
+    return {row["name"]: row["n"] for row in rows}
+
+
+def _frequent_failures(store: Store) -> list[FailureGroup]:
+    rows = store.db.query(
+        f"SELECT {ERROR_CODE} AS error_code, {ERROR} AS error, count(*) AS urls, "
+        f"min(url) AS example {_FAILED} GROUP BY 1, 2 ORDER BY 3 DESC, 2 LIMIT 20",
+        store.crawl,
+    )
+    return cast(list[FailureGroup], rows)
+
+
+def _never_matched(store: Store) -> list[str]:
+    sql = "SELECT DISTINCT matched FROM records WHERE crawl = ? AND matched IS NOT NULL"
+    rows = store.db.query(sql, store.crawl)
+    pairs = {pair for row in rows for pair in json.loads(row["matched"]).items()}
+    return sorted(name for name, _ in pairs if (name, True) not in pairs)
+
+
+def _count_noindex(store: Store) -> int:
     sql = "SELECT count(*) AS n FROM records WHERE crawl = ? AND kind = 'page' AND content IS NULL"
     return int(store.db.query(sql, store.crawl)[0]["n"])
 
 
-def count_scripts(store: Store) -> dict[str, Any]:
-    """The pages whose scripts were needed and not run, and those rendered only in part."""
-    where = "FROM records WHERE crawl = ? AND scripts = ?"
-    needed, partly = (
-        store.db.query(f"SELECT count(*) AS n {where}", store.crawl, state)[0]["n"]
-        for state in ("needed", "partly run")
-    )
-    first = store.db.query(f"SELECT url, extra {where} LIMIT 1", store.crawl, "partly run")
-    example = next((f"{r['url']}: {json.loads(r['extra'])['render_problem']}" for r in first), None)
-    return {"needs_js": needed, "render_problems": partly, "render_problem": example}
+def _first_render_problem(store: Store) -> str | None:
+    sql = "SELECT url, extra FROM records WHERE crawl = ? AND scripts = 'partly run' LIMIT 1"
+    for row in store.db.query(sql, store.crawl):
+        return f"{row['url']}: {json.loads(row['extra'])['render_problem']}"
+    return None
 
 
-def first_index(store: Store) -> str | None:
-    """Of the first few seeds, one whose page is a directory index."""
+def _first_index(store: Store) -> str | None:
+    """Returns one of the first few seeds whose page is a directory index."""
     sql = "SELECT url, title, depth FROM records WHERE crawl = ? AND kind = 'page' ORDER BY id"
     pages = store.db.query(f"{sql} LIMIT 20", store.crawl)
     return next(
@@ -50,8 +128,14 @@ def first_index(store: Store) -> str | None:
     )
 
 
+def _seeds_inside_others(store: Store) -> dict[str, str]:
+    passes = StoredPasses(store).inside_other_seeds(_INSIDE_SHOWN)
+    seeds = StoredSeeds(store).get(each.seed_id for each in passes)
+    return {seeds[p.seed_id].url: p.owner_url or "" for p in passes if p.seed_id in seeds}
+
+
 def by_seed(store: Store) -> dict[str, dict[str, int]]:
-    """How many records of each kind."""
+    """Counts each seed's records by kind."""
     counts: dict[str, dict[str, int]] = defaultdict(dict)
     for row in store.db.query(
         f"SELECT seed_id AS seed, kind, count(*) AS n FROM records "
@@ -63,15 +147,15 @@ def by_seed(store: Store) -> dict[str, dict[str, int]]:
 
 
 def seed_errors(store: Store) -> dict[str, str]:
-    """Of the seeds whose own URL has failed."""
+    """Returns the error of each seed whose own URL has failed."""
     sql = f"""SELECT seed_id AS seed, {ERROR} AS error {_FAILED} AND depth = 0
-        AND entry NOT LIKE '%"sitemap":1%' AND entry NOT LIKE '%"requisite":1%'"""
+        AND purpose NOT IN ('sitemap', 'requisite')"""
     return {row["seed"]: row["error"] for row in store.db.query(sql, store.crawl)}
 
 
 def failures(store: Store, error: str = "", offset: int = 0) -> dict[str, Any]:
-    """One page of those with this `error`, or of all."""
-    where = _FAILED + f" AND {ERROR} = ?" * bool(error)
+    """Returns one page of the failures with this `error`, or of all."""
+    where = f"{_FAILED} AND {ERROR} = ?" if error else _FAILED
     values = [store.crawl, storable(error)] if error else [store.crawl]
     # With the sum, no planner reads the whole table in the order of its ids.
     rows = store.db.query(
@@ -105,7 +189,7 @@ def pages_linking_to(
     targets = list(leads_to)
     while targets:
         sql = "SELECT url, location FROM records WHERE crawl = ? AND kind = 'redirect' "
-        sql += f"AND location IN ({marks(targets)})"
+        sql += f"AND location IN ({placeholders(targets)})"
         redirects = store.db.query(f"{sql} LIMIT {_LINKING_PAGES}", store.crawl, *targets)
         new = {r["url"]: leads_to[r["location"]] for r in redirects if r["url"] not in leads_to}
         leads_to, targets = leads_to | new, list(new)

@@ -1,4 +1,4 @@
-"""Between an item and its row."""
+"""Converts between an item and its row."""
 
 import json
 import time
@@ -16,7 +16,6 @@ from crawler.items import (
     READ_FIELDS,
     UNCHANGED,
     UNSTORED,
-    Findings,
     Item,
     Record,
     iso_time,
@@ -24,6 +23,7 @@ from crawler.items import (
 from crawler.schemes import PREFIXES
 from crawler.seeds.read_options import ReadOptions
 from crawler.store.database import Row, storable
+from crawler.store.files import Files
 
 _PLAIN = ("status", "depth", "size", "sha256", "content_type", "modified")
 _TEXT = ("referrer", "location", "error", "error_code", "content")
@@ -45,26 +45,26 @@ _FIELDS = {
     "failure": ("error", "error_code"),
 }
 _OF_SCRIPTS = {"needs_js": "needed", "render_problem": "partly run", "rendered": "run"}
-# The names under which the column `entry` also holds a record's findings.
-_FINDINGS = {
-    "says_nofollow": "meta_nofollow",
-    "commands": "commands",
-    "has_requisites": "has_requisites",
-    "is_skipped": "skipped",
-}
+# The store fills these in. A subclass's own field of such a name is kept with "own_" before it.
+RESERVED = ("seed", "tag", "error_code")
+# The columns that `to_record` needs.
+WHOLE_RECORD = """*, (
+    SELECT original.url FROM sketches JOIN records AS original ON original.id = sketches.original
+    WHERE sketches.id = records.id) AS duplicate_of, (
+    SELECT seeds.url FROM seeds
+    WHERE seeds.crawl = records.crawl AND seeds.id = seed_id) AS seed_url"""
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 def to_row(item: Mapping[str, Any]) -> Row:
-    """An item of a subclass's own kind is kept whole in `extra`, and is known by its content."""
+    """Returns an item's row. A subclass's own kind is kept whole, and known by its content."""
     kind, url = str(item.get("kind") or "item"), str(item.get("url") or "")
     is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(PREFIXES))
     fields = item if is_ours else {}
     extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
     seed = item.seed if isinstance(item, Item) else None
-    if isinstance(item, Record):  # Unless a subclass has put its own values under these names.
-        ours = {"seed": (None, seed and seed.url), "tag": (None, seed and seed.tag)}
-        extra = {name: value for name, value in extra.items() if value not in ours.get(name, ())}
+    if isinstance(item, Record):
+        extra = _without_reserved(extra, item, kind)
     if is_ours and kind in ("page", "file"):
         extra = without_unknowns(extra)
     if is_ours and kind == "page":
@@ -82,13 +82,14 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "entry": None,
         "seed_id": item.entry.seed_id if isinstance(item, Record) else seed.id if seed else "",
         "tag": None,
+        "purpose": item.entry.purpose.name if isinstance(item, Record) else "",
+        "tree_user": item.entry.tree_user if isinstance(item, Record) else "",
+        "findings": item.findings.to_json() if isinstance(item, Record) else None,
         "scripts": next((state for n, state in _OF_SCRIPTS.items() if fields.get(n)), None),
         **dict.fromkeys(("known", "reading", "declared_type", "matched")),
     }
     if "error_code" in _FIELDS.get(kind, ()):
         row["error_code"] = (row["error_code"] or OTHER) if row["error"] else None
-    elif "error_code" in fields:  # A field of a subclass's own.
-        row["extra"] = _to_json(extra | {"error_code": fields["error_code"]})
     for name, value in row.items():
         if isinstance(value, str):
             row[name] = storable(value)
@@ -104,18 +105,22 @@ def to_row(item: Mapping[str, Any]) -> Row:
     return row
 
 
+def _without_reserved(extra: dict[str, Any], record: Record, kind: str) -> dict[str, Any]:
+    ours = {"seed": record.seed and record.seed.url, "tag": record.seed and record.seed.tag}
+    if "error_code" in _FIELDS.get(kind, ()):
+        ours["error_code"] = record.get("error_code")
+    own = {f"own_{n}": record[n] for n in RESERVED if record.get(n) not in (None, ours.get(n))}
+    return {name: value for name, value in extra.items() if name not in RESERVED} | own
+
+
 def entry_column(record: Record) -> str | None:
-    """Returns None for a request whose callback has had its response, and must not get another."""
+    """Returns the entry that would fetch it again.
+
+    That is None for a request whose callback has had its response, and must not get another.
+    """
     if record["kind"] == UNSTORED and isinstance(record.entry.purpose, HookRequest):
         return None
-    found = {key: getattr(record.findings, name) for name, key in _FINDINGS.items()}
-    more = {key: 1 if value is True else value for key, value in found.items() if value}
-    return record.entry.for_store().encode(more)
-
-
-def findings_of(row: Row) -> Findings:
-    stored = json.loads(row["entry"].split(" ", 4)[4])[3]
-    return Findings(**{name: stored[key] for name, key in _FINDINGS.items() if key in stored})
+    return record.entry.for_store().encode()
 
 
 def without_unknowns(extra: Mapping[str, Any]) -> dict[str, Any]:
@@ -139,13 +144,13 @@ def how_read(fields: Mapping[str, Any], options: ReadOptions, kind: str) -> Row:
         if options.content_css:
             matched[f"content_css {options.content_css}"] = bool(fields["content"])
     return {
-        "reading": options.mark(kind),
+        "reading": options.fingerprint(kind),
         "matched": storable(_to_json(matched)) if matched else None,
     }
 
 
 def digest(row: Row, kind: str) -> bytes:
-    """Of what must differ for a record to count as changed."""
+    """Returns a hash of what must differ for a record to count as changed."""
     # A page's bytes may change with every advert, and its text is what was asked for.
     if kind == "page":
         what = [
@@ -168,7 +173,7 @@ def picked(row: Row) -> Any:
 
 
 def read_anew(row: Row, reading: Mapping[str, Any], options: ReadOptions) -> Row:
-    """The columns that change when a stored page or file is read again."""
+    """Returns the columns that change when a stored page or file is read again."""
     extra = json.loads(row["extra"] or "{}")
     extra = {name: value for name, value in extra.items() if name not in READ_FIELDS}
     extra |= without_unknowns({name: reading[name] for name in reading if name in READ_FIELDS})
@@ -189,7 +194,7 @@ def _links(item: Mapping[str, Any]) -> str:
 
 
 def link_fields(page_url: str, links: list[Any]) -> dict[str, Any]:
-    """A page's `hrefs` and `links`. A link is internal if it stays on the page's host."""
+    """Returns a page's `hrefs` and `links`. A link is internal if it stays on the page's host."""
     site = urls.site(page_url)
     starts = tuple(f"{scheme}{www}{site}/" for scheme in PREFIXES for www in ("", "www."))
     return {
@@ -201,8 +206,9 @@ def link_fields(page_url: str, links: list[Any]) -> dict[str, Any]:
     }
 
 
-def to_record(row: Row, path: str | None) -> dict[str, Any]:
-    """The record as `export` writes it. `path` is where a file's bytes are."""
+def to_record(row: Row, files: Files) -> dict[str, Any]:
+    """Returns the record as `export` writes it."""
+    path = files.path(row["sha256"]) if row["has_bytes"] else None
     extra = json.loads(row["extra"] or "{}")
     record = {"kind": row["kind"], "url": row["url"], "fetched_at": iso_time(row["fetched_at"])}
     history = {name: iso_time(row[name]) for name in ("first_seen", "changed_at")}

@@ -1,6 +1,10 @@
 """The tables. A change to them is a new entry in MIGRATIONS; released entries never change."""
 
-from crawler.errors import CrawlerError
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from crawler.errors import OTHER, SetupError
+from crawler.store.base import Storage
 from crawler.store.database import Database
 
 _TYPES = {
@@ -50,17 +54,29 @@ _CODE_OF_OLD_ERROR = "CASE {} ELSE 'other' END".format(
         for pattern, code in codes.items()
     )
 )
-_IN_A_LISTING = '"parents":'
 # Whether a record is from a file server. A query must say it in these words to use the index.
-FROM_A_TREE = (
-    f"host <> '' AND (url NOT LIKE 'http%' OR kind = 'directory' OR entry LIKE '%{_IN_A_LISTING}%')"
+FROM_A_TREE = "host <> '' AND (url NOT LIKE 'http%' OR kind = 'directory' OR purpose = 'listed')"
+_FROM_A_TREE_IN_SCHEMA_2 = FROM_A_TREE.replace(
+    "purpose = 'listed'", """entry LIKE '%"parents":%'"""
 )
-
 # Whether its latest fetch has failed. A query must say this too in these words.
 IS_FAILING = "(kind = 'failure' OR (last_error IS NOT NULL AND change <> 'gone'))"
 
+# The error of a record that `IS_FAILING`, and its code.
+ERROR = "coalesce(last_error, error)"
+ERROR_CODE = (
+    f"coalesce(CASE WHEN kind = 'failure' THEN error_code ELSE last_error_code END, '{OTHER}')"
+)
+
+
+class Conversion(NamedTuple):
+    """A step that SQL alone cannot do, by the name of its function in upgrade/store.py."""
+
+    name: str
+
+
 # Each statement is for both databases, or a dict with one for each that needs it.
-MIGRATIONS: list[list[str | dict[str, str]]] = [
+MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
     [
         # Small columns come first: SQLite reads a row only as far as it must.
         """CREATE TABLE records (
@@ -127,9 +143,9 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         "DROP INDEX records_by_ftp_url",
         {
             "sqlite": "CREATE INDEX records_by_tree_url ON records (crawl, substr(url, 1, 2000)) "
-            f"WHERE {FROM_A_TREE}",
+            f"WHERE {_FROM_A_TREE_IN_SCHEMA_2}",
             "postgresql": "CREATE INDEX records_by_tree_url ON records "
-            f'(crawl, (substr(url, 1, 2000) COLLATE "C")) WHERE {FROM_A_TREE}',
+            f'(crawl, (substr(url, 1, 2000) COLLATE "C")) WHERE {_FROM_A_TREE_IN_SCHEMA_2}',
         },
     ],
     [
@@ -139,7 +155,7 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         )""",
     ],
     [
-        "ALTER TABLE records ADD COLUMN reading TEXT",  # Its `ReadOptions.mark`.
+        "ALTER TABLE records ADD COLUMN reading TEXT",  # Its `ReadOptions.fingerprint`.
         "ALTER TABLE records ADD COLUMN declared_type TEXT",  # Of kept bytes, with the charset.
         "ALTER TABLE records ADD COLUMN matched TEXT",  # JSON: whether each selector has matched.
         "CREATE INDEX records_by_matched ON records (crawl, matched) WHERE matched IS NOT NULL",
@@ -241,28 +257,113 @@ MIGRATIONS: list[list[str | dict[str, str]]] = [
         )""",
         "CREATE INDEX texts_by_hash ON texts (hash)",
     ],
+    [
+        "CREATE TABLE store (id TEXT NOT NULL)",  # One row, for the marker of its files.
+        # Why it was queued: the `name` of its entry's purpose.
+        "ALTER TABLE records ADD COLUMN purpose TEXT NOT NULL DEFAULT 'link'",
+        "ALTER TABLE records ADD COLUMN tree_user TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE records ADD COLUMN findings TEXT",  # JSON.
+        "DROP INDEX records_by_tree_url",
+        "ALTER TABLE changes ADD COLUMN stamp TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE changes ADD COLUMN url TEXT",  # Of a forgotten record.
+        "ALTER TABLE erased ADD COLUMN is_done INTEGER NOT NULL DEFAULT 1",
+        """CREATE TABLE logs (
+            crawl TEXT PRIMARY KEY,
+            last_change BIGINT NOT NULL,
+            trimmed_to BIGINT NOT NULL DEFAULT 0,  -- the log lacks changes up to this number
+            trimmed_stamp TEXT NOT NULL DEFAULT ''
+        )""",
+        """INSERT INTO logs (crawl, last_change, trimmed_to)
+            SELECT crawl, last_change, trimmed_to FROM passes""",
+        "CREATE TABLE old_passes AS SELECT * FROM passes",
+        "CREATE TABLE old_seeds AS SELECT * FROM seeds",
+        "CREATE INDEX old_seeds_by_id ON old_seeds (crawl, id)",
+        "DROP TABLE passes",
+        "DROP TABLE seeds",
+        # The classes CrawlState, StoredSeed and Pass describe the columns of the next three.
+        """CREATE TABLE crawls (
+            crawl TEXT PRIMARY KEY, id TEXT NOT NULL,
+            revision BIGINT NOT NULL, published BIGINT NOT NULL,
+            last_task BIGINT NOT NULL, queued BIGINT NOT NULL,
+            steering BIGINT NOT NULL, is_paused INTEGER NOT NULL,
+            joins BIGINT NOT NULL, join_stamp TEXT NOT NULL,
+            files_id TEXT NOT NULL, files_place TEXT NOT NULL,
+            recrawl_at DOUBLE PRECISION NOT NULL, recrawl_of_all TEXT NOT NULL, recrawl_after TEXT
+        )""",
+        """CREATE TABLE seeds (
+            crawl TEXT, id TEXT, url TEXT NOT NULL, site TEXT NOT NULL, reach TEXT NOT NULL,
+            tag TEXT, options TEXT, lacks TEXT NOT NULL, secrets_stamp TEXT NOT NULL,
+            revision BIGINT NOT NULL, is_forgotten INTEGER NOT NULL, due_at DOUBLE PRECISION,
+            PRIMARY KEY (crawl, id)
+        )""",
+        "CREATE INDEX seeds_by_reach ON seeds (crawl, site, reach)",
+        "CREATE INDEX seeds_by_revision ON seeds (crawl, revision)",
+        "CREATE INDEX seeds_due ON seeds (crawl, due_at) WHERE due_at IS NOT NULL",
+        """CREATE TABLE passes (
+            crawl TEXT, seed_id TEXT, number BIGINT, started_at DOUBLE PRECISION NOT NULL,
+            state TEXT NOT NULL, revisit TEXT NOT NULL, revisited_at DOUBLE PRECISION NOT NULL,
+            checks_store INTEGER NOT NULL, tags TEXT NOT NULL, last_task BIGINT NOT NULL,
+            counted_to BIGINT NOT NULL, revision BIGINT, finished_at DOUBLE PRECISION,
+            since TEXT NOT NULL, cursor TEXT NOT NULL,
+            new BIGINT NOT NULL, changed BIGINT NOT NULL, gone BIGINT NOT NULL,
+            failed BIGINT NOT NULL, left_out BIGINT NOT NULL, parked BIGINT NOT NULL,
+            of_other_seeds BIGINT NOT NULL, owner_url TEXT, error TEXT NOT NULL,
+            message_at DOUBLE PRECISION, message_tries INTEGER NOT NULL,
+            message_sent_to TEXT NOT NULL,
+            PRIMARY KEY (crawl, seed_id, number)
+        )""",
+        "CREATE INDEX passes_open ON passes (crawl, seed_id) WHERE state <> 'finished'",
+        "CREATE INDEX passes_by_revision ON passes (crawl, revision) WHERE revision IS NOT NULL",
+        "CREATE INDEX passes_to_tell ON passes (crawl, message_at) WHERE message_at IS NOT NULL",
+        "CREATE INDEX passes_inside ON passes (crawl, owner_url) WHERE owner_url IS NOT NULL",
+        # What open passes were asked to do, in that order. `work` is JSON of a `Work`.
+        """CREATE TABLE tasks (
+            crawl TEXT, number BIGINT, seed_id TEXT NOT NULL, work TEXT NOT NULL,
+            PRIMARY KEY (crawl, number)
+        )""",
+        "CREATE INDEX tasks_by_seed ON tasks (crawl, seed_id)",
+        """CREATE TABLE holds (
+            crawl TEXT, label TEXT, reason TEXT NOT NULL, kind TEXT NOT NULL, target TEXT NOT NULL,
+            has_lost_links INTEGER NOT NULL DEFAULT 0,
+            PRIMARY KEY (crawl, label)
+        )""",
+        Conversion("to_schema_7"),
+        "DROP TABLE old_passes",
+        "DROP TABLE old_seeds",
+        {
+            "sqlite": "CREATE INDEX records_by_tree_url ON records (crawl, substr(url, 1, 2000)) "
+            f"WHERE {FROM_A_TREE}",
+            "postgresql": "CREATE INDEX records_by_tree_url ON records "
+            f'(crawl, (substr(url, 1, 2000) COLLATE "C")) WHERE {FROM_A_TREE}',
+        },
+    ],
 ]
 
 
 def tree_url(database: Database) -> str:
     """Returns a record's URL in the words of the index `records_by_tree_url`."""
-    return "substr(url, 1, 2000)" + ' COLLATE "C"' * (database.dialect == "postgresql")
+    prefix = "substr(url, 1, 2000)"
+    return f'{prefix} COLLATE "C"' if database.dialect == "postgresql" else prefix
 
 
-def migrate(database: Database) -> None:
-    """Bring the store up to this version's schema, whole or not at all."""
+def migrate(store: Storage) -> None:
+    """Brings the store up to this version's schema, whole or not at all."""
+    database = store.db
     # A store that is up to date is not written to, so that a reader needs no right to write.
     if database.has_table("schema_version") and _version(database) == len(MIGRATIONS):
         return
     with database.transaction("schema"):
         database.query("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
         if (version := _version(database)) > len(MIGRATIONS):
-            raise CrawlerError(
+            raise SetupError(
                 f"the store at {database.label} has schema version {version}, and this version "
                 f"reads up to {len(MIGRATIONS)}: upgrade crawler"
             )
         for number, statements in enumerate(MIGRATIONS[version:], version + 1):
             for statement in statements:
+                if isinstance(statement, Conversion):
+                    resolve_name(f"crawler.upgrade.store:{statement.name}")(store, version)
+                    continue
                 sql = statement if isinstance(statement, str) else statement.get(database.dialect)
                 if sql:
                     database.query(sql.format_map(_TYPES[database.dialect]))

@@ -1,178 +1,141 @@
-"""The store's copy of the seeds, and what it knows about their passes."""
+"""The crawl's seeds. The store owns them, and Redis has copies."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any, Self
 
 from crawler import urls
-from crawler.seeds.changes import without_secrets
 from crawler.seeds.seed import Seed
-from crawler.store.changes import ChangeLog
-from crawler.store.database import Row, marks
-from crawler.store.records import Store
-from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
+from crawler.store.base import Storage
+from crawler.store.crawls import CrawlState
+from crawler.store.filters import IS_REQUISITE
 
-_ANY_SITE = "*"
-_AT_A_TIME = 200
+ANY_SITE = "*"
+_AT_A_TIME = 500
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def why_lost(row: Row) -> str | None:
-    """Says why a seed's row is not enough to give Redis the seed again, if it is not."""
-    if row["options"] is not None and not row["lacks"]:
-        return None
-    what = row["lacks"].replace(" ", " and ") if row["lacks"] else "options"
-    return f"Redis has lost it, and the store does not keep its {what}: give it again"
+@dataclass(slots=True)
+class StoredSeed:
+    """A seed without its typed passwords, which only Redis keeps."""
+
+    id: str
+    url: str
+    site: str  # Its host without `www.`, or ANY_SITE if its scope is wider.
+    reach: str  # Its `Seed.reach`.
+    tag: str | None
+    options: str | None  # JSON. None if it is forgotten, or if only its records tell of it.
+    lacks: str = ""  # The names of the options that were left out as secrets.
+    secrets_stamp: str = ""  # Redis keeps those under this random stamp.
+    revision: int = 0
+    is_forgotten: int = 0  # The row stays, so that an older Redis hears of that.
+    due_at: float | None = None  # When its next pass starts, by `every`.
+
+    @classmethod
+    def of(cls, seed: Seed, values: Mapping[str, Any], lacks: Iterable[str], stamp: str) -> Self:
+        """`values` are the seed's without the secret options, which `lacks` names."""
+        site = ANY_SITE if seed.scope in ("domain", "any") else urls.site(seed.url)
+        options = _to_json(values)
+        return cls(seed.id, seed.url, site, seed.reach, seed.tag, options, " ".join(lacks), stamp)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        values: dict[str, Any] = json.loads(self.options) if self.options else {"url": self.url}
+        return values
+
+    @property
+    def is_whole(self) -> bool:
+        return self.options is not None and not self.lacks
+
+    @property
+    def why_unusable(self) -> str:
+        """Says what to do when Redis does not have its secrets."""
+        what = self.lacks.replace(" ", " and ") or "options"
+        return f"Redis has lost it, and the store does not keep its {what}: give it again"
+
+
+_COLUMNS = [field.name for field in fields(StoredSeed)]
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM seeds WHERE crawl = ?"
 
 
 class StoredSeeds:
-    """With these, a backup of the store and the files is a backup of the crawl."""
+    """Reads seeds. `save` is the one place that writes them."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._db, self._crawl = store, store.db, store.crawl
+    def __init__(self, store: Storage) -> None:
+        self._db, self._crawl = store.db, store.crawl
 
-    def save(self, seeds: Sequence[Seed], have_arrived: bool = False) -> None:
-        """Keeps their options, without secrets. Those that `have_arrived` are unfinished."""
-        rows = []
-        for seed in {seed.id: seed for seed in seeds}.values():
-            values, lacking = without_secrets(seed)
-            site = _ANY_SITE if seed.scope in ("domain", "any") else urls.site(seed.url)
-            rows.append(
-                (
-                    self._crawl,
-                    seed.id,
-                    seed.url,
-                    site,
-                    seed.tag,
-                    json.dumps(values),
-                    " ".join(lacking),
-                )
-            )
-        update = "url = excluded.url, site = excluded.site, options = excluded.options, "
-        update += (
-            "tag = excluded.tag, lacks = excluded.lacks" + ", finished_at = NULL" * have_arrived
+    def save(self, state: CrawlState, seeds: Sequence[StoredSeed]) -> None:
+        """Gives each the next revision, and writes it. Call it within `StoredCrawl.change`."""
+        for seed in seeds:
+            seed.revision = state.next_revision()
+        update = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS)
+        self._db.insert(
+            f"seeds (crawl, {', '.join(_COLUMNS)})",
+            [(self._crawl, *values) for values in map(attrgetter(*_COLUMNS), seeds)],
+            f"ON CONFLICT (crawl, id) DO UPDATE SET {update}",
         )
-        with self._db.transaction():
-            into = "seeds (crawl, id, url, site, tag, options, lacks)"
-            self._db.insert(into, sorted(rows), f"ON CONFLICT (crawl, id) DO UPDATE SET {update}")
 
-    def get(self, ids: Sequence[str]) -> dict[str, Row]:
-        sql = f"SELECT * FROM seeds WHERE crawl = ? AND id IN ({marks(['', *ids])})"
-        return {row["id"]: row for row in self._db.query(sql, self._crawl, "", *ids)}
+    def get(self, ids: Iterable[str], forgotten_too: bool = False) -> dict[str, StoredSeed]:
+        rows = self._db.query_each(f"{_SELECT} AND id IN (...)", self._crawl, among=ids)
+        return {
+            row["id"]: StoredSeed(**row) for row in rows if forgotten_too or not row["is_forgotten"]
+        }
 
-    def after(self, seed_id: str) -> list[Row]:
+    def after(self, seed_id: str, most: int = _AT_A_TIME) -> list[StoredSeed]:
         """Returns the next few, in the order of their ids."""
-        sql = f"SELECT * FROM seeds WHERE crawl = ? AND id > ? ORDER BY id LIMIT {_AT_A_TIME}"
-        return self._db.query(sql, self._crawl, seed_id)
+        return self._select(f"is_forgotten = 0 AND id > ? ORDER BY id LIMIT {most:d}", seed_id)
 
-    def pages(self) -> Iterator[list[Row]]:
-        rows = self.after("")
-        while rows:
-            yield rows
-            rows = self.after(rows[-1]["id"])
+    def batches(self) -> Iterator[list[StoredSeed]]:
+        seeds = self.after("")
+        while seeds:
+            yield seeds
+            seeds = self.after(seeds[-1].id)
 
-    def named(self, url: str) -> list[str]:
-        """Returns their ids. A form or an FTP user is part of an id, so a URL may have several."""
-        sql = "SELECT id FROM seeds WHERE crawl = ? AND site IN (?, ?) AND url = ?"
-        return [
-            row["id"] for row in self._db.query(sql, self._crawl, urls.site(url), _ANY_SITE, url)
-        ]
+    def changed_after(self, revision: int, most: int) -> list[StoredSeed]:
+        return self._select(f"revision > ? ORDER BY revision LIMIT {most:d}", revision)
 
-    def update(self, changes: dict[str, Row]) -> None:
-        """Sets the same columns of each seed, by its id."""
-        if changes:
-            columns = ", ".join(f"{name} = ?" for name in next(iter(changes.values())))
-            rows = [(*changes[each].values(), self._crawl, each) for each in sorted(changes)]
-            with self._db.transaction():
-                self._db.run_many(f"UPDATE seeds SET {columns} WHERE crawl = ? AND id = ?", rows)
+    def named(self, url: str, forgotten_too: bool = False) -> list[StoredSeed]:
+        """Returns those with this URL. A form or an FTP user is part of an id, so there may be
+        several.
+        """
+        seeds = self._select("site IN (?, ?) AND url = ?", urls.site(url), ANY_SITE, url)
+        return [seed for seed in seeds if forgotten_too or not seed.is_forgotten]
 
-    def relink_later(self, sites: Collection[str]) -> None:
-        """Has the next pass of each seed that may reach these sites follow its stored links."""
-        where = f"crawl = ? AND needs_relink = 0 AND site IN ({marks([_ANY_SITE, *sites])})"
-        with self._db.transaction():
-            sql = f"UPDATE seeds SET needs_relink = 1 WHERE {where}"
-            self._db.query(sql, self._crawl, _ANY_SITE, *sites)
+    def mentioning(self, text: str, most: int) -> list[StoredSeed]:
+        """Returns some whose URL or options hold `text`."""
+        position = "instr" if self._db.dialect == "sqlite" else "strpos"
+        return self._select(f"{position}(options, ?) > 0 LIMIT {most:d}", text)
+
+    def due(self, now: float, most: int) -> list[StoredSeed]:
+        return self._select(f"due_at <= ? ORDER BY due_at LIMIT {most:d}", now)
+
+    def count(self) -> int:
+        sql = "SELECT count(*) AS n FROM seeds WHERE crawl = ? AND is_forgotten = 0"
+        return int(self._db.query(sql, self._crawl)[0]["n"])
+
+    def count_planned(self) -> int:
+        sql = "SELECT count(*) AS n FROM seeds WHERE crawl = ? AND due_at IS NOT NULL"
+        return int(self._db.query(sql, self._crawl)[0]["n"])
 
     def count_reaching(self, sites: Collection[str]) -> int:
-        sql = "SELECT site, count(*) AS n FROM seeds WHERE crawl = ? GROUP BY site"
-        groups = self._db.query(sql, self._crawl) if sites else ()
-        wanted = {_ANY_SITE, *sites}
-        return sum(each["n"] for each in groups if each["site"] in wanted)
+        """Counts the seeds whose scope may include these sites."""
+        sql = "SELECT count(*) AS n FROM seeds WHERE crawl = ? AND is_forgotten = 0"
+        wanted = {ANY_SITE, *sites} if sites else ()
+        groups = self._db.query_each(f"{sql} AND site IN (...)", self._crawl, among=wanted)
+        return sum(group["n"] for group in groups)
 
-    def needing_relink(self, ids: Sequence[str]) -> list[str]:
-        return [seed_id for seed_id, row in self.get(ids).items() if row["needs_relink"]]
-
-    def relinked(self, ids: Sequence[str]) -> None:
-        self.update({seed_id: {"needs_relink": 0} for seed_id in ids})
-
-    # What a pass has come to. These are asked once its records are committed.
-
-    def count_changes(self, row: Row) -> dict[str, int]:
-        """Counts those that no event has. `since` is the number before the first."""
-        groups = self._db.query(
-            "SELECT change, kind = 'failure' AS is_failure, count(*) AS n, min(number) AS first, "
-            "max(number) AS last FROM changes WHERE crawl = ? AND seed_id = ? AND number > ? "
-            "GROUP BY 1, 2",
-            *(self._crawl, row["id"], row["counted_to"]),
+    def count_fetches(self, ids: Iterable[str]) -> dict[str, int]:
+        """Counts the records of each seed that its `max_pages` applies to."""
+        sql = (
+            "SELECT seed_id, count(*) AS n FROM records WHERE crawl = ? AND entry IS NOT NULL "
+            f"AND NOT {IS_REQUISITE} AND seed_id IN (...) GROUP BY seed_id"
         )
-        counts = {group["change"]: group["n"] for group in groups if not group["is_failure"]}
-        last = (
-            max((group["last"] for group in groups), default=0) or ChangeLog(self._store).span()[1]
-        )
-        since = min((group["first"] - 1 for group in groups), default=last)
-        return (
-            dict.fromkeys(("new", "changed", "gone"), 0) | counts | {"since": since, "last": last}
-        )
+        return {
+            row["seed_id"]: row["n"] for row in self._db.query_each(sql, self._crawl, among=ids)
+        }
 
-    def count_failures(self, seed_id: str) -> list[Row]:
-        """By kind and error, the most frequent first. A page or a file has kept its text."""
-        return self._db.query(
-            # To group by the bare column, SQLite would walk the index of all the crawl's kinds.
-            "SELECT kind || '' AS kind, coalesce(last_error, error) AS error, count(*) AS n "
-            "FROM records "
-            f"WHERE crawl = ? AND seed_id = ? AND {IS_FAILING} GROUP BY 1, 2 ORDER BY 3 DESC, 2",
-            *(self._crawl, seed_id),
-        )
-
-    def own_row(self, key: bytes) -> dict[str, Any]:
-        """Returns the `seed_id` and the `error` of the record of a seed's own URL."""
-        rows = self._db.query(
-            f"SELECT seed_id, CASE WHEN {IS_FAILING} THEN coalesce(last_error, error) END AS error "
-            "FROM records WHERE crawl = ? AND key = ?",
-            *(self._crawl, key),
-        )
-        return rows[0] if rows else {"seed_id": None, "error": None}
-
-    def count_foreign(self, seed: Seed, own_key: bytes) -> int:
-        """Counts the URLs that this seed leads to, and that other seeds have stored first."""
-        sites = "" if seed.scope in ("domain", "any") else "AND site IN (?, ?)"
-        sql = f"SELECT 1 FROM seeds WHERE crawl = ? AND id <> ? {sites} LIMIT 1"
-        near = (urls.site(seed.url), _ANY_SITE) if sites else ()
-        if not self._db.query(sql, self._crawl, seed.id, *near):
-            return 0
-        foreign = "SELECT count(*) AS n FROM records WHERE crawl = ? AND seed_id NOT IN ('', ?)"
-        if seed.walks(seed.url):
-            path = tree_url(self._db)
-            top, below = seed.url.rstrip("/") + "/", f"{FROM_A_TREE} AND {path} >= ? AND {path} < ?"
-            # Another user's files are other records, which keep none from this seed.
-            user = f'"ftp_user":{json.dumps(seed.ftp_user) if seed.ftp_user else ""}'
-            has_it = "<>" if seed.ftp_user else "="
-            sql = f"{foreign} AND {below} AND replace(entry, ?, '') {has_it} entry"
-            return int(self._db.query(sql, self._crawl, seed.id, top, top + "\x7f", user)[0]["n"])
-        keys = list({own_key, *map(urls.request_key, self._links(seed.id, own_key))})
-        return sum(
-            self._db.query(f"{foreign} AND key IN ({marks(some)})", self._crawl, seed.id, *some)[0][
-                "n"
-            ]
-            for some in (
-                keys[start : start + _AT_A_TIME] for start in range(0, len(keys), _AT_A_TIME)
-            )
-        )
-
-    def _links(self, seed_id: str, own_key: bytes) -> set[str]:
-        sql = "SELECT links FROM records WHERE crawl = ? AND key = ?"
-        pages = chain(
-            self._db.query(sql, self._crawl, own_key),
-            self._store.rows_of_seed(seed_id, "id, links"),
-        )
-        return {link[0] for page in pages for link in json.loads(page["links"] or "[]")}
+    def _select(self, condition: str, *values: Any) -> list[StoredSeed]:
+        rows = self._db.query(f"{_SELECT} AND {condition}", self._crawl, *values)
+        return [StoredSeed(**row) for row in rows]

@@ -10,16 +10,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from crawler.entries import Requisite
 from crawler.errors import Fault, FetchError
 from crawler.items import DIRECTORY, UNSTORED
-from crawler.store.database import Row, marks
+from crawler.store.base import Storage
+from crawler.store.database import Row, placeholders
 from crawler.utils import terms
-
-if TYPE_CHECKING:
-    from crawler.store.records import Store
 
 _LONGEST, _WORDS_QUOTED = 10_000, 12
 _SHARE_OF_AN_EDIT = 0.5
@@ -31,9 +29,12 @@ _VARYING = re.compile(r"(?<![!-~])[!-~]*?(?:/|\d[:-]\d\d|\d\.\d+\.\d|[\da-f]{8})
 _TYPES_OF_A_NOTICE = "text/plain", "application/json"
 
 
-def may_be_one(old: Row, new: Row) -> bool:
+def looks_like_placeholder(old: Row, new: Row) -> bool:
+    """Whether the new row may be a notice in place of the old one's text."""
     if new["kind"] == "redirect":
         return bool(new["seed_id"]) and old["kind"] in ("page", "file")
+    if _is_a_page_for_a_requisite(new):
+        return _had_another_type(old, new)
     is_text = new["content_type"] in _TYPES_OF_A_NOTICE
     is_a_notice = new["kind"] == "page" or (
         new["kind"] == "file"
@@ -50,20 +51,26 @@ def may_be_one(old: Row, new: Row) -> bool:
     return len(before & after) <= _SHARE_OF_AN_EDIT * len(before)
 
 
+def _is_a_page_for_a_requisite(row: Row) -> bool:
+    """Whether a picture or a style has come as HTML. That has no text, and is never right."""
+    is_requisite = row["kind"] == "file" and row["purpose"] == Requisite.name
+    return is_requisite and row["content_type"] == "text/html" and bool(row["seed_id"])
+
+
 def _had_another_type(old: Row, new: Row) -> bool:
     return bool(old.get("content_type", new["content_type"]) != new["content_type"])
 
 
-def hold(store: "Store", pairs: Sequence[tuple[Row, Row]]) -> None:
-    """Takes each old row with its new one."""
+def hold(store: Storage, pairs: Sequence[tuple[Row, Row]]) -> None:
+    """Keeps new rows until the end of their pass. Each comes with its old row."""
     rows = [
         (
             store.crawl,
             new["key"],
             new["seed_id"],
             new["sha256"],
-            _mark(_words(new)),
-            _old_mark(old),
+            _fingerprint(_words(new)),
+            _old_fingerprint(old),
             _pack(new),
         )
         for old, new in pairs
@@ -73,35 +80,43 @@ def hold(store: "Store", pairs: Sequence[tuple[Row, Row]]) -> None:
     store.db.insert("held", rows, f"ON CONFLICT (crawl, key) DO UPDATE SET {update}")
 
 
-def judged(store: "Store", seed_ids: Sequence[str]) -> Iterator[list[Row]]:
+def judged(store: Storage, seed_ids: Sequence[str]) -> Iterator[list[Row]]:
     """Yields the rows that these seeds hold, a stand-in as a failure. It then deletes them."""
     groups = store.db.query(
         "SELECT held.seed_id, mark, count(DISTINCT old_mark) AS texts, min(depth) AS depth "
         "FROM held LEFT JOIN records USING (crawl, key) "
-        f"WHERE crawl = ? AND held.seed_id IN ({marks(seed_ids)}) GROUP BY 1, 2",
+        f"WHERE crawl = ? AND held.seed_id IN ({placeholders(seed_ids)}) GROUP BY 1, 2",
         *(store.crawl, *seed_ids),
     )
     for group in groups:
         is_common = group["texts"] >= max(min(_FEWEST_PAGES, _pages(store, group["seed_id"])), 2)
         while rows := store.db.query(
-            "SELECT data, last_error FROM held LEFT JOIN records USING (crawl, key) "
+            "SELECT data, last_error, last_error_code "
+            "FROM held LEFT JOIN records USING (crawl, key) "
             f"WHERE crawl = ? AND held.seed_id = ? AND mark = ? LIMIT {_ROWS_AT_A_TIME}",
             *(store.crawl, group["seed_id"], group["mark"]),
         ):
             batch = [_unpack(row["data"]) for row in rows]
-            error = str(FetchError(Fault.STAND_IN, _quote(batch[0])))
+            error = str(FetchError(Fault.STAND_IN, quote := _quote(batch[0])))
             # Pages that are merged lead to one place too, but the seed's own is not among them.
             is_common &= batch[0]["kind"] != "redirect" or group["depth"] == 0
             # A `retry` may have asked for only one of them.
-            if is_common or any(row["last_error"] == error for row in rows):
-                batch = [_as_failure(row, error) for row in batch]
-            yield batch
+            is_notice = is_common or any(_has_met(row, quote) for row in rows)
+            yield [
+                _as_failure(row, error) if is_notice or _is_a_page_for_a_requisite(row) else row
+                for row in batch
+            ]
             keys = [row["key"] for row in batch]
-            sql = f"DELETE FROM held WHERE crawl = ? AND mark = ? AND key IN ({marks(keys)})"
+            sql = f"DELETE FROM held WHERE crawl = ? AND mark = ? AND key IN ({placeholders(keys)})"
             store.db.query(sql, store.crawl, group["mark"], *keys)
 
 
-def _pages(store: "Store", seed_id: str) -> int:
+def _has_met(old: Row, quote: str) -> bool:
+    """Whether this record's last fetch has failed on the same notice."""
+    return old["last_error_code"] == Fault.STAND_IN.code and bool(old["last_error"].endswith(quote))
+
+
+def _pages(store: Storage, seed_id: str) -> int:
     """Counts only as far as it matters."""
     sql = "SELECT 1 FROM records WHERE crawl = ? AND seed_id = ? AND +kind IN ('page', 'file')"
     sql = sql if store.db.dialect == "sqlite" else sql.replace("+", "")
@@ -128,18 +143,22 @@ def _words(row: Row) -> str:
     return " ".join(re.sub(r"\d+", "", _VARYING.sub("", text), count=1).split()) or text
 
 
-def _old_mark(row: Row) -> str:
+def _old_fingerprint(row: Row) -> str:
     """Tells pages apart that were no copies of each other."""
-    return _mark(f"{row['title']} {row['content']}" if "content" in row else row["digest"].hex())
+    return _fingerprint(
+        f"{row['title']} {row['content']}" if "content" in row else row["digest"].hex()
+    )
 
 
-def _mark(text: str) -> str:
+def _fingerprint(text: str) -> str:
     return blake2b(text.encode(), digest_size=8).hexdigest()
 
 
 def _quote(row: Row) -> str:
     if row["kind"] == "redirect":
         return f"they redirect to {_words(row)}"
+    if _is_a_page_for_a_requisite(row):
+        return "a page has come in its place"
     return f'"{" ".join(_words(row).split()[:_WORDS_QUOTED])[:100]}"'
 
 

@@ -1,19 +1,19 @@
-"""Rows into the store, with their history and their lines in the log, in one transaction."""
+"""Writes rows into the store, with their history and their lines in the log."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from operator import itemgetter
-from typing import TYPE_CHECKING
+from typing import Any
 
-from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Findings
+from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Findings, Record
 from crawler.store import history, stand_ins
-from crawler.store.changes import ChangeLog, diff
-from crawler.store.database import Row, marks
+from crawler.store.base import DELETING, Storage
+from crawler.store.changes import FORGOTTEN, ChangeLog, Commit, Line
+from crawler.store.database import Row
+from crawler.store.diffs import diff
+from crawler.store.erasing import ErasedBytes, Erasures
+from crawler.store.rows import to_row
 
-if TYPE_CHECKING:
-    from crawler.store.records import Store
-
-# Writers share this lock, and whoever deletes seeds or bytes has it alone.
-DELETING = "deleting"
 # Of two fetches the newer wins, but a real record is never lost to a mere note that the URL is
 # done. Only a failure is, once the URL has been fetched after all. `_is_superseded` says the same.
 _REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
@@ -25,67 +25,102 @@ _NOTED = (
 )
 _BEFORE = ("id", "key", "kind", "digest", "first_seen", "reading", "seed_id", "sha256", "has_bytes")
 _TEXT = "size, content_type, title, links, content, extra"
-_OF_ITS_SEED = "seed_id, tag, entry, depth, referrer"
+_OF_ITS_SEED = "seed_id, tag, entry, purpose, depth, referrer"
+_HIDDEN = DIRECTORY, UNSTORED
 
 
 class UnknownSeed(Exception):
-    """The store lacks a record's seed, which may have been forgotten while it was fetched."""
-
-    def __init__(self, seed_id: str) -> None:
-        super().__init__(f"the store has no seed {seed_id}")
-        self.seed_id = seed_id
+    """A record's seed was forgotten while it was fetched."""
 
 
-class ErasedBytes(Exception):
-    """A record's bytes were there when its worker looked, and have been deleted since."""
+class RecordMissing(Exception):
+    """A server has called a URL unchanged, and its record has been deleted meanwhile."""
+
+
+def write(store: Storage, items: Iterable[Mapping[str, Any]]) -> Commit | None:
+    """Commits all of `items` or none. Afterwards, each one's key has a row."""
+    items = list(items)
+    records = [item for item in items if isinstance(item, Record)]
+    findings = {record.entry.key: record.findings for record in records}
+    revisits = {record.entry.key for record in records if record.entry.known is not None}
+    return _commit(store, list(map(to_row, items)), findings, revisits)
+
+
+def write_held(store: Storage, seed_ids: Sequence[str]) -> None:
+    """Stores what has waited for the end of these seeds' passes (stand_ins.py)."""
+    for rows in stand_ins.judged(store, seed_ids):
+        # If it has been forgotten meanwhile, the next pass fetches it again.
+        with suppress(ErasedBytes, UnknownSeed):
+            _commit(store, rows, {}, None)
+
+
+def _commit(
+    store: Storage, rows: list[Row], findings: Mapping[bytes, Findings], revisits: set[bytes] | None
+) -> Commit | None:
+    erasures = Erasures(store, {row["sha256"] for row in rows if row["has_bytes"]})
+    while True:
+        with store.db.transaction(shared=DELETING):
+            if not erasures.has_unchecked():
+                return Batch(store, findings, revisits).write(rows)
+        erasures.check()  # Outside the transaction, since it may have to ask S3.
 
 
 class Batch:
     """Works out what each new row does to the old one. Use it once, within a transaction."""
 
-    def __init__(self, store: "Store", may_hold: bool = True) -> None:
-        self._store, self._db, self._crawl, self._may_hold = store, store.db, store.crawl, may_hold
+    def __init__(
+        self, store: Storage, findings: Mapping[bytes, Findings], revisits: set[bytes] | None
+    ) -> None:
+        """Both are by key. Without `revisits`, no row is held for the end of its pass."""
+        self._store, self._db, self._crawl = store, store.db, store.crawl
+        self._findings, self._revisits = findings, revisits
         self._whole: list[Row] = []
         self._notes: list[Row] = []
         self._held: list[tuple[Row, Row]] = []
-        self._changes: list[Row] = []
+        self._lines: list[Line] = []
         self._old_bytes: list[tuple[str, bytes, str, float]] = []
 
-    def write(self, rows: list[Row], findings: Mapping[bytes, Findings]) -> None:
+    def write(self, rows: list[Row]) -> Commit | None:
         by_age = sorted(rows, key=lambda row: (row["kind"] != UNSTORED, row["fetched_at"]))
         # In the order of their keys, two writers cannot wait for each other.
         newest = dict(sorted({row["key"]: row for row in by_age}.items()))
         self._take_tags(rows)
-        self._check_bytes({row["sha256"] for row in rows if row["has_bytes"]})
-        found = self._db.query(
-            f"SELECT {', '.join(_BEFORE + _NOTED)} FROM records "
-            f"WHERE crawl = ? AND key IN ({marks(list(newest))})",
-            *(self._crawl, *newest),
-        )
+        sql = f"SELECT {', '.join(_BEFORE + _NOTED)} FROM records WHERE crawl = ? AND key IN (...)"
+        found = self._db.query_each(sql, self._crawl, among=newest)
         before = {bytes(old["key"]): old | {"digest": bytes(old["digest"])} for old in found}
         for key, row in newest.items():
-            if not (old := before.get(key)):
+            if old := before.get(key):
+                if not _is_superseded(old, row):
+                    self._compare(old, row, self._findings.get(key, Findings()))
+            elif row["kind"] == UNCHANGED:
+                raise RecordMissing
+            else:
                 self._replace(None, row, Findings())
-            elif not _is_superseded(old, row):
-                self._compare(old, row, findings.get(key, Findings()))
         self._save()
+        return ChangeLog(self._store).commit(self._lines)
 
     def _compare(self, old: Row, new: Row, findings: Findings) -> None:
+        if history.keeps_its_seed(old, new) and history.is_read_otherwise(old, new):
+            return  # Only its owner's options may say how it is read.
         if history.needs_its_text(old, new):
             old |= self._more_of(old, _TEXT)
         is_missing = history.has_gone_missing(old, new, findings.notice)
         if is_missing or history.keeps_its_text(old, new):
             self._notes.append(note := history.noted(old, new, is_missing) | {"key": new["key"]})
             self._log(old, new | {"kind": old["kind"]}, note)
-        elif self._may_hold and stand_ins.may_be_one(old, new):
+        elif self._may_hold(old, new) and stand_ins.looks_like_placeholder(old, new):
             self._held.append((old, new))
             self._note_bytes(new, new)
         else:
             self._replace(old, new, findings)
 
+    def _may_hold(self, old: Row, new: Row) -> bool:
+        """Whether it may wait. A failure has no text to protect, so its retry never does."""
+        if self._revisits is None:
+            return False
+        return old["kind"] != "failure" or new["key"] in self._revisits
+
     def _replace(self, old: Row | None, new: Row, findings: Findings) -> None:
-        if new["kind"] == UNCHANGED:  # The record that it confirms has been deleted.
-            new["kind"] = UNSTORED
         row = {"crawl": self._crawl} | new | history.replaced(old, new, findings)
         if old and history.keeps_its_seed(old, new):
             row |= self._more_of(old, _OF_ITS_SEED)
@@ -95,13 +130,19 @@ class Batch:
         self._log(old, new, row)
 
     def _log(self, old: Row | None, new: Row, after: Row) -> None:
-        is_news = not old or any(old[name] != after[name] for name in ("change", "changed_at"))
-        if is_news and new["kind"] not in (DIRECTORY, UNSTORED):
-            change = after["change"]
-            if old and change == "changed" and "content" not in old:
-                old |= self._more_of(old, _TEXT)
-            how = diff(old, new) if old and change == "changed" else None
-            self._changes.append(new | {"change": change, "diff": how})
+        line = Line(new["key"], new["seed_id"], new["tag"], new["fetched_at"], new["kind"], "new")
+        was_shown = old is not None and old["kind"] not in _HIDDEN
+        if new["kind"] in _HIDDEN:
+            if was_shown:  # As when a directory that has failed is listed after all.
+                self._lines.append(line._replace(change=FORGOTTEN, url=new["url"]))
+        elif not (old and was_shown):
+            self._lines.append(line._replace(change=after["change"]))
+        elif any(old[name] != after[name] for name in ("change", "changed_at")):
+            line = line._replace(change=after["change"])
+            if line.change == "changed":
+                text = {} if "content" in old else self._more_of(old, _TEXT)
+                line = line._replace(diff=diff(old | text, new))
+            self._lines.append(line)
 
     def _note_bytes(self, unused: Row, new: Row) -> None:
         if unused["has_bytes"]:
@@ -124,28 +165,19 @@ class Batch:
         stand_ins.hold(self._store, self._held)
         update = "ON CONFLICT (crawl, key, sha256) DO UPDATE SET at = excluded.at"
         self._db.insert("old_bytes", self._old_bytes, update)
-        ChangeLog(self._store).append(self._changes)
 
     def _more_of(self, old: Row, columns: str) -> Row:
         return self._db.query(f"SELECT {columns} FROM records WHERE id = ?", old["id"])[0]
 
     def _take_tags(self, rows: list[Row]) -> None:
         """Gives each row its seed's tag. A worker's own copy of the seed may be a moment old."""
-        if ids := list({row["seed_id"] for row in rows} - {""}):
-            sql = f"SELECT id, tag FROM seeds WHERE crawl = ? AND id IN ({marks(ids)})"
-            tags = {seed["id"]: seed["tag"] for seed in self._db.query(sql, self._crawl, *ids)}
-            for row in rows:
-                if row["seed_id"] and row["seed_id"] not in tags:
-                    raise UnknownSeed(row["seed_id"])
-                row["tag"] = tags.get(row["seed_id"])
-
-    def _check_bytes(self, hashes: set[str]) -> None:
-        if hashes:
-            sql = f"SELECT sha256 FROM erased WHERE sha256 IN ({marks(list(hashes))})"
-            if not all(
-                self._store.files.has(row["sha256"]) for row in self._db.query(sql, *hashes)
-            ):
-                raise ErasedBytes
+        sql = "SELECT id, tag FROM seeds WHERE crawl = ? AND is_forgotten = 0 AND id IN (...)"
+        seeds = self._db.query_each(sql, self._crawl, among={row["seed_id"] for row in rows} - {""})
+        tags = {seed["id"]: seed["tag"] for seed in seeds}
+        for row in rows:
+            if row["seed_id"] and row["seed_id"] not in tags:
+                raise UnknownSeed
+            row["tag"] = tags.get(row["seed_id"])
 
 
 def _is_superseded(old: Row, new: Row) -> bool:

@@ -1,53 +1,46 @@
 """What the live page can ask about a crawl, and how it can steer it."""
 
-import json
 import math
 import re
 import shlex
 import threading
 import time
 from collections.abc import Callable
-from functools import partial, reduce
+from contextlib import suppress
+from functools import partial
 from itertools import islice
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from crawler import urls
-from crawler.api import control, revisits, steering
+from crawler.api import explaining, revisits, seeding, status, steering
 from crawler.api.context import Context
-from crawler.api.seed_list import SeedList
-from crawler.api.seeding import read_seed
-from crawler.entries import Entry
+from crawler.api.left_out import with_sentences
+from crawler.api.seed_list import Cause, SeedList
+from crawler.entries import Failures
 from crawler.errors import CrawlerError
-from crawler.frontier.commands import command
-from crawler.frontier.holds import Hold, Holds
-from crawler.frontier.parking import Parking, Why
-from crawler.frontier.seeds import SeedRegistry
+from crawler.holds import Hold
+from crawler.omissions import Omission
 from crawler.seeds.changes import Change
 from crawler.seeds.seed import Seed
 from crawler.store import reports
-from crawler.store.database import Row
 from crawler.ui.reader import PER_PAGE, NotFound, Query, ReaderView, offset_in
 from crawler.utils.recent import Recent
 
-if TYPE_CHECKING:
-    from crawler.api.crawl import Crawl
-
-_HISTORY_SECONDS = 600
 _MOST_SEEDS = 10_000
 _FORM_OPTIONS = ("scope", "depth", "max_pages", "delay")
 # How long a view of failures may look for the pages that link to them, and how long that holds.
 _LINKING_SECONDS, _LINKING_KEPT_SECONDS = 0.2, 60
 # The page has buttons for these.
-_BUTTONS = {
-    "`crawler resume` goes on": "press Resume",
-    "`crawler retry` brings it back": "press Bring back",
+_WORDS_FOR_THE_PAGE = {
+    Cause.PAUSED: "press Resume",
+    Cause.ALL_PAUSED: "the whole crawl is: press Resume",
+    Cause.DROPPED: "press Bring back",
 }
 T = TypeVar("T")
 
 
-class _Seldom(Generic[T]):
-    """Counting a large store is slow, and must not take more than a twentieth of the time."""
+class ThrottledCache(Generic[T]):
+    """Keeps a slow count, so that counting takes no more than a twentieth of the time."""
 
     def __init__(self, count: Callable[[], T]) -> None:
         self._count = count
@@ -65,20 +58,22 @@ class _Seldom(Generic[T]):
 
 
 class LiveView(ReaderView):
-    """A `Crawl` for a page that asks every second: it keeps a history, counts a large store only
-    now and then, and indexes in the background. Any thread may call it.
+    """Serves a page that asks every second, with the functions that the commands use.
+
+    It keeps a history, counts a large store only now and then, and indexes in the background. Any
+    thread may call it.
     """
 
     reads = (*ReaderView.reads, "failures", "seeds")
     actions = ("seed", "pause", "resume", "drop", "retry")
     is_read_only = False
 
-    def __init__(self, crawl: "Crawl", context: Context) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._crawl, self._stop = crawl, threading.Event()
+        self._stop = threading.Event()
         self._linking: Recent[tuple[str, bool], tuple[float, list[str], bool]] = Recent(5000)
-        self._summary = _Seldom(partial(control.store_status, context))
-        self._seeds = _Seldom(lambda: list(islice(SeedList(context), _MOST_SEEDS)))
+        self._summary = ThrottledCache(partial(status.store_status, context))
+        self._seeds = ThrottledCache(lambda: list(islice(SeedList(context), _MOST_SEEDS)))
         self._sampler = threading.Thread(target=self._sample)
 
     def __enter__(self) -> Self:
@@ -93,11 +88,8 @@ class LiveView(ReaderView):
         self._sampler.join()
 
     def status(self, query: Query) -> dict[str, Any]:
-        frontier = self._context.frontier()
-        samples = map(json.loads, frontier.redis.items(frontier.key("history")))
-        history = [each for each in samples if each[0] > time.time() - _HISTORY_SECONDS]
-        more = {"history": history, "flags": self._context.flags}
-        return control.status_with(self._context, self._summary.get()) | more
+        more = {"history": status.samples(self._context), "flags": self._context.flags}
+        return with_sentences(status.status(self._context, self._summary.get())) | more
 
     def failures(self, query: Query) -> dict[str, Any]:
         """`retried` has the keys of those whose outcome the page waits for."""
@@ -125,37 +117,31 @@ class LiveView(ReaderView):
 
     def seeds(self, query: Query) -> dict[str, Any]:
         part, start = query.get("match", ""), offset_in(query)
-        every = sorted(self._seeds.get(), key=itemgetter("url"))
+        every = [seed.as_dict(_WORDS_FOR_THE_PAGE.get(seed.cause)) for seed in self._seeds.get()]
         chosen = [
             seed for seed in every if part in seed["url"] or part in urls.readable(seed["url"])
         ]
-        page = {"total": len(chosen), "per_page": PER_PAGE, "is_cut": len(every) == _MOST_SEEDS}
-        frontier = self._context.frontier()
-        holds, is_all_paused = Holds(frontier).all(), "paused" in frontier.meta
+        chosen.sort(key=lambda seed: seed["url"])
+        holds, is_all_paused = steering.holds(self._context), steering.is_paused(self._context)
         shown = []
         for seed in chosen[start : start + PER_PAGE]:
-            own = [
-                hold
-                for hold in holds
-                if hold.kind != "text" and hold.applies_to(seed["url"], seed["id"])
-            ]
+            own = [hold for hold in holds if hold.covers_seed(seed["url"], seed["id"])]
             paused_by = {
-                "seed": any(hold.kind == "seed" and hold.why is Why.PAUSE for hold in own),
-                "hosts": [hold.what for hold in own if hold.kind == "host"],
+                "seed": any(hold.kind == "seed" and not hold.is_drop for hold in own),
+                "hosts": [hold.target for hold in own if hold.kind == "host"],
                 "all": is_all_paused,
             }
-            why = reduce(
-                lambda text, pair: text.replace(*pair), _BUTTONS.items(), seed["why"] or ""
-            )
-            shown.append(seed | {"paused_by": paused_by, "why": why})
+            shown.append(seed | {"paused_by": paused_by})
+        page = {"total": len(chosen), "per_page": PER_PAGE, "is_cut": len(every) == _MOST_SEEDS}
         return page | {"seeds": shown}
 
     def seed(self, fields: Query) -> dict[str, Any]:
-        """A seed that the crawl has keeps the options that the form leaves alone. If it is being
-        `edited`, the form has shown them, so an empty field takes its option away.
+        """Adds a seed. One that the crawl has keeps the options that the form leaves alone.
+
+        If it is being `edited`, the form has shown them, so an empty field takes its option away.
         """
-        new = read_seed({"url": fields.get("url", "")}, {})
-        old = self._known_seed(fields.get("edited") or new.id)
+        context, new = self._context, seeding.read_seed({"url": fields.get("url", "")}, {})
+        old = seeding.find_seed(context, str(fields.get("edited") or new.id))
         options = old.model_dump(exclude_defaults=True) if old else {}
         options |= {} if fields.get("edited") else new.model_dump(exclude_defaults=True)
         for name in _FORM_OPTIONS:
@@ -163,107 +149,85 @@ class LiveView(ReaderView):
                 options[name] = fields[name]
             elif fields.get("edited"):
                 options.pop(name, None)
-        new = read_seed(options, {})
-        workers, holds = self._crawl.seed(options)["workers"], Holds(self._context.frontier())
-        if (dropped := Hold(Why.DROP, "seed", new.id)) in holds.all():
-            holds.remove(dropped)
+        new = seeding.read_seed(options, {})
+        result = seeding.seed(context, seeding.read_seeds(context, [options], None, None, {}))
+        if result["rejected"]:
+            raise CrawlerError(result["rejected"][0]["error"])
+        dropped = Hold(Omission.DROP, "seed", new.id)
+        steering.remove_holds(
+            context, [hold for hold in steering.holds(context) if hold == dropped]
+        )
         self._seeds.forget()
         changes = Change(old, new).describe() if old and old.to_json() != new.to_json() else ""
+        hold = next((h for h in steering.holds(context) if h.applies_to(new.url, new.id)), None)
         return {
             "url": new.url,
             "changes": changes,
-            "workers": workers,
-            "held": self._held([(new.url, new.id)]),
+            "workers": result["workers"],
+            "held": self._held(hold),
         }
 
     def pause(self, fields: Query) -> dict[str, Any]:
         if "id" not in fields:
-            return {"changed": self._crawl.pause()}
-        hold = Hold(Why.PAUSE, "seed", self._steered(fields).id)
-        return {"changed": Holds(self._context.frontier()).add(hold)}
+            self._seeds.forget()
+            return {"changed": steering.set_paused(self._context, True)}
+        hold = Hold(Omission.PAUSE, "seed", self._steered(fields).id)
+        return {"changed": steering.add_holds(self._context, [hold])}
 
     def resume(self, fields: Query) -> dict[str, Any]:
         """Resumes the whole crawl, a `host`, or one seed. For that, it undoes a drop too."""
         self._seeds.forget()
-        holds = Holds(frontier := self._context.frontier())
         if not fields.keys() & {"id", "host"}:
-            return {"changed": frontier.switch("paused", False)}
+            return {"changed": steering.set_paused(self._context, False)}
         chosen = ("seed", self._steered(fields).id) if "id" in fields else ("host", fields["host"])
-        return {"links": sum(holds.remove(hold) for hold in holds.all() if hold[1:] == chosen)}
+        lifted = [h for h in steering.holds(self._context) if (h.kind, h.target) == chosen]
+        return {"links": steering.remove_holds(self._context, lifted)}
 
     def drop(self, fields: Query) -> dict[str, Any]:
-        hold = Hold(Why.DROP, "seed", self._steered(fields).id)
-        return {"links": steering.drop_all(self._context.frontier(), [hold])}
+        hold = Hold(Omission.DROP, "seed", self._steered(fields).id)
+        return {"links": steering.add_drops(self._context, [hold])}
 
     def retry(self, fields: Query) -> dict[str, Any]:
-        """One failure by its `key`, those with an `error`, or all. Or else a parked `pattern`."""
-        frontier, retried = self._context.frontier(), list[tuple[str, str]]()
-
-        def is_chosen(row: Row) -> bool:
-            key, error = fields.get("key"), fields.get("error")
-            if (
-                is_it := bytes(row["key"]).hex() == key
-                if key
-                else error in (None, "", row["error"])
-            ):
-                retried.append((row["url"], Entry.decode(row["entry"]).seed_id))
-            return is_it
-
+        """Retries one failure by its `key`, those with an `error`, all, or a parked `pattern`."""
+        context, hold = self._context, None
         if "pattern" in fields:
-            parking = Parking(frontier)
-            queued = parking.release(
-                *(p.label for p in parking.summary() if p.pattern == fields["pattern"])
-            )
+            queued = revisits.release_patterns(context, lambda text: text == fields["pattern"])
         else:
-            queued = revisits.retry_failures(self._context, is_chosen)
+            key, error = str(fields.get("key") or ""), str(fields.get("error") or "")
+            chosen = Failures(key=key) if key else Failures(error=error)
+            queued, hold = revisits.retry_failures(context, chosen)
         return {
             "queued": queued,
-            "workers": len(frontier.pulse().workers),
-            "held": self._held(retried),
+            "workers": status.count_workers(context),
+            "held": self._held(hold),
         }
 
-    def _held(self, urls_and_seeds: list[tuple[str, str]]) -> str | None:
-        """Says why some of these URLs will not be fetched now, if that is so."""
-        frontier = self._context.frontier()
-        for hold, name in steering.named_holds(frontier).items():
-            if any(hold.applies_to(*each) for each in urls_and_seeds):
-                if hold.kind == "text":
-                    return f"{name} is dropped: `crawler retry {shlex.quote(name)}` undoes that"
-                if hold.why is Why.DROP:
-                    return f"{name} is dropped: press Bring back under Seeds"
-                return f"{name} is paused: press Resume under Seeds"
-        return "the whole crawl is paused: press Resume" if "paused" in frontier.meta else None
+    def _held(self, hold: Hold | None) -> str | None:
+        """Says why some URLs will not be fetched now, if that is so."""
+        if not (hold and (name := steering.named_holds(self._context).get(hold))):
+            is_paused = steering.is_paused(self._context)
+            return "the whole crawl is paused: press Resume" if is_paused else None
+        if hold.kind == "text":
+            return f"{name} is dropped: `crawler retry {shlex.quote(name)}` undoes that"
+        if hold.is_drop:
+            return f"{name} is dropped: press Bring back under Seeds"
+        return f"{name} is paused: press Resume under Seeds"
 
     def _steered(self, fields: Query) -> Seed:
-        if not (seed := self._known_seed(fields.get("id", ""))):
+        if not (seed := seeding.find_seed(self._context, str(fields.get("id", "")))):
             raise NotFound("there is no such seed")
         self._seeds.forget()
         return seed
 
-    def _known_seed(self, seed_id: str) -> Seed | None:
-        registry = SeedRegistry(self._context.frontier())
-        waiting = {seed.id: seed for seed in registry.waiting()}
-        return waiting.get(str(seed_id)) or registry.get([str(seed_id)])[0]
-
     def _why_not(self, query: Query) -> str:
         if "url" not in query:
             return super()._why_not(query)
-        explained = self._crawl.explain(query["url"])
+        explained = explaining.explain(self._context, query["url"])
         return f"{explained['url']}: {' '.join(explained['story'])}"
 
     def _sample(self) -> None:
         while True:
-            try:
-                frontier = self._context.frontier()
-                rate = sum(worker["rate"] for worker in frontier.pulse().workers)
-                sample = json.dumps(
-                    [round(time.time(), 1), round(rate, 1), frontier.tally().queued]
-                )
-                key = frontier.key("history")
-                frontier.redis.all(
-                    [command("RPUSH", key, sample), command("LTRIM", key, -_HISTORY_SECONDS, -1)]
-                )
-            except CrawlerError:
-                pass  # The page shows the outage itself.
+            with suppress(CrawlerError):  # The page shows the outage itself.
+                status.take_sample(self._context)
             if self._stop.wait(1):
                 return

@@ -11,7 +11,6 @@ def metrics(status: dict[str, Any]) -> str:
         "seeds_waiting": (status["seeds_waiting"], "Seeds that no worker has admitted yet."),
         "queued": (status["queued"], "URLs that wait for a fetch."),
         "leased": (status["leased"], "URLs that workers hold."),
-        "parked": (sum(trap["links"] for trap in status["traps"]), "Links parked as traps."),
         "parked_views": (sum(view["links"] for view in status["views"]), "Links parked as views."),
         "not_refreshed": (status["not_refreshed"], "Records whose latest fetch has failed."),
         "done_total": (status["done"], "URLs that have ended in a record."),
@@ -21,6 +20,7 @@ def metrics(status: dict[str, Any]) -> str:
     }
     labelled = {
         "records": ("kind", status["records"], "Records in the store."),
+        "parked_links": ("reason", status["parked"], "Links that are set aside."),
         "refused_total": ("reason", status["refused"], "Links that a rule refused."),
     }
     crawl, lines = _label("crawl", status["name"]), []

@@ -10,11 +10,12 @@ from crawler.api import reading
 from crawler.api.context import Context
 from crawler.api.runner.indexer import Indexer
 from crawler.api.seeding import read_seed
-from crawler.errors import CrawlerError, Outage
+from crawler.errors import CrawlerError, Outage, SetupError
 from crawler.items import ABOUT, DIRECTORY, UNSTORED
 from crawler.store.browse import list_directory
-from crawler.store.changes import ChangeLog, Selection, abridged
+from crawler.store.changes import ChangeLog, Selection
 from crawler.store.database import storable
+from crawler.store.diffs import abridged
 from crawler.store.search import catchup
 from crawler.store.search.hits import search
 from crawler.store.search.loose import other_spellings
@@ -62,10 +63,7 @@ class ReaderView:
 
     def words_for(self, error: Exception) -> str:
         """Returns what the page is told of an error."""
-        is_about_set_up = isinstance(error, Outage) or re.search(
-            "FILES_STORE|store at|--dir", str(error)
-        )
-        if self.is_read_only and is_about_set_up:
+        if self.is_read_only and isinstance(error, Outage | SetupError):
             self._context.say("warning", str(error))
             return "The stored records or files cannot be read just now."
         return str(error)
@@ -156,7 +154,7 @@ class ReaderView:
                 record = store.find_url(urls.with_route(url, query["url"])) or store.find_url(url)
             else:
                 is_a_key = re.fullmatch(r"(?:[\da-f]{2})+", key := query.get("key", ""))
-                record = store.find("key", bytes.fromhex(key)) if is_a_key else None
+                record = store.with_key(bytes.fromhex(key)) if is_a_key else None
         hidden = (DIRECTORY, UNSTORED) if self.is_read_only else (UNSTORED,)
         if (
             record
@@ -188,7 +186,7 @@ class ReaderView:
 
 
 def _brief(change: Data) -> Data:
-    brief = {name: change[name] for name in ("url", "kind", "change", "changed_at", "cursor")}
+    brief = {name: change.get(name) for name in ("url", "kind", "change", "changed_at", "cursor")}
     brief["title"] = change.get("title") or change.get("name")
     return brief | abridged(change.get("diff", {}), _LINES_OF_A_DIFF, _LONGEST_LINE)
 

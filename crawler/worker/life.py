@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from crawler.entries import Task
 from crawler.errors import (
+    ClosedByRobots,
     FetchError,
     Forgotten,
     NoBrowser,
@@ -25,8 +26,8 @@ from crawler.errors import (
 )
 from crawler.frontier.bloom import BloomFilter
 from crawler.frontier.commands import Command
-from crawler.frontier.parking import Why
 from crawler.frontier.queues import Admission, Lease
+from crawler.omissions import Omission
 from crawler.worker.exchange.frontier_client import FrontierClient
 from crawler.worker.leasing.held import HeldLease
 from crawler.worker.leasing.leases import Leases
@@ -66,8 +67,8 @@ class Steps(Protocol):
     async def store(self, result: Any) -> Receipt: ...
     async def store_failure(self, lease: Lease, error: FetchError) -> Receipt: ...
 
-    async def advance(self, task: Task) -> Task | None:
-        """Do the next part of a task, and return the rest."""
+    async def advance(self, task: Task, now: float) -> Task | None:
+        """Does the next part of a task, and returns the rest. `now` is Redis's time."""
 
 
 async def live(
@@ -101,7 +102,7 @@ async def work_on(task: Task, held: HeldLease, steps: Steps, leases: Leases) -> 
     outcome: Outcome
     try:
         with leases.slot_of(held):
-            rest = await steps.advance(task)
+            rest = await steps.advance(task, held.lease.claimed_at)
         outcome = Continue(rest) if rest else Done(Receipt())
     except Forgotten:
         outcome = Discard()
@@ -118,12 +119,12 @@ async def work_on(task: Task, held: HeldLease, steps: Steps, leases: Leases) -> 
 
 async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries: int) -> Outcome:
     """Apply the table of faults in errors.py."""
-    if isinstance(error, Forgotten):
+    if isinstance(error, Forgotten | ClosedByRobots):
         return Discard()
     if isinstance(error, OverBudget):
         return Park()
     if isinstance(error, NoLongerWanted):
-        return Park(Why.RULES.label(lease.entry.seed_id))
+        return Park(Omission.NEW_OPTIONS.label(lease.entry.seed_id))
     if isinstance(error, OnHold):
         return Park(error.label)
     if isinstance(error, Postponed):

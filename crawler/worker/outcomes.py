@@ -28,7 +28,7 @@ class Fail:
 
 @dataclass(frozen=True, slots=True)
 class Discard:
-    """Its seed has been forgotten. The URL leaves the queue and the filter, with no record."""
+    """The URL leaves the queue and the filter with no record, as when its seed is forgotten."""
 
 
 @dataclass(frozen=True, slots=True)

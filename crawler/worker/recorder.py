@@ -7,19 +7,20 @@ from functools import partial
 from typing import Any, TypeVar
 
 from crawler.errors import Forgotten, Postponed
-from crawler.frontier.seeds import SeedRegistry
+from crawler.frontier.progress import ProgressNotes
 from crawler.items import Record
-from crawler.store.forgetting import erase_unused
+from crawler.store.changes import Commit
+from crawler.store.erasing import ErasedBytes, erase_unused
 from crawler.store.records import Store
-from crawler.store.seeds import StoredSeeds
-from crawler.store.writing import ErasedBytes, UnknownSeed
+from crawler.store.writing import RecordMissing, UnknownSeed
 from crawler.worker.exchange.frontier_client import FrontierClient
 from crawler.worker.outages import Outages
 from crawler.worker.outcomes import Receipt
 
 T = TypeVar("T")
 _BATCH_ITEMS = 200
-_LINGER_SECONDS = 0.2
+_LINGER_SECONDS, _ERASING_SECONDS = 0.2, 1
+_BEYOND_ANY_STORE = 10**15
 _Waiting = tuple[Mapping[str, Any], asyncio.Future[Receipt]]
 
 
@@ -38,6 +39,7 @@ class Recorder:
         self._store, self._expects_more, self._client = store, expects_more, client
         thread, server = ThreadPoolExecutor(1, "store"), f"The store at {store.db.label}"
         self._in_thread = partial(outages.outlast, thread, server=server)
+        self.files = store.files
         self._waiting: list[_Waiting] = []
         self._committer: asyncio.Task[None] | None = None
         self._due = asyncio.Event()
@@ -62,7 +64,7 @@ class Recorder:
         return await self._in_thread(partial(work, self._store))
 
     async def texts_of(self, keys: list[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Any]]:
-        """What came of reading these bytes in these ways before, for those that the store has."""
+        """Returns what came of reading these bytes in these ways before, where the store has it."""
         find = self._store.text_of
         return await self._in_thread(lambda: {key: text for key in keys if (text := find(*key))})
 
@@ -84,16 +86,17 @@ class Recorder:
     async def _commit(self, batch: list[_Waiting]) -> None:
         refusal = None
         try:
-            await self._in_thread(partial(self._store.write, [item for item, _ in batch]))
+            known = self._client.last_change
+            write = partial(self._store.write, [item for item, _ in batch])
+            if commit := await self._in_thread(write):
+                self._tell_redis(commit, known)
         except Exception as error:
             refusal = error
-        try:
-            if isinstance(refusal, UnknownSeed) and await self._adopt(refusal.seed_id):
-                return await self._commit(batch)
-            if refusal and len(batch) == 1:
+        if refusal and len(batch) == 1:
+            try:
                 refusal = await self._meaning_of(refusal, batch[0][0])
-        except Exception as error:
-            refusal = error
+            except Exception as error:
+                refusal = error
         for item, receipt in batch:
             if receipt.cancelled():
                 continue
@@ -103,19 +106,25 @@ class Recorder:
                 receipt.set_exception(refusal)
             else:
                 await self._commit([(item, receipt)])
-        return None
 
-    async def _adopt(self, seed_id: str) -> bool:
-        """Gives the store a seed that it lacks. Returns False if Redis lacks it too."""
-        registry = SeedRegistry(self._client.frontier)
-        if seed := (await self._client.call(partial(registry.get, [seed_id])))[0]:
-            await self.call(lambda store: StoredSeeds(store).save([seed]))
-        return bool(seed)
+    def _tell_redis(self, commit: Commit, known: int) -> None:
+        """Notes how far the store has got. Redis has that before these URLs are acknowledged."""
+        number, stamp = commit.last
+        if commit.after < known:
+            # The store has gone back. No later commit may hide that, so it gets a place that no
+            # store has, and Redis is rebuilt.
+            number = _BEYOND_ANY_STORE
+        self._client.last_change = commit.last.number
+        notes = ProgressNotes(self._client.frontier)
+        self._client.tell(notes.advance("changes", number, changes_stamp=stamp))
 
     async def _meaning_of(self, refusal: Exception, item: Mapping[str, Any]) -> Exception:
         if isinstance(refusal, ErasedBytes):
             self._client.clear_caches()
-            return Postponed("its bytes were deleted meanwhile")
+            return Postponed("its bytes were deleted meanwhile", _ERASING_SECONDS)
+        if isinstance(refusal, RecordMissing) and isinstance(item, Record):
+            item.entry.known = {}
+            return Postponed("its record was deleted meanwhile, so it is fetched whole")
         if not isinstance(refusal, UnknownSeed):
             return refusal
         if isinstance(item, Record) and item.get("path"):

@@ -1,8 +1,9 @@
-"""Takes seeds from Redis, and compiles them for use."""
+"""Takes pushed seeds from Redis, and compiles seeds for use."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from copy import copy
 from functools import partial
 from typing import Self
 from urllib.parse import urlencode
@@ -12,19 +13,18 @@ from crawler.config import Config
 from crawler.entries import Entry, Form, PageLink, Requisite
 from crawler.errors import CrawlerError, Forgotten
 from crawler.extract.documents.ocr import check_tesseract
-from crawler.frontier.parking import Parking
-from crawler.frontier.passes import Passes, relink_admission
+from crawler.frontier.commands import Command
+from crawler.frontier.crawl import Frontier
 from crawler.frontier.queues import Admission, Mode, Pace
-from crawler.frontier.seeds import SeedRegistry, is_a_bare_recrawl
+from crawler.frontier.seeds import SeedRegistry
 from crawler.policy.rules import LinkRules
 from crawler.policy.score import FIRST, Ranking
 from crawler.schemes import scheme_of
-from crawler.seeds.changes import Change
 from crawler.seeds.seed import Seed, describe
-from crawler.store.database import Row
 from crawler.store.records import Store
-from crawler.store.rows import findings_of
-from crawler.store.seeds import StoredSeeds, why_lost
+from crawler.store.stored import StoredRecord
+from crawler.sync.publishing import Publisher
+from crawler.sync.seeds import add_seeds
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
 from crawler.worker.recorder import Recorder
@@ -35,8 +35,10 @@ logger = logging.getLogger("crawler.worker")
 class CompiledSeed:
     """A seed, ready for use: its rules compiled, and the settings filled in for its defaults."""
 
-    def __init__(self, options: Seed, config: Config) -> None:
+    def __init__(self, options: Seed, config: Config, has_own_values: bool = False) -> None:
+        """`has_own_values` says that the spider has a `process_value`."""
         self.options = options
+        self.is_selective = has_own_values or options.selects_links
         self.rules = LinkRules(options)
         self.ranking = Ranking(options)
         self.obeys_robots = config.robotstxt_obey if options.robots is None else options.robots
@@ -47,7 +49,7 @@ class CompiledSeed:
 
     @classmethod
     def standing_in(cls, entry: Entry, config: Config) -> Self:
-        """For a request that a subclass made outside any seed, such as in its `start` method."""
+        """Returns one for a request that a subclass has made outside any seed, as in `start`."""
         options = Seed.model_construct(url=entry.url, allow_private=True, depth=0, traps=False)
         return cls(options, config)
 
@@ -62,24 +64,25 @@ class CompiledSeed:
             entry.tree_user = user
         return Admission(urls.host(url), entry.key, entry, rank, self.pace(url), mode)
 
-    def needs_fetching_again(self, page: Row) -> bool:
+    def lacks_what_is_asked(self, page: StoredRecord) -> bool:
         """Whether a stored page lacks something that the options ask for and only a fetch gives."""
-        options, has_text = self.options, bool(page["has_text"])
-        is_unrendered = page["scripts"] == "needed" or (options.renders_all and not page["scripts"])
+        options = self.options
+        is_unrendered = page.scripts == "needed" or (options.renders_all and not page.scripts)
         return (
             (options.renders and is_unrendered)
-            or (options.requisites and not findings_of(page).has_requisites)
-            or (options.keep_html and has_text and not page["has_bytes"])
-            or not (has_text or self.obeys_tags)
+            or (options.requisites and not page.findings.has_requisites)
+            or (options.keep_html and page.has_text and not page.has_bytes)
+            or not (page.has_text or self.obeys_tags)
         )
 
-    def owner_of_its_url(self, store: Store) -> str | None:
-        """Returns the id of the seed that has the record, which may be another, if there is one."""
-        owner: str | None = StoredSeeds(store).own_row(first_entry(self.options).key)["seed_id"]
-        return owner
+    def can_follow_again(self, page: StoredRecord, entry: Entry) -> bool:
+        """Whether the store has all that a page has led to, so that a 304 loses nothing."""
+        is_search_form = self.options.search_terms and entry.depth == 0
+        lacks_selection = self.is_selective and page.findings.selected is None
+        return not (is_search_form or lacks_selection or self.lacks_what_is_asked(page))
 
     def first_admission(self) -> Admission:
-        """The seed's own URL, which is fetched even if it has been seen."""
+        """Returns the seed's own URL, which is fetched even if it has been seen."""
         return self.admission(first_entry(self.options), FIRST, "revive")
 
 
@@ -93,11 +96,18 @@ def first_entry(seed: Seed) -> Entry:
 
 
 class Seeds:
-    """Adds seeds to the crawl's registry, and finds the seed of an entry."""
+    """Adds pushed seeds to the crawl, and finds the seed of an entry."""
 
-    def __init__(self, client: FrontierClient, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        client: FrontierClient,
+        recorder: Recorder,
+        on_added: Callable[[], None],
+        has_own_values: bool = False,
+    ) -> None:
         self._client, self._config, self._recorder = client, client.frontier.config, recorder
-        self._registry, self._passes = SeedRegistry(client.frontier), Passes(client.frontier)
+        self._on_added, self._has_own_values = on_added, has_own_values
+        self._registry = SeedRegistry(client.frontier)
         self._compiled: Recent[str, CompiledSeed] = Recent(2000)
         client.add_cache(self._compiled.clear)
 
@@ -111,59 +121,30 @@ class Seeds:
         return self._compile(entry, options)
 
     async def of_fetched(self, entry: Entry) -> CompiledSeed:
-        """Does not wait for Redis once the worker is stopping, as nothing cancels this step."""
+        """As `of`, but does not wait for Redis once the worker is stopping."""
         if seed := self._at_hand(entry):
             return seed
         [options] = await self._client.call(partial(self._registry.get, [entry.seed_id]))
         return self._compile(entry, options)
 
     async def add(self, raw_seeds: list[bytes]) -> None:
-        """Register each and queue its URL. One that cannot be used is rejected alone."""
-        given = await self._without_lost(list(filter(None, map(self._parse, raw_seeds))))
-        if not given:
+        """Writes each to the store, and publishes it. One that cannot be used is rejected alone."""
+        if not (given := list(filter(None, map(self._parse, raw_seeds)))):
             return
-        client, passes = self._client, self._passes
-        seeds = await client.call(partial(self._registry.as_kept, given))
-        await client.ask(passes.arrive(seeds))
-        changes = await client.call(partial(self._registry.replace, seeds))
-        to_relink = await self._recorder.call(partial(_save, seeds))
-        changed = {change.new.id: change for change in changes}
-        recrawled, unfetched = {seed.id for seed in given if seed.recrawl}, []
-        client.tell(*(passes.unplan(c.new.id) for c in changes if "every" in c.names))
-        for seed in {seed.id: seed for seed in seeds}.values():
-            change = changed.get(seed.id)
-            if seed.id in recrawled:
-                client.tell(passes.ask(seed.id))
-            # A pass takes the seed's own URL too. Some changes give no reason to fetch that again.
-            if change.affects_fetches if change else seed.id not in recrawled:
-                client.admit(CompiledSeed(seed, self._config).first_admission())
-            elif seed.id not in recrawled:
-                client.admit(
-                    CompiledSeed(seed, self._config).first_admission()._replace(mode="new")
-                )
-                unfetched.append(seed.id)
-        await self._act_on(changes, to_relink + [c.new.id for c in changes if c.affects_links])
-        if to_relink:
-            await self._recorder.call(lambda store: StoredSeeds(store).relinked(to_relink))
-        now = await client.call(client.frontier.now) if unfetched else 0
-        client.tell(*(passes.nudge(seed_id, now) for seed_id in unfetched))
-        client.tell(passes.arrived([seed.id for seed in seeds]))
+        added = await self._recorder.call(
+            lambda store: add_seeds(self._own_frontier(), store, given)
+        )
+        for seed, cause in added.rejected:
+            reject(self._client, seed.to_json().encode(), CrawlerError(cause))
+        await self._recorder.call(self._publish)
+        self._on_added()
 
-    async def _without_lost(self, given: list[Seed]) -> list[Seed]:
-        """Rejects a bare `recrawl` of a seed that Redis has lost, or it would lose its rules."""
-        if not (ids := [seed.id for seed in given if is_a_bare_recrawl(seed)]):
-            return given
-        known = await self._client.call(partial(self._registry.get, ids))
-        if not (unknown := [each for each, seed in zip(ids, known, strict=True) if not seed]):
-            return given
-        rows = await self._recorder.call(lambda store: StoredSeeds(store).get(unknown))
-        kept = []
-        for seed in given:
-            if is_a_bare_recrawl(seed) and seed.id in rows and (cause := why_lost(rows[seed.id])):
-                reject(self._client, seed.to_json().encode(), CrawlerError(cause))
-            else:
-                kept.append(seed)
-        return kept
+    def _publish(self, store: Store) -> None:
+        Publisher(self._own_frontier(), store).publish()
+
+    def _own_frontier(self) -> Frontier:
+        """Returns one that may learn of a rebuilt crawl without the worker's caches knowing."""
+        return copy(self._client.frontier)
 
     def _parse(self, raw: bytes) -> Seed | None:
         try:
@@ -179,23 +160,8 @@ class Seeds:
             return None
         return seed
 
-    async def _act_on(self, changes: list[Change], to_relink: list[str]) -> None:
-        """Returns once Redis has all that was admitted."""
-        client = self._client
-        if changes:
-            client.clear_caches()
-        if hosts := [
-            urls.host(c.new.url) for c in changes if "traps" in c.names and not c.new.traps
-        ]:
-            await client.call(partial(Parking(client.frontier).pardon, hosts))
-        if ids := sorted(set(to_relink)):
-            client.admit(relink_admission(ids))
-        await client.flush()
-        if changes:
-            await client.call(partial(self._registry.acknowledge, changes))
-
     async def push_unknown(self, seeds: list[Seed]) -> None:
-        """Offer to all workers those seeds that the crawl does not have yet."""
+        """Offers to all workers those seeds that the crawl does not have yet."""
         known = await self._client.call(partial(self._registry.get, [seed.id for seed in seeds]))
         if new := [seed for seed, had in zip(seeds, known, strict=True) if not had]:
             await self._client.call(partial(self._registry.push, new))
@@ -208,15 +174,10 @@ class Seeds:
     def _compile(self, entry: Entry, options: Seed | None) -> CompiledSeed:
         if not options:
             raise Forgotten
-        seed = self._compiled[entry.seed_id] = CompiledSeed(options, self._config)
+        seed = self._compiled[entry.seed_id] = CompiledSeed(
+            options, self._config, self._has_own_values
+        )
         return seed
-
-
-def _save(seeds: list[Seed], store: Store) -> list[str]:
-    """Returns the ids of those that have lost their queue with an earlier Redis, or records."""
-    stored = StoredSeeds(store)
-    stored.save(seeds, have_arrived=True)
-    return stored.needing_relink([seed.id for seed in seeds])
 
 
 # Admits the entries of each seed, or calls `reject`.
@@ -239,8 +200,12 @@ async def take_seeds(client: FrontierClient, may_take: Callable[[], bool], add: 
 
 
 def reject(client: FrontierClient, raw: bytes, error: Exception) -> None:
-    """`status` lists the seed, with the cause."""
+    client.tell(*rejection(client.frontier, raw, error))
+
+
+def rejection(frontier: Frontier, raw: bytes, error: Exception) -> list[Command]:
+    """Returns the commands that give a bad seed its event, and have `status` list it."""
     is_for_users = isinstance(error, CrawlerError)
     cause = urls.redact(str(error) if is_for_users else f"{type(error).__name__}: {error}")
     logger.warning("Rejected the seed %r: %s", describe(raw), cause)
-    client.tell(*SeedRegistry(client.frontier).reject(raw, cause))
+    return SeedRegistry(frontier).reject(raw, cause)

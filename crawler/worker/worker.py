@@ -12,7 +12,8 @@ from typing import Any, Protocol
 
 from crawler.entries import Task
 from crawler.errors import CrawlerError
-from crawler.frontier.crawl import RESTORED, UNPAIRED, Frontier
+from crawler.frontier.crawl import CACHES, NO_STORE, RESTORED, STORE, Frontier
+from crawler.frontier.seeds import SeedRegistry
 from crawler.store.blocks import StoredBlocks
 from crawler.worker import seeds
 from crawler.worker.exchange.frontier_client import MOST_BACKLOG, FrontierClient
@@ -25,6 +26,7 @@ from crawler.worker.outages import Outages
 from crawler.worker.passes.keeper import PassKeeper
 
 logger = logging.getLogger("crawler.worker")
+_FINISHED = "finished"  # In the meta, once a worker has left a drained crawl.
 _BEAT_SECONDS = 0.4
 # How long a stopping worker waits for its fetches, and then for Redis.
 _GRACE_SECONDS = 3
@@ -41,7 +43,7 @@ class Engine(Protocol):
         """Whether it has not started yet, or is paused."""
 
     def wake(self) -> None:
-        """Have it look again whether all is done."""
+        """Has it look again whether all is done."""
 
     def begin(self, work: object) -> None:
         """It must not close before `end` is called with the same `work`."""
@@ -78,16 +80,17 @@ class Worker:
     ) -> None:
         """`vault` takes what Redis has no room for. A crawl with seeds needs a `keeper`."""
         frontier, self._steps, self._persist = self._frontier, steps, persist
-        join = partial(_join, frontier, self.name, self._state(), persist, flush)
-        await self.client.call(join, starting=True)
+        self._keeper, frontier.needs_store = keeper, bool(keeper)
+        if keeper:
+            await self.outages.outlast(None, keeper.prepare, starting=True)
+        await self.client.call(partial(self._join, flush), starting=True)
         if warning := await self.client.call(frontier.eviction_warning):
             logger.warning(warning)
         if keeper:
-            await self.outages.outlast(None, keeper.open, starting=True)
-            self._keeper = keeper
             keeper.start()
         self.client.is_paused = "paused" in frontier.meta
         self._exchange = Exchange(self.name, self.client, self.leases, self.outages, self._alarm)
+        self._exchange.on_restart = keeper.doubt if keeper else None
         self._packer = Packer(frontier, vault).start()
         self._keep_running(self._exchange.run())
         self._keep_running(self._beat())
@@ -96,8 +99,13 @@ class Worker:
     def take_seeds(self, add: seeds.AddSeeds) -> None:
         self._keep_running(seeds.take_seeds(self.client, lambda: self._is_well, add))
 
+    def look_at_store(self) -> None:
+        """Has the store's news published and queued at once."""
+        if self._keeper:
+            self._keeper.wake()
+
     def start_ready(self) -> None:
-        """Begin the life of each lease that can use its slot now."""
+        """Begins the life of each lease that can use its slot now."""
         retry_times = self._frontier.config.retry_times
         while self._is_running and (held := self.leases.next_ready()):
             if isinstance(purpose := held.lease.entry.purpose, Task):
@@ -133,10 +141,35 @@ class Worker:
 
     @property
     def _is_well(self) -> bool:
-        return not (self.outages.first or self._engine.is_stopping)
+        return not (self._problem or self._engine.is_stopping)
+
+    @property
+    def _problem(self) -> str | None:
+        return self.outages.first or (self._keeper.problem if self._keeper else None)
+
+    def _join(self, flush: bool) -> None:
+        """Joins the crawl. Its state is flushed only when no other worker can be using it."""
+        crawl, keeper = self._frontier, self._keeper
+        with crawl.open().locked():
+            if keeper:
+                keeper.join()
+            alone = not crawl.open().pulse().workers
+            if alone and (crawl.switch(_FINISHED, False) and crawl.drained()):
+                # Start requests are fetched once a round, however many workers yield them.
+                crawl.advance("round")
+                flush = flush or not self._persist
+            if alone and (flush or (not self._persist and RESTORED in crawl.meta)):
+                crawl.delete(keep=["secrets"])
+                crawl.open()
+                if keeper:
+                    keeper.start_over()
+            if not keeper and not SeedRegistry(crawl).count():
+                crawl.note(STORE, NO_STORE)
+            crawl.open().pulse(self.name, self._state())
 
     def _may_claim(self) -> bool:
-        return self._is_well and not self.client.is_paused
+        is_sure = self._keeper.is_sure if self._keeper else True
+        return self._is_well and is_sure and not self.client.is_paused
 
     def _may_read(self) -> bool:
         """Reading finds links, so it waits while Redis is behind with those already found."""
@@ -170,8 +203,9 @@ class Worker:
             "active": len(self._lives),
             "rate": round(self._rate, 1),
             "cpu": round(self._cpu, 2),
-            "revision": int(self._frontier.meta.get("revision", 0)),
-            "problem": self.outages.first or self.leases.network.outage,
+            "caches": int(self._frontier.meta.get(CACHES, 0)),
+            "is_paired": bool(self._keeper and self._keeper.is_paired),
+            "problem": self._problem or self.leases.network.outage,
             "warning": warning if time.monotonic() < until else next(of_threads, None),
         }
 
@@ -200,33 +234,18 @@ class Worker:
         self.client.is_paused = "paused" in meta
         self.client.living_workers = {worker["name"] for worker in workers}
         self._exchange.peers = max(sum(not worker["problem"] for worker in workers), 1)
-        if meta.get("id") != frontier.meta["id"]:  # The crawl has been reset.
+        if meta.get("id") != frontier.meta["id"]:  # The crawl has been reset or rebuilt.
             await call(frontier.open)
             self._exchange.start_over()
-        elif meta.get("revision") != frontier.meta.get("revision"):  # A seed has changed.
+        else:
+            if meta.get(CACHES) != frontier.meta.get(CACHES):  # A seed has changed.
+                self.client.clear_caches()
             frontier.meta = meta
-            self.client.clear_caches()
+            self.client.last_change = max(self.client.last_change, int(meta.get("changes", 0)))
         admitted = self.client.admitted
         is_drained = self._exchange.is_idle and await call(frontier.finished)
         self._drained_after = admitted if is_drained else None
         self._engine.wake()
-
-
-_FINISHED = "finished"
-
-
-def _join(crawl: Frontier, name: str, state: dict[str, object], persist: bool, flush: bool) -> None:
-    """Joins a crawl. Its state is flushed only when no other worker can be using it."""
-    with crawl.open().locked():
-        alone = not crawl.pulse().workers
-        if alone and (crawl.switch(_FINISHED, False) and crawl.drained()):
-            # Start requests are fetched once a round, however many workers yield them.
-            crawl.advance("round")
-            flush = flush or not persist
-        if alone and (flush or (not persist and RESTORED in crawl.meta)):
-            crawl.delete()
-            crawl.open().switch(UNPAIRED, False)  # It is to start over, whatever the store has.
-        crawl.open().pulse(name, state)
 
 
 def _leave(crawl: Frontier, name: str, finished: bool, persist: bool) -> None:

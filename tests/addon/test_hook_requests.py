@@ -72,7 +72,7 @@ def test_it_has_its_seeds_secrets_and_delay_and_no_other_host_gets_them(run, ser
     own = {"url": "/own", "headers": {"X-Key": "own"}, "cookies": {"b": "2"}}
     elsewhere = {"url": other.url + "/a"}, {"url": other.url + "/b", "copy": True}
     site = serve({"/": asking({"url": "/api"}, own, *elsewhere), "/api": "", "/own": ""})
-    secrets = "--headers", "X-Key=secret", "--http-user", "me", "--cookies", "a=1"
+    secrets = "--headers", "X-Key=secret", "--user", "me", "--cookies", "a=1"
     assert len(run(site.url, "--delay", 0.3, "--no-robots", *secrets)) == 5
 
     def sent(server):

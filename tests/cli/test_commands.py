@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from crawler.frontier.seeds import SeedRegistry
-from crawler.seeds.seed import Seed
 from tests.support.crawls import Driver
 from tests.support.processes import ROOT, processes_in, program, wait_for
 from tests.support.site import page, tree_of_pages
@@ -141,7 +139,7 @@ def test_an_installed_copy_works_outside_the_checkout(alone, tmp_path):
 
 
 def test_explain_finds_the_seed_that_matters_among_thousands(crawl):
-    seeds = [Seed.parse(f"http://site{n}.test/", {"deny": "/no"}) for n in range(3000)]
-    SeedRegistry(crawl.frontier).save(seeds)
+    (crawl.folder / "seeds.txt").write_text("".join(f"http://site{n}.test/\n" for n in range(3000)))
+    crawl.command("seed", "--seeds", "seeds.txt", "--deny", "/no")
     story = crawl.command("explain", "http://site2999.test/no")
     assert story.splitlines()[-1] == "  Seed http://site2999.test/: refused by deny = ['/no']"

@@ -134,7 +134,7 @@ def test_filters_and_listing_without_download(crawl, ftp_root):
         records = crawl.run(url, *filters, "--no-download")
     assert set(records) == {"/a.PDF", "/new/d.pdf"}
     assert all(r["size"] == 2000 and r["modified"] and not r["path"] for r in records.values())
-    assert not (crawl.folder / "crawl-data/files").exists()
+    assert not list(crawl.folder.glob("crawl-data/files/*/*"))
 
 
 def test_a_large_file_streams_through_and_outlives_its_lease(crawl, ftp_root):

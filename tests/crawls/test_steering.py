@@ -66,10 +66,10 @@ def test_a_wider_include_lists_a_tree_again(crawl, ftp_root):
 def test_a_new_deny_holds_for_what_is_queued_until_it_is_lifted(crawl, serve):
     site = serve(gated(gate := threading.Event()))
     gate.set()
-    crawl.run(site.url, "--max-pages", 1, "--http-user", "me", "--http-pass", "hunter2")
+    crawl.run(site.url, "--max-pages", 1, "--user", "me", "--password", "hunter2")
     assert "max_pages is reached" in seeds(crawl)[site.url + "/"]["why"]
     summary = crawl.command("run", site.url, "--deny", "news")
-    assert 'deny default -> ["news"], http_pass "***" -> default' in summary
+    assert 'deny default -> ["news"], password "***" -> default' in summary
     assert "30 links that were queued, and that the present options refuse" in summary
     assert not any("news" in target for target in site.fetched)
     assert "now refuse it" in crawl.command("explain", f"{site.url}/news/1")

@@ -51,9 +51,7 @@ def test_both_give_the_same_links(manual, options, monkeypatch):
     for file in sorted(servers.manual(manual).rglob("*.html"))[::step]:
         url, body = f"http://manual.test/{file.relative_to(manual)}", file.read_bytes()
         page = Page(url, body)
-        found = (
-            SelectedLinks(seed, None).of(page) if SelectedLinks.needed_by(seed) else page.links()
-        )
+        found = SelectedLinks(seed, None).of(page) if seed.selects_links else page.links()
         ours = {link.url for link in found if not rules.refusal(Entry(link.url))}
         expected = {
             link.url.partition("#")[0]

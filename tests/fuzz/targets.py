@@ -79,11 +79,11 @@ def sitemaps(data):
 
 
 def cookies(data):
-    jar = Jar([], "a.b.test")
+    jar = Jar([])
     jar.take(data.split(b"\n"), URL)
     changes = jar.take_changes()
     "".join(changes).encode()  # Redis must be able to take the keys.
-    for cookie in Jar(filter(None, changes.values()), "a.b.test").cookies_for(URL):
+    for cookie in Jar(filter(None, changes.values())).cookies_for(URL):
         assert not set(cookie.pair) & set(b"\r\n\0;")
 
 

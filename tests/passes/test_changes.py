@@ -85,7 +85,7 @@ def test_a_notice_of_maintenance_overwrites_nothing(any_crawl, serve):
         title="Ремонт", text=f"Скоро вернёмся. {hit.path} {hit.started}:00"
     )
     said = crawl.command("recrawl")
-    assert ("6 failed: several pages now give one text" in said, "0 new, 0 changed" in said) == (
+    assert ("6 failed: probably a maintenance page" in said, "0 new, 0 changed" in said) == (
         True,
         True,
     )

@@ -12,9 +12,7 @@ from tests.support.site import page, tree_of_pages
 
 
 def kept_bytes(crawl):
-    return sorted(
-        p.read_bytes() for p in (crawl.folder / "crawl-data/files").rglob("*") if p.is_file()
-    )
+    return sorted(path.read_bytes() for path in crawl.folder.glob("crawl-data/files/*/*"))
 
 
 def test_what_is_forgotten_leaves_no_trace_and_can_come_back(any_crawl, ftp_root, stack):
@@ -35,7 +33,8 @@ def test_what_is_forgotten_leaves_no_trace_and_can_come_back(any_crawl, ftp_root
         "forget", "--gone", status=1
     )
     crawl.command("forget", "--gone", input="y\n")
-    assert (kept_bytes(crawl), len(crawl.changes())) == ([b"shared"], 2)
+    assert kept_bytes(crawl) == [b"shared"]
+    assert [change["change"] for change in crawl.changes()] == ["new", "new", "forgotten"]
     assert not [
         p for p in crawl.folder.glob("crawl-data/crawl.sqlite*") if b"zebrasalar" in p.read_bytes()
     ]
@@ -103,7 +102,7 @@ def test_a_store_rebuilds_an_empty_redis(tmp_path, serve, stack):
     crawl.command("run")
     status = crawl.status()
     assert (len(whole.fetched), status["over_budget"], status["planned_passes"]) == (5, 2, 1)
-    assert "does not keep its http_pass" in status["rejected_seeds"][0]["error"]
+    assert "does not keep its password" in status["rejected_seeds"][0]["error"]
     crawl.run(json.dumps({"url": private.url, "recrawl": True}))
     assert (len(crawl.status()["rejected_seeds"]), len(private.fetched)) == (2, 5)
     crawl.run(json.dumps(seeds[2]), json.dumps(seeds[1] | {"max_pages": 9}))

@@ -179,7 +179,7 @@ def test_a_fetch_that_outlasts_its_seed_leaves_nothing(crawl, serve, command):
     answer.set()
     wait_for(lambda: [w["active"] for w in crawl.frontier.pulse().workers] == [0])
     assert crawl.wait_until_drained() == {}
-    assert not [path for path in (crawl.folder / "crawl-data/files").rglob("*") if path.is_file()]
+    assert not list(crawl.folder.glob("crawl-data/files/*/*"))
     crawl.push(site.url)
     assert len(crawl.wait_until_drained()) == 2
     worker.send_signal(signal.SIGTERM)

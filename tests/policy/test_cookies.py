@@ -3,15 +3,14 @@ import time
 
 import pytest
 
-from crawler import urls
 from crawler.policy.cookies import MOST_COOKIES, Jar
 
 
 def sent(headers, set_at, asked_at=None):
     """After a trip through Redis."""
-    jar, host = Jar([], urls.hostname(set_at)), urls.hostname(set_at)
+    jar = Jar([])
     jar.take([each.encode("latin-1") for each in headers], set_at)
-    jar = Jar(filter(None, jar.take_changes().values()), host)
+    jar = Jar(filter(None, jar.take_changes().values()))
     return b"; ".join(cookie.pair for cookie in jar.cookies_for(asked_at or set_at)).decode(
         "latin-1"
     )
@@ -57,7 +56,7 @@ def test_cookies_are_ordered_replaced_and_deleted():
 
 
 def test_a_server_whose_clock_is_slow_keeps_its_session():
-    (jar := Jar([], "a.test")).take(
+    (jar := Jar([])).take(
         [b"a=1; Expires=Sat, 01 Jan 2000 01:00:00 GMT"], "http://a.test/", time.time() - 946684800
     )
     assert jar.cookies_for("http://a.test/")
@@ -69,7 +68,7 @@ def test_a_full_jar_keeps_its_oldest_and_its_newest():
 
 
 def test_only_a_cookie_with_a_domain_is_shared_with_other_hosts():
-    (jar := Jar([], "a.test")).take([b"own=1", b"wide=2; Domain=a.test"], "http://a.test/")
+    (jar := Jar([])).take([b"own=1", b"wide=2; Domain=a.test"], "http://a.test/")
     assert [json.loads(each)["name"] for each in jar.shared_with("http://b.a.test/").values()] == [
         "wide"
     ]

@@ -6,11 +6,14 @@ from crawler.config import Config
 from crawler.errors import CrawlerError
 from crawler.seeds.read_options import ReadOptions
 from crawler.seeds.seed import Seed
-from crawler.store import schema
+from crawler.store import forgetting, schema
 from crawler.store.browse import list_directory
+from crawler.store.crawls import StoredCrawl
+from crawler.store.pass_counts import PassCounts
 from crawler.store.records import Store
 from crawler.store.search import catchup
-from crawler.store.seeds import StoredSeeds
+from crawler.store.seeds import StoredSeed, StoredSeeds
+from crawler.store.writing import RecordMissing, write_held
 from tests.store.conftest import record
 from tests.support.site import prose
 
@@ -34,7 +37,8 @@ def test_any_text_can_be_stored(store):
 
 def test_history_through_change_error_and_loss(store):
     def after(item):
-        store.begin_pass(item.time)
+        with StoredCrawl(store).change() as state:
+            state.recrawl_at = item.time
         store.write([item])
         [now] = store.records()
         return (
@@ -89,7 +93,7 @@ def test_crawls_share_a_store_without_touching_each_other(store, config):
     with closing(Store(config.model_copy(update={"crawl_name": "other"})).open()) as other:
         for each in (store, other):
             each.write([record("/", "same"), {"price": 3}, {"price": 3}])
-        store.delete()
+        forgetting.delete_crawl(store)
         assert (store.counts(), other.counts()) == ({}, {"page": 1, "item": 1})
 
 
@@ -119,12 +123,14 @@ def test_a_note_that_a_url_is_done_never_costs_a_record(store):
     store.write([record(path, kind="unstored", time=2) for path in paths])
     store.write([record("/later", "from a slower worker", time=1)])
     assert sorted(r["content"] for r in store.records()) == ["from a slower worker", "kept"]
-    assert (store.counts(), store.changes()) == ({"page": 2}, {"new": 2})
+    assert store.counts() == {"page": 2}
+    assert [record["change"] for record in store.records(changed=True)] == ["new", "new"]
 
 
-def test_unchanged_leaves_a_row_even_if_the_record_has_been_deleted(store):
-    store.write([record("/", kind="unchanged", status=304)])
-    assert [row["kind"] for row in store.rows("id, kind")] == ["unstored"]
+def test_unchanged_is_refused_if_the_record_has_been_deleted(store):
+    with pytest.raises(RecordMissing):
+        store.write([record("/", kind="unchanged", status=304)])
+    assert list(store.stored()) == []
 
 
 def test_only_a_file_that_passed_a_cap_is_read_again(store):
@@ -136,8 +142,8 @@ def test_only_a_file_that_passed_a_cap_is_read_again(store):
     capped = file("aa", error="longer than PARSE_SECONDS", error_code="parse_limit")
     store.write([capped, file("bb", error="SPARSE matrix.xls: damaged", error_code="damaged")])
     assert (
-        store.text_of("aa", ReadOptions().mark("file")),
-        store.text_of("bb", ReadOptions().mark("file"))["error_code"],
+        store.text_of("aa", ReadOptions().fingerprint("file")),
+        store.text_of("bb", ReadOptions().fingerprint("file"))["error_code"],
     ) == (None, "damaged")
 
 
@@ -169,12 +175,17 @@ def test_the_end_of_a_pass_reads_no_records_of_other_seeds(tmp_path):
     """Counted in steps of SQLite's virtual machine. With many seeds, a scan would be quadratic."""
     with closing(Store(Config.load({"CRAWL_DIR": str(tmp_path)})).open()) as store:
         store.write(record(f"/{n}") for n in range(500))
-        stored, seed, steps = StoredSeeds(store), Seed.parse("http://other.test/"), []
-        stored.save([seed, Seed.parse("http://other.test/more")])
+        counts, seed, steps = PassCounts(store), Seed.parse("http://other.test/"), []
+        seeds = [seed, *(Seed.parse(f"http://other.test/{n}") for n in range(500))]
+        with StoredCrawl(store).change() as state:
+            StoredSeeds(store).save(
+                state, [StoredSeed.of(s, {"url": s.url}, (), "") for s in seeds]
+            )
         store.db._connection.set_progress_handler(lambda: steps.append(1), 1)
-        stored.count_changes(stored.get([seed.id])[seed.id])
-        stored.count_failures(seed.id)
-        stored.count_foreign(seed, b"key")
-        stored.own_row(b"key")
-        store.write_held([seed.id])
+        counts.changes(seed.id, 0)
+        counts.failing(seed.id)
+        counts.of_other_seeds(seed, b"key")
+        counts.own_record(seed.id, b"key")
+        counts.has_rival(seed, is_running=True)
+        write_held(store, [seed.id])
     assert 0 < len(steps) < 500

@@ -9,6 +9,7 @@ import sys
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
+from crawler import Crawl, CrawlerError
 from crawler import settings as defaults
 from crawler.config import Config
 from crawler.errors import Outage
@@ -136,6 +137,41 @@ class Driver(ExitStack):
 
     def by_path(self):
         return {_target(record["url"]): record for record in self.records()}
+
+
+class Mirror:
+    """A program that keeps a copy of the records by `changes`, as docs/passes.md says to."""
+
+    FIELDS = "kind", "content", "location"
+
+    def __init__(self, crawl):
+        self._crawl, self._cursor, self._copy = crawl, "", {}
+        self.fresh_starts = 0
+
+    def assert_equals_store(self):
+        with Crawl(settings=self._crawl.settings) as library:
+            try:
+                self._follow(library)
+            except CrawlerError as error:
+                if not (later := re.search(r"go on from (\d+)", str(error))):
+                    raise
+                self._copy, self._cursor = self._stored(), later[1]
+                self.fresh_starts += 1
+        assert self._copy == self._stored()
+
+    def _follow(self, library):
+        for change in library.changes(self._cursor):
+            if change["change"] == "forgotten":
+                self._copy.pop(change["url"], None)
+            else:
+                self._copy[change["url"]] = self._essence(change)
+            self._cursor = change["cursor"]
+
+    def _stored(self):
+        return {record["url"]: self._essence(record) for record in self._crawl.records()}
+
+    def _essence(self, record):
+        return [*map(record.get, self.FIELDS), record["change"] == "gone"]
 
 
 def _target(url):

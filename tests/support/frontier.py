@@ -8,6 +8,7 @@ from crawler.entries import Entry
 from crawler.frontier.bloom import BloomFilter
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.queues import Admission, Pace, Queues
+from crawler.frontier.seeds import SeedCopy, SeedRegistry
 
 FREE = Pace(0, 1000)
 
@@ -43,3 +44,9 @@ class Scripts:
     def __exit__(self, *error):
         self.frontier.delete()
         self.redis.close()
+
+
+def copy_to_redis(frontier, seeds):
+    """Gives workers these seeds, with no store and no pass."""
+    copies = [SeedCopy(seed.id, seed.to_json(), frontier.key("login:")) for seed in seeds]
+    frontier.redis.all(SeedRegistry(frontier).copy(copies, revision=10**9))

@@ -12,12 +12,12 @@ from crawler.addon import change_base
 from crawler.bridge.components import components_of
 from crawler.entries import LINK, Entry
 from crawler.frontier.queues import Lease, Pace
-from crawler.frontier.seeds import SeedRegistry
 from crawler.seeds.seed import Seed
 from crawler.spiders.sites import SitesSpider
 from crawler.store.records import Store
 from crawler.worker.leasing.limits import ByteBudget
 from crawler.worker.leasing.slot import Slot
+from tests.support.frontier import copy_to_redis
 
 
 async def until(condition, seconds=60):
@@ -60,7 +60,7 @@ class Worker:
 
     async def fetch(self, seed, url, purpose=LINK, known=None):
         """Runs the fetch step alone."""
-        SeedRegistry(self.client.frontier).save([seed])
+        copy_to_redis(self.client.frontier, [seed])
         self.client.clear_caches()
         entry = Entry(url, seed.id, 1, seed.url, purpose, known=known, is_private=True)
         lease = Lease("lease", "", urls.host(url), 0, entry, time.time(), Pace(0, 4), "", [])

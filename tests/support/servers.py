@@ -65,6 +65,14 @@ class Redis:
         self.options += "--maxmemory", int(self.client.info()["used_memory"] / 0.87)
         self.client.config_set("maxmemory", self.options[-1])
 
+    def lose_crawls(self):
+        """Empties it in one step, but for what `crowd` has put there."""
+        self.client.eval(
+            "#!lua flags=allow-oom\nfor _, key in ipairs(redis.call('KEYS', '*:*')) do "
+            "redis.call('DEL', key) end",
+            0,
+        )
+
     def _own_tag(self):
         def is_own(tag):
             return succeeds(lambda: [self.client.get(tag)], redis.ResponseError)()
@@ -173,6 +181,12 @@ class Postgres:
         name = f"crawl_{time.monotonic_ns()}"
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def replace(self, url, other_url):
+        """Restores a database from another, under whoever is connected to it."""
+        name, other = (each.rpartition("/")[2] for each in (url, other_url))
+        self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        self.execute(f"ALTER DATABASE {other} RENAME TO {name}")
 
     def __exit__(self, *error):
         self.stop()

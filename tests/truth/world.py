@@ -72,13 +72,16 @@ class Gate:
         self.world, self._upstream, self._elsewhere = world, urlsplit(upstream), elsewhere
         self.login, self._has_pages = login, has_pages  # "form", "basic" or None.
         self.password, self._mark = secrets.token_hex(8), secrets.token_hex(8)
+        self.key = secrets.token_hex(8)  # What a seed may send as a header.
+        self.away = None  # A path that answers 503.
+        self.notice = None  # What is shown in place of every page and file.
         self.sessions, self.violations, self.readers = {}, [], set()
         self.is_closed, self.busy_until, self.refusals = False, 0, 0
         self._lock, self._count, self._events = threading.Lock(), 0, []
 
     @property
     def secrets(self):
-        return self.password, self._mark, self._basic("ann"), self._basic("bob")
+        return self.password, self.key, self._mark, self._basic("ann"), self._basic("bob")
 
     def after(self, requests, event):
         self._events.append((self._count + requests, event))
@@ -113,6 +116,10 @@ class Gate:
         return self._answer(hit, unquote(hit.path).removeprefix(f"/{self.world.name}/"))
 
     def _answer(self, hit, path):
+        if self.notice:
+            return self.notice
+        if path == self.away:
+            return Reply("", 503, {"Retry-After": "86400"})
         if self.is_closed and path.startswith(f"{CLOSED}/"):
             return Reply("", 403)
         if path == SIGNED and hit.method != "PROPFIND":

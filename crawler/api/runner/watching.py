@@ -9,7 +9,6 @@ from crawler.api import steering
 from crawler.api.context import Context
 from crawler.errors import CrawlerError
 from crawler.frontier.crawl import Pulse, Tally
-from crawler.frontier.parking import Why
 from crawler.frontier.waits import duration, waits
 from crawler.store import reports
 
@@ -53,13 +52,13 @@ class Watcher:
     def _look_closer(self) -> None:
         started = time.monotonic()
         self._waits = [wait["message"] for wait in waits(self._frontier)[:_WAITS_SHOWN]]
-        self._pauses = [
-            f"{name} is paused; `crawler resume` goes on"
-            for hold, name in steering.named_holds(self._frontier).items()
-            if hold.why is Why.PAUSE
-        ]
         with suppress(CrawlerError), self._context.store() as store:  # Workers tell of an outage.
             self._failures = reports.count_failures(store)
+            self._pauses = [
+                f"{name} is paused; `crawler resume` goes on"
+                for hold, name in steering.named_holds(self._context).items()
+                if not hold.is_drop
+            ]
         self._look_at = started + max(_LOOK_CLOSER_SECONDS, 20 * (time.monotonic() - started))
 
     def _recent(self, tally: Tally) -> deque[tuple[float, Tally]]:

@@ -38,7 +38,7 @@ def read_page(page: Page, options: ReadOptions) -> dict[str, Any]:
     }
 
 
-class Wishes(NamedTuple):
+class ParseOptions(NamedTuple):
     """What a crawl needs from a page, beside the fields of its record."""
 
     agent: str  # Whose robots tags count.
@@ -61,16 +61,20 @@ class PageReading(NamedTuple):
     is_shell: bool
 
     @classmethod
-    def of(cls, page: Page, options: ReadOptions, wishes: Wishes) -> Self:
-        tags, refresh_target = page.robots_tags(wishes.agent), page.refresh_target()
-        links = page.links(wishes.unique_links) + (page.routes() if wishes.routes else [])
-        commands = page.commands() if wishes.commands else {}
+    def of(cls, page: Page, options: ReadOptions, parse_options: ParseOptions) -> Self:
+        tags, refresh_target = page.robots_tags(parse_options.agent), page.refresh_target()
+        links = page.links(parse_options.unique_links) + (
+            page.routes() if parse_options.routes else []
+        )
+        commands = page.commands() if parse_options.commands else {}
         fields = read_page(page, options)
         text = page.main_text() if options.content_css else fields["content"]
         needed = (
-            requisites.in_page(page.source, page.base, page.encoding) if wishes.requisites else []
+            requisites.in_page(page.source, page.base, page.encoding)
+            if parse_options.requisites
+            else []
         )
-        is_shell = not wishes.routes and emptiness(page, text) >= Emptiness.LIKELY
+        is_shell = not parse_options.routes and emptiness(page, text) >= Emptiness.LIKELY
         return cls(fields, text, links, tags, refresh_target, commands, needed, is_shell)
 
 

@@ -30,12 +30,6 @@ class SelectedLinks(LxmlLinkExtractor):
             deny_extensions=(),
         )
 
-    @staticmethod
-    def needed_by(seed: Seed) -> bool:
-        regions = seed.restrict_xpaths or seed.restrict_css or seed.restrict_text
-        elements = seed.deny_tags or seed.deny_attrs or (seed.tags, seed.attrs) != (None, None)
-        return bool(regions or elements or not seed.strip)
-
     def of(self, page: Page) -> list[Link]:
         body = page.source.encode(page.encoding, "xmlcharrefreplace")
         response = HtmlResponse(page.url, body=body, encoding=page.encoding)

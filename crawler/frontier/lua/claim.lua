@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Take up to `want` slots of the hosts whose time has come, after taking back expired leases
--- and due retries. From ARGV[6] on come the lanes to serve, each with the most slots that it may
--- take. `held` says how many slots the worker has on each host; no worker gets more than its
+-- and due retries. From ARGV[7] on come the lanes to serve, each with the most slots that it may
+-- take. `slots_in_use` says how many slots the worker has on each host; no worker gets more than its
 -- share of them, so that one busy host keeps every worker busy.
 -- Returns Redis's time, its skew, the milliseconds until there may be more (-1: unknown), and the
 -- leases of each slot.
@@ -11,7 +11,12 @@
 --include holds
 
 local want, lease_ms, id_prefix = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
-local workers, held = tonumber(ARGV[4]), cjson.decode(ARGV[5])
+local workers, slots_in_use = tonumber(ARGV[4]), cjson.decode(ARGV[5])
+-- Until a partition is built from its store, it lacks the pauses and drops. And a worker that knows
+-- it under another id has yet to drop its caches. ARGV[6] is empty if the crawl has no store.
+if ARGV[6] ~= '' and redis.call('HGET', P .. 'counts', 'crawl') ~= ARGV[6] then
+  return {real_now, skew, -1, {}}
+end
 -- Bounds the work of one call.
 local MOST = 100
 local queued = 0
@@ -73,7 +78,7 @@ end
 
 local batches, parked = {}, 0
 local function has_share(host)
-  return host.given_up or (held[host.name] or 0) < math.ceil(slots_of(host) / workers)
+  return host.given_up or (slots_in_use[host.name] or 0) < math.ceil(slots_of(host) / workers)
 end
 local function has_slot(host)
   return has_share(host) and (host.given_up or host.active < slots_of(host))
@@ -121,24 +126,24 @@ local function lease_from(host, most)
     if not batch[1] then return end
     if not host.given_up then
       redis.call('HSET', P .. 'slots', batch[1][1], now)
-      host.active, held[host.name] = host.active + 1, (held[host.name] or 0) + 1
+      host.active, slots_in_use[host.name] = host.active + 1, (slots_in_use[host.name] or 0) + 1
     end
     batches[#batches + 1] =
       {host.name, host.lane, slots_of(host), host.delay, host.given_up or '', cookies, batch}
   end
 end
 
-local hosts_held = 0
-for _ in pairs(held) do hosts_held = hosts_held + 1 end
+local hosts_in_use = 0
+for _ in pairs(slots_in_use) do hosts_in_use = hosts_in_use + 1 end
 
 -- Serves a lane until there are `most` batches. Returns the milliseconds until it has more.
 local function serve(lane, most)
-  local scan = most - #batches + hosts_held
+  local scan = most - #batches + hosts_in_use
   local hosts = redis.call('ZRANGE', P .. lane, '0', scan, 'WITHSCORES')
   for i = 1, #hosts, 2 do
     local ready_at = tonumber(hosts[i + 1])
     if ready_at > now then return ready_at - now end
-    if #batches >= most and not held[hosts[i]] then return 0 end
+    if #batches >= most and not slots_in_use[hosts[i]] then return 0 end
     local host = load_host(hosts[i])
     if #batches < most and has_share(host) then
       -- A host that is due and yet paused was given up until a moment ago.
@@ -151,7 +156,7 @@ local function serve(lane, most)
 end
 
 local wait = math.huge
-for i = 6, #ARGV, 2 do
+for i = 7, #ARGV, 2 do
   if #batches == want and wait == 0 then break end
   wait = math.min(wait, serve(ARGV[i], math.min(#batches + ARGV[i + 1], want)))
 end

@@ -1,18 +1,14 @@
 #!lua flags=allow-oom
--- Delete the seed ARGV[1] with its budget and its passes, and its options if it was their last user.
+-- Delete the copy of the seed ARGV[3] with its secrets and its budget, and its options if it was
+-- their last user. ARGV[1] and ARGV[2] guard that as they do in copy_seeds.lua.
 --include options
-
-local P, id = KEYS[1], ARGV[1]
+local P, id = KEYS[1], ARGV[3]
+local crawl, revision = unpack(redis.call('HMGET', P .. 'meta', 'id', 'revision'))
+if crawl ~= ARGV[1] or tonumber(revision or 0) > tonumber(ARGV[2]) then return end
 local kept = redis.call('HGET', P .. 'seeds', id) or ''
-redis.call('SREM', P .. 'changed', with_options(P .. 'options', kept))
-for _, hash in ipairs({'seeds', 'replaced', 'tags', 'revisiting', 'spent_pages'}) do
-  redis.call('HDEL', P .. hash, id)
-end
-redis.call('ZREM', P .. 'due', id)
-redis.call('ZREM', P .. 'arriving', id)
+for _, hash in ipairs({'seeds', 'secrets', 'spent_pages'}) do redis.call('HDEL', P .. hash, id) end
 redis.call('UNLINK', P .. 'budget:' .. id)
-redis.call('HINCRBY', P .. 'meta', 'revision', 1)
-
+redis.call('HINCRBY', P .. 'meta', 'caches', 1)
 if string.sub(kept, 1, 1) ~= MARK then return end
 local start, cursor = string.sub(kept, 1, NAME_LENGTH + 1), '0'
 repeat

@@ -1,5 +1,5 @@
 -- What a person has paused or dropped. `holds` maps the label of each to "seed ID", "host NAME" or
--- "text TEXT", and its entries are parked under that label.
+-- "text TEXT", and its entries are parked under that label. steer.lua writes it.
 
 local holds = redis.call('HGETALL', P .. 'holds')
 

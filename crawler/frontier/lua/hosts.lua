@@ -1,15 +1,15 @@
 -- Host queues. Invariant: a host is in its lane exactly when it has entries and a free slot, and
 -- its score there is never before its `next`.
 --
--- The fields of a host's hash. Stored crawls hold these names, so `load_host` maps them to ours.
---   limit, delay, line    its pace: slots, milliseconds between fetches, and the size of a batch
+-- The fields of a host's hash.
+--   limit, delay, batch   its pace: slots, milliseconds between fetches, and the size of a batch
 --   active, next          slots in use, and the earliest time of its next fetch
 --   strikes, since        its back-off: failures in a row, and the time of the first
 --   struck, cause         the time and the words of the last failure
 --   cap, cap_until        a lower limit that the host itself has imposed
 --   lane                  `untried`, or by its last fetch `ready` (quick and well) or `slow`
 --   packed, low           the best rank in its blocks, and the size at which more must come back
---   doom_until            until when its queue fails, because the back-off has lasted too long
+--   given_up_until        until when its queue fails, because the back-off has lasted too long
 
 local FORGET_IDLE_HOST_MS = 600000
 
@@ -18,7 +18,7 @@ local function digits(number) return number == 1 and '1' or string.format('%d', 
 
 local function load_host(name)
   local v = redis.call('HMGET', P .. 'host:' .. name, 'limit', 'delay', 'active', 'next',
-    'strikes', 'since', 'struck', 'cap', 'cap_until', 'cause', 'doom_until', 'line', 'lane',
+    'strikes', 'since', 'struck', 'cap', 'cap_until', 'cause', 'given_up_until', 'batch', 'lane',
     'packed', 'low')
   return {
     name = name, key = P .. 'host:' .. name,
@@ -47,7 +47,7 @@ end
 
 local function save_host(host)
   redis.call('HSET', host.key, 'limit', digits(host.limit), 'delay', digits(host.delay),
-    'line', digits(host.batch), 'active', digits(host.active), 'next', digits(host.next),
+    'batch', digits(host.batch), 'active', digits(host.active), 'next', digits(host.next),
     'lane', host.lane)
   local size = redis.call('ZSCORE', P .. 'sizes', host.name)
   if size and (host.given_up or host.active < slots_of(host)) then
@@ -67,7 +67,7 @@ local function save_host(host)
 end
 
 local function forgive(host)
-  redis.call('HDEL', host.key, 'strikes', 'since', 'struck', 'cause', 'doom_until')
+  redis.call('HDEL', host.key, 'strikes', 'since', 'struck', 'cause', 'given_up_until')
   host.strikes, host.given_up = 0, false
 end
 
@@ -130,7 +130,7 @@ local function count(field, by)
 end
 
 -- A seed is open while it has entries here that are queued, leased, in blocks or paused. Once it has
--- none, it is quiet, until a worker has looked whether its pass is over. A task may name several.
+-- none, it is quiet, until a worker has looked whether its pass is over. A task has a comma after its seed.
 local function count_open(seeds, by)
   for seed in string.gmatch(seeds, '[^,]+') do
     if redis.call('HINCRBY', P .. 'open', seed, digits(by)) <= 0 then

@@ -20,7 +20,7 @@ local function strike(host, claimed_at, asked_ms, cause)
     'cause', cause)
   if now + asked_ms - host.since > patience_ms then
     host.given_up = cause
-    redis.call('HSET', host.key, 'doom_until', host.next + LONGEST_PAUSE_MS)
+    redis.call('HSET', host.key, 'given_up_until', host.next + LONGEST_PAUSE_MS)
   end
 end
 

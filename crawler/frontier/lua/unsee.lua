@@ -3,6 +3,7 @@
 local P = KEYS[1]
 --include bloom
 
+redis.call('SREM', P .. 'missing', unpack(ARGV, 3))
 if #layers == 0 then return end
 has_forgotten = true
 redis.call('HSET', P .. 'counts', 'forgotten', 1)

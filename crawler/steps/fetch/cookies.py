@@ -97,7 +97,7 @@ class Cookies:
 
     def _load(self) -> Jar:
         saved = cookies_of(self._seed.session_id, self._saved)
-        return Jar(saved, urls.hostname(self._url))
+        return Jar(saved)
 
     def _saving(self, host: str, changes: Mapping[str, str | None]) -> list[Command]:
         return SharedState(self._client.frontier).set_cookies(host, changes, self._seed.session_id)

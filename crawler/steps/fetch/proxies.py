@@ -79,4 +79,5 @@ def _add_meta(request: Request, seed: Seed, keeps_own: bool) -> None:
         was_seeds = request.meta.get("proxy") == re.sub("//.*@", "//", str(seed.meta.get("proxy")))
         if was_seeds or has_proxy_from_environment(request):
             request.meta.pop("proxy", None)
-    request.meta.update(seed.meta | request.meta if keeps_own else seed.meta)
+    meta = seed.request_meta
+    request.meta.update(meta | request.meta if keeps_own else meta)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import NamedTuple
 
 from crawler import urls
 from crawler.bridge.faults import retry_after
@@ -19,13 +20,19 @@ from crawler.worker.exchange.frontier_client import FrontierClient
 _ASK_AGAIN_SECONDS = 0.05
 
 
+class _CachedRules(NamedTuple):
+    rules: Robots
+    until: float  # On this machine's clock.
+    since: float  # They were fetched after this time on Redis's clock.
+
+
 class RobotsCheck:
     """Lets a URL through only if its origin's rules allow it, and only at their Crawl-delay."""
 
     def __init__(self, client: FrontierClient, sender: Sender) -> None:
         self._client, self._sender = client, sender
         self._config, self._shared = client.frontier.config, SharedState(client.frontier)
-        self._known: Recent[str, tuple[Robots, float]] = Recent(5000)
+        self._known: Recent[str, _CachedRules] = Recent(5000)
         client.add_cache(self._known.clear)
 
     async def check(self, visit: Visit, url: str) -> Robots | None:
@@ -55,15 +62,16 @@ class RobotsCheck:
         return True
 
     async def _rules(self, visit: Visit, origin: str) -> Robots:
-        known = self._known.get(origin)
-        if not known or known[1] < time.monotonic():
-            known = self._known[origin] = await self._learn(visit, origin)
-        return known[0]
+        check, known = visit.entry.check, self._known.get(origin)
+        since = check.since if check else 0  # A later pass asks for them again.
+        if not known or known.until < time.monotonic() or known.since < since:
+            known = self._known[origin] = await self._learn(visit, origin, since)
+        return known.rules
 
-    async def _learn(self, visit: Visit, origin: str) -> tuple[Robots, float]:
-        """The rules, and until when they hold."""
+    async def _learn(self, visit: Visit, origin: str, since: float) -> _CachedRules:
         key = self._shared.robots_key(visit.lease.host, origin)
-        if known := await self._client.read_or_take_turn(key, visit.slot):
+        expires_after = since and since + robots.LIFETIME_SECONDS
+        if known := await self._client.read_or_take_turn(key, visit.slot, expires_after):
             body, seconds = known
         else:
             try:
@@ -71,7 +79,8 @@ class RobotsCheck:
                 self._client.tell(self._shared.publish(key, body, robots.LIFETIME_SECONDS))
             finally:
                 self._client.tell(self._shared.end_turn(key))
-        return Robots(origin, body, self._config.robots_agent), time.monotonic() + seconds
+        rules = Robots(origin, body, self._config.robots_agent)
+        return _CachedRules(rules, time.monotonic() + seconds, since)
 
     async def _fetch(self, visit: Visit, origin: str) -> bytes:
         url = f"{origin}/robots.txt"

@@ -20,6 +20,7 @@ from crawler.extract.page import forms
 from crawler.extract.page.html import Page
 from crawler.frontier.commands import command
 from crawler.frontier.shared import SharedState
+from crawler.omissions import Omission
 from crawler.schemes import scheme_of
 from crawler.seeds.options import revealed
 from crawler.seeds.seed import Seed
@@ -57,7 +58,7 @@ class Session:
             slot.lease.entry.url, slot.lease.cookies, seed.options, sessions.client
         )
 
-    def refusal_of(self, url: str) -> str | None:
+    def refusal_of(self, url: str) -> Omission | None:
         """Says why a page or a redirect may not have `url` fetched, as when it would act."""
         return self._rules.refuses_part(url)
 

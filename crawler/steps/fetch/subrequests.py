@@ -15,9 +15,9 @@ from crawler import urls
 from crawler.bridge.archive import Archive, capture_of
 from crawler.browser.jobs import LoginForm, PageRequest, PageResponse
 from crawler.errors import Fault, FetchError, HostEffect, OnHold, Postponed, UrlEffect
-from crawler.frontier.holds import Hold, Holds
-from crawler.frontier.parking import Why
+from crawler.frontier.holds import Holds
 from crawler.frontier.waits import waits_for
+from crawler.holds import Hold
 from crawler.http.transfer import Download
 from crawler.net.sinks import Sink
 from crawler.schemes import scheme_of
@@ -160,7 +160,7 @@ class Subrequests:
             if hold.applies_to(page.entry.url, page.entry.seed_id):
                 raise OnHold(hold.label)
             if hold.applies_to(url, page.entry.seed_id):
-                raise OnHold(hold.label) if hold.why is Why.PAUSE else FetchError(Fault.DROPPED)
+                raise FetchError(Fault.DROPPED) if hold.is_drop else OnHold(hold.label)
 
     async def _check_pause(self, host: str) -> None:
         """Another host's pause holds for a page's requests too, though its delay does not."""

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from crawler import urls
 from crawler.entries import Entry, View
 from crawler.frontier.commands import Command
-from crawler.frontier.parking import Parking, Why
+from crawler.frontier.parking import Parking
 from crawler.items import Link
+from crawler.omissions import Omission
 from crawler.policy import traps, views
 from crawler.policy.views import Suspect, Verdict
 
@@ -92,7 +93,7 @@ def _mark_suspects(links: list[NewLink], summary: PageSummary) -> None:
 
 
 def _labelled(view_pattern: str) -> tuple[str, str]:
-    return Why.VIEW.label(traps.label(view_pattern)), view_pattern
+    return Omission.VIEW.label(traps.label(view_pattern)), view_pattern
 
 
 def _ids(labelled: list[tuple[str, str]]) -> str:

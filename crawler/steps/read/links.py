@@ -14,6 +14,7 @@ from crawler.frontier.parking import Parking
 from crawler.frontier.queues import Admission, Mode
 from crawler.frontier.shared import SharedState
 from crawler.items import Findings, Link
+from crawler.omissions import Omission
 from crawler.policy.actions import is_acting_label, is_one_time_action
 from crawler.policy.robots import Robots
 from crawler.policy.score import FIRST, LAST, LATER
@@ -21,6 +22,7 @@ from crawler.policy.views import Suspects, Verdict
 from crawler.schemes import scheme_of
 from crawler.steps.fetch.cookies import Cookies
 from crawler.steps.read.judging import Judge, NewLink, PageSummary
+from crawler.steps.read.sifting import Sifter
 from crawler.steps.visit import Fetched
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
@@ -34,7 +36,10 @@ LINKS_AT_A_TIME = 500
 class LinkFollower:
     """What a worker remembers about links from one response to the next."""
 
-    def __init__(self, client: FrontierClient, wants: Callable[[Link], bool]) -> None:
+    def __init__(
+        self, client: FrontierClient, wants: Callable[[Link], bool], sifter: Sifter
+    ) -> None:
+        self.sifter = sifter
         self.wants, self.client, self.frontier = wants, client, client.frontier
         self.sitemap_turn = asyncio.Lock()  # One that is being read takes tens of megabytes.
         # Most links are repeats. This is exact, and holds only URLs that went to the frontier.
@@ -59,11 +64,13 @@ class Links:
         seed: CompiledSeed,
         cookies: Cookies,
         robots: Robots | None,
-        is_stored: bool = False,
     ) -> None:
-        """A `source` that `is_stored` has had its patterns scored before."""
         self._follower, self._cookies, self._robots = follower, cookies, robots
-        self._seed, self._source, self._is_stored = seed, source, is_stored
+        self._seed, self._source = seed, source
+        self.is_stored = False  # The links are a stored page's, whose patterns have been scored.
+        # What another pass has seen says nothing to one that checks the store.
+        self._seen_prefix = f"{source.seed_id} {source.check.since} " if source.check else ""
+        self._unsifted: list[Admission] = []
         self._admissions: list[Admission] = []
         self._notes: list[Command] = []
         self._new: set[str] = set()
@@ -75,7 +82,7 @@ class Links:
         """Follow a page's links, and judge its URL pattern by what it adds."""
         seed, page = self._seed, self._source
         if findings.says_nofollow and seed.obeys_tags:
-            self.refuse("nofollow", sum(not self._is_repeat(link.url) for link in links))
+            self.refuse(Omission.NOFOLLOW, sum(not self._is_repeat(link.url) for link in links))
             links = ()
         relevance, new = seed.ranking.relevance(summary.text), []
         suspects, commands = Suspects(page.url, page.link.view), set(findings.commands)
@@ -94,17 +101,24 @@ class Links:
                     rank += LATER
                 self._add(entry, rank)
                 new.append(NewLink(link, entry, suspect))
-        if seed.options.traps:
+        if self.is_stored and self._unsifted:
+            queued = {id(admission.entry) for admission in await self.sift()}
+            new = [each for each in new if id(each.entry) in queued]
+        if seed.options.traps and (new or not self.is_stored):
             judge, host = self._follower.judge, urls.host(page.url)
             notes = judge.page(page, summary, new) + judge.score_as_real(
                 host, suspects.real_patterns
             )
-            self._notes += () if self._is_stored else notes
+            self._notes += () if self.is_stored else notes
 
     def judge_as(self, kind: str) -> None:
         """Score a suspected view that has turned out to be no page."""
         # A redirect is scored later, by its target.
-        if (view := self._source.link.view) and kind != "page" and not self._admissions:
+        if (
+            (view := self._source.link.view)
+            and kind != "page"
+            and not (self._admissions or self._unsifted)
+        ):
             verdict = Verdict.REAL if kind == "file" else Verdict.VIEW
             self._notes += self._follower.judge.score_non_page(self._source.url, view, verdict)
 
@@ -148,9 +162,10 @@ class Links:
         is_seed = source.depth == 0 and not is_for_crawl
         if is_seed and not self._seed.rules.covers(url):
             entry.home = url
+        is_again = is_seed and not self.is_stored
         # Where the seed itself leads is fetched, whatever the rules for links say.
         if is_seed or self._passes(entry, anywhere=isinstance(purpose, Sitemap)):
-            self._add(entry, FIRST, "again" if has_returned or is_seed else "new")
+            self._add(entry, FIRST, "again" if has_returned or is_again else "new")
 
     def redirect_request(self, entry: Entry) -> None:
         """Follow the redirect of a hook's request, within its own host or the seed's scope."""
@@ -164,7 +179,10 @@ class Links:
         self._admissions.append(self._seed.admission(entry, FIRST, "again")._replace(key=None))
 
     def refuse(self, reason: str, links: int = 1) -> None:
-        if links > 0 and self._source.known is None:  # The first pass has counted them.
+        source = self._source
+        # A revisit that sees only some pages leaves the counts of an earlier pass alone.
+        is_counted = source.check.counts_refusals if source.check else False
+        if links > 0 and (is_counted or (source.known is None and not source.check)):
             self._refused[reason] += links
 
     @property
@@ -172,24 +190,35 @@ class Links:
         return self._follower.sitemap_turn
 
     async def pass_on(self) -> None:
-        """For a source of very many links: admit those so far, and wait for Redis to keep up."""
+        """Admits the links so far, and waits for Redis to keep up. A source may have very many."""
+        await self.sift()
         client, (admissions, notes) = self._follower.client, self.finish()
         self._admissions, self._notes, self._new, self._refused = [], [], set(), Counter()
         client.admit(*admissions)
         client.tell(*notes)
         await client.keep_up()
 
+    async def sift(self) -> list[Admission]:
+        """Asks the store which links of a checked source are new, and returns those."""
+        links, self._unsifted = self._unsifted, []
+        wanted = await self._follower.sifter.sift(links, self._seed) if links else []
+        self._admissions += wanted
+        return wanted
+
     def finish(self) -> tuple[list[Admission], list[Command]]:
-        """Returns admissions and notes, which must go to the frontier before the caller awaits."""
+        """Returns admissions and notes, which must go to the frontier before the caller awaits.
+
+        Call `sift` first.
+        """
         for url in self._new:
-            self._follower.seen[url] = True
+            self._follower.seen[self._seen_prefix + url] = True
         counts = SharedState(self._follower.frontier).count_refused(
             self._source.seed_id, self._refused
         )
         return self._admissions, self._notes + counts
 
     def _is_repeat(self, url: str) -> bool:
-        return bool(self._follower.seen.get(url)) or url in self._new
+        return bool(self._follower.seen.get(self._seen_prefix + url)) or url in self._new
 
     def _entry_for(self, link: Link, is_command: bool) -> Entry | None:
         """Returns None if the link is refused."""
@@ -197,7 +226,7 @@ class Links:
         is_marked = link.nofollow or is_command
         entry = self._source.child(url, PageLink(link.nofollow, is_command) if is_marked else LINK)
         if not self._follower.wants(link):
-            self.refuse("filter")
+            self.refuse(Omission.FILTER)
         elif self._source.known is not None and is_one_time_action(url):
             pass  # It is new on each recrawl, and its page is not.
         elif self._passes(entry, link.text):
@@ -209,19 +238,20 @@ class Links:
     def _passes(self, entry: Entry, text: str = "", anywhere: bool = False) -> bool:
         reason = self._seed.rules.refusal(entry, text, anywhere)
         if not reason and self._robots and urls.same_origin(entry.url, self._source.url):
-            reason = None if self._robots.allows(entry.url) else "robots"
+            reason = None if self._robots.allows(entry.url) else Omission.ROBOTS
         if reason:
             self.refuse(reason)
         return not reason
 
-    def _add(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
+    def _add(self, entry: Entry, rank: int, mode: Mode = "new") -> None:
         admission = self._seed.admission(entry, rank, mode)
+        entry.is_tentative = self.is_stored
         # A form, or the user on a file server, is part of the key, so there the URL is not enough.
         if not entry.link.form and not scheme_of(entry.url).is_tree:
             self._new.add(entry.url)
         self._notes += self._cookies.share_with(admission.host, entry.url)
-        self._admissions.append(admission)
-        return admission
+        is_for_store = self._source.check and mode == "new"
+        (self._unsifted if is_for_store else self._admissions).append(admission)
 
     def _extend_chain(self, target: Entry) -> bool:
         """Note the redirects that led to `target`, and return whether it was among them."""

@@ -18,10 +18,11 @@ from crawler.extract.documents.kinds import is_html
 from crawler.extract.page import forms
 from crawler.extract.page.emptiness import says_it_is_missing
 from crawler.extract.page.html import MAX_PAGE_BYTES, Page, refresh_url
-from crawler.extract.page.reading import PageReading, Wishes, is_heavy
+from crawler.extract.page.reading import PageReading, ParseOptions, is_heavy
 from crawler.extract.page.selected import SelectedLinks
 from crawler.extract.parsers import Caps, Job, Parsers
 from crawler.items import Findings, Link
+from crawler.omissions import Omission
 from crawler.policy import robots
 from crawler.policy.actions import is_acting_label
 from crawler.steps.read.judging import PageSummary
@@ -84,18 +85,22 @@ class PageReader:
 
     async def read(self, fetched: Fetched, links: Links) -> tuple[dict[str, Any], Findings]:
         visit, seed, options = fetched.visit, fetched.visit.seed, fetched.visit.seed.options
-        wishes = Wishes(
+        parse_options = ParseOptions(
             self._agent,
             options.unique,
             options.renders,
             options.has_web_credentials,
             options.requisites,
         )
-        if is_heavy(fetched.response.body, options.read_options):
-            page, reading = None, await self._in_thread(partial(self._read_apart, fetched, wishes))
+        read_options = visit.reads_as.read_options
+        if is_heavy(fetched.response.body, read_options):
+            page, reading = (
+                None,
+                await self._in_thread(partial(self._read_apart, fetched, parse_options)),
+            )
         else:
             page = fetched.page or parse_page(fetched)
-            reading = PageReading.of(page, options.read_options, wishes)
+            reading = PageReading.of(page, read_options, parse_options)
         fields, text = reading.fields, reading.main_text
         tags = [
             value.decode("latin-1") for value in fetched.response.headers.getlist(b"X-Robots-Tag")
@@ -123,24 +128,29 @@ class PageReader:
                 fields["canonical"],
                 seed.obeys_tags,
             )
-            await links.follow_page(
-                await self._select(fetched, page, found, links), summary, findings
-            )
+            if seed.is_selective:
+                findings = findings._replace(
+                    selected=await self._select(fetched, page, found, links)
+                )
+            chosen = found if findings.selected is None else findings.selected
+            await links.follow_page(chosen, summary, findings)
         if options.requisites:  # After the links: what is both is a file to read, such as a scan.
-            links.requisites([*reading.requisites, *_asked_for_by_scripts(fetched)])
+            needed = [*reading.requisites, *_asked_for_by_scripts(fetched)]
+            findings = findings._replace(requisites=list(dict.fromkeys(needed)))
+            links.requisites(findings.requisites)
         fields |= _about_scripts(fetched, reading)
         if "noindex" in asked and seed.obeys_tags:
             fields |= {name: None for name in _OF_ITS_TEXT if name in fields}
         return fields | link_fields(visit.entry.url, found), findings
 
-    def _read_apart(self, fetched: Fetched, wishes: Wishes) -> PageReading:
+    def _read_apart(self, fetched: Fetched, parse_options: ParseOptions) -> PageReading:
         response, path = fetched.response, self._spool.new_path()
         declared = fetched.content_type[1]
-        options, url = fetched.visit.seed.options.read_options, fetched.visit.entry.url
+        options, url = fetched.visit.reads_as.read_options, fetched.visit.entry.url
         try:
             self._spool.write(path, response.body)
             [answer] = self._parsers.read(
-                [Job(path, "", declared, options, url, wishes, refresh_header(response))]
+                [Job(path, "", declared, options, url, parse_options, refresh_header(response))]
             )
         finally:
             self._spool.discard(path)
@@ -153,13 +163,11 @@ class PageReader:
     ) -> list[Link]:
         """Returns those of the links that the options for regions and elements leave."""
         seed = fetched.visit.seed
-        if not (self._process_value or SelectedLinks.needed_by(seed.options)):
-            return found
         if seed not in self._extractors:
             self._extractors[seed] = SelectedLinks(seed.options, self._process_value)
         selected = await _with_page(fetched, page, self._extractors[seed].of)
         links.refuse(
-            "restrict", len({link.url for link in found} - {link.url for link in selected})
+            Omission.RESTRICT, len({link.url for link in found} - {link.url for link in selected})
         )
         return selected
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from crawler import entries
 from crawler.errors import Fault, FetchError
-from crawler.extract.page.selected import SelectedLinks
 from crawler.extract.sitemaps import MAX_BYTES, Sitemap, may_be_sitemap, read_sitemap
 from crawler.steps.read.links import LINKS_AT_A_TIME, Links
 from crawler.steps.visit import Fetched
@@ -19,23 +18,21 @@ def follow_those_in_robots(fetched: Fetched, links: Links) -> None:
         return
     # A sitemap leads everywhere at once, which a depth, a region or a search is meant not to.
     options = seed.options
-    is_narrowed = (
-        options.depth is not None or options.search_terms or SelectedLinks.needed_by(options)
-    )
+    is_narrowed = options.depth is not None or options.search_terms or options.selects_links
     # A host that only keeps the seed's sitemap has no say in the crawl.
     if not is_narrowed and seed.rules.covers(entry.url, entry.home):
         for url in fetched.robots.sitemaps:
             links.sitemap(url, is_in_robots=True)
 
 
-async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -> None:
-    """Follows the URLs in a seed or a named sitemap, whatever type it is served as."""
+async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -> bool:
+    """Follows the URLs in a seed or a named sitemap of any type. Returns whether it had any."""
     entry = fetched.visit.entry
     is_named = isinstance(entry.purpose, entries.Sitemap)
     if isinstance(entry.purpose, entries.Requisite):
-        return
+        return False
     if not is_named and (entry.depth or not may_be_sitemap(fetched.response.body)):
-        return
+        return False
     async with links.sitemap_turn:
         sitemap = await asyncio.to_thread(_read, fetched, content_type)
         for number, url in enumerate(sitemap.urls, 1):
@@ -47,6 +44,7 @@ async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -
                 await links.pass_on()
     if sitemap.problem and (sitemap.urls or is_named):
         raise FetchError(Fault.BAD_SITEMAP, sitemap.problem)
+    return bool(sitemap.urls)
 
 
 def _read(fetched: Fetched, content_type: str) -> Sitemap:

@@ -7,6 +7,7 @@ from crawler.errors import Fault, FetchError
 from crawler.extract.media_types import type_of_name
 from crawler.frontier.shared import MISREAD_NAME
 from crawler.items import DIRECTORY, UNCHANGED, Record
+from crawler.omissions import Omission
 from crawler.steps.read.links import LINKS_AT_A_TIME, Links
 from crawler.steps.store.records import attach_bytes, record_of, skipped_record
 from crawler.steps.visit import Fetched, Visit
@@ -29,13 +30,13 @@ async def read_tree(fetched: Fetched, links: Links) -> Record:
 def _read_file(fetched: Fetched, file: File, links: Links) -> Record:
     visit, options = fetched.visit, fetched.visit.seed.options
     if file.size is not None and file.size < (options.min_size or 0):
-        links.refuse("min_size")  # Its listing gave no size.
+        links.refuse(Omission.MIN_SIZE)  # Its listing gave no size.
         return skipped_record(visit, 200)
-    if file.outcome == "unchanged":
-        return record_of(visit, UNCHANGED, 304)
     name = urls.file_name(visit.entry.url, options.ftp_encoding or "utf-8")
     if "\ufffd" in name:
         links.refuse(MISREAD_NAME)
+    if file.outcome == "unchanged":
+        return record_of(visit, UNCHANGED, 304)
     record = record_of(visit, "file", 200, name=name, content=None, content_type=None)
     record |= {"size": file.size, "sha256": None, "modified": file.modified}
     record |= dict.fromkeys(("path", "error", "error_code"))
@@ -57,7 +58,7 @@ async def _read_directory(visit: Visit, directory: Directory, links: Links) -> R
         return record_of(visit, "redirect", 302, location=location)
     parents = list(directory.lineage) if here.listed.parents is None else here.listed.parents
     if directory.is_a_loop:
-        links.refuse("loop")
+        links.refuse(Omission.LOOP)
         return record_of(visit, DIRECTORY, 200)
     parents = [*parents, directory.fingerprint] if directory.fingerprint else parents
     for number, listed in enumerate(directory.entries, 1):
@@ -70,7 +71,7 @@ async def _read_directory(visit: Visit, directory: Directory, links: Links) -> R
             purpose = TreeEntry(parents=parents if directory.fingerprint else None)
         elif listed.unique in parents:
             # Some servers show a link as a directory, and give it away only by this fact.
-            links.refuse("loop")
+            links.refuse(Omission.LOOP)
             continue
         else:
             purpose = TreeEntry(

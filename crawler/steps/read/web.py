@@ -7,7 +7,7 @@ from w3lib.encoding import html_to_unicode
 
 from crawler import urls
 from crawler.bridge.faults import Statuses, header, redirect_target
-from crawler.entries import Known, Requisite
+from crawler.entries import Requisite, Validators
 from crawler.extract.media_types import download_name
 from crawler.extract.page import requisites
 from crawler.items import UNCHANGED, Findings, Record, iso_date
@@ -15,6 +15,7 @@ from crawler.steps.fetch.bodies import Bodies
 from crawler.steps.read import sitemaps
 from crawler.steps.read.links import Links
 from crawler.steps.read.pages import PageReader, has_seed_moved, is_page, refresh_header
+from crawler.steps.read.stored import StoredLinks, follow_stored
 from crawler.steps.store.records import attach_bytes, record_of, skipped_record
 from crawler.steps.visit import Fetched
 
@@ -22,7 +23,10 @@ from crawler.steps.visit import Fetched
 class WebReader:
     """Reads the responses of http and https URLs, other than those of an index."""
 
-    def __init__(self, pages: PageReader, statuses: Statuses, bodies: Bodies) -> None:
+    def __init__(
+        self, pages: PageReader, stored: StoredLinks, statuses: Statuses, bodies: Bodies
+    ) -> None:
+        self._stored = stored
         self._pages, self._statuses, self._bodies = pages, statuses, bodies
 
     async def read(self, fetched: Fetched, links: Links) -> Record:
@@ -37,6 +41,9 @@ class WebReader:
         visit, response = fetched.visit, fetched.response
         sitemaps.follow_those_in_robots(fetched, links)
         if response.status == 304 and visit.entry.known:
+            # Its links may lack records, or the rules for them may have changed.
+            if page := await self._stored.pages.one(visit.entry.key):
+                await follow_stored(page, visit.entry, visit.seed, links)
             return record_of(visit, UNCHANGED, 304)
         if location := redirect_target(response):
             if visit.seed.options.renders:
@@ -49,11 +56,12 @@ class WebReader:
         if is_page(fetched):
             kind, (fields, findings) = "page", await self._pages.read(fetched, links)
         else:
-            kind, fields, findings = "file", _file_fields(fetched), Findings()
-            _follow_links_of_file(fetched, links)
+            kind, fields = "file", _file_fields(fetched)
+            findings = Findings(lists_urls=_follow_links_of_file(fetched, links))
             if visit.entry.is_found_link and (record := _unwanted_file(fetched, fields, links)):
                 return record
-        await sitemaps.follow_if_sitemap(fetched, with_charset, links)
+        if await sitemaps.follow_if_sitemap(fetched, with_charset, links):
+            findings = findings._replace(lists_urls=True)
         record = record_of(visit, kind, response.status, **fields, content_type=media_type or None)
         record.findings = findings
         record.declared_type = (response.headers.get(b"Content-Type") or b"").decode("latin-1")
@@ -76,7 +84,8 @@ def _file_fields(fetched: Fetched) -> dict[str, Any]:
     }
 
 
-def _follow_links_of_file(fetched: Fetched, links: Links) -> None:
+def _follow_links_of_file(fetched: Fetched, links: Links) -> bool:
+    """Returns whether it has any."""
     visit, response = fetched.visit, fetched.response
     if (target := refresh_header(response)) and has_seed_moved(visit, target):
         links.redirect(target)
@@ -85,7 +94,10 @@ def _follow_links_of_file(fetched: Fetched, links: Links) -> None:
     media_type, with_charset = fetched.content_type
     if visit.seed.options.requisites and media_type.endswith(("/css", "javascript")):
         find = requisites.in_style_sheet if media_type == "text/css" else requisites.in_script
-        links.requisites(find(html_to_unicode(with_charset, response.body)[1], visit.entry.url))
+        needed = list(find(html_to_unicode(with_charset, response.body)[1], visit.entry.url))
+        links.requisites(needed)
+        return bool(target or needed)
+    return bool(target)
 
 
 def _unwanted_file(fetched: Fetched, fields: dict[str, Any], links: Links) -> Record | None:
@@ -105,8 +117,8 @@ def _unwanted_file(fetched: Fetched, fields: dict[str, Any], links: Links) -> Re
     return record_of(visit, "file", response.status, **fields)
 
 
-def _validators(response: Response) -> Known:
-    known = Known()
+def _validators(response: Response) -> Validators:
+    known = Validators()
     if etag := header(response, b"ETag"):
         known["etag"] = etag
     if last_modified := header(response, b"Last-Modified"):

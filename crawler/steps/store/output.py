@@ -62,8 +62,7 @@ class Output:
         try:
             return await self._scrape(lease, seed, record, response, response.request)
         finally:
-            if record.spooled:
-                self._spool.discard(record.spooled)
+            self.discard(record)
 
     async def store_failure(self, lease: Lease, seed: CompiledSeed, error: FetchError) -> Receipt:
         record, entry = failure_record(lease, seed.options, error), lease.entry
@@ -83,6 +82,11 @@ class Output:
         """Stores a failure past the hook and the pipelines."""
         self._withhold_secrets(record := failure_record(lease, None, error))
         return await self._recorder.write(record)
+
+    def discard(self, record: Record) -> None:
+        """Lets go of a record that is not to be stored."""
+        if record.spooled:
+            self._spool.discard(record.spooled)
 
     def close_spider(self, response: Response) -> None:
         """Call it while a hook's CloseSpider is being handled."""

@@ -18,7 +18,7 @@ _SECRET_FIELD = re.compile(r"((?:pass|pwd|secret|token|key(?!word))[^=&]*=)[^&]*
 def record_of(
     visit: Visit, kind: str, status: int | None, response: Response | None = None, **fields: Any
 ) -> Record:
-    return make_record(visit.lease, visit.seed.options, kind, status, response, **fields)
+    return make_record(visit.lease, visit.reads_as, kind, status, response, **fields)
 
 
 def skipped_record(visit: Visit, status: int) -> Record:

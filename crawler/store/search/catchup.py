@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from crawler.store.database import Row, marks
+from crawler.store.base import Storage
+from crawler.store.database import Row, placeholders
 from crawler.store.filters import IS_REQUISITE, IS_SITEMAP
-from crawler.store.records import Store
 from crawler.store.search import duplicates
 from crawler.store.search.index import index_of
 
@@ -23,8 +23,8 @@ class Goal(NamedTuple):
     """Something that every record needs once. Neither goal waits for the other."""
 
     stages: dict[int, int]  # Those that lack it, and what each becomes.
-    prepare: Callable[[Store, Row], Any]  # The slow part, for which nothing is locked.
-    save: Callable[[Store, dict[int, Any]], None]  # What was prepared, by record id.
+    prepare: Callable[[Storage, Row], Any]  # The slow part, for which nothing is locked.
+    save: Callable[[Storage, dict[int, Any]], None]  # What was prepared, by record id.
 
 
 MARKED = Goal(
@@ -37,13 +37,13 @@ SEARCHABLE = Goal(
 )
 
 
-def backlog(store: Store, goal: Goal) -> int:
+def backlog(store: Storage, goal: Goal) -> int:
     """How many records lack it."""
     sql = "SELECT count(*) AS n FROM records WHERE crawl = ? AND stage < 2 AND stage IN (?, ?)"
     return int(store.db.query(sql, store.crawl, *goal.stages)[0]["n"])
 
 
-def catch_up(store: Store, goal: Goal) -> Iterator[int]:
+def catch_up(store: Storage, goal: Goal) -> Iterator[int]:
     """Yields the records done after each short transaction. Workers write in between."""
     newest = store.db.query("SELECT max(id) AS id FROM records")[0]["id"] or 0
     while ids := _next_batch(store, goal, newest):
@@ -51,7 +51,7 @@ def catch_up(store: Store, goal: Goal) -> Iterator[int]:
         yield len(ids)
 
 
-def _next_batch(store: Store, goal: Goal, newest: int) -> list[int]:
+def _next_batch(store: Storage, goal: Goal, newest: int) -> list[int]:
     # So SQLite reads the index in its order. With `stage = ?`, it would sort all that is behind.
     sql = (
         "SELECT id, stage, size FROM records WHERE crawl = ? AND stage < 2 AND stage >= ? "
@@ -71,8 +71,8 @@ def _next_batch(store: Store, goal: Goal, newest: int) -> list[int]:
     return ids
 
 
-def _advance(store: Store, goal: Goal, ids: list[int]) -> None:
-    chosen = f"FROM records WHERE id IN ({marks(ids)}) ORDER BY id"
+def _advance(store: Storage, goal: Goal, ids: list[int]) -> None:
+    chosen = f"FROM records WHERE id IN ({placeholders(ids)}) ORDER BY id"
     columns = "id, digest, change, changed_at, modified, kind, url, title, extra, content, "
     columns += f"{_IS_FOR_MACHINES} AS is_for_machines"
     rows = store.db.query(f"SELECT {columns} {chosen}", *ids)

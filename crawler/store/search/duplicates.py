@@ -11,8 +11,8 @@ from itertools import repeat
 from typing import NamedTuple
 from zlib import crc32
 
-from crawler.store.database import Database, Row, marks
-from crawler.store.records import Store
+from crawler.store.base import Storage
+from crawler.store.database import Database, Row, placeholders
 from crawler.utils import terms
 
 SIMILAR = 0.8
@@ -43,14 +43,14 @@ def similarity(one: Sketch, other: Sketch) -> float:
     return sum(used) / len(used) if used else 1.0
 
 
-def prepare(store: Store, row: Row) -> Prepared | None:
+def prepare(store: Storage, row: Row) -> Prepared | None:
     if not row["content"] or row["change"] == "gone":
         return None
     own = sketch(row["content"])
     return Prepared(own, _bands(store.crawl, own))
 
 
-def mark(store: Store, records: dict[int, Prepared | None]) -> None:
+def mark(store: Storage, records: dict[int, Prepared | None]) -> None:
     """Each is compared with the originals in the store, and with those before it in `records`."""
     forget(store.db, list(records))
     texts = {record: text for record, text in records.items() if text}
@@ -79,9 +79,11 @@ def compare(
 
 def forget(database: Database, ids: list[int]) -> None:
     """A record that has changed is no longer what its duplicates were compared with."""
-    changed = database.query(f"DELETE FROM sketches WHERE id IN ({marks(ids)}) RETURNING id", *ids)
+    changed = database.query(
+        f"DELETE FROM sketches WHERE id IN ({placeholders(ids)}) RETURNING id", *ids
+    )
     if ids := [row["id"] for row in changed]:
-        sql = f"DELETE FROM sketches WHERE original IN ({marks(ids)}) RETURNING id"
+        sql = f"DELETE FROM sketches WHERE original IN ({placeholders(ids)}) RETURNING id"
         copies = ([row["id"]] for row in database.query(sql, *ids))
         database.run_many("UPDATE records SET stage = 0 WHERE id = ?", copies)
 
@@ -90,7 +92,8 @@ def _originals_in(database: Database, bands: list[int]) -> dict[int, list[tuple[
     found = defaultdict(list)
     for row in database.query(
         "SELECT band, id, sketch FROM (SELECT band, id, row_number() OVER "
-        f"(PARTITION BY band ORDER BY id) AS place FROM bands WHERE band IN ({marks([0, *bands])})"
+        "(PARTITION BY band ORDER BY id) AS place "
+        f"FROM bands WHERE band IN ({placeholders([0, *bands])})"
         ") AS members JOIN sketches USING (id) "
         f"WHERE original IS NULL AND place <= {_CANDIDATES}",
         0,

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from crawler import urls
 from crawler.items import DIRECTORY
-from crawler.store.database import Row, marks
+from crawler.store.database import Row, placeholders
 from crawler.store.filters import Condition, Filter
 from crawler.store.records import Store
 from crawler.store.search import loose as loosely
@@ -95,13 +95,9 @@ def search(
         partial = ids.keys() - whole.keys()
         hits.total, weights = len(ids), weights_by_rarity or weights
 
-    if (
-        only.under
-        and not hits.total
-        and not any(store.rows_of("id, url", Filter(under=only.under)))
-    ):
+    if only.under and not hits.total and not store.has_any(Filter(under=only.under)):
         folder = _in_another_case(store, only.under)
-        if folder and any(store.rows_of("id, url", Filter(under=folder))):
+        if folder and store.has_any(Filter(under=folder)):
             return search(store, text, only._replace(under=folder), limit, offset, loose, since)
         hits.empty_folder = urls.readable(only.under)
     sought = Sought(loosely.other_spellings(query) | weights, query.literals)
@@ -144,7 +140,9 @@ def _ranked(store: Store, query: Query, widest: list[Clause], where: Condition) 
 
 def _fold(store: Store, ids: list[int], kept: dict[int, int]) -> None:
     """Adds the first record of each text to `kept`, by that text's hash."""
-    rows = store.db.query(f"SELECT id, hash FROM texts WHERE id IN ({marks([0, *ids])})", 0, *ids)
+    rows = store.db.query(
+        f"SELECT id, hash FROM texts WHERE id IN ({placeholders([0, *ids])})", 0, *ids
+    )
     hashes = {row["id"]: row["hash"] for row in rows}
     for record in ids:
         kept.setdefault(hashes.get(record, -record), record)

@@ -14,7 +14,7 @@ from urllib.parse import unquote_to_bytes
 
 from crawler import urls
 from crawler.items import is_litter, iso_time
-from crawler.store.database import Database, Row, marks
+from crawler.store.database import Database, Row, placeholders
 from crawler.store.filters import Condition
 from crawler.utils import terms
 from crawler.utils.dates import moment_in
@@ -72,7 +72,7 @@ class Index(ABC):
     def update(self, documents: Mapping[int, Document | None]) -> None:
         ids, kept = list(documents), {id_: each for id_, each in documents.items() if each}
         self._remove(ids)
-        self._db.query(f"DELETE FROM texts WHERE id IN ({marks(ids)})", *ids)
+        self._db.query(f"DELETE FROM texts WHERE id IN ({placeholders(ids)})", *ids)
         self._add([(record, *each.columns) for record, each in kept.items()])
         self._db.insert(
             "texts", [(id_, each.hash or -id_, each.dated) for id_, each in kept.items()], ""
@@ -179,7 +179,7 @@ class SqliteIndex(Index):
         return title, body
 
     def _remove(self, ids: list[int]) -> None:
-        self._db.query(f"DELETE FROM search WHERE rowid IN ({marks(ids)})", *ids)
+        self._db.query(f"DELETE FROM search WHERE rowid IN ({placeholders(ids)})", *ids)
 
     def _add(self, rows: list[tuple[Any, ...]]) -> None:
         # A statement of several rows would make FTS5 write a segment of its own for them.
@@ -260,7 +260,7 @@ class PostgresIndex(Index):
         return _vector(in_title, []), _vector(in_title, body.split()), f" {title} | {body} "
 
     def _remove(self, ids: list[int]) -> None:
-        self._db.query(f"DELETE FROM search WHERE id IN ({marks(ids)})", *ids)
+        self._db.query(f"DELETE FROM search WHERE id IN ({placeholders(ids)})", *ids)
 
     def _add(self, rows: list[tuple[Any, ...]]) -> None:
         self._db.run_many("INSERT INTO search VALUES (?, ?::tsvector, ?::tsvector, ?)", rows)

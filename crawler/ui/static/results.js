@@ -127,7 +127,8 @@ export const changes = {
 function change({ url, kind, change: what, changed_at: time, cursor, title, before, after, fields, more_lines: more }) {
   return h(
     "li", { "data-key": cursor },
-    recordLink(url, title || readable(url)), badge(kind === "failure" ? "failed" : what),
+    what === "forgotten" ? readable(url) : recordLink(url, title || readable(url)),
+    badge(kind === "failure" ? "failed" : what),
     aside(`${readable(url)} · ${minute(time)} UTC`),
     Object.entries(fields).map(([name, field]) => h("div", {}, `${name}: ${field.before} → ${field.after}`)),
     before.map((line) => h("del", {}, line)),

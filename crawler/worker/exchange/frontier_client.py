@@ -48,7 +48,8 @@ class FrontierClient:
         self.worker_name, self.living_workers = secrets.token_hex(4), set[str]()
         self.is_paused = False  # The whole crawl, as of the last heartbeat.
         self.admitted = 0  # How many entries this worker has offered.
-        # SharedState with the exchange.
+        self.last_change = 0  # The store has got at least this far, unless it has been restored.
+        # Shared with the exchange.
         self.is_short_of_work = True
         self.flush_waiters: list[asyncio.Future[None]] = []
 
@@ -82,12 +83,16 @@ class FrontierClient:
         self._alarm.ring_within(self._leases.patience)
         return await reply
 
-    async def read_or_take_turn(self, key: str, slot: Slot) -> tuple[bytes, float] | None:
+    async def read_or_take_turn(
+        self, key: str, slot: Slot, expires_after: float = 0
+    ) -> tuple[bytes, float] | None:
         """Returns a value that one worker finds out for all, and the seconds for which it holds.
 
         None means that the caller has the turn: it must publish the value, and end the turn.
         """
-        state, *known = await self.ask(SharedState(self.frontier).ask(key, slot.lease.id))
+        state, *known = await self.ask(
+            SharedState(self.frontier).ask(key, slot.lease.id, expires_after)
+        )
         if state == b"busy":
             slot.pause = _WAIT_FOR_PEER_SECONDS
             raise Postponed("another worker is finding out")

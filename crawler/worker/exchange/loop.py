@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -68,6 +69,7 @@ class Exchange:
         self._is_sending_messages = False
         self.peers = 1  # Workers that share each host's slots, this one included.
         self.done = 0
+        self.on_restart: Callable[[], None] | None = None  # Called by `start_over`.
 
     @property
     def is_idle(self) -> bool:
@@ -92,7 +94,10 @@ class Exchange:
         self._claims = Claims(self._frontier.keys.partitions)
         for held in self._leases.all.values():
             held.is_stale = True
+        self._client.last_change = 0
         self._client.clear_caches()
+        if self.on_restart:
+            self.on_restart()
 
     async def _trade(self) -> None:
         """A refused command is raised only after every other reply has been acted on."""

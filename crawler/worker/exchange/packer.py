@@ -5,6 +5,7 @@ import threading
 import time
 
 from crawler import urls
+from crawler.errors import RedisOutage
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.connection import Connection
@@ -59,7 +60,7 @@ class Packer:
             try:
                 pause = self._step()
             except Exception as error:
-                if not str(error).startswith("Redis"):  # The worker says that itself.
+                if not isinstance(error, RedisOutage):  # The worker says that itself.
                     self._warn(f"cannot move the queue's blocks: {error}")
                 pause = _IDLE_SECONDS
         self._redis.close()

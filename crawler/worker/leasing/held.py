@@ -51,8 +51,6 @@ class HeldLease:
             return FetchError(Fault.CRASH, entry.expiries)
         if self.lease.given_up:
             return FetchError(Fault.HOST_DOWN, self.lease.given_up)
-        if entry.final_error:
-            return FetchError(Fault.INTERNAL, entry.final_error)
         return None
 
     @property

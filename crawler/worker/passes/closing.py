@@ -1,163 +1,171 @@
-"""Ends passes: counts what each has found, gives its event, and frees what it has used in Redis."""
+"""Ends passes: counts what each has found, saves that, and frees what it has used in Redis."""
 
-import json
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from crawler import urls
-from crawler.errors import Outage
+from crawler.entries import Requeue
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import command
 from crawler.frontier.crawl import Frontier
-from crawler.frontier.holds import Hold, Holds, own_labels
-from crawler.frontier.parking import Parking, Why
-from crawler.frontier.passes import Ended, Passes
+from crawler.frontier.holds import Holds
+from crawler.frontier.parking import Parking
+from crawler.frontier.passes import Passes, Quiet
 from crawler.frontier.seeds import SeedRegistry, refusals_in
 from crawler.frontier.shared import SharedState
+from crawler.holds import Hold, labels_of_seed
+from crawler.omissions import Omission
 from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
-from crawler.store.changes import cursor_of
-from crawler.store.database import Row
+from crawler.store.crawls import StoredCrawl
+from crawler.store.pass_counts import PassCounts
+from crawler.store.passes import Pass, PassState, StoredPasses, Work
 from crawler.store.records import Store
-from crawler.store.seeds import StoredSeeds
-from crawler.worker.passes.notices import Notifier
+from crawler.store.writing import write_held
+from crawler.sync.publishing import Publisher
 from crawler.worker.seeds import first_entry
 
-# An event takes about a twentieth of this, so the stream stays a small part of Redis.
-_MEMORY_FOR_EACH_EVENT, _FEWEST_EVENTS = 2000, 1000
 _FEWEST_LINKS_PACKED, _COOKIE_BYTES_KEPT = 20, 1000
-# An event, and what else the next pass must know. The store keeps it with the seed.
-Outcome = dict[str, Any]
+
+
+class LeftOut(NamedTuple):
+    """How many of a seed's links were not fetched."""
+
+    refused: int
+    parked: int
 
 
 class Closer:
-    """Each step may be the last before a crash. The next closer then gives the same event again."""
+    """Any step may be the last before a crash. Another worker then goes on from there."""
 
     def __init__(
-        self, frontier: Frontier, store: Store, keeps_cookies: bool, warn: Callable[[str], None]
+        self, frontier: Frontier, store: Store, publisher: Publisher, keeps_cookies: bool
     ) -> None:
         """A subclass may have logged in by itself, and then `keeps_cookies`."""
-        self._frontier, self._store, self._keeps_cookies = frontier, store, keeps_cookies
-        self._passes, self._stored, self._warn = Passes(frontier), StoredSeeds(store), warn
-        self._notifier = Notifier(frontier.config, store, warn)
+        self._frontier, self._store, self._publisher = frontier, store, publisher
+        self._in_redis, self._passes = Passes(frontier), StoredPasses(store)
+        self._counts, self._keeps_cookies = PassCounts(store), keeps_cookies
+        self._name = secrets.token_hex(8)
 
-    def close(self) -> bool:
-        """Ends some of the passes that are over, and returns whether there were any."""
-        if not (ended := self._passes.ended()):
-            return False
-        seeds = SeedRegistry(self._frontier).get([each.seed_id for each in ended])
-        if known := [(seed, each) for seed, each in zip(seeds, ended, strict=True) if seed]:
-            self._sum_up(known)
-        ends = (
-            self._passes.end(each, seed.period if seed else 0)
-            for seed, each in zip(seeds, ended, strict=True)
-        )
-        self._frontier.redis.all(list(ends), replicate=True)
-        self._passes.clear(ended)
-        return True
+    def close(self, queued: int) -> bool:
+        """Ends some of the passes that are over, and returns whether any seed has moved on.
 
-    def _sum_up(self, passes: Sequence[tuple[Seed, Ended]]) -> None:
-        seeds = [seed for seed, _ in passes]
-        rows = self._stored.get([seed.id for seed in seeds])
-        if unknown := [seed for seed in seeds if seed.id not in rows]:
-            still_there = SeedRegistry(self._frontier).get([seed.id for seed in unknown])
-            self._stored.save(list(filter(None, still_there)))
-            rows |= self._stored.get([seed.id for seed in unknown])
-        self._store.write_held([seed.id for seed in seeds])
-        left_out = self._left_out(seeds)
-        drops = Holds(self._frontier).drops()
-        outcomes = [
-            (seed, ended, self._outcome(seed, ended, rows[seed.id], drops, *left_out[seed.id]))
-            for seed, ended in passes
-            if seed.id in rows
+        Redis had all tasks up to the one numbered `queued` before this was called.
+        """
+        with self._in_redis.claimed(self._in_redis.quiet(), self._name) as quiet:
+            if not quiet:
+                return False
+            ids = [each.seed_id for each in quiet]
+            seeds = {seed.id: seed for seed in SeedRegistry(self._frontier).get(ids) if seed}
+            has_asked = self._finish(seeds, queued)
+            self._publisher.publish()
+            latest = self._passes.latest(seeds)
+            running = {id_ for id_, each in latest.items() if each.state == PassState.RUNNING}
+            ended = [each for each in quiet if each.seed_id not in running]
+            self._free(ended, seeds, latest)
+        return has_asked or bool(ended)
+
+    def _finish(self, seeds: dict[str, Seed], queued: int) -> bool:
+        """Saves the passes that are over. Returns whether it has given some others more to do."""
+        latest, now = self._passes.latest(seeds), self._frontier.now()
+        over = [
+            p for p in latest.values() if p.state == PassState.RUNNING and p.last_task <= queued
         ]
-        self._announce(outcomes)
-        self._notifier.tell([(seed, each) for seed, _, each in outcomes if each.pop("is_news", 0)])
-        now = self._frontier.now()
-        self._stored.update(
-            {
-                seed.id: {
-                    "outcome": json.dumps(outcome),
-                    "counted_to": int(outcome["event"]["cursor"]),
-                    "finished_at": now,
-                }
-                for seed, _, outcome in outcomes
-            }
-        )
-        if not self._keeps_cookies:
-            # A seed that posts a form may have logged in for the seeds that follow it.
-            hosts = {urls.host(seed.url) for seed in seeds if seed.method == "GET"}
-            shed = partial(SharedState(self._frontier).shed, small_jar=_COOKIE_BYTES_KEPT)
-            self._frontier.redis.all(list(map(shed, hosts)))
+        # Links that were released from parking are fetched without anybody asking for a pass.
+        idle = (id_ for id_ in seeds if id_ not in latest or latest[id_].is_finished)
+        more = list(map(Work, self._counts.with_uncounted_changes(idle)))
+        ended: list[tuple[Pass, float | None]] = []
+        if over:
+            write_held(self._store, [each.seed_id for each in over])
+            left_out = self._left_out([seeds[each.seed_id] for each in over])
+            drops = Holds(self._frontier).drops()
+            for each in over:
+                seed = seeds[each.seed_id]
+                counted = self._counted(each, seed, left_out[seed.id], drops, now)
+                if self._may_reach_further(counted, seed):
+                    look_again = Requeue(seed.id, now, relink=True, checks_store=True)
+                    more.append(Work(seed.id, requeue=look_again))
+                else:
+                    ended.append((counted, now + seed.period if seed.period else None))
+        if more or ended:
+            with StoredCrawl(self._store).change() as state:
+                self._passes.ask(state, more, now)
+                self._passes.finish(state, ended)
+        return bool(more)
 
-    def _outcome(
-        self, seed: Seed, ended: Ended, row: Row, drops: list[Hold], refused: int, parked: int
-    ) -> Outcome:
-        earlier: Outcome = json.loads(row["outcome"] or "{}")
-        if earlier and ended.marks.items() <= earlier["marks"].items():
-            return earlier
-        before = earlier.get("event", {})
-        changes, key = self._stored.count_changes(row), first_entry(seed).key
-        failures, own_error = (
-            self._stored.count_failures(seed.id),
-            self._stored.own_row(key)["error"],
-        )
-        failed = sum(group["n"] for group in failures) or int(bool(own_error))
-        error = own_error or (failures[0]["error"] if failures else "")
+    def _counted(
+        self, running: Pass, seed: Seed, left_out: LeftOut, drops: list[Hold], now: float
+    ) -> Pass:
+        """Returns the pass with all that its event says."""
+        counts, key = self._counts, first_entry(seed).key
+        changes, failing = counts.changes(seed.id, running.counted_to), counts.failing(seed.id)
+        own = counts.own_record(seed.id, key)
+        error = own.error or failing.main_error
         if any(drop.applies_to(seed.url, seed.id) for drop in drops):
             error = "it is dropped: `crawler retry` brings it back"
-        if ended.state.revisit_began:  # It counts no refused links, and Redis may have lost them.
-            refused = refused or earlier.get("refused", 0)
-        event = {
-            "event": "finished",
-            "seed": seed.url,
-            "tag": seed.tag or "",
-            "pass": before.get("pass", 0) + 1,
-            **{name: changes[name] for name in ("new", "changed", "gone")},
-            "failed": failed,
-            "left_out": refused + parked,
-            "of_other_seeds": self._stored.count_foreign(seed, key),
-            "error": error,
-            "since": cursor_of(changes["since"]),
-            "cursor": cursor_of(changes["last"]),
-        }
-        # A dead link that the last pass has met too is no news.
-        has_failed = own_error or failed > before.get("failed", 0)
-        is_stale = any(group["kind"] != "failure" for group in failures)
-        is_news = has_failed or is_stale or any(event[name] for name in ("new", "changed", "gone"))
-        facts = {"marks": ended.marks, "refused": refused, "parked": parked, "is_news": is_news}
-        return {"event": event} | facts
+        counted = replace(
+            running,
+            finished_at=now,
+            counted_to=changes.last.number,
+            since=str(changes.since),
+            cursor=str(changes.last),
+            new=changes.new,
+            changed=changes.changed,
+            gone=changes.gone,
+            failed=failing.records or int(bool(own.error)),
+            left_out=left_out.refused + left_out.parked,
+            parked=left_out.parked,
+            of_other_seeds=counts.of_other_seeds(seed, key),
+            owner_url=own.owner_url,
+            error=error,
+        )
+        if self._frontier.config.notify_urls:
+            # A dead link that the last pass has met too is no news.
+            before = self._passes.get(seed.id, running.number - 1)
+            has_failed = (
+                own.error or failing.stale or counted.failed > (before.failed if before else 0)
+            )
+            if has_failed or changes.new or changes.changed or changes.gone:
+                counted.message_at = time.time()
+        return counted
 
-    def _announce(self, outcomes: Sequence[tuple[Seed, Ended, Outcome]]) -> None:
-        """Each tag that has asked for a pass gets its event."""
-        frontier, most = self._frontier, self._frontier.config.events_kept
-        if limit := frontier.redis.memory().limit:
-            most = min(most, max(limit // _MEMORY_FOR_EACH_EVENT, _FEWEST_EVENTS))
-        events = [
-            frontier.event(outcome["event"] | {"tag": tag}, most)
-            for _, ended, outcome in outcomes
-            for tag in ended.state.tags or [outcome["event"]["tag"]]
-        ]
-        if refusal := next(filter(None, frontier.redis.attempt(events)), None):
-            if isinstance(refusal, Outage):
-                raise refusal
-            cause = refusal.decode() if isinstance(refusal, bytes) else refusal
-            self._warn(f"cannot add events to {frontier.keys.events}: {cause}")
-        frontier.redis.replicate()
+    def _may_reach_further(self, counted: Pass, seed: Seed) -> bool:
+        """Whether the filter may have stopped this pass at pages that another seed has taken."""
+        if counted.checks_store or seed.depth == 0:
+            return False
+        if counted.of_other_seeds:
+            return self._counts.has_rival(seed)
+        # A page that the other has only queued so far has no record to count.
+        return not seed.walks(seed.url) and self._counts.has_rival(seed, is_running=True)
 
-    def _left_out(self, seeds: Sequence[Seed]) -> dict[str, tuple[int, int]]:
+    def _left_out(self, seeds: Sequence[Seed]) -> dict[str, LeftOut]:
         """Counts each seed's refused and parked links. Those past max_pages go to the store."""
         frontier, parking = self._frontier, Parking(self._frontier)
         patterns = parking.patterns_on(urls.host(seed.url) for seed in seeds)
-        labels = {seed.id: [*own_labels(seed.id), *patterns[urls.host(seed.url)]] for seed in seeds}
+        labels = {s.id: [*labels_of_seed(s.id), *patterns[urls.host(s.url)]] for s in seeds}
         parked = parking.count(list({label for own in labels.values() for label in own}))
         blocks = Blocks(frontier, StoredBlocks(self._store))
-        over_budget = [s.id for s in seeds if parked[Why.BUDGET.label(s.id)] > _FEWEST_LINKS_PACKED]
+        budgets = (Omission.MAX_PAGES.label(seed.id) for seed in seeds)
+        over_budget = [label for label in budgets if parked[label] > _FEWEST_LINKS_PACKED]
         while over_budget and blocks.cut(_FEWEST_LINKS_PACKED, *over_budget):
             blocks.move_out()
         refused = frontier.redis.one(command("HMGET", frontier.key("refused_by"), *labels))
         return {
-            seed_id: (sum(refusals_in(counts).values()), sum(parked[label] for label in own))
+            seed_id: LeftOut(sum(refusals_in(counts).values()), sum(parked[label] for label in own))
             for (seed_id, own), counts in zip(labels.items(), refused, strict=True)
         }
+
+    def _free(self, ended: list[Quiet], seeds: dict[str, Seed], latest: dict[str, Pass]) -> None:
+        shared, commands = SharedState(self._frontier), []
+        for seed in (seeds[each.seed_id] for each in ended if each.seed_id in seeds):
+            commands.append(self._in_redis.end(seed.id))
+            if seed.id in latest and latest[seed.id].of_other_seeds:
+                commands += self._in_redis.forget_passed(seed.id)
+            # A seed that posts a form may have logged in for the seeds that follow it.
+            if not self._keeps_cookies and seed.method == "GET":
+                commands.append(shared.shed(urls.host(seed.url), small_jar=_COOKIE_BYTES_KEPT))
+        self._frontier.redis.all(commands, replicate=True)
+        self._in_redis.clear(ended)

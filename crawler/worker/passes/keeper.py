@@ -1,137 +1,179 @@
-"""The thread that starts and ends passes, and trims the history. Each `sites` worker has one."""
+"""The thread that keeps Redis in step with the store, and starts and ends passes.
+
+Each `sites` worker has one. They share the work, and none waits for another.
+"""
 
 import logging
-import secrets
 import threading
 import time
 
-from crawler.entries import Revisit
-from crawler.errors import CrawlerError
+from crawler.errors import CrawlerError, Mismatch, RedisOutage
 from crawler.frontier.blocks import Blocks
-from crawler.frontier.crawl import UNPAIRED, Frontier
-from crawler.frontier.passes import Passes, relink_admission
-from crawler.frontier.queues import Queues
-from crawler.frontier.seeds import SeedRegistry
+from crawler.frontier.crawl import Frontier
+from crawler.frontier.passes import Passes
+from crawler.frontier.progress import Progress, ProgressNotes
 from crawler.store import forgetting
 from crawler.store.blocks import StoredBlocks
+from crawler.store.crawls import CrawlState
 from crawler.store.records import Store
-from crawler.store.seeds import StoredSeeds
+from crawler.sync import rebuilding
+from crawler.sync.pairing import Fit, Pairing
+from crawler.sync.publishing import Publisher
 from crawler.worker.passes.closing import Closer
-from crawler.worker.passes.restoring import pair
+from crawler.worker.passes.notices import Notifier
+from crawler.worker.passes.starting import Starter
 
 logger = logging.getLogger("crawler.worker")
-_LOOK_SECONDS, _BUSY_SECONDS, _TROUBLE_SECONDS = 0.2, 0.05, 1
+_LOOK_SECONDS, _BUSY_SECONDS, _TROUBLE_SECONDS = 0.2, 0.01, 1
 _LONGEST_TIDY_SECONDS, _WARNING_SECONDS = 3600, 8
 
 
 class PassKeeper:
-    """It has connections of its own, so that no lease waits for it. One at a time has the turn."""
+    """It has connections of its own, so that no lease waits for it."""
 
     def __init__(self, frontier: Frontier, keeps_cookies: bool, restores: bool) -> None:
         """Unless it `restores`, an empty Redis starts the crawl over, whatever the store has."""
         self._of_worker, self._config, self._restores = frontier, frontier.config, restores
-        self._frontier, self._store = (
-            Frontier(self._config, frontier.seeds_key),
-            Store(self._config),
-        )
-        self._passes, self._stored = Passes(self._frontier), StoredSeeds(self._store)
-        self._closer = Closer(self._frontier, self._store, keeps_cookies, self._warn)
-        self._name, self._tidy_at = secrets.token_hex(8), 0.0
-        self._stop = threading.Event()
+        self._frontier = Frontier(self._config, frontier.seeds_key)
+        self._store = Store(self._config)
+        self._pairing = Pairing(self._frontier, self._store)
+        self._publisher = Publisher(self._frontier, self._store)
+        self._starter = Starter(self._frontier, self._store)
+        self._closer = Closer(self._frontier, self._store, self._publisher, keeps_cookies)
+        self._notifier = Notifier(self._config, self._warn) if self._config.stays_up else None
+        self._wake, self._is_stopping = threading.Event(), False
         self._thread = threading.Thread(target=self._run, name="passes", daemon=True)
+        self._tidy_at, self._needs_checkpoint = 0.0, False
         self._warning: tuple[str | None, float] = None, 0
+        self._doubts = self._doubts_cleared = 0
+        self.is_paired = True  # As of its last look.
+        self.problem: str | None = None  # Why the worker must not work: its store is the wrong one.
 
     @property
     def warning(self) -> str | None:
         text, until = self._warning
         return text if time.monotonic() < until else None
 
-    def open(self) -> None:
-        """Blocks until Redis and the store have the same seeds."""
+    # These block, and are called with the worker's own connection to Redis before `start`.
+
+    def prepare(self) -> None:
+        """Opens the store, and has any running worker show which store it uses."""
         self._store.open()
-        if note := pair(self._frontier.open(), self._store, self._restores):
+        Pairing(self._of_worker.open(), self._store).probe()
+
+    def join(self) -> None:
+        """Raises unless its store and its files are the crawl's. Call it under the crawl's lock."""
+        pairing = Pairing(self._of_worker, self._store)
+        if note := pairing.mend(starts_over=not self._restores):
             logger.warning("%s", note)
+        pairing.check_files()
+        pairing.note_join()
+        # Nothing may be fetched under options that the store has changed.
+        Publisher(self._of_worker, self._store).publish()
+
+    def start_over(self) -> None:
+        """Gives a Redis that has just been emptied to this store, with nothing crawled."""
+        found = ProgressNotes(self._of_worker).read()
+        rebuilding.start_over(self._of_worker, self._store, found)
 
     def start(self) -> None:
         self._thread.start()
+        if self._notifier:
+            self._notifier.start()
+
+    def wake(self) -> None:
+        """Has it look at once, since the store has news."""
+        self._wake.set()
+
+    def doubt(self) -> None:
+        """Has it look at Redis again before the worker claims more. That may have gone back."""
+        self._doubts += 1
+        self.wake()
+
+    @property
+    def is_sure(self) -> bool:
+        return self._doubts_cleared == self._doubts
 
     def stop(self) -> None:
-        self._stop.set()
+        self._is_stopping = True
+        self.wake()
         if self._thread.is_alive():
             self._thread.join(_TROUBLE_SECONDS)  # It may be waiting for a server that is away.
+        if self._notifier:
+            self._notifier.stop()
 
     def _run(self) -> None:
-        pause = 0.0
-        while not self._stop.wait(pause):
+        while not self._is_stopping:
+            self._wake.clear()
             try:
                 pause = _BUSY_SECONDS if self._step() else _LOOK_SECONDS
             except Exception as error:
-                if not isinstance(error, CrawlerError):
+                if isinstance(error, Mismatch):
+                    self.problem = str(error)
+                elif not isinstance(error, CrawlerError):
                     logger.exception("Passes have met a bug")
-                if not str(error).startswith("Redis"):  # The worker says that itself.
+                if not isinstance(error, RedisOutage):  # The worker says that itself.
                     self._warn(f"cannot start or end passes: {error}")
                 pause = _TROUBLE_SECONDS
+            self._wake.wait(pause)
         self._frontier.redis.close()
         self._store.close()
 
     def _step(self) -> bool:
         """Returns whether it had something to do."""
-        meta = self._frontier.meta
-        if UNPAIRED in meta or meta["id"] != self._of_worker.meta["id"]:  # Redis has lost it all.
-            self.open()
-        if time.monotonic() > self._tidy_at:
-            self._tidy()
-        if not self._passes.has_news(self._config.keeps_schedule):
-            return False
-        with self._passes.turn(self._name) as is_mine:
-            return is_mine and any([self._start_due(), self._start_all(), self._closer.close()])
+        if not self._frontier.meta:
+            self._frontier.open()
+        doubts = self._doubts
+        fit, progress, state = self._pairing.examine()
+        if fit is not Fit.GOOD:
+            self._mend(fit)
+            return True
+        self.is_paired, self.problem = True, None
+        if not self.is_sure:
+            self._publisher.publish()
+            self._doubts_cleared = doubts
+            return True
+        if "probe" in progress.meta:
+            self._pairing.note_join()
+        # Passes end even while Redis is too full for more to start, since that may free it.
+        has_closed = progress.has_quiet_seeds and self._closer.close(progress.queued or 0)
+        if refusal := self._publisher.refused_events:
+            self._publisher.refused_events = None
+            self._warn(refusal)
+        if has_closed:
+            self._needs_checkpoint = True
+            if self._notifier:
+                self._notifier.wake()
+            fit, progress, state = self._pairing.examine()
+        if fit is not Fit.GOOD or self._start(progress, state) or has_closed:
+            return True
+        self._tidy()
+        return False
 
-    def _start_due(self) -> bool:
-        now = self._frontier.now()
-        due = self._passes.due(now if self._config.keeps_schedule else 0)
-        if not (due and self._passes.may_start_more):
-            return False
-        self._start([Revisit(seed_id, now, due_only) for seed_id, due_only in due.items()])
-        self._frontier.redis.all([self._passes.unplan(seed_id) for seed_id in due])
-        return True
+    def _mend(self, fit: Fit) -> None:
+        if fit in (Fit.OTHER_STORE, Fit.STORE_BEHIND):
+            self.is_paired = False
+            self.problem = self.problem or "its store does not fit Redis"
+        if note := self._pairing.mend(starts_over=not self._restores):
+            logger.warning("%s", note)
 
-    def _start_all(self) -> bool:
-        if not (request := self._passes.of_all()):
+    def _start(self, progress: Progress, state: CrawlState) -> bool:
+        starter = self._starter
+        has_published = self._publisher.step(progress, state)
+        if starter.queue_tasks(progress, state) or has_published:
+            return True
+        if not Passes(self._frontier).has_room_for_tasks():
             return False
-        if request.after is None:
-            if not self._passes.is_revisiting_since(request.started):
-                self._passes.move_on(request, None)
-            return False
-        if not self._passes.may_start_more:
-            return False
-        ids = [row["id"] for row in self._stored.after(request.after)]
-        self._start([Revisit(each, request.started, request.due_only) for each in ids])
-        if not request.after:  # What a subclass has asked for outside any seed.
-            self._passes.start([Revisit("", request.started, request.due_only)])
-        self._passes.move_on(request, request._replace(after=ids[-1] if ids else None))
-        return True
-
-    def _start(self, revisits: list[Revisit]) -> None:
-        """A seed that is being revisited already goes on with that pass."""
-        if not (ids := [revisit.seed_id for revisit in revisits]):
-            return
-        seeds, states = SeedRegistry(self._frontier).get(ids), self._passes.states(ids)
-        revisits = [
-            revisit
-            for revisit, seed, state in zip(revisits, seeds, states, strict=True)
-            if seed and not state.revisit_began
-        ]
-        self._stored.update({each.seed_id: {"revisited_at": each.started} for each in revisits})
-        self._passes.start(revisits)
-        # A page that has not changed is not read, so its links to forgotten URLs would be missed.
-        if ids := self._stored.needing_relink([each.seed_id for each in revisits]):
-            # A tree's directories are all listed again anyway.
-            if sites := [s.id for s in seeds if s and s.id in ids and not s.walks(s.url)]:
-                queue = Queues(self._frontier).admit([relink_admission(sites)])
-                self._frontier.redis.all(queue, replicate=True)
-            self._stored.relinked(ids)
+        if state.recrawl_after is not None:
+            return starter.go_on_with_recrawl()
+        return self._config.stays_up and starter.ask_for_due(self._frontier.now())
 
     def _tidy(self) -> None:
+        if self._needs_checkpoint:
+            self._needs_checkpoint = False
+            self._store.db.checkpoint()
+        if time.monotonic() < self._tidy_at:
+            return
         kept_seconds = self._config.history_days * 86_400
         self._tidy_at = time.monotonic() + min(max(kept_seconds / 10, 1), _LONGEST_TIDY_SECONDS)
         blocks = StoredBlocks(self._store)

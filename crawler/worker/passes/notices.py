@@ -1,21 +1,44 @@
-"""Sends a short message to NOTIFY_URLS when a pass has changed something or failed."""
+"""Sends a short message to NOTIFY_URLS when a pass has changed something or failed.
+
+A pass's row says until when its message is due. So one that a service has not taken is sent again
+later, by any worker, and no pass waits for it.
+"""
 
 import logging
 import shlex
+import threading
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from crawler import urls
 from crawler.config import Config
 from crawler.errors import CrawlerError
-from crawler.seeds.seed import Seed
-from crawler.store.changes import ChangeLog, Selection
+from crawler.store.changes import FORGOTTEN, ChangeLog, Cursor, Selection
+from crawler.store.passes import Pass, StoredPasses
 from crawler.store.records import Store
+from crawler.store.seeds import StoredSeeds
 from crawler.utils.extras import missing_extra
 
-_URLS_SHOWN, _SEEDS_SHOWN, _LONGEST_LINE = 5, 10, 200
+_URLS_SHOWN, _SEEDS_SHOWN, _LONGEST_LINE, _PASSES_A_MESSAGE = 5, 10, 200, 1000
 _COUNTS = ("new", "changed", "gone", "failed")
+_LOOK_SECONDS = 5
+# After this long, a message whose sender has not reported back is sent again.
+_CLAIM_SECONDS = 300
+# The waits double from a second up to the longest, so the last try comes after about a day.
+_LONGEST_WAIT_SECONDS, _MOST_TRIES = 3600, 35
+# A process that is ending tries for this long to send what is due.
+_LAST_SECONDS = 8
+
+
+class Message(NamedTuple):
+    """A text, and the passes that it tells of."""
+
+    title: str
+    body: str
+    passes: list[Pass]
 
 
 def services(config: Config) -> Any:
@@ -34,42 +57,106 @@ def services(config: Config) -> Any:
 
 
 class Notifier:
-    """A message that cannot be sent is a warning, and holds nothing up."""
+    """A thread that sends the messages which are due. Without NOTIFY_URLS, it does nothing."""
 
-    def __init__(self, config: Config, store: Store, warn: Callable[[str], None]) -> None:
-        self._services, self._store, self._warn = services(config), store, warn
-        self._folder = shlex.quote(str(config.crawl_dir))
+    def __init__(self, config: Config, warn: Callable[[str], None]) -> None:
+        self._config, self._warn, self._services = config, warn, services(config)
+        self._wake = threading.Event()
+        self._stop_at: float | None = None
+        self._thread = threading.Thread(target=self._run, name="messages", daemon=True)
 
-    def tell(self, passes: Sequence[tuple[Seed, dict[str, Any]]]) -> None:
-        """Each pass gets its own message, unless very many have ended at once."""
-        if not (self._services and passes):
-            return
-        if len(passes) <= _SEEDS_SHOWN:
-            messages = [
-                (_heading(each["event"]), self._body(seed, each["event"])) for seed, each in passes
+    def start(self) -> None:
+        if self._services:
+            self._thread.start()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def stop(self) -> None:
+        """Sends what is due within a few seconds, and leaves the rest in the store."""
+        self._stop_at = time.time() + _LAST_SECONDS
+        self.wake()
+        if self._thread.is_alive():
+            self._thread.join(_LAST_SECONDS + _LOOK_SECONDS)
+
+    def _run(self) -> None:
+        while True:
+            self._wake.clear()
+            stop_at, next_at = self._stop_at, None
+            try:
+                # It connects each time, since a worker's connections to PostgreSQL are precious.
+                with closing(Store(self._config)) as store:
+                    next_at = self._send_due(store)
+            except CrawlerError as error:
+                self._warn(f"cannot look for messages to send: {error}")
+            if stop_at and (next_at is None or max(next_at, time.time()) > stop_at):
+                return
+            self._wake.wait(min(max((next_at or 1e18) - time.time(), 0), _LOOK_SECONDS))
+
+    def _send_due(self, store: Store) -> float | None:
+        """Returns when the next message is due."""
+        passes, now = StoredPasses(store), time.time()
+        due = passes.claim_messages(now, now + _CLAIM_SECONDS, _PASSES_A_MESSAGE)
+        for message in self._messages(store, due):
+            self._send(message)
+            passes.note_messages(message.passes)
+        return passes.next_message_at()
+
+    def _send(self, message: Message) -> None:
+        """Tries each service that lacks it, and plans the next try in its passes."""
+        has_got = set.intersection(*(set(p.message_sent_to.split()) for p in message.passes))
+        for place, service in enumerate(self._services):
+            if str(place) not in has_got and _notify(service, message):
+                has_got.add(str(place))
+        is_sent = len(has_got) >= len(self._services)
+        tries = max(each.message_tries for each in message.passes) + 1
+        is_over = is_sent or tries >= _MOST_TRIES
+        next_at = None if is_over else time.time() + min(2 ** (tries - 1), _LONGEST_WAIT_SECONDS)
+        for each in message.passes:
+            each.message_at, each.message_tries = next_at, tries
+            each.message_sent_to = " ".join(sorted(has_got))
+        if not is_sent:
+            outlook = "is given up" if is_over else "is tried again later"
+            self._warn(f"a message to NOTIFY_URLS could not be sent, and {outlook}")
+
+    def _messages(self, store: Store, due: Sequence[Pass]) -> list[Message]:
+        """Returns one for each pass, unless very many have ended at once."""
+        seeds = StoredSeeds(store).get(each.seed_id for each in due)
+        told = [(_heading(seeds[p.seed_id].url, p), p) for p in due if p.seed_id in seeds]
+        if len(told) <= _SEEDS_SHOWN:
+            return [Message(title, self._body(store, title, p), [p]) for title, p in told]
+        body = "\n".join([*(title for title, _ in told[:_SEEDS_SHOWN]), "..."])
+        return [Message(f"{len(told)} seeds have news", body, [p for _, p in told])]
+
+    def _body(self, store: Store, title: str, ended: Pass) -> str:
+        since, last = Cursor.parse(ended.since), Cursor.parse(ended.cursor)
+        log, lines = ChangeLog(store), []
+        if since.number >= log.span()[0]:
+            changes = log.read(since, last.number, Selection(seed_ids=[ended.seed_id]))
+            found = (c for c in changes if c["change"] != FORGOTTEN and c["kind"] != "failure")
+            lines = [
+                f"{c['change']}: {urls.readable(c['url'])}" for c in islice(found, _URLS_SHOWN)
             ]
-        else:
-            lines = [_heading(each["event"]) for _, each in passes[:_SEEDS_SHOWN]]
-            messages = [(f"{len(passes)} seeds have news", "\n".join([*lines, "..."]))]
-        for title, body in messages:
-            if not self._services.notify(body, title, body_format="text"):
-                self._warn("a message to NOTIFY_URLS could not be sent")
+        if ended.failed:
+            lines.append(f"failed: {ended.error}")
+        lines = [" ".join(line.split())[:_LONGEST_LINE] for line in lines]
+        if since < last:
+            lines.append(f"crawler changes --since {since} {self._flags()}")
+        return "\n".join([title, *lines])
 
-    def _body(self, seed: Seed, event: dict[str, Any]) -> str:
-        span = int(event["since"]), int(event["cursor"])
-        changes = ChangeLog(self._store).read(*span, Selection(seed_ids=[seed.id]))
-        found = (each for each in changes if each["kind"] != "failure")
-        lines = [
-            f"{each['change']}: {urls.readable(each['url'])}" for each in islice(found, _URLS_SHOWN)
-        ]
-        lines += [f"failed: {event['error']}"] * bool(event["failed"])
-        if span[0] < span[1]:
-            lines += [f"crawler changes --since {event['since']} --dir {self._folder}"]
-        return "\n".join(
-            [_heading(event), *(" ".join(line.split())[:_LONGEST_LINE] for line in lines)]
+    def _flags(self) -> str:
+        folder, name = shlex.quote(str(self._config.crawl_dir)), self._config.crawl_name
+        return (
+            f"--dir {folder}" if name == "sites" else f"--dir {folder} --name {shlex.quote(name)}"
         )
 
 
-def _heading(event: dict[str, Any]) -> str:
-    counts = ", ".join(f"{event[name]:,} {name}" for name in _COUNTS if event[name])
-    return f"{event['seed'][:_LONGEST_LINE]}: {counts}"
+def _notify(service: Any, message: Message) -> bool:
+    import apprise
+
+    return bool(apprise.Apprise(service).notify(message.body, message.title, body_format="text"))
+
+
+def _heading(seed_url: str, ended: Pass) -> str:
+    counts = ", ".join(f"{n:,} {name}" for name in _COUNTS if (n := getattr(ended, name)))
+    return f"{seed_url[:_LONGEST_LINE]}: {counts}"

@@ -7,7 +7,6 @@ from os import PathLike
 from typing import Any, Self, TextIO
 
 from crawler.api import (
-    control,
     copying,
     explaining,
     forgetting,
@@ -16,9 +15,11 @@ from crawler.api import (
     revisits,
     running,
     seeding,
+    status,
     steering,
 )
 from crawler.api.context import Context, Listener, reporting_os_errors
+from crawler.api.left_out import with_sentences
 from crawler.api.seed_list import SeedList
 from crawler.api.seeding import GivenSeed
 from crawler.store.search.hits import Hits
@@ -81,8 +82,8 @@ class Crawl:
         With `forever`, only that ends it, and it starts the passes of seeds with `every`.
         """
         given = seeding.read_seeds(self._context, seeds, seeds_file, config, options)
-        team = running.Team.checked(self._context, workers, spider)
-        return running.run(self._context, given, team._replace(forever=forever))
+        chosen = running.WorkerOptions.checked(self._context, workers, spider)
+        return running.run(self._context, given, chosen._replace(forever=forever))
 
     @reporting_os_errors()
     def seed(
@@ -115,8 +116,8 @@ class Crawl:
 
         With 0 workers, it leaves the pass to those that run elsewhere, and returns at once.
         """
-        team = running.Team.checked(self._context, workers, spider, fewest=0)
-        return revisits.recrawl(self._context, seeds, due, team)
+        chosen = running.WorkerOptions.checked(self._context, workers, spider, fewest=0)
+        return revisits.recrawl(self._context, seeds, due, chosen)
 
     @reporting_os_errors()
     def retry(self, match: str = "") -> Data:
@@ -125,17 +126,25 @@ class Crawl:
 
     @reporting_os_errors()
     def status(self) -> Data:
-        return control.status(self._context)
+        return with_sentences(status.status(self._context))
+
+    @reporting_os_errors()
+    def count_records(self) -> int:
+        """How many records the store has. It asks nothing of Redis."""
+        if not self._context.has_store:
+            return 0
+        with self._context.store() as store:
+            return sum(store.counts().values())
 
     @reporting_os_errors()
     def check(self) -> None:
         """Raises unless a worker on this machine is well."""
-        control.check(self._context)
+        status.check(self._context)
 
     @reporting_os_errors()
     def seeds(self) -> list[Data]:
         """Each with its `options`, its counts, its `state`, and `why` it is in that state."""
-        return sorted(SeedList(self._context), key=itemgetter("url"))
+        return sorted((seed.as_dict() for seed in SeedList(self._context)), key=itemgetter("url"))
 
     @reporting_os_errors()
     def pause(self, part: str = "") -> bool:
@@ -154,8 +163,8 @@ class Crawl:
 
     @reporting_os_errors()
     def reset(self) -> None:
-        """Delete the queue, seeds, filter and records. File bytes and WARC files stay."""
-        control.reset(self._context)
+        """Delete the queue, seeds, filter, records and file bytes. WARC files stay."""
+        forgetting.reset(self._context)
 
     @reporting_os_errors()
     def forget(self, text: str = "", *, gone: bool = False, dry_run: bool = False) -> Data:
@@ -166,15 +175,18 @@ class Crawl:
         return forgetting.forget(self._context, text, gone, dry_run)
 
     @reporting_os_errors()
-    def copy(self, to_store: str, to_files: Location | None = None) -> Data:
-        """Copy the records, their history and the seeds to another store, and the files too."""
-        return copying.copy(self._context, to_store, str(to_files) if to_files else None)
+    def copy(self, to_store: str, to_files: Location | None = None, *, merge: bool = False) -> Data:
+        """Copy the whole crawl to another store, as it is at one moment, and the files too.
+
+        With `merge`, add its records to another store of the same crawl instead.
+        """
+        return copying.copy(self._context, to_store, str(to_files) if to_files else None, merge)
 
     @reporting_os_errors()
     def changes(
         self, since: str = "", *, seed: str = "", tag: str = "", follow: bool = False
     ) -> Iterator[Data]:
-        """The records that are new, changed or gone after a cursor or a time, the oldest first.
+        """What is new, changed, gone or forgotten after a cursor or a time, the oldest first.
 
         Each has its `cursor`, and a changed one its `diff`. With `follow`, it never ends.
         """
@@ -267,7 +279,7 @@ class Crawl:
 
         if token and len(token) < 12:
             self._context.say("warning", "A token of under 12 characters is easy to guess.")
-        view = ReaderView(self._context) if read_only else LiveView(self, self._context)
+        view = ReaderView(self._context) if read_only else LiveView(self._context)
         with serve(view, host, port, token) as url:
             yield url
 
