@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.processes import ROOT, program
 
+RELEASES = "1562d65", "6fd727b", "5b4fe15"
+
 
 @pytest.fixture(scope="session")
 def code_of(tmp_path_factory):

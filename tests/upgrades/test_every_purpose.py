@@ -13,10 +13,10 @@ from tests.support.crawls import Driver
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import wait_for
 from tests.support.site import Reply, page, prose, redirect
+from tests.upgrades.conftest import RELEASES
 from tests.upgrades.test_from_1562d65 import SPIDER
 
 pytestmark = pytest.mark.outside
-RELEASES = "1562d65", "6fd727b"
 FILES = {f"d{n % 3}/{n}.txt": prose(n).encode() for n in range(12)}
 MANY = range(1, 30)
 
@@ -41,7 +41,7 @@ def site_of_every_purpose(hit):
     ("release", "place"),
     [
         *((each, place) for each in RELEASES for place in ("queued", "parked")),
-        (RELEASES[1], "blocks"),
+        *((each, "blocks") for each in RELEASES[1:]),
     ],
 )
 def test_it_ends_as_a_crawl_that_was_never_stopped(
@@ -106,10 +106,11 @@ def essence(crawl):
 def test_its_login_stays_with_its_seed_and_reaches_no_other(code_of, crawl, serve, release):
     site = serve(blog)
     crawl.settings["PYTHONPATH"] = code_of(release)
-    crawl.run(json.dumps({"url": site.url, "depth": 0, **login("ann")}))
+    crawl.command("run", json.dumps({"url": site.url, "depth": 0, **login("ann")}))
     del crawl.settings["PYTHONPATH"]
     assert crawl.run(f"{site.url}/other")["/other"]["content"] == "For None"
     crawl.command("recrawl")
     assert crawl.by_path()["/"]["content"] == "For user=ann"
-    assert sum(hit.method == "POST" for hit in site.hits) == 2
+    # Before format 3, one session served a whole host. It is not taken over, so the seed logs in.
+    assert sum(hit.method == "POST" for hit in site.hits) == (1 if release == "5b4fe15" else 2)
     assert {hit.headers["Cookie"] for hit in site.hits if "delete" in hit.path} == {None}
