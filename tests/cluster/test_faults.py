@@ -7,6 +7,7 @@ import json
 import os
 import random
 import signal
+import sqlite3
 from contextlib import closing
 from hashlib import sha256
 
@@ -16,6 +17,7 @@ from crawler import urls
 from crawler.config import Config
 from crawler.errors import Outage
 from crawler.store.records import Store
+from tests.passes.conftest import counts
 from tests.support import servers
 from tests.support.crawls import Driver
 from tests.support.ftp import ftp_server, write_tree
@@ -33,6 +35,15 @@ def dice(request):
     return random.Random(f"{os.environ.get('FAULT_SEED', 0)} {request.node.name}")
 
 
+@pytest.fixture(params=["sqlite", "postgresql and a cluster"])
+def setup(request, tmp_path, stack):
+    """Gives the nodes of a Redis that no other test uses, and the settings of a store."""
+    if request.param == "sqlite":
+        return [stack.enter_context(servers.Redis(tmp_path, *DURABLE))], {}
+    nodes = stack.enter_context(servers.redis_cluster(tmp_path, *DURABLE))
+    return nodes, {"STORE_URL": request.getfixturevalue("postgres").new_database()}
+
+
 @pytest.fixture
 def survives(tmp_path, stack, serve, ftp_root, dice):
     def survives(redis_url, fault, **settings):
@@ -44,6 +55,8 @@ def survives(tmp_path, stack, serve, ftp_root, dice):
         crawl.push(f"{site.url}/0", {"url": ftp, "delay": 0.01})
         crawl.wait_until_done(dice.randrange(PAGES // 20, PAGES // 5))
         ended = fault(crawl, dice.choice(crawl.workers))
+        # A Redis that has lost its queue looks drained until a worker has noticed.
+        wait_for(succeeds(lambda: not has_open_pass(crawl), Outage), "the passes to end", 300)
         crawl.wait_until_drained()
 
         pages, files = crawl.records("page"), crawl.records("file")
@@ -54,6 +67,10 @@ def survives(tmp_path, stack, serve, ftp_root, dice):
             sha256(d).hexdigest() for d in FILES.values()
         )
         assert crawl.records("failure") == []
+        assert {seed["url"]: counts(seed["pass"]) for seed in crawl.seeds()} == {
+            f"{site.url}/0": (PAGES, 0, 0, 0),
+            f"{ftp}/": (len(FILES), 0, 0, 0),
+        }
         print(f"fetched again: {len(site.fetched) - PAGES} of {PAGES}")
         others = [worker for worker in crawl.workers if worker is not ended]
         pulse = servers.succeeds(crawl.frontier.pulse, Exception)
@@ -68,6 +85,11 @@ def survives(tmp_path, stack, serve, ftp_root, dice):
         return crawl
 
     return survives
+
+
+def has_open_pass(crawl):
+    with closing(Store(Config.load(crawl.settings)).open()) as store:
+        return bool(store.db.query("SELECT 1 FROM passes WHERE state <> 'finished'"))
 
 
 def complaint(crawl, words):
@@ -148,16 +170,69 @@ def test_postgres_restarted(survives, redis_server, stack):
     survives(redis_server.url, fault, STORE_URL=postgres.new_database())
 
 
+@pytest.mark.parametrize(
+    ("setup", "lost"),
+    [
+        ("sqlite", "all"),
+        ("postgresql and a cluster", "all"),
+        ("postgresql and a cluster", "the node with the queue"),
+        ("postgresql and a cluster", "the node with the seeds"),
+    ],
+    indirect=["setup"],
+)
+def test_redis_flushed(survives, setup, lost):
+    nodes, settings = setup
+
+    def flush(crawl, _):
+        host = urls.host(wait_for(lambda: crawl.records("page"))[0]["url"])
+        pattern = {"all": "*", "the node with the queue": f"*:host:{host}"}.get(lost, "*:seeds")
+        for node in [node for node in nodes if node.client.keys(pattern)]:
+            node.client.flushall()
+
+    survives(nodes[0].url, flush, **settings)
+
+
+def test_redis_comes_back_older(survives, setup):
+    nodes, settings = setup
+
+    def go_back(crawl, _):
+        logs = [log for node in nodes for log in node.folder.glob("appendonlydir/*.incr.aof")]
+        sizes = {log: log.stat().st_size for log in logs}
+        crawl.wait_until_done(crawl.frontier.tally().done + 30)
+        for node in nodes:
+            node.kill()
+        for log, size in sizes.items():
+            os.truncate(log, size)
+        for node in nodes:
+            node.start()
+
+    survives(nodes[0].url, go_back, **settings)
+
+
+def test_the_store_is_restored(survives, setup, request, tmp_path):
+    nodes, settings = setup
+
+    def restore(crawl, _):
+        postgres = settings and request.getfixturevalue("postgres")
+        backup = postgres.new_database() if postgres else f"sqlite:///{tmp_path}/backup.sqlite"
+        crawl.command("copy", "--to-store", backup)
+        copied = len(crawl.records())
+        wait_for(lambda: len(crawl.records()) >= min(copied + 30, PAGES))
+        if postgres:
+            postgres.replace(settings["STORE_URL"], backup)
+            return
+        with (
+            closing(sqlite3.connect(tmp_path / "backup.sqlite")) as source,
+            closing(sqlite3.connect(tmp_path / "crawl-data/crawl.sqlite", timeout=60)) as live,
+        ):
+            source.backup(live)  # As `.restore` does in SQLite's shell.
+
+    survives(nodes[0].url, restore, **settings)
+
+
 @pytest.mark.parametrize("fault", ["kill -9", "lost writes"])
-@pytest.mark.parametrize("setup", ["sqlite", "postgresql and a cluster"])
-def test_faults_while_blocks_move_to_and_from_the_store(
-    survives, request, tmp_path, stack, setup, fault
-):
-    if setup == "sqlite":
-        nodes, settings = [stack.enter_context(servers.Redis(tmp_path, *DURABLE))], {}
-    else:
-        nodes = stack.enter_context(servers.redis_cluster(tmp_path, *DURABLE))
-        settings = {"STORE_URL": request.getfixturevalue("postgres").new_database()}
+def test_faults_while_blocks_move_to_and_from_the_store(survives, stack, setup, fault):
+    nodes, settings = setup
     for node in nodes:
         node.crowd()
 
@@ -187,14 +262,9 @@ def test_parked_links_in_the_store_outlast_recrawls(tmp_path, serve, stack):
     assert len(crawl.run(f"{site.url}/0", "--max-pages", 1000)) == 200
 
 
-@pytest.mark.parametrize("setup", ["sqlite", "postgresql and a cluster"])
-def test_passes_lose_no_event_and_no_change(request, tmp_path, stack, serve, dice, setup):
+def test_passes_lose_no_event_and_no_change(tmp_path, stack, serve, dice, setup):
     """In each pass, a worker, Redis or the follower of the changes is killed."""
-    if setup == "sqlite":
-        nodes, settings = [stack.enter_context(servers.Redis(tmp_path, *DURABLE))], {}
-    else:
-        nodes = stack.enter_context(servers.redis_cluster(tmp_path, *DURABLE))
-        settings = {"STORE_URL": request.getfixturevalue("postgres").new_database()}
+    nodes, settings = setup
     crawl, size, version = stack.enter_context(Driver(tmp_path, nodes[0].url)), PAGES // 20, 0
     crawl.settings |= {"LEASE_SECONDS": 2, **settings}
     tree = tree_of_pages(size)
