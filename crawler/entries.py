@@ -43,7 +43,12 @@ class Purpose:
     """Why an entry is queued. Each subclass has the fields that only its kind of entry needs."""
 
     __slots__ = ()
-    name: ClassVar[str]  # For the column `purpose` of its record.
+    name: ClassVar[str]
+
+    @property
+    def stored_name(self) -> str:
+        """The value of the column `purpose` in its record."""
+        return self.name
 
     def fields(self) -> Fields:
         """Returns its part of the entry's JSON, which `_read_purpose` reads back."""
@@ -67,6 +72,10 @@ class PageLink(Purpose):
     acts: bool = False  # Its text is a command. It is refused if its seed gets credentials.
     view: View | None = None
     form: Form | None = None
+
+    @property
+    def stored_name(self) -> str:
+        return "form" if self.form else self.name
 
     def fields(self) -> Fields:
         if self is LINK:

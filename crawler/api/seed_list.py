@@ -87,6 +87,8 @@ class SeedList:
         if seed:
             return self._listed(row.id, row.url, shown_options(seed), latest, row.due_at)
         listed = self._listed(row.id, row.url, {}, latest, None)
+        if listed.cause in (Cause.DROPPED, Cause.PAUSED):
+            return listed
         return listed._replace(cause=Cause.WAITING, detail=row.why_unusable)
 
     def _listed(

@@ -8,12 +8,15 @@ import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from crawler import urls
 from crawler.errors import CrawlerError
 from crawler.items import iso_time
+from crawler.schemes import PREFIXES
 from crawler.store.base import Storage
 from crawler.store.database import Row, Statement, placeholders, storable
 from crawler.store.filters import IS_SHOWN
 from crawler.store.rows import WHOLE_RECORD, to_record
+from crawler.store.schema import FROM_A_TREE, HAS_OWN_REQUEST, tree_url
 
 FORGOTTEN = "forgotten"
 _STAMP_DIGITS, _NUMBER_DIGITS = 6, 12
@@ -83,6 +86,7 @@ class ChangeLog:
         """Appends lines, and commits the open transaction with them."""
         if not lines:
             return None
+        lines = [*lines, *self._namesakes(lines)]
         crawl, stamp = self._crawl, new_stamp()
         # This locks the crawl's counter, so it is sent last, in one message with the commit.
         count = (
@@ -195,6 +199,33 @@ class ChangeLog:
                 sql = "UPDATE logs SET trimmed_to = ?, trimmed_stamp = ? "
                 sql += "WHERE crawl = ? AND trimmed_to < ?"
                 self._db.commit((sql, (number, stamp, self._crawl, number)))
+
+    def _namesakes(self, lines: Sequence[Line]) -> list[Line]:
+        """Returns a line for each record that still has a URL which is being forgotten.
+
+        Two users of a file server, or two POSTs, make two records of one URL. A reader deletes
+        both, since it is told only the URL, so it is given the one that stays again.
+        """
+        forgotten = {line.url: line.at for line in lines if line.url}
+        select = f"SELECT key, url, tag, kind, change FROM records WHERE crawl = ? AND {IS_SHOWN}"
+        ways: dict[str, list[Any]] = {
+            "key": [urls.request_key(url) for url in forgotten if url.startswith(PREFIXES)],
+            f"{FROM_A_TREE} AND {tree_url(self._db)}": [url[:2000] for url in forgotten],
+            f"{HAS_OWN_REQUEST} AND substr(url, 1, 500)": [url[:500] for url in forgotten],
+        }
+        found = {
+            bytes(row["key"]): row
+            for test, values in ways.items()
+            for row in self._db.query_each(
+                f"{select} AND {test} IN (...)", self._crawl, among=values
+            )
+            if row["url"] in forgotten
+        }
+        # They name no seed, so that no pass counts them.
+        return [
+            Line(key, "", row["tag"], forgotten[row["url"]], row["kind"], row["change"])
+            for key, row in found.items()
+        ]
 
     def _lines(
         self, only: Selection, span: str, order: str, limit: int = _LINES_AT_A_TIME

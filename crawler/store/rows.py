@@ -82,7 +82,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "entry": None,
         "seed_id": item.entry.seed_id if isinstance(item, Record) else seed.id if seed else "",
         "tag": None,
-        "purpose": item.entry.purpose.name if isinstance(item, Record) else "",
+        "purpose": item.entry.purpose.stored_name if isinstance(item, Record) else "",
         "tree_user": item.entry.tree_user if isinstance(item, Record) else "",
         "findings": item.findings.to_json() if isinstance(item, Record) else None,
         "scripts": next((state for n, state in _OF_SCRIPTS.items() if fields.get(n)), None),

@@ -55,6 +55,7 @@ _CODE_OF_OLD_ERROR = "CASE {} ELSE 'other' END".format(
     )
 )
 # Whether a record is from a file server. A query must say it in these words to use the index.
+HAS_OWN_REQUEST = "purpose IN ('form', 'request')"
 FROM_A_TREE = "host <> '' AND (url NOT LIKE 'http%' OR kind = 'directory' OR purpose = 'listed')"
 _FROM_A_TREE_IN_SCHEMA_2 = FROM_A_TREE.replace(
     "purpose = 'listed'", """entry LIKE '%"parents":%'"""
@@ -259,7 +260,7 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
     ],
     [
         "CREATE TABLE store (id TEXT NOT NULL)",  # One row, for the marker of its files.
-        # Why it was queued: the `name` of its entry's purpose.
+        # Why it was queued: the `stored_name` of its entry's purpose.
         "ALTER TABLE records ADD COLUMN purpose TEXT NOT NULL DEFAULT 'link'",
         "ALTER TABLE records ADD COLUMN tree_user TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE records ADD COLUMN findings TEXT",  # JSON.
@@ -328,6 +329,8 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
             PRIMARY KEY (crawl, label)
         )""",
         Conversion("to_schema_7"),
+        "CREATE INDEX requests_by_url ON records (crawl, substr(url, 1, 500)) "
+        f"WHERE {HAS_OWN_REQUEST}",
         "DROP TABLE old_passes",
         "DROP TABLE old_seeds",
         {

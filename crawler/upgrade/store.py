@@ -28,7 +28,8 @@ _FINDINGS = {
     "has_requisites": "has_requisites",
     "skipped": "is_skipped",
 }
-_IN_AN_ENTRY = (*_FINDINGS, "requisite", "sitemap", "request", "file_type", "parents", "ftp_user")
+_IN_AN_ENTRY = (*_FINDINGS, "requisite", "sitemap", "request", "method")
+_IN_AN_ENTRY += "file_type", "parents", "ftp_user"
 _CHARSETS = (
     *("utf-8", "gb18030", "big5", "shift_jis", "euc-jp", "euc-kr", "utf-16", "koi8-r", "koi8-u"),
     *("cp866", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
@@ -98,7 +99,7 @@ def _entry_columns(text: str) -> tuple[str, str, str, str | None]:
     entry, fields = Entry.decode(text), json.loads(text.split(" ", 4)[4])[3]
     found = {new: fields[old] for old, new in _FINDINGS.items() if old in fields}
     findings = Findings(**found)
-    return entry.encode(), entry.purpose.name, entry.tree_user, findings.to_json()
+    return entry.encode(), entry.purpose.stored_name, entry.tree_user, findings.to_json()
 
 
 def _rename_reserved_fields(store: Storage) -> None:

@@ -3,7 +3,6 @@
 import json
 import shutil
 import sqlite3
-import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from tests.support import servers
 from tests.support.crawls import Driver, Mirror, assert_clean
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import wait_for
-from tests.support.site import prose, tree_of_pages
+from tests.support.site import Stalling, prose, tree_of_pages
 
 
 @pytest.fixture
@@ -30,30 +29,6 @@ def own_crawl(request, tmp_path, stack, redis):
     if request.param == "postgresql":
         crawl.settings["STORE_URL"] = request.getfixturevalue("postgres").new_database()
     return crawl
-
-
-class Stalling:
-    """Serves a site, and holds every request after the first few until it is told to go on."""
-
-    def __init__(self, pages):
-        self.pages, self.left, self._may_go_on = pages, None, threading.Event()
-        self.is_stalled = False
-
-    def stall_after(self, requests):
-        self.left, self.is_stalled = requests, False
-        self._may_go_on.clear()
-
-    def go_on(self):
-        self.left = None
-        self._may_go_on.set()
-
-    def __call__(self, hit):
-        if self.left is not None:
-            self.left -= 1
-            if self.left < 0:
-                self.is_stalled = True
-                self._may_go_on.wait(90)
-        return self.pages(hit)
 
 
 @pytest.mark.parametrize("first", ["crawl.sqlite*", "redis"])
@@ -254,3 +229,14 @@ def test_a_reader_is_told_of_a_forget_and_a_reset(any_crawl, serve):
     crawl.command("reset", "--yes")
     mirror.assert_equals_store()
     assert mirror.fresh_starts == 1
+
+
+def test_a_reader_keeps_the_record_that_shares_a_forgotten_url(any_crawl, serve):
+    answers = {b"q=a": "<p>The first answer.", b"q=b": "<p>The second answer."}
+    crawl, site = any_crawl, serve(lambda hit: answers.get(hit.body))
+    crawl.run(*(json.dumps({"url": site.url, "method": "POST", "form": {"q": q}}) for q in "ab"))
+    del answers[b"q=a"]
+    crawl.command("recrawl")
+    crawl.command("forget", "--gone", "--yes")
+    assert [record["content"] for record in crawl.records()] == ["The second answer."]
+    Mirror(crawl).assert_equals_store()

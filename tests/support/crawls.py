@@ -128,6 +128,9 @@ class Driver(ExitStack):
     def changes(self, *args):
         return list(map(json.loads, self.command("changes", "--json", *args).splitlines()))
 
+    def seeds(self):
+        return json.loads(self.command("seeds", "--json"))
+
     def export(self, *args):
         return [json.loads(line) for line in self.command("export", *args).splitlines()]
 
@@ -176,4 +179,4 @@ class Mirror:
 
 def _target(url):
     parts = urlsplit(url)
-    return parts.path + f"?{parts.query}" * bool(parts.query)
+    return f"{parts.path}?{parts.query}" if parts.query else parts.path

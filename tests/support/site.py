@@ -129,3 +129,27 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+
+class Stalling:
+    """Serves a site, and holds every request after the first few until it is told to go on."""
+
+    def __init__(self, pages):
+        self.pages, self.left, self._may_go_on = pages, None, threading.Event()
+        self.is_stalled = False
+
+    def stall_after(self, requests):
+        self.left, self.is_stalled = requests, False
+        self._may_go_on.clear()
+
+    def go_on(self):
+        self.left = None
+        self._may_go_on.set()
+
+    def __call__(self, hit):
+        if self.left is not None:
+            self.left -= 1
+            if self.left < 0:
+                self.is_stalled = True
+                self._may_go_on.wait(90)
+        return self.pages(hit)
