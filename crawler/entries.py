@@ -29,7 +29,7 @@ class View(TypedDict):
     pattern: str
     is_marked: bool  # The link says nofollow, names an action, or repeats a name.
     trusts_noindex: bool  # The page that holds it does not say noindex too.
-    source_text: int  # That page's `text_mark`.
+    source_text: int  # That page's `text_fingerprint`.
 
 
 class Form(NamedTuple):
@@ -288,18 +288,26 @@ class Entry:
 
     def child(self, url: str, purpose: Purpose = LINK, hops: int = 1) -> "Entry":
         child = Entry(url, self.seed_id, self.depth + hops, self.url, purpose)
-        child.is_private, child.home = self.is_private, self.home
+        child.is_private = self.is_private
+        child.home = self.home
         child.check = self.check
         return child
 
     def for_store(self) -> "Entry":
         """Returns what `retry` and `recrawl` need to queue it again, without its secrets."""
         kept = Entry(self.url, self.seed_id, self.depth, self.referrer, self.purpose.for_store())
-        kept.pattern, kept.source, kept.fresh = self.pattern, self.source, False
-        kept.is_private, kept.home, kept.tree_user = self.is_private, self.home, self.tree_user
-        kept.fixed_key, kept.has_secrets_in_redis = self.fixed_key, self.has_secrets_in_redis
+        kept.pattern = self.pattern
+        kept.source = self.source
+        kept.fresh = False
+        kept.is_private = self.is_private
+        kept.home = self.home
+        kept.tree_user = self.tree_user
+        kept.fixed_key = self.fixed_key
+        kept.has_secrets_in_redis = self.has_secrets_in_redis
         if harmless := kept.purpose.without_secrets():
-            kept.purpose, kept.fixed_key, kept.has_secrets_in_redis = harmless, self.key.hex(), True
+            kept.purpose = harmless
+            kept.fixed_key = self.key.hex()
+            kept.has_secrets_in_redis = True
         return kept
 
     @property

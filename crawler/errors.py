@@ -182,7 +182,10 @@ class Fault(Enum):
     # fmt: on
 
     def __init__(self, code: str, url: UrlEffect, host: HostEffect, words: str) -> None:
-        self.code, self.url, self.host, self.words = code, url, host, words
+        self.code = code
+        self.url = url
+        self.host = host
+        self.words = words
 
 
 class FetchError(Exception):
@@ -192,7 +195,9 @@ class FetchError(Exception):
         self, fault: Fault, detail: object = "", status: int | None = None, retry_after: float = 0
     ) -> None:
         super().__init__(fault.words.format(detail).removesuffix(": "))
-        self.fault, self.detail, self.status = fault, str(detail), status
+        self.fault = fault
+        self.detail = str(detail)
+        self.status = status
         self.retry_after = retry_after  # Seconds for which the server asks to be left alone.
         self.may_retry = True  # A project can rule retries out, as by RETRY_HTTP_CODES.
         self.response: Any = None  # Scrapy's, if the fault lies in one.

@@ -50,7 +50,8 @@ class Omission(StrEnum):
     def __new__(cls, code: str, description: str = "", remedy: str = "") -> Self:
         member = str.__new__(cls, code)
         member._value_ = code
-        member.description, member.remedy = description, remedy
+        member.description = description
+        member.remedy = remedy
         return member
 
     @property

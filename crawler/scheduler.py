@@ -37,7 +37,8 @@ class Scheduler(BaseScheduler):
     """
 
     def __init__(self, crawler: Crawler, worker: Worker) -> None:
-        self._crawler, self._worker = crawler, worker
+        self._crawler = crawler
+        self._worker = worker
         self._spider: Any = crawler.spider
         self._own_filter = _own_filter(crawler)
         self._queue = RequestQueue(crawler, worker.client, self._own_filter)
@@ -109,7 +110,8 @@ class Scheduler(BaseScheduler):
         await self._steps.close()
 
     async def _warn_of_overwritten_feeds(self) -> None:
-        client, files = self._worker.client, _overwritten_files(self._crawler.settings)
+        client = self._worker.client
+        files = _overwritten_files(self._crawler.settings)
         if files and (done := (await client.call(client.frontier.tally)).done):
             logger.warning(
                 "-O empties %s, but this crawl has already done %d requests and will not repeat "

@@ -42,8 +42,8 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
     """The normal URL that `href` leads to, or None if it is broken or cannot be crawled."""
     if not href.isascii() and encoding != "utf-8":
         # Browsers send a query in the page's encoding, and a path in UTF-8.
-        path, mark, query = href.partition("?")
-        href = path + mark + escape_non_ascii(query, encoding)
+        path, separator, query = href.partition("?")
+        href = path + separator + escape_non_ascii(query, encoding)
     try:
         url = ada_url.join_url(base, href)
         if not url.startswith(PREFIXES):
@@ -70,7 +70,8 @@ def with_route(url: str, href: str) -> str:
 def _normal_as_ftp(url: str) -> str:
     """A scheme that the URL standard does not know borrows the rules of ftp, all but the port."""
     scheme, _, rest = url.partition(":")
-    port, parsed = ada_url.URL(url).port, ada_url.URL(f"ftp:{rest}")
+    port = ada_url.URL(url).port
+    parsed = ada_url.URL(f"ftp:{rest}")
     is_default = port in ("", str(SCHEMES[scheme].port))
     host = parsed.hostname if is_default else f"{parsed.hostname}:{port}"
     return f"{scheme}://{host}{parsed.pathname}{parsed.search}"

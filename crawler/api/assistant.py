@@ -21,8 +21,11 @@ from crawler.utils import extras
 if TYPE_CHECKING:
     from crawler.crawl import Crawl
 
-_PART_CHARACTERS, _MOST_HITS = 12_000, 50
-_CHANGES_A_CALL, _LINES_OF_A_DIFF, _LONGEST_LINE = 30, 10, 300
+_PART_CHARACTERS = 12_000
+_MOST_HITS = 50
+_CHANGES_A_CALL = 30
+_LINES_OF_A_DIFF = 10
+_LONGEST_LINE = 300
 _OF_A_HIT = ("url", "windows_path", "date", "page", "snippet", "partial", "copies")
 _INSTRUCTIONS = (
     "These tools read the pages and files that a crawler has stored. Search, read a hit, and "
@@ -47,10 +50,8 @@ def serve(crawl: "Crawl", context: Context) -> None:
         return call
 
     with context.store():  # A wrong folder is told at the start.
-        server, tools = (
-            MCPServer("crawler", instructions=_INSTRUCTIONS, log_level="WARNING"),
-            Tools(crawl, context),
-        )
+        server = MCPServer("crawler", instructions=_INSTRUCTIONS, log_level="WARNING")
+        tools = Tools(crawl, context)
     harmless = ToolAnnotations(read_only_hint=True, open_world_hint=False)
     for tool in (tools.search, tools.read, tools.changes):
         server.add_tool(telling_the_cause(tool), annotations=harmless, structured_output=False)
@@ -61,7 +62,8 @@ class Tools:
     """Each method is a tool, and its docstring is what the assistant reads."""
 
     def __init__(self, crawl: "Crawl", context: Context) -> None:
-        self._crawl, self._context = crawl, context
+        self._crawl = crawl
+        self._context = context
 
     def search(
         self, query: str, limit: int = 10, under: str = "", since: str = ""
@@ -115,7 +117,8 @@ class Tools:
             if change["change"] == FORGOTTEN or change["kind"] in ("page", "file")
         )
         shown = list(map(_brief, islice(found, _CHANGES_A_CALL + 1)))
-        more, shown = len(shown) > _CHANGES_A_CALL, shown[:_CHANGES_A_CALL]
+        more = len(shown) > _CHANGES_A_CALL
+        shown = shown[:_CHANGES_A_CALL]
         return {"changes": shown, "cursor": shown[-1]["cursor"] if shown else since, "more": more}
 
     def _record(self, typed: str) -> dict[str, Any]:
@@ -145,8 +148,11 @@ def _parts(record: dict[str, Any]) -> list[tuple[set[str], str]]:
             parts.append((set(), ""))
             anchors, text = parts[-1]
         is_new_page = chunk.anchor.startswith("page=") and chunk.anchor not in anchors
-        mark = f"<!-- {chunk.anchor.replace('=', ' ')} -->\n\n" * is_new_page
-        parts[-1] = anchors | {chunk.anchor} - {""}, f"{text}\n\n{mark}{chunk.text}".lstrip("\n")
+        page_comment = f"<!-- {chunk.anchor.replace('=', ' ')} -->\n\n" if is_new_page else ""
+        parts[-1] = (
+            anchors | {chunk.anchor} - {""},
+            f"{text}\n\n{page_comment}{chunk.text}".lstrip("\n"),
+        )
     return parts
 
 

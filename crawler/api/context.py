@@ -24,11 +24,13 @@ class Context:
     """Opens Redis when it is first needed, and keeps it until `close`. Any thread may use it."""
 
     def __init__(self, settings: Mapping[str, Any], listener: Listener | None) -> None:
-        self._given, self._listener = dict(settings), listener
+        self._given = dict(settings)
+        self._listener = listener
         self._start_folder = Path.cwd()  # A program may change its directory between two calls.
         self.embedded: EmbeddedRedis | None = None
         self._frontier: Frontier | None = None
-        self._lock, self._opened = threading.Lock(), ExitStack()
+        self._lock = threading.Lock()
+        self._opened = ExitStack()
         weakref.finalize(self, self._opened.close)
         self.configure()
 

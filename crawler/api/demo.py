@@ -101,7 +101,8 @@ def _serve_web(root: Path, port: int) -> Iterator[int]:
 @contextmanager
 def _serve_ftp(root: Path, port: int) -> Iterator[int]:
     class Handler(FTPHandler):  # type: ignore[misc]
-        abstracted_fs, authorizer = _StayingFS, DummyAuthorizer()
+        abstracted_fs = _StayingFS
+        authorizer = DummyAuthorizer()
 
     def serve() -> None:
         while not stop.is_set():
@@ -109,7 +110,8 @@ def _serve_ftp(root: Path, port: int) -> Iterator[int]:
 
     Handler.authorizer.add_anonymous(str(root))
     logging.getLogger("pyftpdlib").addHandler(logging.NullHandler())
-    stop, thread = threading.Event(), threading.Thread(target=serve, daemon=True)
+    stop = threading.Event()
+    thread = threading.Thread(target=serve, daemon=True)
     with FTPServer(("127.0.0.1", port), Handler, ioloop=IOLoop()) as server:
         thread.start()
         try:

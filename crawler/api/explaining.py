@@ -29,7 +29,8 @@ from crawler.store.seeds import StoredSeeds
 from crawler.sync.seeds import whole_seeds
 from crawler.worker.seeds import CompiledSeed
 
-_SEEDS_SHOWN, _SEEDS_TRIED = 10, 200
+_SEEDS_SHOWN = 10
+_SEEDS_TRIED = 200
 _STAGES = {
     Stage.LEASED: "being fetched",
     Stage.RETRYING: "waiting for another attempt",
@@ -38,7 +39,8 @@ _STAGES = {
 
 
 def explain(context: Context, typed: str) -> dict[str, Any]:
-    url, frontier = read_seed(typed, {}).url, context.paired_frontier()
+    url = read_seed(typed, {}).url
+    frontier = context.paired_frontier()
     with context.store(create=True) as store:
         routed = urls.with_route(url, typed)
         if routed != url and any(seed.renders for seed in _likeliest_seeds(url, frontier, store)):
@@ -113,7 +115,8 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
     if (source := store.page_linking_to(url)) and (page := source.record.entry):
         found = next((each for each in source.links if each.url == url), Link(url))
         link = page.child(url, PageLink(nofollow=found.nofollow))
-        text, is_closed = found.text, source.record.findings.says_nofollow
+        text = found.text
+        is_closed = source.record.findings.says_nofollow
         yield f"{link.referrer} links to it."
         trials = [(seed, link) for seed in registry.get([link.seed_id]) if seed]
     else:
@@ -121,7 +124,8 @@ def _why_not(url: str, frontier: Frontier, store: Store) -> Iterator[str]:
         yield "No listing has led to it." if is_tree else "No stored page links to it."
         seeds = _likeliest_seeds(url, frontier, store)
         is_closed = False
-        text, trials = "", [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
+        text = ""
+        trials = [(seed, Entry(url, seed.id, 1, seed.url)) for seed in seeds]
     robots_key = SharedState(frontier).robots_key(urls.host(url), urls.origin(url))
     body = frontier.redis.one(command("GET", robots_key)) or b""
     robots = Robots(urls.origin(url), body, frontier.config.robots_agent)

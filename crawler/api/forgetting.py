@@ -32,8 +32,10 @@ from crawler.store.seeds import StoredSeeds
 from crawler.store.stored import StoredRecord
 from crawler.sync.pairing import Pairing
 
-_AT_A_TIME, _EXAMPLES = 200, 3
-_NOTICE_SECONDS, _LOOK_SECONDS = 5, 0.1
+_AT_A_TIME = 200
+_EXAMPLES = 3
+_NOTICE_SECONDS = 5
+_LOOK_SECONDS = 0.1
 _PAUSE_NOTICE_SECONDS = 1  # Workers learn of a pause with their next heartbeat.
 
 
@@ -109,7 +111,8 @@ def _seeds_named(context: Context, store: Store, text: str) -> dict[str, str]:
 
 def _end_seeds(context: Context, store: Store, ids: list[str]) -> None:
     """Takes seeds out of the store, and then them and their queue out of Redis."""
-    frontier, drops = context.frontier(), [Hold(Omission.DROP, "seed", each) for each in ids]
+    frontier = context.frontier()
+    drops = [Hold(Omission.DROP, "seed", each) for each in ids]
     steering.add_drops(context, drops)
     SeedRegistry(frontier).discard_pushed(ids)
     forgetting.forget_seeds(store, ids)
@@ -135,7 +138,8 @@ def _records(store: Store, seeds: Iterable[str], text: str, gone: bool) -> Itera
 def _tell_workers(frontier: Frontier) -> None:
     """Has workers drop their caches, and waits a moment until they have."""
     frontier.advance(CACHES)
-    wanted, deadline = int(frontier.pulse().meta[CACHES]), time.monotonic() + _NOTICE_SECONDS
+    wanted = int(frontier.pulse().meta[CACHES])
+    deadline = time.monotonic() + _NOTICE_SECONDS
     while time.monotonic() < deadline and any(
         worker.get("caches", 0) < wanted for worker in frontier.pulse().workers
     ):
@@ -146,9 +150,13 @@ class _Eraser:
     """Each step can be done twice, so that a `forget` that was cut short can be given again."""
 
     def __init__(self, frontier: Frontier, store: Store) -> None:
-        self._frontier, self._store, self._redis = frontier, store, frontier.redis
+        self._frontier = frontier
+        self._store = store
+        self._redis = frontier.redis
         self._origins = set[str]()
-        self.counts, self.examples, self.sites = Counter[str](), list[str](), set[str]()
+        self.counts = Counter[str]()
+        self.examples = list[str]()
+        self.sites = set[str]()
 
     def count(self, records: Iterable[StoredRecord]) -> None:
         for record in records:
@@ -183,19 +191,21 @@ class _Eraser:
         _tell_workers(self._frontier)
 
     def _unsee(self, hosts_and_keys: Iterable[tuple[str, bytes]]) -> None:
-        unsee = BloomFilter(self._frontier).mark(hosts_and_keys, is_seen=False)
+        unsee = BloomFilter(self._frontier).set_seen(hosts_and_keys, is_seen=False)
         self._redis.all(unsee, replicate=True)
 
     def _forget_hosts(self, origins: set[str]) -> None:
         """Deletes what Redis knows about the hosts on which no record and no work is left."""
-        frontier, shared = self._frontier, SharedState(self._frontier)
+        frontier = self._frontier
+        shared = SharedState(self._frontier)
         busy = set(SeedRegistry(frontier).busy_hosts())
         hosts = {urls.host(f"{origin}/") for origin in origins} - busy
         for url, _ in self._store.fetched_urls():
             hosts.discard(urls.host(url))
             if not hosts:
                 return
-        parking, blocks = Parking(frontier), Blocks(frontier, StoredBlocks(self._store))
+        parking = Parking(frontier)
+        blocks = Blocks(frontier, StoredBlocks(self._store))
         parking.discard(chain(*parking.patterns_on(hosts).values()), blocks)
         self._redis.all(list(map(shared.shed, hosts)))
         self._redis.unlink(f"{frontier.keys.partition(host)}barren:{host}" for host in hosts)

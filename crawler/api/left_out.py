@@ -59,7 +59,8 @@ def _parked(status: Status) -> Iterator[str]:
         yield f"{_links(links)} {Omission.NEW_OPTIONS.description}"
     for reason, patterns in ((Omission.VIEW, status["views"]), (Omission.TRAP, status["traps"])):
         if patterns:
-            links, example = status["parked"][reason], patterns[0]["pattern"]
+            links = status["parked"][reason]
+            example = patterns[0]["pattern"]
             yield f"{links:,} {reason.description}, such as {example}: {reason.remedy}"
 
 

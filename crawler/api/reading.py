@@ -85,13 +85,15 @@ def changes(
     context: Context, since: str, seed: str, tag: str, follow: bool
 ) -> Iterator[dict[str, Any]]:
     """Mistakes are raised at the call. With `follow`, it waits for more, and outlasts outages."""
-    since, start = str(since).strip(), Cursor()
+    since = str(since).strip()
+    start = Cursor()
     is_cursor = bool(re.fullmatch(r"\d{1,24}", since, re.A))
     if since and not is_cursor and moment_in(since) is None:
         raise CrawlerError(f"since takes a cursor, or {MOMENTS}; not {since[:100]!r}")
     moment = 0 if is_cursor else moment_in(since) or 0
     with context.store(create=follow) as store:
-        log, kept_seconds = ChangeLog(store), context.config.history_days * 86_400
+        log = ChangeLog(store)
+        kept_seconds = context.config.history_days * 86_400
         if is_cursor:
             start = _read_cursor(log, since)
         elif 0 < moment < time.time() - kept_seconds and log.may_lack(moment):
@@ -102,14 +104,16 @@ def changes(
 
     def stream(after: Cursor) -> Iterator[dict[str, Any]]:
         with context.store() as store:
-            log, problem = ChangeLog(store), None
+            log = ChangeLog(store)
+            problem = None
             while True:
                 try:
                     last = log.last()
                     for change in log.read(after, last.number, only):
                         after = Cursor.parse(change["cursor"])
                         yield change
-                    after, problem = max(after, last), None
+                    after = max(after, last)
+                    problem = None
                 except Outage as outage:
                     if not follow:
                         raise
@@ -225,7 +229,8 @@ def _check_kinds(store: Store, kinds: Sequence[str]) -> None:
 
 
 def _catch_up(context: Context, store: Store, goal: catchup.Goal, title: str) -> None:
-    total, done = catchup.backlog(store, goal), 0
+    total = catchup.backlog(store, goal)
+    done = 0
     try:
         for steps in catchup.catch_up(store, goal):
             done += steps

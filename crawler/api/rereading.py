@@ -61,7 +61,9 @@ class _OptionsBySeed:
 
     def __init__(self, context: Context, store: Store, changes: Mapping[str, Any]) -> None:
         context.paired_frontier(create=True, to_change=True, binds=True)
-        self._context, self._store, self._changes = context, store, changes
+        self._context = context
+        self._store = store
+        self._changes = changes
         self.get = lru_cache(10_000)(self._get)
 
     def _get(self, seed_id: str) -> ReadOptions:
@@ -95,7 +97,8 @@ def _read_all(
     context: Context, store: Store, tasks: Iterator[_Task]
 ) -> Iterator[tuple[StoredRecord, ReadOptions, Reading | CrawlerError]]:
     """Reads on all cores, and yields the readings in the order in which they end."""
-    cores, running = os.cpu_count() or 1, dict[Future[Reading | CrawlerError], _Task]()
+    cores = os.cpu_count() or 1
+    running = dict[Future[Reading | CrawlerError], _Task]()
     with (
         ThreadPoolExecutor(cores) as pool,
         closing(Parsers(Caps.of(context.config), cores)) as parsers,
@@ -116,7 +119,8 @@ def _read_all(
 def _read(
     parsers: Parsers, files: Files, record: StoredRecord, options: ReadOptions
 ) -> Reading | CrawlerError:
-    is_page, path = record.kind == "page", files.path(record.sha256)
+    is_page = record.kind == "page"
+    path = files.path(record.sha256)
     declared = record.declared_type or record.content_type or ""
     with tempfile.NamedTemporaryFile(prefix="crawler-") as copy:
         if not Path(path).exists():  # As in a bucket.

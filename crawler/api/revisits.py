@@ -61,8 +61,11 @@ def retry_failures(context: Context, chosen: Failures) -> Retried:
     frontier = context.paired_frontier(to_change=True)
     frontier.delete(frontier.keys.pattern + "}:login:*")
     frontier.advance(CACHES)
-    holds, now = steering.holds(context), frontier.now()
-    task, by_seed, held_by = Requeue("", now, "failures", chosen), Counter[str](), None
+    holds = steering.holds(context)
+    now = frontier.now()
+    task = Requeue("", now, "failures", chosen)
+    by_seed = Counter[str]()
+    held_by = None
     with context.store(create=True) as store:
         for record in (each for each in store.to_retry() if is_selected(each, task)):
             by_seed[record.seed_id] += 1
@@ -118,7 +121,8 @@ def _seeds_named(context: Context, text: str) -> dict[str, str]:
 
 def _ask_for_seeds(context: Context, store: Store, ids: list[str], due_only: bool) -> Recrawl:
     """Asks for a pass of each. One whose records are being visited already goes on with that."""
-    passes, now = StoredPasses(store), context.frontier().now()
+    passes = StoredPasses(store)
+    now = context.frontier().now()
     stored = StoredSeeds(store).get(ids)
     usable = _usable(context, store, list(stored))
     going_on = {id_ for id_, p in passes.latest(usable).items() if p.revisit and not p.is_finished}
@@ -148,7 +152,8 @@ def _ask_for_seeds(context: Context, store: Store, ids: list[str], due_only: boo
 
 def _ask_for_all(context: Context, store: Store, due_only: bool, has_workers: bool) -> Recrawl:
     """Asks for a pass of every seed. One that was interrupted goes on."""
-    crawl, now = StoredCrawl(store), context.frontier().now()
+    crawl = StoredCrawl(store)
+    now = context.frontier().now()
     state = crawl.state()
     is_unfinished = state.recrawl_of_all and StoredPasses(store).is_revisiting_since(
         state.recrawl_at
@@ -158,7 +163,8 @@ def _ask_for_all(context: Context, store: Store, due_only: bool, has_workers: bo
             _usable(context, store, [s.id for some in StoredSeeds(store).batches() for s in some])
         _say_how_many(context, store.stored(), now, due_only)
         with crawl.change() as state:
-            state.recrawl_at, state.recrawl_after = now, ""
+            state.recrawl_at = now
+            state.recrawl_after = ""
             state.recrawl_of_all = "due" if due_only else "all"
             state.next_revision()
     since = state.recrawl_at

@@ -100,7 +100,8 @@ def work(
     context: Context, workers: WorkerOptions, is_over: Callable[[], bool] | None = None
 ) -> dict[str, Any]:
     """Runs workers until the crawl is finished, or until what the caller waits for `is_over`."""
-    frontier, started = context.frontier(), time.monotonic()
+    frontier = context.frontier()
+    started = time.monotonic()
     context.config.crawl_dir.mkdir(parents=True, exist_ok=True)
     if warning := frontier.eviction_warning():
         context.say("warning", warning)
@@ -152,7 +153,8 @@ def _has_had_no_work(frontier: Frontier) -> bool:
 
 
 def _supervisor(context: Context, workers: WorkerOptions) -> Supervisor:
-    config, embedded = context.config, context.embedded
+    config = context.config
+    embedded = context.embedded
     settings = context.settings | {"STAYS_UP": workers.forever}
     if embedded:
         settings["REDIS_URL"] = embedded.url
@@ -171,11 +173,14 @@ def _supervisor(context: Context, workers: WorkerOptions) -> Supervisor:
 def _watch(
     context: Context, supervisor: Supervisor, ends_here: bool, is_over: Callable[[], bool] | None
 ) -> None:
-    frontier, said, watcher = context.frontier(), set[str](), Watcher(context)
+    frontier = context.frontier()
+    said = set[str]()
+    watcher = Watcher(context)
     while not supervisor.all_ended:
         time.sleep(_LOOK_SECONDS)
         try:
-            tally, pulse = frontier.tally(), frontier.pulse()
+            tally = frontier.tally()
+            pulse = frontier.pulse()
             # A Redis that has just lost some of its state may only seem to be finished.
             seems_finished = ends_here and tally.empty and frontier.finished()
             if (seems_finished and context.paired_frontier().finished()) or (is_over and is_over()):

@@ -42,7 +42,8 @@ class Cause(Enum):
     # fmt: on
 
     def __init__(self, state: str, words: str) -> None:
-        self.state, self.words = state, words
+        self.state = state
+        self.words = words
 
 
 class ListedSeed(NamedTuple):
@@ -66,12 +67,14 @@ class SeedList:
         self._frontier = frontier = context.paired_frontier()
         registry = SeedRegistry(frontier)
         self._pushed = {seed.id: seed for seed in registry.waiting()}
-        self._holds, self._refused = Holds(frontier).all(), registry.refused()
+        self._holds = Holds(frontier).all()
+        self._refused = registry.refused()
         self._parked = {parked.label: parked.links for parked in Parking(frontier).summary()}
         self._queued = Passes(frontier).open_entries()
         self._has_workers = bool(frontier.pulse().workers)
         with context.store(create=True) as store:
-            self._records, self._errors = reports.by_seed(store), reports.seed_errors(store)
+            self._records = reports.by_seed(store)
+            self._errors = reports.seed_errors(store)
 
     def __iter__(self) -> Iterator[ListedSeed]:
         for seed in self._pushed.values():

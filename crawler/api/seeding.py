@@ -44,7 +44,8 @@ def read_seeds(
 ) -> Given:
     """A bad option or a bad seed among the arguments stops all. A bad line costs only itself."""
     Options.checked(options)
-    seeds, rejected = [], list[tuple[str, str]]()
+    seeds = []
+    rejected = list[tuple[str, str]]()
     if config:
         defaults, listed = lists.read_toml(Path(config), options)
         options = defaults | options
@@ -90,7 +91,9 @@ def add(
     context: Context, frontier: Frontier, given: Given, choose: Callable[[list[Seed]], list[Seed]]
 ) -> None:
     """Adds seeds a batch at a time. Of a seed that a batch holds twice, the later counts."""
-    registry, count, changed = SeedRegistry(frontier), 0, 0
+    registry = SeedRegistry(frontier)
+    count = 0
+    changed = 0
     warned: set[tuple[str, frozenset[str]]] = set()
     while batch := list(islice(given.seeds, _BATCH)):
         try:
@@ -151,7 +154,8 @@ def find_seed(context: Context, seed_id: str) -> Seed | None:
 def seed(context: Context, given: Given) -> dict[str, Any]:
     if not given.has_seeds:
         raise CrawlerError("give a seed, --seeds FILE or a crawl.toml")
-    frontier, added = context.paired_frontier(create=True, to_change=True), list[str]()
+    frontier = context.paired_frontier(create=True, to_change=True)
+    added = list[str]()
 
     def note(seeds: list[Seed]) -> list[Seed]:
         added.extend(seed.url for seed in seeds)

@@ -36,7 +36,8 @@ class Status(QueueStatus, StoreStatus):
 def status(context: Context, of_store: StoreStatus | None = None) -> Status:
     """Returns the status. A caller that asks often may bring an earlier `store_status`."""
     frontier = context.paired_frontier()  # Where there is no crawl, this says so.
-    of_queue, named = overview(frontier), steering.named_holds(context)
+    of_queue = overview(frontier)
+    named = steering.named_holds(context)
     links = Parking(frontier).count([hold.label for hold in named])
     holds = [
         HoldStatus(name=name, state=hold.reason.value, links=links[hold.label])
@@ -72,7 +73,8 @@ def count_workers(context: Context) -> int:
 def take_sample(context: Context) -> None:
     """Notes the rate and the queue's length for the live page's charts, which want one a second."""
     frontier = context.frontier()
-    rate, key = sum(worker["rate"] for worker in frontier.pulse().workers), frontier.key("history")
+    rate = sum(worker["rate"] for worker in frontier.pulse().workers)
+    key = frontier.key("history")
     sample = json.dumps([round(time.time(), 1), round(rate, 1), frontier.tally().queued])
     frontier.redis.all([command("RPUSH", key, sample), command("LTRIM", key, -_SAMPLES, -1)])
 

@@ -68,7 +68,8 @@ def holds(context: Context) -> list[Hold]:
 def named_holds(context: Context) -> dict[Hold, str]:
     """Returns each with the name by which a person knows it."""
     frontier = context.frontier()
-    found, registry = Holds(frontier).all(), SeedRegistry(frontier)
+    found = Holds(frontier).all()
+    registry = SeedRegistry(frontier)
     names = {}
     if ids := [hold.target for hold in found if hold.kind == "seed"]:
         with context.store(create=True) as store:
@@ -131,7 +132,8 @@ def _steer(context: Context, add: Sequence[Hold] = (), remove: Sequence[Hold] = 
 def _find_lost_links(context: Context, drops: Sequence[Hold], lifted: Sequence[Hold]) -> None:
     """Lifts drops whose links Redis has lost, and has the stored links followed instead."""
     with context.store() as store:
-        crawl, now = StoredCrawl(store), context.frontier().now()
+        crawl = StoredCrawl(store)
+        now = context.frontier().now()
         if not crawl.has_lost_links(drops):
             return
         _steer(context, remove=lifted)

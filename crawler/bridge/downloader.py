@@ -47,7 +47,8 @@ class ScrapyDownloader:
     """
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._downloader = crawler, crawler.engine.downloader
+        self._crawler = crawler
+        self._downloader = crawler.engine.downloader
         self._send_through_slots = internals.send_through_slots(self._downloader)
         # A project's own DOWNLOADER and AutoThrottle count on Scrapy's slots.
         self._is_custom = type(self._downloader) is not Downloader
@@ -133,7 +134,8 @@ class ScrapyDownloader:
         return await self._senders.get(request, self._send_through_slots)(request)
 
     def _announce(self, response: Response, request: Request) -> None:
-        response.request, spider = request, self._crawler.spider
+        response.request = request
+        spider = self._crawler.spider
         assert spider
         if line := self._crawler.logformatter.crawled(request, response, spider):
             _ENGINE_LOGGER.log(*logformatter_adapter(line), extra={"spider": spider})

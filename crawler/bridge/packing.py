@@ -66,7 +66,8 @@ def _unpack(value: Any) -> Any:
         return _SCALARS[kind](data)
     if kind != "item":
         return _COLLECTIONS.get(kind, dict)(_unpack(data))
-    item_class, fields = _loaded_class(data[0]), _unpack(data[1])
+    item_class = _loaded_class(data[0])
+    fields = _unpack(data[1])
     if not _is_item_class(item_class):
         raise ValueError(f"{data[0]} is not an item class")
     if issubclass(item_class, Item):

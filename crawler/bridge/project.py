@@ -41,9 +41,12 @@ class ProjectSteps:
 
     def __init__(self, crawler: Crawler, queue: RequestQueue) -> None:
         components = components_of(crawler)
-        self._stats, self._scraper = crawler.stats, crawler.engine.scraper
-        self._queue, self._downloading = queue, components.downloading
-        self._client, self._scrapy = components.worker.client, ScrapyDownloader(crawler)
+        self._stats = crawler.stats
+        self._scraper = crawler.engine.scraper
+        self._queue = queue
+        self._downloading = components.downloading
+        self._client = components.worker.client
+        self._scrapy = ScrapyDownloader(crawler)
 
     async def open(self) -> None:
         pass
@@ -53,10 +56,12 @@ class ProjectSteps:
 
     async def fetch(self, slot: Slot) -> Downloaded | None:
         """Returns None for a request that it has moved on to the queue of its `download_slot`."""
-        lease, client = slot.lease, self._client
+        lease = slot.lease
+        client = self._client
         # If this raises, the request is retried: another worker may have the code for it.
         request = self._queue.unpack(lease.entry)
-        queue, slot.pace = self._queue.queue_of(request), self._queue.pace(request)
+        queue = self._queue.queue_of(request)
+        slot.pace = self._queue.pace(request)
         if queue != lease.host:
             client.admit(Admission(queue, None, lease.entry, lease.rank, slot.pace, "again"))
             return None

@@ -39,14 +39,16 @@ class RequestQueue:
     ) -> None:
         """A project's `own_filter` is asked in place of the Bloom filter."""
         assert crawler.spider
-        self._crawler, self._spider = crawler, crawler.spider
-        self._client, self._own_filter = client, own_filter
+        self._crawler = crawler
+        self._spider = crawler.spider
+        self._client = client
+        self._own_filter = own_filter
         self._slots = crawler.settings.getdict("DOWNLOAD_SLOTS")
         self._seen: Recent[bytes, bool] = Recent(100_000)
         client.add_cache(self._seen.clear)
         self._starts: Recent[bytes, int] = Recent(100_000)
         self._adopt: Adopt | None = None
-        self._held: dict[str, Request] = {}
+        self._local_requests: dict[str, Request] = {}
         self._names = (f"{client.worker_name}.{number}" for number in itertools.count())
         self.local: deque[Request] = deque()
         self._local_seen: set[bytes] = set()
@@ -64,9 +66,10 @@ class RequestQueue:
         fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
         if self._is_repeat(request, fingerprint):
             return self._filtered()
-        key, entry = self._bloom_key(request, fingerprint), Entry(request.url)
+        key = self._bloom_key(request, fingerprint)
+        entry = Entry(request.url)
         self.describe(entry, request)
-        if _held_name(entry) and not self._adopt:
+        if _local_name(entry) and not self._adopt:
             self.forget(entry)
             return self._keep_local(request, fingerprint)
         rank = int(min(max(-request.priority, -_LARGEST_RANK), _LARGEST_RANK))
@@ -86,7 +89,7 @@ class RequestQueue:
             entry.purpose = HookRequest(packing.pack(request, self._spider))
         except (ValueError, RecursionError) as error:
             self._report(request, str(error))
-            self._held[name := next(self._names)] = request
+            self._local_requests[name := next(self._names)] = request
             entry.purpose = HookRequest({"held": name})
         if request.method != "GET" or request.body:
             url = urls.resolve(request.url, request.url) or request.url
@@ -94,10 +97,10 @@ class RequestQueue:
 
     def unpack(self, entry: Entry) -> Request:
         assert isinstance(entry.purpose, HookRequest)
-        if not (name := _held_name(entry)):
+        if not (name := _local_name(entry)):
             request = packing.unpack(entry.purpose.packed, self._spider)
-        elif name in self._held:
-            request = self._held[name].copy()
+        elif name in self._local_requests:
+            request = self._local_requests[name].copy()
         elif name.partition(".")[0] in self._client.living_workers - {self._client.worker_name}:
             raise Postponed("another worker holds it", _HOLDER_SECONDS)
         else:
@@ -107,7 +110,7 @@ class RequestQueue:
 
     def forget(self, entry: Entry) -> None:
         """The entry has its record."""
-        self._held.pop(_held_name(entry), None)
+        self._local_requests.pop(_local_name(entry), None)
 
     def queue_of(self, request: Request) -> str:
         """Returns the name of the queue that paces `request`: its `download_slot`, or its host."""
@@ -117,7 +120,8 @@ class RequestQueue:
         return f"slot:{quote(str(slot))}" if is_own else urls.host(request.url)
 
     def pace(self, request: Request) -> Pace:
-        config, slot = self._client.frontier.config, {}
+        config = self._client.frontier.config
+        slot = {}
         if self._slots:
             slot = self._slots.get(self._crawler.engine.downloader.get_slot_key(request), {})
         return Pace(
@@ -164,6 +168,6 @@ class RequestQueue:
             )
 
 
-def _held_name(entry: Entry) -> str:
+def _local_name(entry: Entry) -> str:
     """Returns the name under which a worker holds the entry's request, if one does."""
     return entry.purpose.packed.get("held", "") if isinstance(entry.purpose, HookRequest) else ""

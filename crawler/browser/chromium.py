@@ -21,7 +21,8 @@ _NAMES = (
     *("chromium-headless-shell", "chrome-headless-shell", "headless_shell"),
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
 )
-_APPLICATIONS, _BUNDLES = (Path("/Applications"),), ("Chromium", "Google Chrome")
+_APPLICATIONS = (Path("/Applications"),)
+_BUNDLES = ("Chromium", "Google Chrome")
 # What Fetch does not intercept, such as a WebSocket, goes to a proxy whose name never resolves.
 _WITHOUT_NETWORK = (
     "--proxy-server=http://nowhere.invalid:1",
@@ -99,7 +100,8 @@ class Chromium:
     """Commands go in and events come out. Once it has died, every command raises."""
 
     def __init__(self, process: asyncio.subprocess.Process, folder: Path) -> None:
-        self._process, self._folder = process, folder
+        self._process = process
+        self._folder = folder
         self._numbers = itertools.count(1)
         self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self.listeners: dict[str, Listener] = {}  # By session.
@@ -111,8 +113,10 @@ class Chromium:
         """`folder` takes all that it writes."""
         folder.mkdir(parents=True)
         flags = [*_FLAGS, *_WITHOUT_NETWORK, f"--user-data-dir={folder}"]
-        flags += [f"--user-agent={user_agent}"] * bool(user_agent)
-        flags += ["--no-sandbox"] * (os.geteuid() == 0)  # As root, it does not start with one.
+        if user_agent:
+            flags.append(f"--user-agent={user_agent}")
+        if os.geteuid() == 0:
+            flags.append("--no-sandbox")  # As root, it does not start with one.
         with (log := folder / "log").open("wb") as errors:
             process = await asyncio.create_subprocess_exec(
                 *("sh", "-c", _WITH_PIPES, "sh", program, *flags),

@@ -17,10 +17,13 @@ from crawler.errors import Fault, FetchError, Postponed
 from crawler.utils.recent import Recent
 
 logger = logging.getLogger("crawler.browser")
-_PAGES_A_TAB, _PAGES_A_BROWSER = 50, 500
+_PAGES_A_TAB = 50
+_PAGES_A_BROWSER = 500
 _PAGES_BETWEEN_WEIGHINGS = 10
 # Up to this, a browser is only replaced once its pages are done.
-_TIMES_THE_LIMIT, _LEAST_MB_OF_A_LEAK, _WEIGHING_SECONDS = 2, 800, 0.25
+_TIMES_THE_LIMIT = 2
+_LEAST_MB_OF_A_LEAK = 800
+_WEIGHING_SECONDS = 0.25
 _ANSWER_SECONDS = 20
 
 
@@ -28,9 +31,11 @@ class BrowserPool:
     """A tab serves one owner, so two owners never share cookies or storage."""
 
     def __init__(self, config: Config, new_folder: Callable[[], str]) -> None:
-        self._config, self._new_folder = config, new_folder
+        self._config = config
+        self._new_folder = new_folder
         self._turns = asyncio.Semaphore(config.render_tabs)
-        self._starting, self._emptying = asyncio.Lock(), asyncio.Lock()
+        self._starting = asyncio.Lock()
+        self._emptying = asyncio.Lock()
         self._browser: Chromium | None = None
         self._pages = 0  # Of that browser.
         self._idle: list[tuple[str, Tab]] = []
@@ -39,7 +44,8 @@ class BrowserPool:
 
     async def render(self, owner: str, job: Job) -> Rendered:
         """A suspect gets the browser to itself, so that a crash costs no other URL an attempt."""
-        turns, taken = self._config.render_tabs if self._suspects.get(job.url) else 1, 0
+        turns = self._config.render_tabs if self._suspects.get(job.url) else 1
+        taken = 0
         try:
             async with self._emptying:
                 while taken < turns:
@@ -55,7 +61,8 @@ class BrowserPool:
                 await browser.close()
 
     async def _render(self, owner: str, job: Job, is_alone: bool) -> Rendered:
-        browser, tab = await self._current(), None
+        browser = await self._current()
+        tab = None
         self._busy[browser] += 1
         weighing = asyncio.create_task(self._end_if_bloated(browser))
         try:
@@ -98,12 +105,14 @@ class BrowserPool:
         async with self._starting:
             if (browser := self._browser) and browser.is_alive:
                 return browser
-            self._browser, self._pages = None, 0
+            self._browser = None
+            self._pages = 0
             if browser and browser not in self._busy:
                 await browser.close()
-            program, folder = find_chromium(self._config.chromium_path), Path(self._new_folder())
+            program = find_chromium(self._config.chromium_path)
+            folder = Path(self._new_folder())
             self._browser = await Chromium.start(program, folder, self._config.user_agent)
-            note = ", without its sandbox, since this is root" * (os.geteuid() == 0)
+            note = ", without its sandbox, since this is root" if os.geteuid() == 0 else ""
             logger.info("Started %s%s", program, note)
             return self._browser
 

@@ -12,7 +12,8 @@ from crawler.browser.traffic import Traffic
 
 _LOOK_SECONDS = 0.05
 # How long nothing must happen. A page that shows next to nothing may be computing in a worker.
-_QUIET_SECONDS, _QUIET_WHILE_EMPTY_SECONDS = 0.1, 1
+_QUIET_SECONDS = 0.1
+_QUIET_WHILE_EMPTY_SECONDS = 1
 # Text that goes on changing with no request and no timer behind it is an animation.
 _ANIMATION_SECONDS = 3
 _MOST_CLICKS = 50
@@ -38,14 +39,19 @@ class _Rendering:
     """Every wait in it has an end."""
 
     def __init__(self, tab: Tab, job: Job, traffic: Traffic, seconds: float) -> None:
-        self._tab, self._job, self._traffic, self._seconds = tab, job, traffic, seconds
+        self._tab = tab
+        self._job = job
+        self._traffic = traffic
+        self._seconds = seconds
         self._problems = traffic.problems
         self._text: str | None = None  # A digest of it.
 
     async def run(self) -> Rendered:
-        job, storage = self._job, None
+        job = self._job
+        storage = None
         await self._settle(job.wait_for)
-        address, clicks = await self._tab.ask("address"), 0
+        address = await self._tab.ask("address")
+        clicks = 0
         if job.login:
             storage = await self._log_in(job.login)
         ends_at = time.monotonic() + _TIMES_FOR_MORE * self._seconds
@@ -53,7 +59,8 @@ class _Rendering:
             await self._repeat("scroll", job.scrolls, ends_at)
         if job.click:
             clicks = await self._repeat("click", _MOST_CLICKS, ends_at, job.click)
-        html, moved_to = await self._snapshot(), self._traffic.moved_to
+        html = await self._snapshot()
+        moved_to = self._traffic.moved_to
         if kind := await self._tab.needed_worker():
             self._problems.append(f"it counts on a {kind} worker, which gets no network here")
         problems = list(dict.fromkeys(self._problems))
@@ -63,7 +70,9 @@ class _Rendering:
 
     async def _settle(self, selector: str | None = None) -> bool:
         """Until its data has arrived and its text stays. Returns whether the text has changed."""
-        traffic, before, seen = self._traffic, self._text, None
+        traffic = self._traffic
+        before = self._text
+        seen = None
         began = changed_at = worked_at = time.monotonic()
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
@@ -79,7 +88,8 @@ class _Rendering:
                 changed_at = worked_at = now
             elif state["text"] != self._text:
                 changed_at = now
-            self._text, seen = state["text"], traffic.answered
+            self._text = state["text"]
+            seen = traffic.answered
             is_leaving = bool(traffic.moved_to) and state["isEmpty"]
             quiet = _QUIET_WHILE_EMPTY_SECONDS if state["isEmpty"] else _QUIET_SECONDS
             is_still = now - changed_at >= quiet or now - worked_at > _ANIMATION_SECONDS

@@ -27,7 +27,10 @@ class Tab:
     """It shares no cookie, storage or process with another."""
 
     def __init__(self, browser: Chromium, context: str, target: str, session: str) -> None:
-        self.browser, self._context, self._target, self._session = browser, context, target, session
+        self.browser = browser
+        self._context = context
+        self._target = target
+        self._session = session
         self._traffic: Traffic | None = None
         self._cookies: set[str] = set()
         self._storage: object = None
@@ -69,7 +72,8 @@ class Tab:
 
     async def ask(self, helper: str, *arguments: object, frame: str = "") -> Any:
         """Call a function of look.js, act.js or snapshot.js."""
-        frame, call = frame or self._target, f"helpers.{helper}(...{json.dumps(arguments)})"
+        frame = frame or self._target
+        call = f"helpers.{helper}(...{json.dumps(arguments)})"
         if not (context := self._worlds.get(frame)):
             world = await self._call("Page.createIsolatedWorld", frameId=frame, worldName="crawler")
             context = self._worlds[frame] = world["executionContextId"]
@@ -122,10 +126,8 @@ class Tab:
 
     async def _call(self, method: str, **params: Any) -> dict[str, Any]:
         """A tab that has crashed or hangs gives no reply at all."""
-        reply, silence = (
-            asyncio.ensure_future(self.browser.call(method, self._session, **params)),
-            0.0,
-        )
+        reply = asyncio.ensure_future(self.browser.call(method, self._session, **params))
+        silence = 0.0
         try:
             while not (await asyncio.wait([reply], timeout=_LOOK_SECONDS))[0]:
                 if self._has_crashed:

@@ -13,7 +13,8 @@ from crawler.browser.jobs import Job, PageRequest, PageResponse
 _AT_ONCE = 4
 _MOST_REQUESTS = 1000
 # A page that has asked for a URL this often polls it. It is not waited for, and then refused.
-_POLLING, _MOST_POLLS = 3, 10
+_POLLING = 3
+_MOST_POLLS = 10
 _MOST_NAVIGATIONS = 5
 _FOR_THE_EYE = ("Image", "Font", "Media")
 _FOR_THE_PAGE = ("Document", "Stylesheet", "Script", "XHR", "Fetch", "Preflight", "Other")
@@ -30,7 +31,10 @@ class Traffic:
         self, job: Job, main_frame: str, send: Callable[..., object], cookies: set[str]
     ) -> None:
         """`cookies` are the pairs in the tab that the job's caller knows of."""
-        self._job, self._main_frame, self._send, self._cookies = job, main_frame, send, cookies
+        self._job = job
+        self._main_frame = main_frame
+        self._send = send
+        self._cookies = cookies
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._tasks: dict[asyncio.Task[None], bool] = {}  # With whether the page waits for it.
         self._asked: Counter[tuple[str, bytes]] = Counter()
@@ -51,7 +55,8 @@ class Traffic:
 
     def take(self, event: dict[str, Any]) -> None:
         """A `Fetch.requestPaused`."""
-        number, asked = event["requestId"], _request_of(event)
+        number = event["requestId"]
+        asked = _request_of(event)
         self._note_cookies(asked)
         is_navigation = asked.kind == "Document" and event["frameId"] == self._main_frame
         self._navigations += is_navigation
@@ -133,7 +138,8 @@ def _request_of(event: dict[str, Any]) -> PageRequest:
     request = event["request"]
     headers = {name.lower(): value for name, value in request["headers"].items()}
     parts = (b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", ()))
-    kind, accepted = event["resourceType"], headers.get("accept", "")
+    kind = event["resourceType"]
+    accepted = headers.get("accept", "")
     if accepted == "text/event-stream":  # It has no end.
         kind = "EventSource"
     elif kind == "Other" and accepted.startswith("image/"):  # A whole Chromium wants the favicon.

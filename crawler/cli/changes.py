@@ -11,7 +11,8 @@ from crawler.cli.terminal import plain
 from crawler.export.jsonl import write_jsonl
 from crawler.store.diffs import abridged
 
-_LINES_SHOWN, _LONGEST_LINE = 10, 300
+_LINES_SHOWN = 10
+_LONGEST_LINE = 300
 
 
 def changes_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +26,8 @@ def changes_arguments(parser: ArgumentParser) -> None:
 
 
 def changes(arguments: Namespace) -> None:
-    options, cursor = {name: vars(arguments)[name] for name in ("seed", "tag", "follow")}, None
+    options = {name: vars(arguments)[name] for name in ("seed", "tag", "follow")}
+    cursor = None
     with open_crawl(arguments) as crawl:
         for change in crawl.changes(arguments.since, **options):
             if arguments.json:
@@ -39,9 +41,11 @@ def changes(arguments: Namespace) -> None:
 
 
 def _describe(change: dict[str, Any]) -> Iterator[str]:
-    what, why = change["change"], ""
+    what = change["change"]
+    why = ""
     if change.get("kind") == "failure":
-        what, why = "failed", f" ({change['error']})"
+        what = "failed"
+        why = f" ({change['error']})"
     address = urls.readable(change["url"], change.get("encoding", "utf-8")) or change.get(
         "kind", "item"
     )

@@ -26,7 +26,8 @@ def pause(arguments: Namespace) -> None:
 
 def resume(arguments: Namespace) -> None:
     with open_crawl(arguments) as crawl:
-        was_paused, now = crawl.resume(arguments.part), crawl.status()
+        was_paused = crawl.resume(arguments.part)
+        now = crawl.status()
     print("Resumed." if was_paused else f"{plain(arguments.part) or 'The crawl'} was not paused.")
     paused = [hold["name"] for hold in now["holds"] if hold["state"] == "paused"]
     if paused := ["the whole crawl"] * now["paused"] + paused:
@@ -89,7 +90,7 @@ def forget(arguments: Namespace) -> None:
 
 def _describe(found: dict[str, Any]) -> str:
     seeds = "".join(f"the seed {url} and " for url in dict.fromkeys(found["seeds"]))
-    files = f" with the bytes of {counted({'file': found['files']})}" * bool(found["files"])
+    files = f" with the bytes of {counted({'file': found['files']})}" if found["files"] else ""
     example = "".join(
         f", such as {urls.readable(url)}" for url in found["examples"][:1] if not seeds
     )

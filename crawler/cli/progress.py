@@ -33,7 +33,8 @@ class Progress:
         is_idle = what == self._shown and event.get("queued") == event.get("leased") == 0
         if time.monotonic() >= self._shown_at + seconds and not is_idle:
             print("\n".join(lines), file=sys.stderr, flush=True)
-            self._shown, self._shown_at = what, time.monotonic()
+            self._shown = what
+            self._shown_at = time.monotonic()
 
     def clear(self) -> None:
         if self._live:

@@ -21,7 +21,7 @@ def reread(arguments: Namespace) -> int:
         except KeyboardInterrupt:
             say("Stopped. Run the same command again to resume.")
             return 130
-        failed = f" Could not be read: {result['failed']:,}." * bool(result["failed"])
+        failed = f" Could not be read: {result['failed']:,}." if result["failed"] else ""
         say(f"Read again: {result['read']:,}. Up to date: {result['up_to_date']:,}.{failed}")
         if result["without_html"]:
             say(

@@ -52,7 +52,8 @@ def _describe(hit: dict[str, Any]) -> str:
     ]
     named = hit["copies"][:_COPIES_SHOWN]
     lines += (plain(f"Same text: {urls.windows_path(url) or urls.readable(url)}") for url in named)
-    lines += [f"and {hit['copy_count'] - len(named):,} more"] * (hit["copy_count"] > len(named))
+    if hit["copy_count"] > len(named):
+        lines.append(f"and {hit['copy_count'] - len(named):,} more")
     return "\n  ".join(lines) + "\n"
 
 
@@ -62,7 +63,7 @@ def _which_results(offset: int, shown: int, total: int) -> str:
     if shown in (0, total):
         return counted({"result": total}) + ("." if shown else f", and none past {offset:,}.")
     end = offset + shown
-    more = f" For more: --offset {end}" * (end < total)
+    more = f" For more: --offset {end}" if end < total else ""
     return f"Results {offset + 1:,} to {end:,} of {total:,}.{more}"
 
 

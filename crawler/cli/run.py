@@ -74,11 +74,14 @@ def _spider_argument(parser: ArgumentParser) -> None:
 
 def _work(arguments: Namespace, method: Callable[[Crawl], dict[str, Any]]) -> int:
     with open_crawl(arguments) as crawl:
-        name, started, exit_status = crawl.name, time.monotonic(), 0
+        name = crawl.name
+        started = time.monotonic()
+        exit_status = 0
         try:
             result = method(crawl)
         except KeyboardInterrupt:
-            result, exit_status = crawl.status() | {"seconds": time.monotonic() - started}, 130
+            result = crawl.status() | {"seconds": time.monotonic() - started}
+            exit_status = 130
         _sum_up(result, is_over=not exit_status and "changes" in result)
         if crawl.name != name:
             arguments.name = crawl.name
@@ -104,7 +107,7 @@ def _sum_up(result: dict[str, Any], is_over: bool) -> None:
         say(plain(f"  {failure['urls']:,} failed: {failure['error']} ({failure['example']})"))
     if failed:
         rest = failed - sum(failure["urls"] for failure in result["failures"][:_FAILURES_SHOWN])
-        others = f"{rest:,} failed in other ways. " * bool(rest)
+        others = f"{rest:,} failed in other ways. " if rest else ""
         say(f"  {others}`crawler retry` tries again; `crawler export --format broken` lists them.")
     for line in gaps(result):
         say(f"  {plain(line)}")

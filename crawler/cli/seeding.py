@@ -32,7 +32,8 @@ def option_arguments(parser: ArgumentParser, names: Iterable[str] = Options.mode
     for name in names:
         group = common_group if name in options_with(Trait.COMMON) else other_group
         field = Options.model_fields[name]
-        flag, kind = f"--{name.replace('_', '-')}", str(field.annotation)
+        flag = f"--{name.replace('_', '-')}"
+        kind = str(field.annotation)
         common: dict[str, Any] = {"help": field.description, "default": SUPPRESS}
         if name == "scroll":
             group.add_argument(

@@ -60,7 +60,8 @@ def export(job: Export) -> int:
 
 
 def _lines(record: dict[str, Any], size: int) -> Iterator[dict[str, Any]]:
-    url, repeats = record["url"], Counter[str]()
+    url = record["url"]
+    repeats = Counter[str]()
     for anchor, headings, text in chunks_of(record, size):
         repeats[text] += 1
         name = f"{url} {record.get('form')} {repeats[text]} {text}"
@@ -76,7 +77,8 @@ def _lines(record: dict[str, Any], size: int) -> Iterator[dict[str, Any]]:
 def chunks_of(record: dict[str, Any], size: int) -> Iterator[Chunk]:
     """No chunk has more than `size` characters, or reaches over a heading or a PDF's page."""
     for section, blocks in _sections(record):
-        text, is_only_headings = "", True
+        text = ""
+        is_only_headings = True
         for block in (piece for whole in blocks for piece in _pieces(whole, size)):
             if text and len(text) + 2 + len(block) > size:
                 yield section._replace(text=text)
@@ -95,7 +97,8 @@ def _sections(record: dict[str, Any]) -> Iterator[tuple[Chunk, list[str]]]:
     """Yields each with its blocks. A heading without text of its own goes with the next."""
     is_written_so = type_of_name(record.get("name") or "") == "text/markdown"
     if not (markdown := record["content"] if is_written_so else record.get("markdown")):
-        content, starts = record["content"] or "", record.get("page_starts")
+        content = record["content"] or ""
+        starts = record.get("page_starts")
         for number, (start, end) in enumerate(pairwise([*(starts or [0]), len(content)]), 1):
             blocks = [
                 block.strip("\n") for block in content[start:end].split("\n\n") if block.strip()
@@ -103,27 +106,29 @@ def _sections(record: dict[str, Any]) -> Iterator[tuple[Chunk, list[str]]]:
             yield Chunk(f"page={number}" if starts else "", [], ""), blocks
         return
     above: dict[int, tuple[str, str | None]] = {}  # By level: a heading and its id.
-    page, blocks, has_text = "", [], False
+    page = ""
+    blocks = []
+    has_text = False
 
     def section() -> Chunk:
         ids = [name for _, name in above.values() if name]
         return Chunk(page or (ids[-1] if ids else ""), [words for words, _ in above.values()], "")
 
     for block in _blocks(markdown):
-        heading, new_page = _HEADING.fullmatch(block), _PAGE.fullmatch(block)
+        heading = _HEADING.fullmatch(block)
+        new_page = _PAGE.fullmatch(block)
         ends_a_section = new_page or (
             heading and (has_text or len(heading[1]) <= max(above, default=0))
         )
         if ends_a_section and blocks:
             yield section(), blocks
-            blocks, has_text = [], False
+            blocks = []
+            has_text = False
         if new_page:
             page = f"page={new_page[1]}"
         elif heading:
-            level, words = (
-                len(heading[1]),
-                re.sub(r"\\(.)|\*\*|`", r"\1", _LINK.sub(r"\1", heading[2])),
-            )
+            level = len(heading[1])
+            words = re.sub(r"\\(.)|\*\*|`", r"\1", _LINK.sub(r"\1", heading[2]))
             above = {n: each for n, each in above.items() if n < level} | {
                 level: (words, heading[3])
             }
@@ -136,14 +141,16 @@ def _sections(record: dict[str, Any]) -> Iterator[tuple[Chunk, list[str]]]:
 
 def _blocks(markdown: str) -> Iterator[str]:
     """Yields its paragraphs, lists, tables and headings. Each block of code is one of its own."""
-    lines, fence = list[str](), ""
+    lines = list[str]()
+    fence = ""
     for line in re.split(r"\r?\n", markdown):
         found = _FENCE.match(line)
         if fence:
             lines.append(line)
             if found and found[1].startswith(fence) and found.end() == len(line.rstrip()):
                 yield "\n".join(lines)
-                lines, fence = [], ""
+                lines = []
+                fence = ""
             continue
         stands_alone = _HEADING.fullmatch(line) or _PAGE.fullmatch(line)
         if lines and (found or stands_alone or not line.strip()):
@@ -163,15 +170,23 @@ def _pieces(block: str, size: int) -> Iterator[str]:
     if len(block) <= size:
         yield block
         return
-    lines, head, foot = block.split("\n"), "", ""
+    lines = block.split("\n")
+    head = ""
+    foot = ""
     if _FENCE.match(lines[0]) and _FENCE.match(lines[-1]) and lines[2:]:
-        head, foot, body = f"{lines[0]}\n", f"\n{lines[-1]}", lines[1:-1]
+        head = f"{lines[0]}\n"
+        foot = f"\n{lines[-1]}"
+        body = lines[1:-1]
     elif lines[2:] and _TABLE_RULE.fullmatch(lines[1]):
-        head, body = f"{lines[0]}\n{lines[1]}\n", lines[2:]
+        head = f"{lines[0]}\n{lines[1]}\n"
+        body = lines[2:]
     # A line that fits only without them is worth more than they are.
     room = size - len(head + foot)
     if not head or 2 * room < size or any(room < len(line) <= size for line in body):
-        head, foot, body, room = "", "", lines, size
+        head = ""
+        foot = ""
+        body = lines
+        room = size
     for piece in _cut("\n".join(body), room, _CUTS):
         if piece.strip():
             yield head + piece.strip("\n").rstrip() + foot

@@ -60,8 +60,8 @@ class Columns:
         for name in chosen:
             if name not in known:
                 nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
-                hint = f"the nearest is {nearest!r}" + ", and a row's needs --rows" * (
-                    "rows" in own
+                hint = f"the nearest is {nearest!r}" + (
+                    ", and a row's needs --rows" if "rows" in own else ""
                 )
                 raise CrawlerError(f"no record has the column {name!r}; {hint}")
         self.types = {name: known[name] for name in chosen} or types

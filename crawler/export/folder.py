@@ -96,7 +96,8 @@ class SyncedFolder(Folder):
         super().__init__(path)
         self._signs = {sha256(sign.encode()).hexdigest()[:12] for sign in signs}
         self._list = path / f".crawler-sync-{sha256(purpose.encode()).hexdigest()[:8]}"
-        self._warn, self._foreign = warn, list[str]()
+        self._warn = warn
+        self._foreign = list[str]()
         self._written: dict[str, set[str]] = defaultdict(set)  # By earlier exports.
         self._current: dict[str, str] = {}
         self._found: set[str] = set()  # Of those, the ones that someone else has put there.

@@ -28,7 +28,9 @@ _CODE_OR_LINK = re.compile(
 
 
 def export(job: Export) -> int:
-    paths, count, plain = _paths(job), 0, 0
+    paths = _paths(job)
+    count = 0
+    plain = 0
     with job.open_folder("markdown") as folder:
         for record in job.records():
             if _has_a_file(record) and (path := paths.own(record["url"])):

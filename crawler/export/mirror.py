@@ -33,8 +33,11 @@ class Mirror:
     """Gives each stored page and file a path first, so that a link can name it."""
 
     def __init__(self, store: Store, only: Filter) -> None:
-        self._store, self._only = store, only
-        self._without_html, wanted, redirects = 0, {}, {}
+        self._store = store
+        self._only = only
+        self._without_html = 0
+        wanted = {}
+        redirects = {}
         for record in self._records():
             if record.kind == "redirect":
                 redirects[urls.identity(record.url)] = record.location or ""

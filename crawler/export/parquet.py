@@ -12,20 +12,26 @@ from crawler.export.columns import Columns, as_text
 from crawler.export.registry import Export
 
 _NUMBERS = {int: DataType.int64(), float: DataType.float64(), bool: DataType.bool()}
-_BATCH_ROWS, _BATCH_CHARACTERS = 1000, 20_000_000
+_BATCH_ROWS = 1000
+_BATCH_CHARACTERS = 20_000_000
 _END_OF_STREAM = 8  # Bytes.
 
 
 def export(job: Export) -> int:
     """arro3 reads a stream from a file, but not from Python, so the batches pass through one."""
-    columns, path, count, rows, characters = job.columns(), job.path, 0, [], 0
+    columns = job.columns()
+    path = job.path
+    count = 0
+    rows = []
+    characters = 0
     with tempfile.TemporaryFile(dir=path.parent) as stream:
         for count, record in enumerate(job.records(), 1):  # noqa: B007
             rows.append(row := columns.of(record))
             characters += sum(len(value) for value in row.values() if isinstance(value, str))
             if len(rows) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
                 stream.write(_messages(rows, columns, with_schema=not stream.tell()))
-                rows, characters = [], 0
+                rows = []
+                characters = 0
         stream.write(_messages(rows, columns, with_schema=not stream.tell()))
         stream.seek(0)
         with path.open("wb") as out:

@@ -42,17 +42,17 @@ class Paths:
 
     def link(self, base: str, href: str, here: str, encoding: str = "utf-8") -> str:
         """Returns a link from the file `here` to the folder's own copy, or else to the web."""
-        address, mark, fragment = href.partition("#")
+        address, separator, fragment = href.partition("#")
         if not (url := urls.resolve(base, address, encoding)):
             return href
-        is_route = mark and fragment[:1] in ("/", "!")
+        is_route = separator and fragment[:1] in ("/", "!")
         if path := is_route and self._after_redirects(urls.with_route(url, href)):
-            mark = fragment = ""
+            separator = fragment = ""
         elif not address:
             return href
         path = path or self._after_redirects(url)
         target = quote(posixpath.relpath(path, posixpath.dirname(here))) if path else url
-        return target + mark + fragment
+        return target + separator + fragment
 
     def _after_redirects(self, url: str) -> str | None:
         name = urls.identity(url)

@@ -16,7 +16,8 @@ from crawler.store.records import Store
 from crawler.store.seeds import StoredSeeds
 from crawler.utils.extras import missing_extra
 
-_SMALLEST_CHUNK, _SEEDS_AS_SIGNS = 50, 200
+_SMALLEST_CHUNK = 50
+_SEEDS_AS_SIGNS = 200
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,10 @@ import re
 
 from turbohtml.detect import detect_language
 
-_SAMPLE, _FIRST_TRY, _FEWEST_LETTERS, _SURE = 1200, 300, 20, 0.9
+_SAMPLE = 1200
+_FIRST_TRY = 300
+_FEWEST_LETTERS = 20
+_SURE = 0.9
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?(?![a-z])")
 _LETTERS = {
     "Han": re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]+"),
@@ -13,10 +16,12 @@ _LETTERS = {
 _WRITTEN_IN = {"Han": "zh ja ko yue", "Cyrillic": "ru uk be bg sr mk kk ky mn tg tt ba uz"}
 _SCRIPTS = {tag: script for script, tags in _WRITTEN_IN.items() for tag in tags.split()}
 # Of Cyrillic letters, those that Russian lacks, and those that it has unlike its neighbours.
-_NOT_RUSSIAN, _RUSSIAN = re.compile("[\u0452-\u04ffґ]"), re.compile("[ыэё]")
+_NOT_RUSSIAN = re.compile("[\u0452-\u04ffґ]")
+_RUSSIAN = re.compile("[ыэё]")
 # Words that English alone uses much. Looking for them takes a tenth of the detector's time.
 _ENGLISH = (" the ", " and ", " that ", " with ", " this ", " which ", " are ", " from ", " be ")
-_ENGLISH_WORDS_NEEDED, _LETTERS_FOR_EACH = 3, 150
+_ENGLISH_WORDS_NEEDED = 3
+_LETTERS_FOR_EACH = 150
 # The detector's ISO 639-3 codes, each with the two letters that BCP 47 asks for.
 _CODES = (
     "afr af aka ak amh am ara ar aze az bel be ben bn bul bg cat ca ces cs cmn zh cym cy dan da "

@@ -61,7 +61,8 @@ def read_sitemap(url: str, body: bytes, content_type: str = "") -> Sitemap:
     if not ((root := _ROOT.search(head)) or _LIST.match(head)):
         return Sitemap([], problem=problem)
     if len(body) > MAX_BYTES:
-        body, problem = body[:MAX_BYTES], f"a sitemap may hold at most {MAX_BYTES:,} bytes"
+        body = body[:MAX_BYTES]
+        problem = f"a sitemap may hold at most {MAX_BYTES:,} bytes"
     encoding, text = html_to_unicode(content_type, body)
     if root:
         found = list(_locations(text, is_feed=root[1] not in ("urlset", "sitemapindex")))
@@ -90,7 +91,8 @@ def _unzip(body: bytes) -> tuple[bytes, str | None]:
 
 def _locations(text: str, is_feed: bool) -> Iterator[str]:
     wanted = "link" if is_feed else "loc"
-    is_in_item, inner_part = not is_feed, None
+    is_in_item = not is_feed
+    inner_part = None
     pieces: list[str] | None = None  # Of the text of the location that is being read.
     for token in _TOKEN.finditer(text):
         data, is_end, prefix, name, rest, plain = token.groups()
@@ -100,7 +102,9 @@ def _locations(text: str, is_feed: bool) -> Iterator[str]:
             continue
         if pieces is not None:
             yield "".join(pieces).strip()
-        name, is_empty, pieces = name.lower(), rest.endswith("/"), None
+        name = name.lower()
+        is_empty = rest.endswith("/")
+        pieces = None
         if name in _ITEMS or name in ("url", "sitemap"):
             is_in_item = not is_feed or (not is_end if name in _ITEMS else is_in_item)
             inner_part = None if name in _ITEMS or not is_feed else inner_part

@@ -22,7 +22,8 @@ else:
 
 LOOSE = "*"
 _ZSTD_START = b"\x28\xb5\x2f\xfd"  # A ticket starts with its rank.
-_LOOSE_TICKETS, _TICKETS_A_LOOK = 100, 1000
+_LOOSE_TICKETS = 100
+_TICKETS_A_LOOK = 1000
 _BLOCKS_A_MOVE = 50
 
 
@@ -66,7 +67,9 @@ class Blocks:
     def __init__(
         self, frontier: Frontier, vault: Vault | None, redis: Connection | None = None
     ) -> None:
-        self._frontier, self._vault, self._redis = frontier, vault, redis or frontier.redis
+        self._frontier = frontier
+        self._vault = vault
+        self._redis = redis or frontier.redis
 
     def queued_hosts(self) -> int:
         return sum(self._redis.all([command("ZCARD", p + "sizes") for p in self._partitions]))

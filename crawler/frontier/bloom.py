@@ -44,7 +44,7 @@ class BloomFilter:
             "seen", self._frontier.keys.partition(host), *self.parameters, bloom_hash(key)
         )
 
-    def mark(self, hosts_and_keys: Iterable[tuple[str, bytes]], is_seen: bool) -> list[Command]:
+    def set_seen(self, hosts_and_keys: Iterable[tuple[str, bytes]], is_seen: bool) -> list[Command]:
         """Makes these keys count as seen, or as new again."""
         hashes: dict[str, list[bytes]] = defaultdict(list)
         for host, key in hosts_and_keys:
@@ -72,15 +72,16 @@ class BloomFilter:
         total = size = 0
         weighted_rate = 0.0
         for layers, last_fill in zip(replies[::2], replies[1::2], strict=True):
-            held, rate = 0, 0.0
+            keys_in_it = 0
+            rate = 0.0
             for number, layer in enumerate(layers, 1):
                 blocks, bits, hashes, capacity = map(int, layer.split())
                 fill = int(last_fill) if number == len(layers) else capacity
-                held += fill
+                keys_in_it += fill
                 size += blocks * bits // 8
                 rate += _error_rate(fill / blocks, bits, hashes)
-            total += held
-            weighted_rate += held * rate
+            total += keys_in_it
+            weighted_rate += keys_in_it * rate
         return BloomSize(total, size, weighted_rate / total if total else 0.0)
 
 

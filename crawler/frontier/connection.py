@@ -59,7 +59,9 @@ class Node:
     def __init__(self, connection: Any) -> None:
         self.connection = connection
         self.info: dict[str, str] = {}
-        self.replicas, self._counted_at, self.has_info = 0, 0.0, True
+        self.replicas = 0
+        self._counted_at = 0.0
+        self.has_info = True
         self.refresh()
         if not self.has_info:
             self._introduce()
@@ -130,7 +132,8 @@ class Connection:
     def __init__(self, config: Config) -> None:
         self.label = urls.redact(config.redis_url or config.redis_host or "localhost")
         self.epoch = 0  # Goes up whenever the servers are no longer the ones that we knew.
-        self._pool, self._any_key = _pool(config), Keys(config.crawl_name).crawl
+        self._pool = _pool(config)
+        self._any_key = Keys(config.crawl_name).crawl
         self._lock = threading.Lock()
         self._nodes: list[Node] = []
         self._owners: list[Node] = []  # By slot; empty unless this is a Cluster.
@@ -227,7 +230,8 @@ class Connection:
     def close(self) -> None:
         for node in self._nodes:
             node.connection.disconnect()
-        self._nodes, self._owners = [], []
+        self._nodes = []
+        self._owners = []
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -300,7 +304,7 @@ def _is_forbidden(error: BaseException) -> bool:
 
 
 def _refusal(error: BaseException) -> CrawlerError:
-    hint = ". docs/cluster.md lists what its user must be allowed" * _is_forbidden(error)
+    hint = ". docs/cluster.md lists what its user must be allowed" if _is_forbidden(error) else ""
     return CrawlerError(f"Redis refused a command: {error}{hint}")
 
 

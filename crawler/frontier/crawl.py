@@ -24,7 +24,8 @@ HANDOVER = "handover"  # Until a store has taken over from an earlier version's 
 RESTORED = "restored"  # The crawl was rebuilt from a store that had records.
 CACHES = "caches"  # When it goes up, workers drop what they remember.
 _SILENCE_MS = 5000
-_LOCK_MS, _TURN_MS = 60_000, 5000
+_LOCK_MS = 60_000
+_TURN_MS = 5000
 
 
 class Tally(NamedTuple):
@@ -171,7 +172,8 @@ class Frontier:
 
         Only a few calls to Redis may be made during a turn, since it runs out in seconds.
         """
-        key, holder = self.key(f"turn:{job}"), secrets.token_hex(8)
+        key = self.key(f"turn:{job}")
+        holder = secrets.token_hex(8)
         is_mine = bool(self.redis.one(script("lock", key, holder, _TURN_MS)))
         try:
             yield is_mine

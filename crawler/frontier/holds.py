@@ -16,7 +16,8 @@ class Holds:
     """Every partition has a copy of them, so that a claim needs no other."""
 
     def __init__(self, frontier: Frontier) -> None:
-        self._frontier, self._redis = frontier, frontier.redis
+        self._frontier = frontier
+        self._redis = frontier.redis
 
     def all(self) -> list[Hold]:
         key = self._frontier.keys.partitions[0] + "holds"

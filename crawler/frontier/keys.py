@@ -58,7 +58,7 @@ Under `NAME:{N}:`, one slot for each partition N:
     holds           hash    label -> what is paused or dropped (see holds.lua)
     spent           set     seeds that have used up max_pages
     barren:HOST     hash    pattern id -> how long its pages have added nothing
-    novel:HOST      string  4-byte marks of what the host's latest pages added
+    novel:HOST      string  4-byte fingerprints of what the host's latest pages added
     cookies:HOST    hash    cookie -> JSON; both start with "SESSION " if that has credentials
     robots:ORIGIN   string  robots.txt
 """

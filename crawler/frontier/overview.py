@@ -64,7 +64,8 @@ class Stage(Enum):
 
 
 def overview(frontier: Frontier) -> QueueStatus:
-    pulse, tally = frontier.pulse(), frontier.tally()
+    pulse = frontier.pulse()
+    tally = frontier.tally()
     refused = as_dict(frontier.redis.one(command("HGETALL", frontier.key("refused"))))
     summary = Parking(frontier).summary()
     parked = {why: [each for each in summary if each.reason is why] for why in PARKING_REASONS}
@@ -124,7 +125,8 @@ def _busiest_hosts(frontier: Frontier) -> list[dict[str, Any]]:
 
 def whereabouts(frontier: Frontier, blocks: Blocks, host: str, url: str) -> Stage | Parked | None:
     """Returns where in the frontier `url` is."""
-    prefix, redis = frontier.keys.partition(host), frontier.redis
+    prefix = frontier.keys.partition(host)
+    redis = frontier.redis
     quoted = json.dumps(url).encode()
 
     def is_it(ticket: bytes) -> bool:

@@ -33,32 +33,39 @@ class Parking:
     def __init__(self, frontier: Frontier) -> None:
         self._frontier = frontier
 
-    def judge(self, host: str, patterns: dict[str, str], marks: bytes, needed: int) -> Command:
+    def judge(
+        self, host: str, patterns: dict[str, str], fingerprints: bytes, needed: int
+    ) -> Command:
         """Scores a page's `patterns`, which are by their labels."""
         pairs = (part for pair in patterns.items() for part in pair)
-        return script("judge", self._frontier.keys.partition(host), host, marks, needed, *pairs)
+        return script(
+            "judge", self._frontier.keys.partition(host), host, fingerprints, needed, *pairs
+        )
 
     def judge_view(
         self,
         host: str,
         pattern: tuple[str, str],
         verdict: str,
-        marks: bytes = b"",
+        fingerprints: bytes = b"",
         needed: int = 1,
         link_keys: Iterable[bytes] = (),
     ) -> Command:
         """Scores a view's `pattern`, which is a label and a text."""
-        partition, bloom = self._frontier.keys.partition(host), BloomFilter(self._frontier)
-        page = verdict, marks, needed, *map(bloom_hash, link_keys)
+        partition = self._frontier.keys.partition(host)
+        bloom = BloomFilter(self._frontier)
+        page = verdict, fingerprints, needed, *map(bloom_hash, link_keys)
         return script("judge_view", partition, *bloom.parameters, host, *pattern, *page)
 
     def spend(self, entry: Entry) -> Command:
-        prefix, is_own = self._frontier.keys.crawl, int(entry.depth == 0)
+        prefix = self._frontier.keys.crawl
+        is_own = int(entry.depth == 0)
         return script("spend", prefix, entry.seed_id, entry.key[:8], is_own)
 
     def count(self, labels: Sequence[str]) -> Counter[str]:
         """Returns how many links are parked under each."""
-        prefixes, counts = self._frontier.keys.partitions, Counter[str]()
+        prefixes = self._frontier.keys.partitions
+        counts = Counter[str]()
         asked = [command("HMGET", prefix + "parked", *labels) for prefix in prefixes]
         for reply in self._frontier.redis.all(asked) if labels else ():
             counts.update({label: int(n) for label, n in zip(labels, reply, strict=True) if n})
@@ -104,17 +111,19 @@ class Parking:
 
     def discard(self, labels: Iterable[str], blocks: Blocks) -> None:
         """Deletes the links under these labels, and makes them count as new again."""
-        redis, bloom = self._frontier.redis, BloomFilter(self._frontier)
+        redis = self._frontier.redis
+        bloom = BloomFilter(self._frontier)
         for label in self.count(list(labels)):
             for partition in self._frontier.keys.partitions:
                 keys = self.keys_under(label, blocks, partition)
                 while batch := list(islice(keys, _KEYS_AT_A_TIME)):
-                    redis.all(bloom.mark(batch, is_seen=False), replicate=True)
+                    redis.all(bloom.set_seen(batch, is_seen=False), replicate=True)
                 redis.one(script("discard_parked", partition, label))
 
     def forget_patterns(self, hosts: Iterable[str]) -> None:
         """Forgets the scores of these hosts' patterns, and releases their links."""
-        keys, names = self._frontier.keys, set(hosts)
+        keys = self._frontier.keys
+        names = set(hosts)
         self._frontier.redis.unlink(f"{keys.partition(host)}barren:{host}" for host in names)
         theirs = (p for p in self.summary() if p.pattern and p.pattern.partition("/")[0] in names)
         self.release(*(parked.label for parked in theirs))

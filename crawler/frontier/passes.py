@@ -39,7 +39,8 @@ class Passes:
     """The methods that return a command only build it. The others block."""
 
     def __init__(self, frontier: Frontier) -> None:
-        self._frontier, self._redis = frontier, frontier.redis
+        self._frontier = frontier
+        self._redis = frontier.redis
 
     def request_close(self, seed_id: str, now: float) -> Command:
         """Has a worker look whether a seed's pass is over, even if it never had an entry."""
@@ -68,8 +69,10 @@ class Passes:
         ids = list({seed.decode() for reply in self._redis.all(some) for seed in reply})
         if not (ids := ids[:SEEDS_A_ROUND]):
             return []
-        first, second = self._sweep(ids), self._sweep(ids)
-        quiet, busy = list[Quiet](), list[Quiet]()
+        first = self._sweep(ids)
+        second = self._sweep(ids)
+        quiet = list[Quiet]()
+        busy = list[Quiet]()
         for seed_id, (is_open, idle_since) in first.items():
             if idle_since and second.get(seed_id) == (is_open, idle_since):
                 (busy if is_open else quiet).append(Quiet(seed_id, idle_since))

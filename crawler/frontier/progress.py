@@ -27,7 +27,8 @@ class ProgressNotes:
     """Reads and advances them. A note for a crawl that has been rebuilt since changes nothing."""
 
     def __init__(self, frontier: Frontier) -> None:
-        self._frontier, self._redis = frontier, frontier.redis
+        self._frontier = frontier
+        self._redis = frontier.redis
 
     def read(self) -> Progress:
         """Takes one round trip, unless Redis has lost the crawl."""
@@ -51,11 +52,13 @@ class ProgressNotes:
     def advance(self, counter: str, number: int, **with_it: object) -> Command:
         """Raises a counter of the crawl, and sets other fields with it. Empty ones are deleted."""
         pairs = (str(part) for pair in with_it.items() for part in pair)
-        key, crawl_id = self._frontier.key("meta"), self._frontier.meta["id"]
+        key = self._frontier.key("meta")
+        crawl_id = self._frontier.meta["id"]
         return script("advance", key, "id", crawl_id, counter, number, *pairs)
 
     def note_queued(self, task: int) -> list[Command]:
-        crawl_id, prefixes = self._frontier.meta["id"], self._frontier.keys.partitions
+        crawl_id = self._frontier.meta["id"]
+        prefixes = self._frontier.keys.partitions
         return [script("advance", p + "counts", "crawl", crawl_id, "tasks", task) for p in prefixes]
 
     def open_partitions(self, queued: int) -> None:

@@ -97,7 +97,8 @@ class SeedRegistry:
 
     def copy(self, seeds: Sequence[SeedCopy], revision: int) -> list[Command]:
         """Keeps copies that are as of this revision of the store, unless Redis has passed it."""
-        prefix, crawl_id = self._frontier.keys.crawl, self._frontier.meta["id"]
+        prefix = self._frontier.keys.crawl
+        crawl_id = self._frontier.meta["id"]
         return [
             script("copy_seeds", prefix, crawl_id, revision, *(v for seed in some for v in seed))
             for some in _batches(seeds)

@@ -67,11 +67,12 @@ class SharedState:
         self, host: str, cookies: Mapping[str, str | None], session_id: str = ""
     ) -> list[Command]:
         """Every lease on `host` comes with the cookies of all its sessions. None deletes one."""
-        key, mark = self.cookies_key(host), _mark(session_id)
+        key = self.cookies_key(host)
+        prefix = _cookie_prefix(session_id)
         changes = [
-            command("HSET", key, mark + name, mark + cookie)
+            command("HSET", key, prefix + name, prefix + cookie)
             if cookie
-            else command("HDEL", key, mark + name)
+            else command("HDEL", key, prefix + name)
             for name, cookie in cookies.items()
         ]
         return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
@@ -90,7 +91,8 @@ class SharedState:
 
     def take_address(self, address: str, holder: str) -> Command:
         """Get one of the address's slots, or keep it for another lease's time."""
-        config, partition = self._frontier.config, self._frontier.keys.partition(address)
+        config = self._frontier.config
+        partition = self._frontier.keys.partition(address)
         limits = config.concurrent_requests_per_address, round(config.lease_seconds * 1000)
         return script("address", partition, address, holder, *limits)
 
@@ -107,9 +109,9 @@ class SharedState:
 
 def cookies_of(session_id: str, of_host: Iterable[bytes]) -> list[bytes]:
     """Picks one session's cookies from those that came with a lease."""
-    mark = _mark(session_id).encode()
-    return [cookie.removeprefix(mark) for cookie in of_host if cookie.startswith(mark or b"{")]
+    prefix = _cookie_prefix(session_id).encode()
+    return [cookie.removeprefix(prefix) for cookie in of_host if cookie.startswith(prefix or b"{")]
 
 
-def _mark(session_id: str) -> str:
+def _cookie_prefix(session_id: str) -> str:
     return session_id and f"{session_id} "

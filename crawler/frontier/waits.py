@@ -6,12 +6,14 @@ from typing import Any
 from crawler.frontier.commands import Command, as_dict, command
 from crawler.frontier.crawl import Frontier
 
-_LOOKED_AT, _SHOWN = 10, 10
+_LOOKED_AT = 10
+_SHOWN = 10
 
 
 def waits(frontier: Frontier) -> list[dict[str, Any]]:
     """Of a great many such hosts, only some."""
-    prefixes, redis = frontier.keys.partitions, frontier.redis
+    prefixes = frontier.keys.partitions
+    redis = frontier.redis
     asked = [
         command("ZRANGE", p + k, -_LOOKED_AT, -1) for p in prefixes for k in ("slow", "retries")
     ]
@@ -30,7 +32,9 @@ def waits_for(frontier: Frontier, hosts: Sequence[str]) -> list[dict[str, Any]]:
             command("HGETALL", f"{prefix}host:{host}"),
             command("HGET", prefix + "counts", "skew"),
         )
-    replies, now, found = frontier.redis.all(asked), frontier.now(), []
+    replies = frontier.redis.all(asked)
+    now = frontier.now()
+    found = []
     for host, state, skew in zip(hosts, map(as_dict, replies[::2]), replies[1::2], strict=True):
         if "strikes" in state:
             next_try, since = (

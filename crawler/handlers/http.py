@@ -41,7 +41,8 @@ class HTTPHandler(BaseDownloadHandler):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         settings = crawler.settings
-        self._client, self._routes = HttpClient(), Routes(settings)
+        self._client = HttpClient()
+        self._routes = Routes(settings)
         self._scrapys: BaseDownloadHandler | None = None
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
@@ -60,7 +61,8 @@ class HTTPHandler(BaseDownloadHandler):
         **options: Any,
     ) -> Response:
         """Sends `request` to one of `addresses`, if any. `options` replace those of `download`."""
-        meta, started = request.meta, time.monotonic()
+        meta = request.meta
+        started = time.monotonic()
         if _needs_scrapys_client(request):
             return await self._download_as_scrapy_does(request)
         limit = Limit(int(meta.get("download_maxsize", self._max_size)), "DOWNLOAD_MAXSIZE")
@@ -113,13 +115,12 @@ def _needs_scrapys_client(request: Request) -> bool:
 
 
 def _response(request: Request, answer: Answer) -> Response:
-    head, body = answer.head, answer.body
+    head = answer.head
+    body = answer.body
     if request.method != "HEAD":
         head.headers.pop(b"content-encoding", None)  # The body is decoded.
-    headers, flags = (
-        Headers(head.headers),
-        ["dataloss"] * answer.is_cut + ["partial"] * answer.ends_by_close,
-    )
+    headers = Headers(head.headers)
+    flags = (["dataloss"] if answer.is_cut else []) + (["partial"] if answer.ends_by_close else [])
     kind = responsetypes.from_args(headers=headers, url=request.url, body=body)
     protocol = f"HTTP/{head.version.decode()}"
     return kind(request.url, head.status, headers, body, flags, protocol=protocol)

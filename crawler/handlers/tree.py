@@ -34,7 +34,8 @@ class TreeHandler(BaseDownloadHandler):
         self._settings = settings = crawler.settings
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._is_passive = settings.getbool("FTP_PASSIVE_MODE")
-        self.default_user, self.default_password = settings["FTP_USER"], settings["FTP_PASSWORD"]
+        self.default_user = settings["FTP_USER"]
+        self.default_password = settings["FTP_PASSWORD"]
         self._known_hosts = settings.get("SSH_KNOWN_HOSTS") or Account.known_hosts
         self._pool = Pool()
         self._routes = Routes(settings)
@@ -112,7 +113,8 @@ class TreeHandler(BaseDownloadHandler):
     def _account(self, url: str, meta: Mapping[str, Any]) -> Account:
         scheme, host, port, user, password = _server(urls.origin(f"{url}/"))
         if scheme.startswith("ftp"):
-            user, password = user or self.default_user, password or self.default_password
+            user = user or self.default_user
+            password = password or self.default_password
         return Account(
             scheme=scheme,
             host=host,
@@ -130,7 +132,8 @@ class TreeHandler(BaseDownloadHandler):
 @lru_cache(256)
 def _server(origin: str) -> tuple[str, str, int, str, str]:
     url = urlsplit(origin)
-    user, password = unquote(url.username or ""), unquote(url.password or "")
+    user = unquote(url.username or "")
+    password = unquote(url.password or "")
     return url.scheme, url.hostname or "", url.port or SCHEMES[url.scheme].port, user, password
 
 
@@ -138,7 +141,7 @@ def index_page(request: Request, directory: Directory, encoding: str = "utf-8") 
     """Returns a listing as a page of links, which any link extractor can follow."""
     lines = ["<!doctype html><html><body>"]
     for entry in directory.entries:
-        path = directory.path + entry.name + b"/" * (entry.kind == "dir")
+        path = directory.path + entry.name + (b"/" if entry.kind == "dir" else b"")
         name = escape(entry.name.decode(encoding, "replace"))
         href = escape(urls.tree_url(request.url, path))
         lines.append(f'<a class="{entry.kind}" href="{href}">{name}</a><br>')

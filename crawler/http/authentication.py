@@ -37,14 +37,16 @@ class Digest:
         self._counts = itertools.count(1)
 
     def answer(self, user: str, password: str, method: str, target: str) -> bytes:
-        given, algorithm = self._given, self._given.get("algorithm", "MD5")
+        given = self._given
+        algorithm = self._given.get("algorithm", "MD5")
         name = _HASHES.get(algorithm.upper().removesuffix("-SESS"), "md5")
 
         def digest(*parts: str) -> str:
             return hashlib.new(name, ":".join(parts).encode("latin-1")).hexdigest()
 
         user, password = (text.encode().decode("latin-1") for text in (user, password))
-        count, own_nonce = f"{next(self._counts):08x}", secrets.token_hex(8)
+        count = f"{next(self._counts):08x}"
+        own_nonce = secrets.token_hex(8)
         secret = digest(user, self.realm, password)
         if algorithm.upper().endswith("-SESS"):
             secret = digest(secret, self._nonce, own_nonce)
@@ -56,8 +58,10 @@ class Digest:
             "response": digest(secret, self._nonce, *counted, digest(method, target)),
         }
         fields = ['{}="{}"'.format(n, re.sub(r'["\\]', r"\\\g<0>", v)) for n, v in quoted.items()]
-        fields += [f"algorithm={quote(algorithm)}"] * ("algorithm" in given)
-        fields += [f'qop=auth, nc={count}, cnonce="{own_nonce}"'] * bool(counted)
+        if "algorithm" in given:
+            fields.append(f"algorithm={quote(algorithm)}")
+        if counted:
+            fields.append(f'qop=auth, nc={count}, cnonce="{own_nonce}"')
         return f"Digest {', '.join(fields)}".encode("latin-1")
 
 

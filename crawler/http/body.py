@@ -11,9 +11,11 @@ from crawler.http.chunks import Chunks, NotChunked
 from crawler.http.codings import LABELS, Decoder
 from crawler.http.head import Head
 
-_MOST_CODINGS, _TAIL_BYTES = 4, 200
+_MOST_CODINGS = 4
+_TAIL_BYTES = 200
 # Past so many bytes, a body may unpack to only so many times its size.
-FREELY_UNPACKED_BYTES, LARGEST_RATIO = 64 * 1024 * 1024, 100
+FREELY_UNPACKED_BYTES = 64 * 1024 * 1024
+LARGEST_RATIO = 100
 
 
 class Body:
@@ -32,7 +34,8 @@ class Body:
         self._lengths = [0] if is_empty else head.lengths
         self.received = 0  # Without the chunks' framing, and before decoding.
         self._size = self._unpacked = 0
-        self._has_excess, self._tail = False, b""
+        self._has_excess = False
+        self._tail = b""
 
     @property
     def is_coded(self) -> bool:
@@ -71,7 +74,8 @@ class Body:
             try:
                 data = self._chunks.feed(data)
             except NotChunked as plain:
-                self._chunks, data = None, plain.data
+                self._chunks = None
+                data = plain.data
         room = len(data) if self.length is None else max(self.length - self.received, 0)
         yield from self._take(data[:room])
         # The length is too short if the compressed stream goes on.

@@ -34,15 +34,20 @@ class Chunks:
         return self.has_ended and bool(_TRAILERS.fullmatch(self._unread))
 
     def feed(self, data: bytes) -> bytes:
-        data, position, pieces = self._unread + data, 0, []
+        data = self._unread + data
+        position = 0
+        pieces = []
         while position < len(data) and not self.has_ended:
             if self._left:
                 pieces.append(piece := data[position : position + self._left])
-                position, self._left = position + len(piece), self._left - len(piece)
+                position = position + len(piece)
+                self._left = self._left - len(piece)
             elif (line := _SIZE_LINE.match(data, position)) and (
                 self._is_first or b"\n" in line[1]
             ):
-                position, self._left, self._is_first = line.end(), int(line[2], 16), False
+                position = line.end()
+                self._left = int(line[2], 16)
+                self._is_first = False
                 self.has_ended = not self._left
             elif len(data) - position < _MAX_LINE_BYTES and _PART_OF_A_SIZE_LINE.match(
                 data, position

@@ -19,7 +19,8 @@ LABELS = (b"gzip", b"x-gzip", b"deflate", b"br", b"zstd")
 _PIECE_BYTES = 256 * 1024
 _SNIFFED_BYTES = 1024
 _MAX_GZIP_HEADER_BYTES = 128 * 1024
-_GZIP, _ZSTD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
+_GZIP = b"\x1f\x8b\x08"
+_ZSTD = b"\x28\xb5\x2f\xfd"
 _USUAL_ZLIB = (b"x\x01", b"x\x9c", b"x\xda")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _ASCII_START = re.compile(rb"(?:\xef\xbb\xbf)?[\t-\r -~]{8}")
@@ -43,7 +44,9 @@ class _Deflate(_Stream):
     """gzip, zlib or bare deflate. A checksum may be missing, as browsers allow, but not wrong."""
 
     def __init__(self, wrapper: str) -> None:
-        self._wrapper, self._unread, self._checksum = wrapper, b"", 0
+        self._wrapper = wrapper
+        self._unread = b""
+        self._checksum = 0
         self._inflater: zlib._Decompress | None = None
         self._trailer = b""  # What should follow the stream that has just ended.
         self._is_past_the_end = False
@@ -64,7 +67,9 @@ class _Deflate(_Stream):
             yield piece
 
     def _end(self, rest: bytes) -> None:
-        self._unread, self._inflater, self.is_open = rest, None, False
+        self._unread = rest
+        self._inflater = None
+        self.is_open = False
         self.ends += 1
         if self._wrapper == "gzip":
             self._trailer = self._checksum.to_bytes(4, "little")
@@ -94,7 +99,8 @@ class _Deflate(_Stream):
 
 def _gzip_header_size(data: bytes) -> int | None:
     """RFC 1952. None while it has not all come."""
-    flags, end = int.from_bytes(data[3:4]), 10
+    flags = int.from_bytes(data[3:4])
+    end = 10
     if flags & 4:
         end += 2 + int.from_bytes(data[10:12], "little")
     for has_text in (flags & 8, flags & 16):
@@ -112,7 +118,8 @@ class _Brotli(_Stream):
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         while not self.ends:
-            piece, data = self._decoder.process(data, output_buffer_limit=_PIECE_BYTES), b""
+            piece = self._decoder.process(data, output_buffer_limit=_PIECE_BYTES)
+            data = b""
             self.ends = int(self._decoder.is_finished())
             self.is_open = not self.ends
             if not piece:
@@ -126,9 +133,12 @@ class _Zstd(_Stream):
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         while data or not self._decoder.needs_input:
-            piece, data, self.is_open = self._decoder.decompress(data, _PIECE_BYTES), b"", True
+            piece = self._decoder.decompress(data, _PIECE_BYTES)
+            data = b""
+            self.is_open = True
             if self._decoder.eof:
-                data, self._decoder = self._decoder.unused_data, zstd.ZstdDecompressor()
+                data = self._decoder.unused_data
+                self._decoder = zstd.ZstdDecompressor()
                 self.is_open, self.ends = False, self.ends + 1
             yield piece
 
@@ -137,7 +147,8 @@ class Decoder:
     """Undoes one coding, and knows whether its stream has ended."""
 
     def __init__(self, label: bytes) -> None:
-        self._label, self._start = label, b""
+        self._label = label
+        self._start = b""
         self.stream = _Stream()
         self._has_chosen = False
 
@@ -148,7 +159,8 @@ class Decoder:
             is_clear = data.startswith((_GZIP, _ZSTD)) or len(data) >= _SNIFFED_BYTES
             if not (is_clear or (is_last and data)):
                 return
-            self._has_chosen, self._start = True, b""
+            self._has_chosen = True
+            self._start = b""
             self.stream, data = self._choose(data)
         try:
             yield from self.stream.feed(data)

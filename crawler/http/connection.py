@@ -29,7 +29,8 @@ class Connection(asyncio.Protocol):
 
     async def ask(self, message: bytes) -> Head:
         """Send a request and read its answer's head. The body is left for `read`."""
-        reader, self._is_used = HeadReader(not self._is_used), True
+        reader = HeadReader(not self._is_used)
+        self._is_used = True
         self.transport.write(message)
         head = None
         while not head:
@@ -63,7 +64,8 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._is_closed, self.has_closed_cleanly = True, error is None
+        self._is_closed = True
+        self.has_closed_cleanly = error is None
         # In TLS 1.3, a server refuses a client's certificate only after the handshake.
         if isinstance(error, ssl.SSLError) and "ALERT" in (error.reason or ""):
             self._alert = error

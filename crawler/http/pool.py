@@ -82,7 +82,8 @@ class Pool:
             self._close_oldest()
 
     async def connect(self, request: HttpRequest) -> Connection:
-        route, loop = request.route, asyncio.get_running_loop()
+        route = request.route
+        loop = asyncio.get_running_loop()
         context = route.tls_context if request.url.startswith("https:") else None
         if route.proxy and request.is_forwarded:
             sock = await route.proxy.connect()

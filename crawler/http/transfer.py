@@ -19,9 +19,11 @@ SLOWEST_BYTES_A_SECOND = 500
 TIMEOUTS_WITHOUT_A_LENGTH = 30
 _DOUBT_SECONDS = 2
 # The status of a redirect or an error is its news, so its body is not worth much.
-_ERROR_BODY_LIMIT, _ERROR_BODY_SECONDS = Limit(5_000_000), 3
+_ERROR_BODY_LIMIT = Limit(5_000_000)
+_ERROR_BODY_SECONDS = 3
 _GOOD_PROGRESS_BYTES = 64 * 1024
-_MOST_RESUMES, _BYTES_PER_FURTHER_RESUME = 20, 10_000_000
+_MOST_RESUMES = 20
+_BYTES_PER_FURTHER_RESUME = 10_000_000
 _BROKEN = (Fault.CUT_BODY, Fault.CONNECTION_LOST)
 
 
@@ -57,8 +59,12 @@ class Transfer:
     def __init__(
         self, pool: Pool, request: HttpRequest, download: Download, timeout: float
     ) -> None:
-        self._pool, self._request, self._download, self._timeout = pool, request, download, timeout
-        self._sink, self._limit = download.sink, download.sink.limit
+        self._pool = pool
+        self._request = request
+        self._download = download
+        self._timeout = timeout
+        self._sink = download.sink
+        self._limit = download.sink.limit
         self._head: Head | None = None  # Of the answer that the sink's first byte came with.
         self._total: int | None = None
         self._can_resume = self._ends_by_close = False
@@ -81,9 +87,11 @@ class Transfer:
 
     async def _resume(self, error: Exception) -> None:
         """Raises the last error unless the rest of the body can be had."""
-        most, stalls = 0, 0
+        most = 0
+        stalls = 0
         for resumes in itertools.count():
-            gained, most = self._sink.size - most, max(most, self._sink.size)
+            gained = self._sink.size - most
+            most = max(most, self._sink.size)
             is_progress = gained >= (_GOOD_PROGRESS_BYTES if isinstance(error, TimeoutError) else 1)
             stalls = 0 if is_progress else stalls + 1
             # Much that has come is worth a short wait for a server that restarts.
@@ -136,8 +144,10 @@ class Transfer:
             raise FetchError(Fault.CUT_BODY)  # A server may send less of a range than was asked.
 
     def _begin(self, head: Head, body: Body) -> None:
-        request, sink = self._request, self._sink
-        self._head, self._total = head, None
+        request = self._request
+        sink = self._sink
+        self._head = head
+        self._total = None
         sink.restart()
         wants_all = request.method == "GET" and b"Range" not in request.headers
         refuses_ranges = b"none" in head.tokens(b"accept-ranges")
@@ -185,7 +195,8 @@ class Transfer:
     async def _read(
         self, connection: Connection, body: Body, limit: asyncio.Timeout, is_wanted: bool
     ) -> None:
-        now, timeout = asyncio.get_running_loop().time, self._timeout
+        now = asyncio.get_running_loop().time
+        timeout = self._timeout
         end = now() + timeout * TIMEOUTS_WITHOUT_A_LENGTH
         due = 0.0  # The time limit starts anew once so many bytes have come.
         while not body.is_whole:

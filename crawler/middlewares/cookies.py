@@ -24,8 +24,10 @@ class SharedCookiesMiddleware(CookieWatcher, CookiesMiddleware):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        self, components = super().from_crawler(crawler), components_of(crawler)
-        self._client, self._leases = components.worker.client, components.downloading
+        self = super().from_crawler(crawler)
+        components = components_of(crawler)
+        self._client = components.worker.client
+        self._leases = components.downloading
         return self
 
     def process_request(self, request: Request) -> None:  # type: ignore[override]

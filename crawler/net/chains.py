@@ -54,7 +54,8 @@ def _issuer_urls(certificate: x509.Certificate) -> list[str]:
 
 def _verified_chain(certificates: list[x509.Certificate]) -> list[x509.Certificate]:
     """What was fetched is untrusted here, so a root among it counts for nothing."""
-    roots, paths = crypto.X509Store(), ssl.get_default_verify_paths()
+    roots = crypto.X509Store()
+    paths = ssl.get_default_verify_paths()
     if not (paths.cafile or paths.capath):
         return []
     roots.load_locations(paths.cafile, paths.capath and Path(paths.capath))

@@ -82,7 +82,8 @@ class Proxy:
         return ProxyDown(f"the proxy {self.url} cannot be used: {cause}")
 
     async def check_alive(self) -> None:
-        loop, reply = asyncio.get_running_loop(), b""
+        loop = asyncio.get_running_loop()
+        reply = b""
         # Neither names a target.
         greeting = b"OPTIONS * HTTP/1.0\r\n\r\n" if self.is_http else b"\x05\x02\x00\x02"
         with await self.connect() as connection, suppress(OSError):
@@ -95,7 +96,8 @@ class Proxy:
             raise self.down(f"it does not speak {'HTTP' if self.is_http else 'SOCKS5'}")
 
     async def _http_tunnel(self, host: str, port: int) -> socket.socket:
-        loop, target = asyncio.get_running_loop(), _authority(host, port).encode()
+        loop = asyncio.get_running_loop()
+        target = _authority(host, port).encode()
         lines = [b"CONNECT %s HTTP/1.1" % target, b"Host: " + target]
         lines += [b"Proxy-Authorization: " + self.authorization] if self.authorization else []
         with ExitStack() as on_error:

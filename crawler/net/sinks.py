@@ -37,7 +37,8 @@ class Sink:
         self.restart()
 
     def restart(self) -> None:
-        self.size, self.buffer = 0, bytearray()
+        self.size = 0
+        self.buffer = bytearray()
 
     def expect(self, size: int) -> None:
         """The server has announced so many bytes."""
@@ -55,7 +56,9 @@ class Sink:
 
     async def finish(self) -> bytes:
         """The bytes, unless they are on disk."""
-        body, self.buffer, self.modified = bytes(self.buffer), bytearray(), None
+        body = bytes(self.buffer)
+        self.buffer = bytearray()
+        self.modified = None
         return body
 
 
@@ -72,13 +75,16 @@ class FileSink(Sink):
         """A whole body of at most `in_memory` bytes is read back, once `reserve` has returned. So
         hundreds of slow downloads hold little memory, and none waits for another's.
         """
-        self.path, self._in_memory, self._reserve = path, in_memory, reserve
+        self.path = path
+        self._in_memory = in_memory
+        self._reserve = reserve
         self.has_file = False  # Which may hold bytes from before a restart.
         super().__init__(limit)
 
     def restart(self) -> None:
         super().restart()
-        self._written, self._hash = 0, _HASH_OF_NOTHING
+        self._written = 0
+        self._hash = _HASH_OF_NOTHING
 
     @property
     def is_on_disk(self) -> bool:
@@ -113,7 +119,8 @@ class FileSink(Sink):
 
     async def flush(self) -> None:
         self.has_file = True
-        loop, digest = asyncio.get_running_loop(), self._hash.copy()
+        loop = asyncio.get_running_loop()
+        digest = self._hash.copy()
         appending = loop.run_in_executor(None, self._append, self._written, self.buffer)
         digest.update(self.buffer)  # Meanwhile, since each takes about as long as the other.
         try:
@@ -137,7 +144,8 @@ class SecondReading(Sink):
     """Keeps nothing, and tells whether a file still begins with the bytes of its first reading."""
 
     def __init__(self, size: int, digest: bytes) -> None:
-        self._first_size, self._first_digest = size, digest
+        self._first_size = size
+        self._first_digest = digest
         super().__init__()
 
     def restart(self) -> None:

@@ -29,7 +29,9 @@ class Tls:
             raise CrawlerError(
                 f"TLS version {unknown.pop()!r} is not one of {', '.join(_VERSIONS)}"
             )
-        self._ciphers, self._oldest, self._newest = ciphers or "DEFAULT", oldest, newest
+        self._ciphers = ciphers or "DEFAULT"
+        self._oldest = oldest
+        self._newest = newest
         self._contexts: dict[tuple[bool, bool, bool, str], ssl.SSLContext] = {}
         self._intermediates: set[bytes] = set()
         self._needs_intermediates: Recent[str, bool] = Recent(10_000)

@@ -21,7 +21,8 @@ from crawler.worker.recorder import Recorder
 
 _REMEMBERED_TEXT = 20_000
 # Small files go in batches: the disk commits them together, and a parser is asked once for all.
-_BATCH_FILES, _BATCH_BYTES = 100, 256_000
+_BATCH_FILES = 100
+_BATCH_BYTES = 256_000
 _LINGER_SECONDS = 0.1
 # A SHA-256, and the fingerprint of how those bytes are read. A page has been read already.
 _Key = tuple[str, str | None]
@@ -48,7 +49,9 @@ class FilePipeline:
         outages: Outages,
         expects_more: Callable[[], bool],
     ) -> None:
-        self._spool, self._recorder, self._expects_more = spool, recorder, expects_more
+        self._spool = spool
+        self._recorder = recorder
+        self._expects_more = expects_more
         self._in_thread = partial(outages.outlast, ThreadPoolExecutor(4, "files"))
         self._files = open_files(config.files_location)
         self._parsers = Parsers(Caps.of(config))
@@ -61,7 +64,8 @@ class FilePipeline:
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         components = components_of(crawler)
-        outages, leases = components.worker.outages, components.worker.leases
+        outages = components.worker.outages
+        leases = components.worker.leases
         pipeline = cls(
             components.config,
             components.spool,
@@ -109,7 +113,8 @@ class FilePipeline:
 
     def _add(self, key: _Key, item: Record) -> asyncio.Future[Reading]:
         assert item.response
-        loop, body = asyncio.get_running_loop(), None if item.spooled else item.response.body
+        loop = asyncio.get_running_loop()
+        body = None if item.spooled else item.response.body
         size = _BATCH_BYTES if body is None else len(body)
         if len(self._batch) == _BATCH_FILES or self._batch_bytes + size > _BATCH_BYTES:
             self._send_batch()
@@ -128,7 +133,8 @@ class FilePipeline:
             self._linger.cancel()
             self._tasks.add(task := asyncio.create_task(self._keep(self._batch)))
             task.add_done_callback(self._tasks.discard)
-            self._batch, self._batch_bytes = [], 0
+            self._batch = []
+            self._batch_bytes = 0
 
     async def _keep(self, batch: list[_Arrival]) -> None:
         try:

@@ -13,7 +13,9 @@ from crawler import urls
 from crawler.utils.dates import http_date
 
 # Chromium's limits on one cookie and on a host's count. The last bounds what a lease carries.
-_MAX_COOKIE_BYTES, MOST_COOKIES, _MAX_JAR_BYTES = 4096, 180, 64 * 1024
+_MAX_COOKIE_BYTES = 4096
+MOST_COOKIES = 180
+_MAX_JAR_BYTES = 64 * 1024
 _LONGEST_LIFE_SECONDS = 400 * 86_400
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
@@ -46,7 +48,8 @@ class Cookie(NamedTuple):
         path = attributes.get("path", "")
         path = path if path.startswith("/") else _path_of(url).rpartition("/")[0] or "/"
         expires = _expiry(attributes, clock_offset)
-        is_secure, http_only = "secure" in attributes, "httponly" in attributes
+        is_secure = "secure" in attributes
+        http_only = "httponly" in attributes
         name_and_value = _text(name), _text(value)
         return cls(*name_and_value, domain, path, is_secure, expires, time.time(), http_only)
 
@@ -92,7 +95,9 @@ class Jar:
 
     def cookies_for(self, url: str) -> list[Cookie]:
         """In the order in which they are sent."""
-        host, path, is_secure = urls.hostname(url), _path_of(url), url.startswith("https:")
+        host = urls.hostname(url)
+        path = _path_of(url)
+        is_secure = url.startswith("https:")
         found = (
             cookie
             for cookie in self._cookies.values()
@@ -111,7 +116,8 @@ class Jar:
 
     def trim(self, size: int) -> None:
         """Drop those of middle age: the oldest may be the session, and the newest are in use."""
-        by_age, excess = sorted(self._cookies.values(), key=lambda c: c.created), self.size - size
+        by_age = sorted(self._cookies.values(), key=lambda c: c.created)
+        excess = self.size - size
         while by_age and (excess > 0 or len(by_age) > MOST_COOKIES):
             dropped = by_age.pop(len(by_age) // 2)
             excess -= len(dropped.pair) + len("; ")
@@ -120,7 +126,8 @@ class Jar:
 
     def take_changes(self) -> dict[str, str | None]:
         """By key, as they are saved. None stands for a cookie that has been deleted."""
-        changes, self._changes = self._changes, {}
+        changes = self._changes
+        self._changes = {}
         return {key: cookie and _save(cookie) for key, cookie in changes.items()}
 
     def _put(self, cookie: Cookie) -> None:

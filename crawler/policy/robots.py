@@ -30,9 +30,9 @@ class Robots:
 
     def __init__(self, origin: str, body: bytes, agent: str) -> None:
         self._agent = agent
-        encoding, mark = read_bom(body)
-        if encoding and mark:
-            body = body[len(mark) :].decode(encoding, "replace").encode()
+        encoding, bom = read_bom(body)
+        if encoding and bom:
+            body = body[len(bom) :].decode(encoding, "replace").encode()
         respelt = itertools.count()
         lines = (new for line in body.splitlines() for new in _rewritten(line, agent, respelt))
         self._rules = Protego.parse("\n".join(lines)) if body else None

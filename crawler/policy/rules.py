@@ -57,7 +57,8 @@ class LinkRules:
 
     def refusal(self, entry: Entry, text: str = "", anywhere: bool = False) -> Omission | None:
         """Why `entry` is not followed. With `anywhere`, the scope is no reason."""
-        seed, url = self._seed, entry.url
+        seed = self._seed
+        url = entry.url
         if len(url) > urls.MAX_LENGTH:
             return Omission.LENGTH
         if isinstance(entry.purpose, Requisite):
@@ -100,7 +101,8 @@ class LinkRules:
         """LinkExtractor's tests, in its order. A directory or a sitemap is only the way to what
         `allow` asks for.
         """
-        seed, url = self._seed, entry.url
+        seed = self._seed
+        url = entry.url
         if self._allow and not is_way and not self._matches(self._allow, url):
             return Omission.ALLOW
         if self._deny and self._matches(self._deny, url):
@@ -129,7 +131,8 @@ class LinkRules:
 
     def _is_singled_out(self, entry: Entry) -> bool:
         """Whether `allow` matches it by something that the page which holds it does not have."""
-        url, page = unquote(entry.url), unquote(entry.referrer or "")
+        url = unquote(entry.url)
+        page = unquote(entry.referrer or "")
         return any(
             _is_catch_all(pattern) or any(found[0] not in page for found in pattern.finditer(url))
             for pattern in self._allow

@@ -8,7 +8,8 @@ from crawler.utils import terms
 # Seeds, redirects and searches do not wait behind a deep queue.
 FIRST = -1_000_000
 # Added to the rank of a link that is probably a view, and of one that says nofollow.
-LATER, LAST = 1000, 100_000
+LATER = 1000
+LAST = 100_000
 _MENTIONS_OF_A_RELEVANT_PAGE = 3
 
 

@@ -1,7 +1,7 @@
 """What a page adds to a crawl. lua/judge.lua keeps the score that parks a pattern.
 
 Calendars, filters and empty pages differ in their numbers and dates and in the words of their own
-URL. So those are left out, and what remains is boiled down to a few 4-byte marks.
+URL. So those are left out, and what remains is boiled down to a few 4-byte fingerprints.
 """
 
 import re
@@ -15,13 +15,15 @@ from crawler.items import Link
 from crawler.utils.dates import DATE_WORDS
 from crawler.utils.recent import Recent
 
-_MARKS = 12
+_FINGERPRINTS = 12
 # Reading stops at this many new lines of prose, or this many new lines in all.
-_PROSE_LINES_READ, _LINES_READ = 2, 8
+_PROSE_LINES_READ = 2
+_LINES_READ = 8
 # A line this long is prose, and new as a whole. A shorter one is new only if a word of it is.
 _PROSE_WORDS = 6
 _NEW_NUMBERS_NEEDED = 6
-_MOST_LINES, _MOST_CHARACTERS = 30_000, 20_000
+_MOST_LINES = 30_000
+_MOST_CHARACTERS = 20_000
 _NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha() and byte != ord("\n"))
 
 _FOLDERS = 3
@@ -31,7 +33,8 @@ _ACTION_KEYS = frozenset(
     | {"mode", "op", "operation", "task", "view"}
 )
 _ACTION = re.compile(r"[A-Za-z][A-Za-z_.-]*2?[A-Za-z_.-]*|(?:%[0-9A-Fa-f]{2})+")
-_DIGIT, _DIGITS = re.compile(r"\d"), re.compile(r"\d+")
+_DIGIT = re.compile(r"\d")
+_DIGITS = re.compile(r"\d+")
 _WORD = re.compile(r"[a-z0-9]+|[\u4e00-\u9fff]{1,2}|[^\W\d_a-z\u4e00-\u9fff]+")
 _NUMBER = re.compile(r"\d{2,18}")
 _CHINESE_DATE = re.compile(r"(?:星期|周)[一二三四五六日天]|[〇一二三四五六七八九十]+[年月日]")
@@ -41,8 +44,8 @@ _DOCUMENT = re.compile(r"\.(pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|epub|txt|zip|rar|7
 class Evidence(NamedTuple):
     """Short hashes of what a page holds, which Redis compares with those of its host."""
 
-    marks: bytes
-    needed: int  # How many marks must be new to the host for the page to count as fruitful.
+    fingerprints: bytes
+    needed: int  # How many fingerprints must be new to the host for the page to count as fruitful.
     has_news: bool = False  # Whether it has words or documents that this worker has not seen.
     has_prose: bool = False  # Whether those are whole lines, and several.
 
@@ -101,7 +104,7 @@ def labelled(url: str) -> list[tuple[str, str]]:
 
 
 class Novelty:
-    """Remembers the lines that this worker has read, so that the marks come from the others."""
+    """Remembers the lines that this worker has read, so that only others get fingerprints."""
 
     def __init__(self) -> None:
         self._lines: Recent[int, bool] = Recent(50_000)
@@ -117,13 +120,15 @@ class Novelty:
         self, url: str, text: str, new_links: Sequence[Link], link_patterns: Iterable[str]
     ) -> Evidence:
         own = unquote_plus(url).lower()
-        host, own_words = urls.host(url), set(_WORD.findall(own))
+        host = urls.host(url)
+        own_words = set(_WORD.findall(own))
         features = self._text_features(host, text, own_words)
         prose = sum(" " in feature for feature in features)
         if not features:
             # A list of headlines is all links, and those are not part of a page's main text.
             labels = "\n".join(link.text for link in new_links[:200])
-            features, text = self._text_features(host, labels, own_words), f"{labels}\n{text}"
+            features = self._text_features(host, labels, own_words)
+            text = f"{labels}\n{text}"
         # Every document is an addition, and so is a new kind of link.
         features.update(link.url for link in new_links if _DOCUMENT.search(link.url))
         has_words = bool(features)
@@ -163,7 +168,8 @@ class Novelty:
             ]
             is_prose = len(words) >= _PROSE_WORDS
             features.update([" ".join(words)] if is_prose else words)
-            lines_read, prose_read = lines_read + bool(words), prose_read + is_prose
+            lines_read = lines_read + bool(words)
+            prose_read = prose_read + is_prose
             if lines_read == _LINES_READ or prose_read == _PROSE_LINES_READ:
                 break
         if all_lines is not None:
@@ -177,4 +183,4 @@ def _letters(text: str) -> bytes:
 
 def _marks(features: set[str]) -> bytes:
     hashes = sorted(crc32(feature.encode()) for feature in features)
-    return b"".join(value.to_bytes(4) for value in hashes[:_MARKS])
+    return b"".join(value.to_bytes(4) for value in hashes[:_FINGERPRINTS])

@@ -55,7 +55,8 @@ class Suspects:
         """`view` is the page's own, if it is a suspect itself."""
         _, self._netloc, rest = urls.split(page_url)
         self._path, _, query = rest.partition("?")
-        self._pairs, self._view = query_pairs(query), view
+        self._pairs = query_pairs(query)
+        self._view = view
         self._steps = _steps(self._path)
         # Of each name, the first path that ends in it.
         self._first = {self._steps[-1]: self._steps}
@@ -64,7 +65,8 @@ class Suspects:
 
     def of(self, link: Link) -> Suspect | None:
         path, _, query = urls.split(link.url)[2].partition("?")
-        steps, pairs = _steps(path), query_pairs(query)
+        steps = _steps(path)
+        pairs = query_pairs(query)
         if any(_PAGING_KEY.fullmatch(key) for key, _ in pairs):
             return None
         shape = query_shape(pairs)
@@ -136,7 +138,7 @@ def _first_difference(one: list[str], other: list[str]) -> int:
     return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-def text_mark(text: str) -> int:
+def text_fingerprint(text: str) -> int:
     """The same for the same lines in any order, and 0 for no text."""
     lines = text.encode(errors="replace").split(b"\n")[1:]  # The first is the title.
     return sum(map(crc32, lines)) & 0xFFFFFFFF
@@ -148,7 +150,7 @@ def verdict(
     is_said = is_noindex or not is_canonical
     if is_noindex and view["trusts_noindex"]:
         return Verdict.SURE_VIEW if view["is_marked"] else Verdict.VIEW
-    if view["source_text"] and view["source_text"] == text_mark(text):
+    if view["source_text"] and view["source_text"] == text_fingerprint(text):
         return Verdict.VIEW
     # Some sites name their home page as the canonical one everywhere, or say noindex everywhere.
     if not (is_said or view["is_marked"]):

@@ -32,7 +32,8 @@ class Change(NamedTuple):
 
     def describe(self) -> str:
         """Such as `depth 1 -> 3, deny ["/tmp/"] -> default`."""
-        old, new = shown_options(self.old), shown_options(self.new)
+        old = shown_options(self.old)
+        new = shown_options(self.new)
         return ", ".join(
             f"{name} {_shown(old, name)} -> {_shown(new, name)}" for name in sorted(self.names)
         )

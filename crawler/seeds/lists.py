@@ -66,7 +66,8 @@ def read_toml(path: Path, overrides: Mapping[str, Any]) -> tuple[dict[str, Any],
         raise CrawlerError(f"{path}: {error}") from None
     except (ValueError, RecursionError):
         raise CrawlerError(f"{path}: a number is too long, or a value nested too deeply") from None
-    defaults, listed = document.pop("defaults", {}), document.pop("seeds", [])
+    defaults = document.pop("defaults", {})
+    listed = document.pop("seeds", [])
     if document:
         unknown = next(iter(document))
         raise CrawlerError(f"{path}: unknown key {unknown!r}; write [defaults] and [[seeds]]")

@@ -26,7 +26,8 @@ from crawler.seeds.read_options import ReadOptions, is_xpath, unknown_function
 from crawler.utils.dates import seconds_in
 
 _DEFAULT_SCROLLS = 50
-_LONGEST_TAG, _LONGEST_PERIOD_SECONDS = 200, 3660 * 86_400
+_LONGEST_TAG = 200
+_LONGEST_PERIOD_SECONDS = 3660 * 86_400
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 

@@ -35,7 +35,8 @@ _OF_ONE_URL = frozenset({"login_url", "tree"})  # They depend on a seed's URL, o
 _OF_RENDERING = ("wait_for", "scroll", "click")
 _HARMLESS_HEADERS = re.compile(r"accept.*|user-agent|referer|from|dnt|cache-control|sec-.*", re.I)
 # Scrapy's own meta keys for a user and a password.
-_HTTP_LOGIN, _FTP_LOGIN = ("http_user", "http_pass"), ("ftp_user", "ftp_password")
+_HTTP_LOGIN = ("http_user", "http_pass")
+_FTP_LOGIN = ("ftp_user", "ftp_password")
 
 
 class Seed(Options):
@@ -202,7 +203,8 @@ class Seed(Options):
 
     def warning(self) -> str | None:
         """Names the options that were given, and cannot apply to this seed."""
-        scheme, is_tree = scheme_of(self.url), self.walks(self.url)
+        scheme = scheme_of(self.url)
+        is_tree = self.walks(self.url)
         is_unfit = {
             Trait.FOR_PAGES: is_tree,
             Trait.FOR_WEB: scheme.is_tree,
@@ -320,7 +322,8 @@ def url_and_tag(raw: bytes | str) -> dict[str, str]:
         given = dict(json.loads(raw[:MAX_SEED_BYTES]))
     except (ValueError, TypeError, RecursionError):
         given = {}
-    url, tag = given.get("url"), given.get("tag")
+    url = given.get("url")
+    tag = given.get("tag")
     names = describe(url if isinstance(url, str) else raw), "" if tag is None else str(tag)[:200]
     seed, tag = (text.encode(errors="replace").decode() for text in names)
     return {"seed": seed, "tag": tag}

@@ -47,8 +47,12 @@ class HookRequests:
         web_trees: WebTreeFetcher,
         reader: WebReader,
     ) -> None:
-        self._queue, self._scraping, self._sender = queue, scraping, sender
-        self._web, self._web_trees, self._reader = web, web_trees, reader
+        self._queue = queue
+        self._scraping = scraping
+        self._sender = sender
+        self._web = web
+        self._web_trees = web_trees
+        self._reader = reader
         self._has_parse = type(spider).parse is not Spider.parse
 
     async def fetch(self, visit: Visit) -> Fetched:
@@ -65,7 +69,9 @@ class HookRequests:
             raise
 
     async def read(self, fetched: Fetched, links: Links) -> Record:
-        visit, response, request = fetched.visit, fetched.response, fetched.response.request
+        visit = fetched.visit
+        response = fetched.response
+        request = fetched.response.request
         assert request
         if not (request.callback or self._has_parse):
             return await self._reader.read(fetched, links)  # It is an ordinary page.
@@ -84,7 +90,8 @@ class HookRequests:
 
 def _redirected(request: Request, response: Response, location: str) -> Request:
     """Returns the request that follows a redirect, as the Fetch standard has it."""
-    status, method = response.status, request.method
+    status = response.status
+    method = request.method
     if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
         target = request.replace(url=location, method="GET", body=b"", cls=Request)
         target.headers.pop(b"Content-Type", None)

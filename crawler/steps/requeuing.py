@@ -32,11 +32,13 @@ from crawler.worker.recorder import Recorder
 from crawler.worker.seeds import CompiledSeed, Seeds, first_entry
 
 logger = logging.getLogger("crawler.worker")
-_PART_SECONDS, _RECORDS_AT_A_TIME = 2, 100
+_PART_SECONDS = 2
+_RECORDS_AT_A_TIME = 100
 # By then every worker has heard of new options, and has stored what it read before.
 _NOTICE_SECONDS = 1.5
 # Shares of `maxmemory`. Past the first, only a worker that lacks work queues more.
-_ROOMY, _FULL = 0.7, 0.95
+_ROOMY = 0.7
+_FULL = 0.95
 _LOOK_SECONDS = 0.1
 
 
@@ -46,10 +48,14 @@ class Requeuer:
     def __init__(
         self, links: StoredLinks, seeds: Seeds, recorder: Recorder, outages: Outages
     ) -> None:
-        self._links, self._seeds, self._recorder = links, seeds, recorder
-        self._client, self._files = links.client, recorder.files
+        self._links = links
+        self._seeds = seeds
+        self._recorder = recorder
+        self._client = links.client
+        self._files = recorder.files
         self._in_thread = partial(outages.outlast, ThreadPoolExecutor(8, "bytes"))
-        self._look_at, self._fullness = 0.0, 0.0
+        self._look_at = 0.0
+        self._fullness = 0.0
         self._drops: list[Hold] = []
 
     async def advance(self, task: Requeue, now: float) -> Requeue | None:
@@ -72,7 +78,8 @@ class Requeuer:
         return None
 
     async def _begin(self, task: Requeue, check: Check | None, now: float) -> None:
-        client, seed_id = self._client, task.seed_id
+        client = self._client
+        seed_id = task.seed_id
         if task.relink and not task.checks_store:
             await asyncio.sleep(min(task.asked_at - now, 0) + _NOTICE_SECONDS)
             labels = Omission.MAX_PAGES.label(seed_id), Omission.NEW_OPTIONS.label(seed_id)
@@ -100,7 +107,8 @@ class Requeuer:
             is_wanted = record.key in without_bytes or is_selected(record, task)
             if not ((is_wanted or task.relink) and (entry := record.entry)):
                 continue
-            seed, entry.check = await self._seeds.of(entry), check
+            seed = await self._seeds.of(entry)
+            entry.check = check
             # Otherwise it would be parked once more with each pass.
             is_refused = self._is_dropped(entry) or seed.rules.refuses_queued(entry)
             if is_wanted and task.refetch == "failures":
@@ -167,7 +175,8 @@ def _retry(record: StoredRecord, entry: Entry, seed: CompiledSeed) -> Admission:
 
 def _validators(record: StoredRecord, entry: Entry, seed: CompiledSeed) -> Validators:
     """Returns none where an answer of "not modified" would not do."""
-    options, findings = seed.options, record.findings
+    options = seed.options
+    findings = record.findings
     if record.is_gone or findings.lists_urls:  # The store does not keep a sitemap's URLs.
         return {}
     if record.kind == "page":

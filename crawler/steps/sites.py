@@ -67,12 +67,19 @@ class SiteSteps:
     """Runs every URL under its seed, whatever its scheme and whoever asked for it."""
 
     def __init__(self, spider: "SitesSpider", queue: RequestQueue) -> None:
-        crawler, components = spider.crawler, components_of(spider.crawler)
-        client, config, spool = components.worker.client, components.config, components.spool
-        self._client, self._seeds, self._sessions = client, components.seeds, Sessions(client)
+        crawler = spider.crawler
+        components = components_of(spider.crawler)
+        client = components.worker.client
+        config = components.config
+        spool = components.spool
+        self._client = client
+        self._seeds = components.seeds
+        self._sessions = Sessions(client)
 
-        sender, bodies = Sender(crawler), Bodies(crawler.settings, spool, spider.has_own_hook)
-        robots, browsers = RobotsCheck(client, sender), BrowserPool(config, spool.new_path)
+        sender = Sender(crawler)
+        bodies = Bodies(crawler.settings, spool, spider.has_own_hook)
+        robots = RobotsCheck(client, sender)
+        browsers = BrowserPool(config, spool.new_path)
         subrequests = Subrequests(client, sender, robots, bodies, components.archive)
         self._renderer = Renderer(config, browsers, subrequests, components.archive)
         web = WebFetcher(sender, robots, bodies, self._renderer)
@@ -86,7 +93,8 @@ class SiteSteps:
         scraping = Scraping(crawler)
         hooks = HookRequests(spider, queue, scraping, sender, web, web_trees, reader)
 
-        self._web, self._hooks = Source(web.fetch, reader.read), Source(hooks.fetch, hooks.read)
+        self._web = Source(web.fetch, reader.read)
+        self._hooks = Source(hooks.fetch, hooks.read)
         self._web_trees = Source(web_trees.fetch, read_tree)
         self._trees = Source(TreeFetcher(sender, spool, config.retry_times).fetch, read_tree)
         self._output = Output(spider.parse_record, scraping, queue, components)
@@ -125,7 +133,8 @@ class SiteSteps:
             if fetched.leads_on:
                 await self._stored.follow_all([(fetched.entry, fetched.seed)])
             return Reading(fetched)
-        entry, started_as = fetched.visit.entry, fetched.visit.seed
+        entry = fetched.visit.entry
+        started_as = fetched.visit.seed
         seed = await self._seeds.of_fetched(entry)  # Its options may have changed meanwhile.
         owner = await self._other_owner(entry)
         if owner or seed is not started_as:
@@ -149,7 +158,8 @@ class SiteSteps:
     async def store(self, result: Result | AlreadyStored) -> Receipt:
         if isinstance(result, AlreadyStored):
             return self._note_stored(result.entry, Receipt())
-        visit, response = result.fetched.visit, result.fetched.response
+        visit = result.fetched.visit
+        response = result.fetched.response
         if visit.owner and not visit.owner.options.views_as(visit.seed.options):
             self._output.discard(result.record)  # Its owner would have got another page.
             return self._note_stored(visit.entry, Receipt())
@@ -180,7 +190,8 @@ class SiteSteps:
             return None
         if not (entry.check and await self._sifter.reaches_beyond(owner, entry, seed)):
             return AlreadyStored(entry, seed, leads_on=False)
-        page, other = await self._stored.pages.one(entry.key), await self._other_owner(entry)
+        page = await self._stored.pages.one(entry.key)
+        other = await self._other_owner(entry)
         if not page or self._stored.needs_a_fetch(page.record, entry, seed):
             return None
         if other and not other.options.views_as(seed.options):
@@ -233,4 +244,5 @@ class SiteSteps:
             whole := await self._client.ask(SharedState(self._client.frontier).withheld(entry))
         ):
             raise FetchError(Fault.LOST_SECRETS)
-        entry.purpose, entry.has_secrets_in_redis = Entry.decode(whole.decode()).purpose, False
+        entry.purpose = Entry.decode(whole.decode()).purpose
+        entry.has_secrets_in_redis = False

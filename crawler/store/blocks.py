@@ -15,7 +15,9 @@ class StoredBlocks:
     """
 
     def __init__(self, store: Store) -> None:
-        self._store, self._crawl, self._is_open = store, store.crawl, False
+        self._store = store
+        self._crawl = store.crawl
+        self._is_open = False
 
     def put(self, blocks: Mapping[str, bytes]) -> None:
         rows = [(self._crawl, name, time.time(), blocks[name]) for name in sorted(blocks)]
@@ -31,7 +33,8 @@ class StoredBlocks:
 
     def tidy(self, listed: Callable[[], Iterator[str]]) -> None:
         """Deletes the blocks that Redis has not listed for a day or two."""
-        now, old = time.time(), "FROM blocks WHERE crawl = ? AND stored_at < ?"
+        now = time.time()
+        old = "FROM blocks WHERE crawl = ? AND stored_at < ?"
         if self._db.query(f"SELECT 1 {old} LIMIT 1", self._crawl, now - _KEPT_SECONDS / 2):
             in_use = [(now, self._crawl, name) for name in sorted(listed())]
             with self._db.transaction():

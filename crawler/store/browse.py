@@ -13,7 +13,8 @@ from crawler.store.records import Store
 from crawler.store.schema import ERROR, ERROR_CODE, FROM_A_TREE, IS_FAILING, tree_url
 
 PER_PAGE = 500
-_MOST_ENTRIES, _MOST_ROWS_A_STEP = 100_000, 1000
+_MOST_ENTRIES = 100_000
+_MOST_ROWS_A_STEP = 1000
 _COLUMNS = (
     f"key, kind, url, title, size, modified, change, extra, {ERROR} AS error, "
     f"CASE WHEN {IS_FAILING} THEN {ERROR_CODE} ELSE error_code END AS error_code, "
@@ -25,7 +26,8 @@ def list_directory(
     store: Store, url: str, offset: int = 0, with_gone: bool = True
 ) -> dict[str, Any]:
     """One page of the entries under `url`, with folders first. For no URL, the servers."""
-    entries, encoding = [], "utf-8"
+    entries = []
+    encoding = "utf-8"
     for row, folder in islice(_first_rows(store, url, with_gone), _MOST_ENTRIES):
         encoding = json.loads(row["extra"] or "{}").get("encoding", "utf-8")
         if folder:
@@ -55,22 +57,22 @@ def list_directory(
 
 def _first_rows(store: Store, url: str, with_gone: bool) -> Iterator[tuple[Row, str | None]]:
     """Yields each file's row, and the first row in each folder with that folder's URL."""
-    path, current = tree_url(store.db), "" if with_gone else "AND change <> 'gone'"
+    path = tree_url(store.db)
+    current = "" if with_gone else "AND change <> 'gone'"
     sql = (
         f"SELECT {_COLUMNS} FROM records WHERE {FROM_A_TREE} AND crawl = ? "
         f"AND {path} > ? AND {path} < ? {current} ORDER BY {path} LIMIT ?"
     )
     # It steps over a folder, however much lies below that. No URL holds a DEL.
-    cursor, step = url, 2
+    cursor = url
+    step = 2
     while rows := store.db.query(sql, store.crawl, cursor, url + "\x7f", step):
         step = 0
         for row in (row for row in rows if row["url"] > cursor):
             slash = row["url"].find("/", len(url) or row["url"].index("://") + 3)
             folder = row["url"][: slash + 1] or None
-            cursor, step = (
-                f"{folder}\x7f" if folder else row["url"],
-                min(step + 2, _MOST_ROWS_A_STEP),
-            )
+            cursor = f"{folder}\x7f" if folder else row["url"]
+            step = min(step + 2, _MOST_ROWS_A_STEP)
             yield row, folder
 
 

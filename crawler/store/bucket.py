@@ -17,7 +17,8 @@ from crawler.store.files import CHUNK_BYTES, MARKER, Files, name_of, writing_to
 
 _T = TypeVar("_T")
 # S3's smallest part, and the most parts that an object may have.
-_PART_BYTES, _MOST_PARTS = 5 << 20, 10_000
+_PART_BYTES = 5 << 20
+_MOST_PARTS = 10_000
 # The wait for an answer includes sending a part. A whole download may take as long as it needs.
 _CLIENT: Any = {"allow_http": True, "read_timeout": "10min", "timeout": "7days"}
 
@@ -40,7 +41,8 @@ class Bucket(Files):
 
     def put(self, sha256: str, source: str) -> None:
         with writing_to(self.location):
-            name, path = name_of(sha256), Path(source)
+            name = name_of(sha256)
+            path = Path(source)
             part = max(_PART_BYTES, path.stat().st_size // _MOST_PARTS + 1)
             self._call(lambda store: store.put(name, path, chunk_size=part, max_concurrency=4))
 

@@ -19,8 +19,11 @@ from crawler.store.rows import WHOLE_RECORD, to_record
 from crawler.store.schema import FROM_A_TREE, HAS_OWN_REQUEST, tree_url
 
 FORGOTTEN = "forgotten"
-_STAMP_DIGITS, _NUMBER_DIGITS = 6, 12
-_LINES_AT_A_TIME, _LINES_PER_INSERT, _TRIMMED_AT_A_TIME = 100, 500, 5000
+_STAMP_DIGITS = 6
+_NUMBER_DIGITS = 12
+_LINES_AT_A_TIME = 100
+_LINES_PER_INSERT = 500
+_TRIMMED_AT_A_TIME = 5000
 
 
 class Cursor(NamedTuple):
@@ -80,14 +83,17 @@ class ChangeLog:
     """Lines are numbered in the order of their commits, so that a cursor can skip none."""
 
     def __init__(self, store: Storage) -> None:
-        self._store, self._db, self._crawl = store, store.db, store.crawl
+        self._store = store
+        self._db = store.db
+        self._crawl = store.crawl
 
     def commit(self, lines: Sequence[Line]) -> Commit | None:
         """Appends lines, and commits the open transaction with them."""
         if not lines:
             return None
         lines = [*lines, *self._namesakes(lines)]
-        crawl, stamp = self._crawl, new_stamp()
+        crawl = self._crawl
+        stamp = new_stamp()
         # This locks the crawl's counter, so it is sent last, in one message with the commit.
         count = (
             "INSERT INTO logs (crawl, last_change) VALUES (?, ?) ON CONFLICT (crawl) "

@@ -51,7 +51,8 @@ def check_target(source: Storage, target: Storage) -> None:
     """Raises unless the target lacks the crawl, or has an earlier copy of it."""
     if not has_crawl(target):
         return
-    own, theirs = StoredCrawl(source).state(), StoredCrawl(target).state()
+    own = StoredCrawl(source).state()
+    theirs = StoredCrawl(target).state()
     is_earlier = theirs.joins <= own.joins and theirs.revision <= own.revision
     if not (
         own.id == theirs.id
@@ -137,7 +138,8 @@ def upsert(store: Storage, table: str, key: tuple[str, ...], rows: list[Row]) ->
 
 def _forgotten_since(source: Storage, target: Storage) -> list[bytes]:
     """Returns the keys that only an earlier copy has. It must not bring those back."""
-    copied, forgotten = target.rows("id, key"), list[bytes]()
+    copied = target.rows("id, key")
+    forgotten = list[bytes]()
     while keys := {bytes(row["key"]) for row in islice(copied, _ROWS_AT_A_TIME)}:
         sql = "SELECT key FROM records WHERE crawl = ? AND key IN (...)"
         kept = source.db.query_each(sql, source.crawl, among=keys)
@@ -151,7 +153,8 @@ def _own_row(store: Storage, table: str) -> list[Row]:
 
 def _pages(store: Storage, table: str) -> Iterator[list[Row]]:
     key = _TABLES[table]
-    columns, after = ", ".join(key), list[object]()
+    columns = ", ".join(key)
+    after = list[object]()
     while True:
         later = f"AND ({columns}) > ({placeholders(key)})" if after else ""
         sql = f"SELECT * FROM {table} WHERE crawl = ? {later} ORDER BY {columns}"

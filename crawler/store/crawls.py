@@ -50,7 +50,8 @@ class StoredCrawl:
     """Reads and changes that row. All changes to seeds, passes and holds go through `change`."""
 
     def __init__(self, store: Storage) -> None:
-        self._db, self._crawl = store.db, store.crawl
+        self._db = store.db
+        self._crawl = store.crawl
 
     def find(self) -> CrawlState | None:
         sql = f"SELECT {', '.join(_COLUMNS)} FROM crawls WHERE crawl = ?"

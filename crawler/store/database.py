@@ -15,7 +15,8 @@ from crawler.utils.extras import missing_extra
 
 Row = dict[str, Any]  # For this package alone. What leaves it has a type of its own.
 Statement = tuple[str, Sequence[Any]]
-_SQLITE_ROWS_PER_INSERT, _POSTGRES_ROWS_PER_MESSAGE = 16, 500
+_SQLITE_ROWS_PER_INSERT = 16
+_POSTGRES_ROWS_PER_MESSAGE = 500
 # Far below both databases' limits on parameters.
 _VALUES_PER_QUERY = 500
 _FROZEN_SECONDS = 30
@@ -57,7 +58,8 @@ class Database(ABC):
 
     def query_each(self, sql: str, *values: Any, among: Iterable[Any]) -> list[Row]:
         """Runs a query whose last placeholders are `IN (...)`, for any number of values."""
-        rows, wanted = [], list(among)
+        rows = []
+        wanted = list(among)
         for start in range(0, len(wanted), _VALUES_PER_QUERY):
             some = wanted[start : start + _VALUES_PER_QUERY]
             rows += self.query(sql.replace("(...)", f"({placeholders(some)})"), *values, *some)
@@ -115,7 +117,8 @@ class Database(ABC):
         """Brings the database's own file up to date, for whoever copies only that."""
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         if connection is not None:
             with suppress(Exception):
                 connection.close()

@@ -16,7 +16,8 @@ def diff(old: Row, new: Row) -> str:
     if not any(lines.values()):  # At most their order has changed.
         moved = [pair for pair in zip_longest(before, after) if pair[0] != pair[1]]
         lines = {"before": [pair[0] for pair in moved], "after": [pair[1] for pair in moved]}
-    was, now = _fields(old), _fields(new)
+    was = _fields(old)
+    now = _fields(new)
     fields = {
         name: {"before": was.get(name), "after": now.get(name)}
         for name in was | now
@@ -42,7 +43,9 @@ def abridged(found: dict[str, Any], most_lines: int, width: int) -> dict[str, An
             same = max((_common_start(line, other) for other in others[:most_lines]), default=0)
             start = max(min(same - width // 4, len(line) - width), 0)
             yield (
-                "…" * bool(start) + line[start : start + width] + "…" * (start + width < len(line))
+                ("…" if start else "")
+                + line[start : start + width]
+                + ("…" if start + width < len(line) else "")
             )
 
     fields = {

@@ -26,7 +26,8 @@ class Erasures:
     """Tells a writer whether the bytes that its rows name are safe to name."""
 
     def __init__(self, store: Storage, hashes: set[str]) -> None:
-        self._store, self._hashes = store, hashes
+        self._store = store
+        self._hashes = hashes
         self._checked: set[tuple[str, float, int]] = set()
         self._unchecked: set[tuple[str, float, int]] = set()
 

@@ -23,8 +23,10 @@ class Marker(NamedTuple):
 
 def check_files(store: Storage, has_workers: bool) -> None:
     """Raises unless FILES_STORE is the crawl's. A crawl that has no files yet takes it."""
-    crawl, files = StoredCrawl(store), store.files
-    state, marker = crawl.state(), read(files)
+    crawl = StoredCrawl(store)
+    files = store.files
+    state = crawl.state()
+    marker = read(files)
     is_known = bool(marker and marker.id == state.files_id)
     if not (is_known or _may_take(store, state, marker, has_workers)):
         raise Mismatch(
@@ -49,7 +51,8 @@ def check_files(store: Storage, has_workers: bool) -> None:
         with crawl.change() as current:
             is_first = current.files_id in (state.files_id, marker.id)
             if is_first:
-                current.files_id, current.files_place = marker.id, place_of(files)
+                current.files_id = marker.id
+                current.files_place = place_of(files)
         if not is_first:  # Another node has just given the crawl its own files.
             check_files(store, has_workers=True)
 
@@ -73,7 +76,8 @@ def add_user(store: Storage, marker: Marker) -> None:
 
 def other_users(store: Storage) -> list[str]:
     """Returns the other stores that use these files. While there is one, no bytes are deleted."""
-    marker, own = read(store.files), store_id(store)
+    marker = read(store.files)
+    own = store_id(store)
     return sorted(label for id_, label in marker.stores.items() if id_ != own) if marker else []
 
 

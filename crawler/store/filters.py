@@ -58,9 +58,11 @@ class Filter(NamedTuple):
         if self.current:
             tests += [("change <> 'gone'",)]
         if self.under:
-            top, url = self.under.rstrip("/"), "url"
+            top = self.under.rstrip("/")
+            url = "url"
             if urls.windows_path(top):  # Windows ignores case.
-                top, url = top.lower(), "lower(url)"
+                top = top.lower()
+                url = "lower(url)"
             starts = f"substr({url}, 1, {len(top) + 1}) IN (?, ?, ?, ?)"
             tests += [(starts, top, f"{top}/", f"{top}?", f"{top}#")]
         if self.seed_ids:

@@ -16,7 +16,8 @@ from crawler.store.search import catchup, duplicates
 from crawler.store.search.index import index_of
 from crawler.store.seeds import StoredSeeds
 
-_LINES_AT_A_TIME, _ROWS_AT_A_TIME = 20_000, 200
+_LINES_AT_A_TIME = 20_000
+_ROWS_AT_A_TIME = 200
 
 
 def forget_seeds(store: Storage, seed_ids: Sequence[str]) -> None:
@@ -25,7 +26,9 @@ def forget_seeds(store: Storage, seed_ids: Sequence[str]) -> None:
     with StoredCrawl(store).change(DELETING) as state:
         forgotten = list(seeds.get(seed_ids).values())
         for seed in forgotten:
-            seed.is_forgotten, seed.lacks, seed.secrets_stamp = 1, "", ""
+            seed.is_forgotten = 1
+            seed.lacks = ""
+            seed.secrets_stamp = ""
             seed.options = seed.tag = seed.due_at = None
         seeds.save(state, forgotten)
         for table in ("passes", "tasks"):
@@ -37,7 +40,8 @@ def forget_seeds(store: Storage, seed_ids: Sequence[str]) -> None:
 
 def delete_records(store: Storage, keys: Sequence[bytes], now: float | None = None) -> None:
     """Deletes a few records. With `now`, the log tells its readers. Call `sweep` after the last."""
-    db, own = store.db, f"crawl = ? AND key IN ({placeholders(keys)})"
+    db = store.db
+    own = f"crawl = ? AND key IN ({placeholders(keys)})"
     while _delete_old_bytes(store, own, store.crawl, *keys):
         pass
     with db.transaction(DELETING, catchup.LOCK + store.crawl):

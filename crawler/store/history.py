@@ -15,10 +15,11 @@ _WORTH_KEEPING = ("page", "file", DIRECTORY)
 # Tokens and clocks change a page's size by less than a new sentence does.
 _SIZE_OF_NOISE = 40
 _MOST_LINES_COMPARED = 50
-_MARKS = re.compile(
+_EDIT_LINKS_AND_NUMBERS = re.compile(
     r"\[(?:edit|x)\]|^ *\d+\. ", re.M
 )  # Lists are numbered by what is kept of them.
-_SHARE_OF_AN_EDIT, _LIKENESS = 0.6, 0.7
+_SHARE_OF_AN_EDIT = 0.6
+_LIKENESS = 0.7
 
 
 def keeps_its_text(old: Row, new: Row) -> bool:
@@ -116,12 +117,15 @@ def _is_same(old: Row, new: Row, findings: Findings) -> bool:
         still_there = _lines(f"{findings.every_line()}\n{new['content']}".replace("\t", "\n"))
         if set(_lines((old["content"] or "").replace("\t", "\n"))) <= set(still_there):
             return True
-    before, after = _lines(old["content"]), _lines(new["content"])
-    lost, gained = _missing(before, after), _missing(after, before)
+    before = _lines(old["content"])
+    after = _lines(new["content"])
+    lost = _missing(before, after)
+    gained = _missing(after, before)
     if _neighbours(before, lost) & _neighbours(after, gained):
         return False
     # A line that has only grown or shrunk is missing on one side alone.
-    only_before, only_after = set(before) - set(after), set(after) - set(before)
+    only_before = set(before) - set(after)
+    only_after = set(after) - set(before)
     return not (_has_a_likeness(lost, only_after) or _has_a_likeness(gained, only_before))
 
 
@@ -132,13 +136,14 @@ def _has_a_likeness(lines: list[str], others: set[str]) -> bool:
 
 def _lines(text: str | None) -> list[str]:
     """Only their letters and digits, since rules also decide how those are spaced and raised."""
-    lines = _MARKS.sub("", normalize("NFKC", text or "")).splitlines()
+    lines = _EDIT_LINKS_AND_NUMBERS.sub("", normalize("NFKC", text or "")).splitlines()
     return list(filter(None, ("".join(re.findall(r"[^\W_]+", line)) for line in lines)))
 
 
 def _missing(lines: list[str], others: list[str]) -> list[str]:
     """Returns those that the others lack, however those are cut into lines."""
-    whole, known = "".join(others), set(others)
+    whole = "".join(others)
+    known = set(others)
     missing = (line for line in lines if line not in known and line not in whole)
     return [line[:300] for line in islice(missing, _MOST_LINES_COMPARED)]
 

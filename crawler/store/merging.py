@@ -24,7 +24,8 @@ def merge(source: Storage, target: Storage) -> Iterator[int]:
     Each seed that has got any then ends a pass, so that no later pass counts them as its own.
     """
     _merge_seeds(source, target)
-    records, seed_ids = source.rows("*"), set[str]()
+    records = source.rows("*")
+    seed_ids = set[str]()
     while rows := list(islice(records, _ROWS_AT_A_TIME)):
         with target.db.transaction(DELETING):
             taken = _merge_records(target, rows)
@@ -46,12 +47,15 @@ def _merge_seeds(source: Storage, target: Storage) -> None:
 
 
 def _merge_records(target: Storage, rows: list[Row]) -> list[Row]:
-    db, columns = target.db, "key, kind, fetched_at, first_seen, digest, change, sha256, has_bytes"
+    db = target.db
+    columns = "key, kind, fetched_at, first_seen, digest, change, sha256, has_bytes"
     sql = f"SELECT {columns} FROM records WHERE crawl = ? AND key IN (...)"
     found = db.query_each(sql, target.crawl, among=(row["key"] for row in rows))
     before = {bytes(old["key"]): old for old in found}
     seed_ids = {"", *StoredSeeds(target).get({row["seed_id"] for row in rows})}
-    taken, lines, old_bytes = [], [], []
+    taken = []
+    lines = []
+    old_bytes = []
     for row in (as_new_record(row) for row in rows if row["seed_id"] in seed_ids):
         old = before.get(key := bytes(row["key"]))
         if old and not _replaces(old, row):

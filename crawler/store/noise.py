@@ -49,7 +49,8 @@ def differ_only_by_noise(old: Row, new: Row) -> bool:
     lines = zip_longest(_lines(old), _lines(new), fillvalue="\0")
     if not all(a == b or _is_same_line(a, b, *fetches) for a, b in lines):
         return False
-    before, after = _links(old), _links(new)
+    before = _links(old)
+    after = _links(new)
     lost = {before[url] for url in before.keys() - after.keys()}
     gained = {after[url] for url in after.keys() - before.keys()}
     if new["content"] == "":
@@ -74,7 +75,8 @@ def _is_same_line(old: str, new: str, then: float, now: float) -> bool:
     old, new = (_TIMER.sub(r"\1", _AGE.sub("", line)) for line in (old, new))
     # A checksum or a commit's id that changes is news.
     if _TOKEN_LINE.search(old):
-        old, new = _TOKEN.sub("", old), _TOKEN.sub("", new)
+        old = _TOKEN.sub("", old)
+        new = _TOKEN.sub("", new)
     if old == new:
         return True
     if not _has_moved_with_the_clock(old, new, now - then):

@@ -45,7 +45,9 @@ class PassCounts:
     """No query here reads the records of other seeds, or many seeds would take quadratic time."""
 
     def __init__(self, store: Storage) -> None:
-        self._store, self._db, self._crawl = store, store.db, store.crawl
+        self._store = store
+        self._db = store.db
+        self._crawl = store.crawl
 
     def changes(self, seed_id: str, after: int) -> Changes:
         groups = self._db.query(
@@ -110,7 +112,8 @@ class PassCounts:
             return 0
         foreign = "SELECT count(*) AS n FROM records WHERE crawl = ? AND seed_id NOT IN ('', ?)"
         if seed.walks(seed.url):
-            path, top = tree_url(self._db), seed.url.rstrip("/") + "/"
+            path = tree_url(self._db)
+            top = seed.url.rstrip("/") + "/"
             # Another user's files are other records, which keep none from this seed.
             below = f"{FROM_A_TREE} AND {path} >= ? AND {path} < ? AND tree_user = ?"
             values = self._crawl, seed.id, top, top + "\x7f", seed.ftp_user or ""

@@ -103,7 +103,8 @@ class StoredPasses:
     """The methods that take a `CrawlState` must be called within `StoredCrawl.change`."""
 
     def __init__(self, store: Storage) -> None:
-        self._db, self._crawl = store.db, store.crawl
+        self._db = store.db
+        self._crawl = store.crawl
 
     def ask(
         self,
@@ -116,7 +117,9 @@ class StoredPasses:
 
         `tags` has a seed's id with each tag that wants the event.
         """
-        latest, passes, tasks = self.latest({w.seed_id for w in works}), dict[str, Pass](), []
+        latest = self.latest({w.seed_id for w in works})
+        passes = dict[str, Pass]()
+        tasks = []
         for work in works:
             if not work.seed_id:  # A subclass's own requests have no pass.
                 tasks.append((self._crawl, state.next_task(), "", work.to_json()))
@@ -146,11 +149,13 @@ class StoredPasses:
         With each comes the time of its seed's next pass, if it has `every`.
         """
         latest = self.latest(each.seed_id for each, _ in ended)
-        finished, plans = [], []
+        finished = []
+        plans = []
         for each, due_at in ended:
             stored = latest.get(each.seed_id)
             if stored and not stored.is_finished and stored.last_task == each.last_task:
-                each.state, each.revision = PassState.FINISHED.value, state.next_revision()
+                each.state = PassState.FINISHED.value
+                each.revision = state.next_revision()
                 finished.append(each)
                 plans += [(due_at, self._crawl, each.seed_id)] if due_at else []
         self.save(finished)
@@ -187,7 +192,8 @@ class StoredPasses:
                 for row in rows
             ),
         )
-        passes, tasks = [], []
+        passes = []
+        tasks = []
         for each in lost:
             passes.append(current := _open(each.seed_id, each, now))
             current.last_task = state.next_task()
@@ -290,7 +296,8 @@ def _open(seed_id: str, latest: Pass | None, now: float) -> Pass:
         return Pass(seed_id, 1, now)
     if not latest.is_finished:
         return latest
-    number, counted_to = latest.number + 1, latest.counted_to
+    number = latest.number + 1
+    counted_to = latest.counted_to
     return Pass(seed_id, number, now, revisited_at=latest.revisited_at, counted_to=counted_to)
 
 
@@ -303,7 +310,8 @@ def _joined(current: Pass, work: Work) -> Work:
         return work
     if current.revisit in ("all", requeue.refetch):
         return work._replace(requeue=replace(requeue, refetch="") if requeue.relink else None)
-    current.revisit, current.revisited_at = requeue.refetch, requeue.asked_at
+    current.revisit = requeue.refetch
+    current.revisited_at = requeue.asked_at
     return work
 
 

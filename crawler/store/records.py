@@ -40,7 +40,8 @@ class Store(Storage):
         self, record: StoredRecord, reading: Mapping[str, Any], options: ReadOptions
     ) -> None:
         """Gives a record another text, unless a worker has stored other bytes meanwhile."""
-        same, values = "WHERE id = ? AND sha256 = ?", (record.id, record.sha256)
+        same = "WHERE id = ? AND sha256 = ?"
+        values = (record.id, record.sha256)
         with self.db.transaction():
             for row in self.db.query(f"SELECT * FROM records {same}", *values):
                 new = read_anew(row, reading, options)

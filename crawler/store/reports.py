@@ -19,7 +19,8 @@ from crawler.store.seeds import StoredSeeds
 
 FAILURES_A_PAGE = 50
 _INSIDE_SHOWN = 3
-_LINKING_PAGES, _MOST_REDIRECTS = 1000, 20
+_LINKING_PAGES = 1000
+_MOST_REDIRECTS = 20
 _LINK_TARGET = re.compile(r'\["([^"]*)",')  # In the JSON of `links`. Parsing that takes far longer.
 _FAILED = f"FROM records WHERE crawl = ? AND {IS_FAILING}"
 
@@ -192,7 +193,8 @@ def pages_linking_to(
         sql += f"AND location IN ({placeholders(targets)})"
         redirects = store.db.query(f"{sql} LIMIT {_LINKING_PAGES}", store.crawl, *targets)
         new = {r["url"]: leads_to[r["location"]] for r in redirects if r["url"] not in leads_to}
-        leads_to, targets = leads_to | new, list(new)
+        leads_to = leads_to | new
+        targets = list(new)
     is_whole = True
     for page in (
         store.rows("id, url, links", "links IS NOT NULL AND change <> 'gone'") if failed else ()

@@ -58,7 +58,8 @@ _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=s
 
 def to_row(item: Mapping[str, Any]) -> Row:
     """Returns an item's row. A subclass's own kind is kept whole, and known by its content."""
-    kind, url = str(item.get("kind") or "item"), str(item.get("url") or "")
+    kind = str(item.get("kind") or "item")
+    url = str(item.get("url") or "")
     is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(PREFIXES))
     fields = item if is_ours else {}
     extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}

@@ -64,7 +64,8 @@ class StoredSeeds:
     """Reads seeds. `save` is the one place that writes them."""
 
     def __init__(self, store: Storage) -> None:
-        self._db, self._crawl = store.db, store.crawl
+        self._db = store.db
+        self._crawl = store.crawl
 
     def save(self, state: CrawlState, seeds: Sequence[StoredSeed]) -> None:
         """Gives each the next revision, and writes it. Call it within `StoredCrawl.change`."""

@@ -19,7 +19,8 @@ from crawler.store.base import Storage
 from crawler.store.database import Row, placeholders
 from crawler.utils import terms
 
-_LONGEST, _WORDS_QUOTED = 10_000, 12
+_LONGEST = 10_000
+_WORDS_QUOTED = 12
 _SHARE_OF_AN_EDIT = 0.5
 _FEWEST_PAGES = 3
 _ROWS_AT_A_TIME = 200

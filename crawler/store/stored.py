@@ -124,7 +124,8 @@ class StoredPage(NamedTuple):
     @classmethod
     def from_row(cls, row: Row) -> Self:
         """Takes `COLUMNS` and `PAGE_COLUMNS`."""
-        links, content = json.loads(row.pop("links") or "[]"), row.pop("text")
+        links = json.loads(row.pop("links") or "[]")
+        content = row.pop("text")
         return cls(StoredRecord.from_row(row), list(map(Link._make, links)), content)
 
 

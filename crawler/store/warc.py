@@ -56,7 +56,8 @@ class Warc:
     """One worker's WARC files. A new one is begun when the last has passed its size."""
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
-        self._folder, self._max_bytes = folder, max_bytes
+        self._folder = folder
+        self._max_bytes = max_bytes
         self._file: IO[bytes] | None = None
         self._path = folder
         self._builder = WARCWriter(None, warc_version="1.1")
@@ -151,7 +152,8 @@ def close_abandoned(folder: Path) -> None:
 
 def _whole_length(path: Path) -> int:
     """Where the last complete gzip member ends. Each record is one."""
-    end, member = 0, zlib.decompressobj(zlib.MAX_WBITS | 16)
+    end = 0
+    member = zlib.decompressobj(zlib.MAX_WBITS | 16)
     with path.open("rb") as file, suppress(zlib.error):
         while chunk := file.read(16_384):
             member.decompress(chunk)

@@ -46,7 +46,7 @@ def write(store: Storage, items: Iterable[Mapping[str, Any]]) -> Commit | None:
     return _commit(store, list(map(to_row, items)), findings, revisits)
 
 
-def write_held(store: Storage, seed_ids: Sequence[str]) -> None:
+def write_pending(store: Storage, seed_ids: Sequence[str]) -> None:
     """Stores what has waited for the end of these seeds' passes (stand_ins.py)."""
     for rows in stand_ins.judged(store, seed_ids):
         # If it has been forgotten meanwhile, the next pass fetches it again.
@@ -72,11 +72,14 @@ class Batch:
         self, store: Storage, findings: Mapping[bytes, Findings], revisits: set[bytes] | None
     ) -> None:
         """Both are by key. Without `revisits`, no row is held for the end of its pass."""
-        self._store, self._db, self._crawl = store, store.db, store.crawl
-        self._findings, self._revisits = findings, revisits
+        self._store = store
+        self._db = store.db
+        self._crawl = store.crawl
+        self._findings = findings
+        self._revisits = revisits
         self._whole: list[Row] = []
         self._notes: list[Row] = []
-        self._held: list[tuple[Row, Row]] = []
+        self._pending: list[tuple[Row, Row]] = []
         self._lines: list[Line] = []
         self._old_bytes: list[tuple[str, bytes, str, float]] = []
 
@@ -109,7 +112,7 @@ class Batch:
             self._notes.append(note := history.noted(old, new, is_missing) | {"key": new["key"]})
             self._log(old, new | {"kind": old["kind"]}, note)
         elif self._may_hold(old, new) and stand_ins.looks_like_placeholder(old, new):
-            self._held.append((old, new))
+            self._pending.append((old, new))
             self._note_bytes(new, new)
         else:
             self._replace(old, new, findings)
@@ -162,7 +165,7 @@ class Batch:
             "WHERE id = ? AND fetched_at <= ?",
             ([*map(note.get, _NOTED), note["id"], note["fetched_at"]] for note in self._notes),
         )
-        stand_ins.hold(self._store, self._held)
+        stand_ins.hold(self._store, self._pending)
         update = "ON CONFLICT (crawl, key, sha256) DO UPDATE SET at = excluded.at"
         self._db.insert("old_bytes", self._old_bytes, update)
 

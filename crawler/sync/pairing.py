@@ -25,7 +25,8 @@ from crawler.sync import rebuilding
 
 _LOOK_SECONDS = 0.02
 # How long to wait for a worker's word that it has this store: if all looks well, and if not.
-_QUICK_SECONDS, _PATIENT_SECONDS = 1, 15
+_QUICK_SECONDS = 1
+_PATIENT_SECONDS = 15
 _HOW_TO_SHARE = (
     "All nodes and commands of a crawl need the same STORE_URL and FILES_STORE: PostgreSQL and a "
     "shared folder or S3, or on one machine the same CRAWL_DIR. `crawler copy --merge` adds one "
@@ -47,13 +48,16 @@ class Pairing:
     """Compares Redis with a store, and mends what can be mended."""
 
     def __init__(self, frontier: Frontier, store: Store) -> None:
-        self._frontier, self._store = frontier, store
-        self._notes, self._crawl = ProgressNotes(frontier), StoredCrawl(store)
+        self._frontier = frontier
+        self._store = store
+        self._notes = ProgressNotes(frontier)
+        self._crawl = StoredCrawl(store)
         frontier.needs_store = True
 
     def examine(self) -> tuple[Fit, Progress, CrawlState]:
         # Each goes on while it is read. So the one that seems to lag is always read last.
-        progress, state = self._notes.read(), self._crawl.state()
+        progress = self._notes.read()
+        state = self._crawl.state()
         if progress.store_id not in (None, NO_STORE, state.id):
             return Fit.OTHER_STORE, progress, state
         if progress.store_id == state.id and self._is_ahead(progress, state):
@@ -71,7 +75,8 @@ class Pairing:
         """
         if self.examine()[0] is Fit.GOOD:
             return None
-        frontier, store = self._frontier, self._store
+        frontier = self._frontier
+        store = self._store
         with frontier.locked():
             fit, progress, _ = self.examine()
             if progress.store_id == HANDOVER:
@@ -96,7 +101,8 @@ class Pairing:
     def note_join(self) -> None:
         """Leaves a trace in the store and in Redis, which an earlier copy of the store lacks."""
         with self._crawl.change() as state:
-            state.joins, state.join_stamp = state.joins + 1, new_stamp()
+            state.joins = state.joins + 1
+            state.join_stamp = new_stamp()
         note = self._notes.advance("joins", state.joins, join_stamp=state.join_stamp, probe="")
         self._frontier.redis.one(note)
 
@@ -105,7 +111,8 @@ class Pairing:
 
         Returns whether any worker that is paired with its own store is still running.
         """
-        deadline, joins = time.monotonic() + seconds, None
+        deadline = time.monotonic() + seconds
+        joins = None
         while True:
             meta, workers = self._frontier.pulse()
             if not any(worker.get("is_paired") for worker in workers):
@@ -122,7 +129,8 @@ class Pairing:
         own = {"revision": state.revision, "tasks": state.last_task, "steering": state.steering}
         if any(progress.counter(name) > number for name, number in own.items()):
             return True
-        joins, stamp = progress.counter("joins"), progress.meta.get("join_stamp", "")
+        joins = progress.counter("joins")
+        stamp = progress.meta.get("join_stamp", "")
         if joins > state.joins or (joins == state.joins and stamp != state.join_stamp):
             return True
         cursor = Cursor(progress.counter("changes"), progress.meta.get("changes_stamp", ""))
@@ -148,7 +156,8 @@ def is_in_use(frontier: Frontier) -> bool:
 
 def other_store(frontier: Frontier, label: str) -> Mismatch:
     """Returns the error for a store that is not the one that Redis belongs to."""
-    crawl, done = frontier.config.crawl_name, frontier.tally().done
+    crawl = frontier.config.crawl_name
+    done = frontier.tally().done
     its_own = frontier.meta.get("store_label", "the one that its workers have used")
     lacking = (
         f" Redis has done {done:,} URLs, and this store has no records of them." if done else ""

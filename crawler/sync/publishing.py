@@ -32,15 +32,19 @@ logger = logging.getLogger("crawler.worker")
 _AT_A_TIME = 1000
 _TURN_SECONDS = 0.02
 # An event takes about a twentieth of this, so the stream stays a small part of Redis.
-_MEMORY_FOR_EACH_EVENT, _FEWEST_EVENTS = 2000, 1000
+_MEMORY_FOR_EACH_EVENT = 2000
+_FEWEST_EVENTS = 1000
 
 
 class Publisher:
     """Brings Redis up to the store's revision. pairing.py makes sure first that the two fit."""
 
     def __init__(self, frontier: Frontier, store: Store) -> None:
-        self._frontier, self._store, self._redis = frontier, store, frontier.redis
-        self._notes, self._registry = ProgressNotes(frontier), SeedRegistry(frontier)
+        self._frontier = frontier
+        self._store = store
+        self._redis = frontier.redis
+        self._notes = ProgressNotes(frontier)
+        self._registry = SeedRegistry(frontier)
         self._crawl = StoredCrawl(store)
         self.refused_events: str | None = None  # Why Redis has not taken the latest events.
 
@@ -101,7 +105,8 @@ class Publisher:
 
     def _copies(self, seeds: Sequence[StoredSeed], revision: int) -> list[Command]:
         """Returns the commands that give Redis these seeds, or take them away."""
-        registry, shared = self._registry, SharedState(self._frontier)
+        registry = self._registry
+        shared = SharedState(self._frontier)
         living = [seed for seed in seeds if not seed.is_forgotten]
         whole = whole_seeds(self._frontier, living)
         budgets = (seed.id for seed in whole.values() if seed.max_pages)

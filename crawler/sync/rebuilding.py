@@ -57,7 +57,8 @@ def rebuild(frontier: Frontier, store: Store, found: Progress, is_restored: bool
 
 def catch_up(frontier: Frontier, store: Store, found: Progress) -> str:
     """Has the store publish again what an older Redis lacks. The queue that it has stays."""
-    revision, queued = found.counter("revision"), found.queued or 0
+    revision = found.counter("revision")
+    queued = found.queued or 0
     _ask_for_lost_work(frontier, store, revision, queued)
     _rewind(store, revision, queued)
     Publisher(frontier, store).publish()
@@ -75,7 +76,8 @@ def start_over(frontier: Frontier, store: Store, found: Progress) -> None:
 
 def bind(frontier: Frontier, store: Store, queued: int) -> None:
     """Notes in Redis which store it belongs to, and lets workers in."""
-    state, cursor = StoredCrawl(store).state(), ChangeLog(store).last()
+    state = StoredCrawl(store).state()
+    cursor = ChangeLog(store).last()
     is_local = store.db.dialect == "sqlite"
     label = f"{store.db.label} on {socket.gethostname()}" if is_local else store.db.label
     fields = {STORE: state.id, "store_label": label, "joins": state.joins}
@@ -104,9 +106,10 @@ def _empty(frontier: Frontier, found: Progress) -> None:
 
 
 def _fill_filter(frontier: Frontier, store: Store) -> int:
-    fetched, count = store.fetched_urls(), 0
+    fetched = store.fetched_urls()
+    count = 0
     while batch := [(urls.host(url), key) for url, key in islice(fetched, _KEYS_AT_A_TIME)]:
-        frontier.redis.all(BloomFilter(frontier).mark(batch, is_seen=True))
+        frontier.redis.all(BloomFilter(frontier).set_seen(batch, is_seen=True))
         frontier.renew_lock()
         count += len(batch)
     return count
@@ -114,7 +117,9 @@ def _fill_filter(frontier: Frontier, store: Store) -> int:
 
 def _ask_for_lost_work(frontier: Frontier, store: Store, revision: int, queued: int) -> None:
     """Asks again for the work that Redis has had after this revision and this task."""
-    crawl, passes, now = StoredCrawl(store), StoredPasses(store), frontier.now()
+    crawl = StoredCrawl(store)
+    passes = StoredPasses(store)
+    now = frontier.now()
     for seeds in StoredSeeds(store).batches():
         uncounted = PassCounts(store).with_uncounted_changes(seed.id for seed in seeds)
         with crawl.change() as state:

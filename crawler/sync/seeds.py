@@ -81,7 +81,8 @@ def stored_form(frontier: Frontier, seeds: Sequence[Seed]) -> list[StoredSeed]:
     registry = SeedRegistry(frontier)
     parts = [(seed, *split_secrets(seed)) for seed in seeds]
     kept = registry.secrets([seed.id for seed, _, secret in parts if secret])
-    rows, new = [], {}
+    rows = []
+    new = {}
     for seed, values, secret in parts:
         own = kept.get(seed.id)
         if secret and not (own and own.options == secret):
@@ -93,12 +94,18 @@ def stored_form(frontier: Frontier, seeds: Sequence[Seed]) -> list[StoredSeed]:
 
 def _try_to_add(frontier: Frontier, store: Storage, given: Sequence[Seed]) -> Added | None:
     """Returns None if another process has changed one of them meanwhile."""
-    stored, ids = StoredSeeds(store), {seed.id for seed in given}
+    stored = StoredSeeds(store)
+    ids = {seed.id for seed in given}
     before = stored.get(ids, forgotten_too=True)
-    known, now = whole_seeds(frontier, before.values()), frontier.now()
-    seeds, works, tags, added = dict[str, Seed](), [], [], Added([], [])
+    known = whole_seeds(frontier, before.values())
+    now = frontier.now()
+    seeds = dict[str, Seed]()
+    works = []
+    tags = []
+    added = Added([], [])
     for asked in given:
-        old, row = seeds.get(asked.id) or known.get(asked.id), before.get(asked.id)
+        old = seeds.get(asked.id) or known.get(asked.id)
+        row = before.get(asked.id)
         is_lost = bool(row and not row.is_forgotten and not old)
         if row and row.options and is_lost and asked.is_bare:  # It would lose its rules.
             added.rejected.append((asked, row.why_unusable))

@@ -78,7 +78,8 @@ class TreeClient(ABC):
     supports_proxy = False  # Whether every connection that it makes is by `route.connect`.
 
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
-        self.account, self.watchdog = account, watchdog
+        self.account = account
+        self.watchdog = watchdog
         self.has_seen_entries_in: bytes | None = None  # `TreeJob` notes its root here.
 
     async def open(self, route: Route, has_worked: bool) -> None:  # noqa: B027

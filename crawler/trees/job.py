@@ -109,7 +109,9 @@ class TreeJob:
         return Directory(real_path, listing.entries, listing.problem, lineage)
 
     async def _file(self, client: TreeClient) -> File:
-        path, sink, began = self.path, self.sink, time.time()
+        path = self.path
+        sink = self.sink
+        began = time.time()
         size, modified, _ = self.listed or File(None, None)
         if self.wants_date or self.known or (sink and (sink.size or may_be_torn(size or 0))):
             modified = await client.modified(path) or modified
@@ -129,7 +131,8 @@ class TreeJob:
         if is_as_listed and not may_be_torn(sink.size):
             return File(sink.size, modified, "downloaded")
         # It may have changed since it was listed, or since, so the server is asked again.
-        now, modified_now = None, await client.modified(path) or modified
+        now = None
+        modified_now = await client.modified(path) or modified
         if not is_as_listed or modified_now != modified:
             with suppress(Refused):
                 now = await client.size(path)

@@ -25,7 +25,8 @@ PROPFIND = b"""<?xml version="1.0" encoding="utf-8"?><propfind xmlns="DAV:">
 <prop><resourcetype/><getcontentlength/><getlastmodified/></prop></propfind>"""
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff]")
 # Nothing in its page says that there are more. It takes hidden files out after the cut.
-_CADDYS_LIMIT, _CADDYS_HIDDEN = 10_000, 1000
+_CADDYS_LIMIT = 10_000
+_CADDYS_HIDDEN = 1000
 _DAV = {"": "DAV:"}
 
 
@@ -36,13 +37,18 @@ def read_index(url: str, content_type: str, body: bytes, has_a_version: bool = F
     """
     if content_type and "html" not in content_type:
         raise FetchError(Fault.NOT_AN_INDEX, f"it is {content_type}")
-    source, path = html_to_unicode(content_type, body, url=url)[1], urls.path_bytes(url)
-    page, rows = parse(source, positions=False), _rows(source)
+    source = html_to_unicode(content_type, body, url=url)[1]
+    path = urls.path_bytes(url)
+    page = parse(source, positions=False)
+    rows = _rows(source)
     entries: dict[bytes, Listed] = {}
-    details, others, strays = [], set(), set()
+    details = []
+    others = set()
+    strays = set()
     for link in page.select("a[href]"):
         target = urls.resolve(url, href := link.attr("href") or "") or ""
-        is_near, bare = urls.same_origin(target, url), urls.without_query(target)
+        is_near = urls.same_origin(target, url)
+        bare = urls.without_query(target)
         # An entry is labelled with its name, wherever its link leads.
         is_labelled = "." in (label := link.text.strip()) and label == urls.file_name(bare)
         if is_near and (name := _name_below(path, bare if is_labelled else target)):
@@ -51,10 +57,11 @@ def read_index(url: str, content_type: str, body: bytes, has_a_version: bool = F
             entries[name] = (
                 Listed(name, "dir") if is_dir else Listed(name, "link", size and int(size[1]))
             )
-            details += [row] * bool(_TIME.search(row))
+            if _TIME.search(row):
+                details.append(row)
         elif target and not url.startswith(bare):
-            others.update([target] * is_near)
-            strays.update([bare] * is_labelled)
+            others.update([target] if is_near else [])
+            strays.update([bare] if is_labelled else [])
     title = found.text.strip() if (found := page.select_one("title")) else ""
     headings = (title, *(heading.text.strip() for heading in page.select("h1")[:1]))
     is_named_so = INDEX_TITLE.search(title) or any(_names_the_directory(h, path) for h in headings)
@@ -129,7 +136,8 @@ def _entry(here: str, response: ElementTree.Element) -> tuple[str | None, Listed
     # An address is only a path here, so these two are part of a name.
     href = response.findtext("href", "", _DAV).strip().replace("?", "%3F").replace("#", "%23")
     is_dir = response.find("propstat/prop/resourcetype/collection", _DAV) is not None
-    size, date = value("getcontentlength"), iso_date(value("getlastmodified"))
+    size = value("getcontentlength")
+    date = iso_date(value("getlastmodified"))
     if is_dir:
         return urls.resolve(here, href), Listed(b"", "dir", None, date)
     length = int(size) if size.isdecimal() and len(size) < 20 else None

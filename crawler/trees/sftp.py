@@ -76,11 +76,13 @@ class SftpClient(TreeClient):
             raise FetchError(Fault.HOST_KEY, self._about_host_key(known)) from None
 
     async def list(self, path: bytes) -> Listing:
-        entries, problem = [], None
+        entries = []
+        problem = None
         with _as_faults():
             async for entry in self._sftp.scandir(path):
                 self.watchdog.feed()
-                name, facts = entry.filename, entry.attrs
+                name = entry.filename
+                facts = entry.attrs
                 assert isinstance(name, bytes)
                 # Reading a pipe or a device would never end. A missing type is found out.
                 kind = _KINDS.get(stat.S_IFMT(facts.permissions or 0) or stat.S_IFLNK)
@@ -132,7 +134,9 @@ class SftpClient(TreeClient):
             self._connection.abort()
 
     def _about_host_key(self, known: asyncssh.SSHKnownHosts) -> str:
-        host, port, file = self.account.host, self.account.port, self.account.known_hosts
+        host = self.account.host
+        port = self.account.port
+        file = self.account.known_hosts
         fingerprint = (
             self._witness.offered.get_fingerprint() if self._witness.offered else "revoked"
         )
@@ -166,7 +170,8 @@ def _is_a_passphrase(account: Account) -> bool:
 
 
 def _known_hosts(account: Account) -> asyncssh.SSHKnownHosts:
-    path, known = Path(account.known_hosts).expanduser(), asyncssh.import_known_hosts("")
+    path = Path(account.known_hosts).expanduser()
+    known = asyncssh.import_known_hosts("")
     try:
         text = path.read_text("utf-8-sig", "replace") if path.exists() else ""
     except OSError as error:

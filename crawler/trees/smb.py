@@ -183,7 +183,9 @@ class SmbClient(TreeClient):
         link = smbclient.ClientConfig().lookup_referral(steps)
         target = link.target_hint.target_path.strip("\\").split("\\")[1:] if link else []
         rest = steps[len(link.dfs_path.strip("\\").split("\\")) :] if link else []
-        path = "/".join(["", *target, *rest]).encode() + b"/" * self._path.endswith(b"/")
+        path = "/".join(["", *target, *rest]).encode() + (
+            b"/" if self._path.endswith(b"/") else b""
+        )
         return urls.tree_url(f"smb://{quote(server)}/", path)
 
     async def _run(self, work: Callable[[], T]) -> T:

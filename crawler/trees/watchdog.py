@@ -29,7 +29,8 @@ class Watchdog:
 
     async def __aexit__(self, *error: Any) -> None:
         assert self._limit
-        limit, self._limit = self._limit, None
+        limit = self._limit
+        self._limit = None
         await limit.__aexit__(*error)
 
     def _check(self) -> None:

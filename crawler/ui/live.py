@@ -29,7 +29,8 @@ from crawler.utils.recent import Recent
 _MOST_SEEDS = 10_000
 _FORM_OPTIONS = ("scope", "depth", "max_pages", "delay")
 # How long a view of failures may look for the pages that link to them, and how long that holds.
-_LINKING_SECONDS, _LINKING_KEPT_SECONDS = 0.2, 60
+_LINKING_SECONDS = 0.2
+_LINKING_KEPT_SECONDS = 60
 # The page has buttons for these.
 _WORDS_FOR_THE_PAGE = {
     Cause.PAUSED: "press Resume",
@@ -47,7 +48,8 @@ class ThrottledCache(Generic[T]):
         self._latest: tuple[float, T] | None = None
 
     def get(self) -> T:
-        latest, started = self._latest, time.monotonic()
+        latest = self._latest
+        started = time.monotonic()
         if not latest or started > latest[0]:
             value = self._count()
             latest = self._latest = started + 20 * (time.monotonic() - started), value
@@ -93,7 +95,8 @@ class LiveView(ReaderView):
 
     def failures(self, query: Query) -> dict[str, Any]:
         """`retried` has the keys of those whose outcome the page waits for."""
-        is_patient, now = "whole" in query, time.monotonic()
+        is_patient = "whole" in query
+        now = time.monotonic()
         with self._store() as store:
             page = reports.failures(store, query.get("error", ""), offset_in(query))
             known = {
@@ -116,13 +119,15 @@ class LiveView(ReaderView):
         }
 
     def seeds(self, query: Query) -> dict[str, Any]:
-        part, start = query.get("match", ""), offset_in(query)
+        part = query.get("match", "")
+        start = offset_in(query)
         every = [seed.as_dict(_WORDS_FOR_THE_PAGE.get(seed.cause)) for seed in self._seeds.get()]
         chosen = [
             seed for seed in every if part in seed["url"] or part in urls.readable(seed["url"])
         ]
         chosen.sort(key=lambda seed: seed["url"])
-        holds, is_all_paused = steering.holds(self._context), steering.is_paused(self._context)
+        holds = steering.holds(self._context)
+        is_all_paused = steering.is_paused(self._context)
         shown = []
         for seed in chosen[start : start + PER_PAGE]:
             own = [hold for hold in holds if hold.covers_seed(seed["url"], seed["id"])]
@@ -140,7 +145,8 @@ class LiveView(ReaderView):
 
         If it is being `edited`, the form has shown them, so an empty field takes its option away.
         """
-        context, new = self._context, seeding.read_seed({"url": fields.get("url", "")}, {})
+        context = self._context
+        new = seeding.read_seed({"url": fields.get("url", "")}, {})
         old = seeding.find_seed(context, str(fields.get("edited") or new.id))
         options = old.model_dump(exclude_defaults=True) if old else {}
         options |= {} if fields.get("edited") else new.model_dump(exclude_defaults=True)
@@ -164,7 +170,7 @@ class LiveView(ReaderView):
             "url": new.url,
             "changes": changes,
             "workers": result["workers"],
-            "held": self._held(hold),
+            "held": self._hold_on(hold),
         }
 
     def pause(self, fields: Query) -> dict[str, Any]:
@@ -189,20 +195,22 @@ class LiveView(ReaderView):
 
     def retry(self, fields: Query) -> dict[str, Any]:
         """Retries one failure by its `key`, those with an `error`, all, or a parked `pattern`."""
-        context, hold = self._context, None
+        context = self._context
+        hold = None
         if "pattern" in fields:
             queued = revisits.release_patterns(context, lambda text: text == fields["pattern"])
         else:
-            key, error = str(fields.get("key") or ""), str(fields.get("error") or "")
+            key = str(fields.get("key") or "")
+            error = str(fields.get("error") or "")
             chosen = Failures(key=key) if key else Failures(error=error)
             queued, hold = revisits.retry_failures(context, chosen)
         return {
             "queued": queued,
             "workers": status.count_workers(context),
-            "held": self._held(hold),
+            "held": self._hold_on(hold),
         }
 
-    def _held(self, hold: Hold | None) -> str | None:
+    def _hold_on(self, hold: Hold | None) -> str | None:
         """Says why some URLs will not be fetched now, if that is so."""
         if not (hold and (name := steering.named_holds(self._context).get(hold))):
             is_paused = steering.is_paused(self._context)

@@ -23,7 +23,8 @@ def metrics(status: dict[str, Any]) -> str:
         "parked_links": ("reason", status["parked"], "Links that are set aside."),
         "refused_total": ("reason", status["refused"], "Links that a rule refused."),
     }
-    crawl, lines = _label("crawl", status["name"]), []
+    crawl = _label("crawl", status["name"])
+    lines = []
     for name, (value, about) in plain.items():
         lines += [*_head(name, about), f"crawler_{name}{{{crawl}}} {value}"]
     for name, (label, values, about) in labelled.items():

@@ -23,8 +23,12 @@ from crawler.store.search.query import parse_query
 from crawler.store.search.snippets import Sought, highlights
 
 PER_PAGE = 30
-_TEXT_SHOWN, _BEFORE_THE_MATCH, _MARKED, _LINKS_SHOWN = 100_000, 3000, 10_000, 300
-_LINES_OF_A_DIFF, _LONGEST_LINE = 8, 400
+_TEXT_SHOWN = 100_000
+_BEFORE_THE_MATCH = 3000
+_MARKED = 10_000
+_LINKS_SHOWN = 300
+_LINES_OF_A_DIFF = 8
+_LONGEST_LINE = 400
 # The words of other errors may name a path or a setting of this machine.
 _ERRORS_FOR_READERS = ("http_status", "ftp_status", "denied", "not_found", "encrypted", "not_read")
 _FOR_READERS = {
@@ -50,7 +54,8 @@ class ReaderView:
     is_read_only: ClassVar[bool] = True
 
     def __init__(self, context: Context) -> None:
-        self._context, self._store = context, context.store
+        self._context = context
+        self._store = context.store
         self._indexer = Indexer(context, knows_workers=not self.is_read_only)
 
     def __enter__(self) -> Self:
@@ -76,7 +81,8 @@ class ReaderView:
         only = reading.searched(
             *(query.get(name, "") for name in ("host", "kind", "type", "under"))
         )
-        words, since = query.get("q", ""), reading.moment(query.get("since", ""))
+        words = query.get("q", "")
+        since = reading.moment(query.get("since", ""))
         with self._store() as store:
             behind = catchup.backlog(store, catchup.SEARCHABLE)
             hits = search(store, words, only, PER_PAGE, offset_in(query), True, since)
@@ -87,12 +93,11 @@ class ReaderView:
     def record(self, query: Query) -> Data:
         """With `at`, its text holds that place, and the words of `q` are marked around it."""
         record = self._find(query)
-        content, links, place = (
-            record.get("content") or "",
-            record.get("links") or [],
-            offset_in(query, "at"),
-        )
-        start, end = 0, len(content)
+        content = record.get("content") or ""
+        links = record.get("links") or []
+        place = offset_in(query, "at")
+        start = 0
+        end = len(content)
         if "whole" not in query:
             if _TEXT_SHOWN - _MARKED < place < end:
                 start = (

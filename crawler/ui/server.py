@@ -73,7 +73,8 @@ class Server(ThreadingHTTPServer):
     def __init__(self, host: str, port: int, view: ReaderView, token: str | None) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), Handler)
-        self.view, self.token = view, token
+        self.view = view
+        self.token = token
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
 
 
@@ -104,7 +105,8 @@ class Handler(BaseHTTPRequestHandler):
                 self._send_json({"error": self.server.view.words_for(error)}, status)
 
     def _check_site(self) -> None:
-        host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
+        host = self.headers.get("Host", "")
+        origin = self.headers.get("Origin")
         # Another site can point its own name at 127.0.0.1. With a token, that gains it nothing.
         if not self.server.token and not is_loopback(urlsplit(f"//{host}").hostname or ""):
             raise Denied(403, "without a token, the page answers only as localhost")
@@ -126,7 +128,8 @@ class Handler(BaseHTTPRequestHandler):
         return sha256(json.dumps(what).encode()).hexdigest()
 
     def _get(self, path: str) -> None:
-        query, view = dict(parse_qsl(self.path.partition("?")[2])), self.server.view
+        query = dict(parse_qsl(self.path.partition("?")[2]))
+        view = self.server.view
         if path in _STATIC:
             name, kind = _STATIC[path]
             data = (files(__package__) / "static" / name).read_bytes()

@@ -50,7 +50,8 @@ def rewrite_entries(
     frontier: Frontier, vault: StoredBlocks, rewrite: Rewrite, hosts: str = "*"
 ) -> None:
     """Rewrites the entries of these hosts wherever they wait. It may meet others' too."""
-    redis, pattern = frontier.redis, frontier.keys.pattern
+    redis = frontier.redis
+    pattern = frontier.keys.pattern
     lists = [f"}}:queue:*:{hosts}", *(["}:parked:*"] if hosts == "*" else [])]
     for keys in (keys for each in lists for keys in redis.scan(pattern + each)):
         frontier.renew_lock()

@@ -40,7 +40,8 @@ _BLOCK_BITS = b"4080"  # Of every Bloom layer since format 2.
 
 def hand_over(frontier: Frontier, store: Store) -> bool:
     """Returns False if Redis has had no crawl to speak of, and is still to be built."""
-    tally, has_seeds = frontier.tally(), SeedRegistry(frontier).count() > 0
+    tally = frontier.tally()
+    has_seeds = SeedRegistry(frontier).count() > 0
     if tally.done and has_seeds and store.why_empty() and not ChangeLog(store).span()[1]:
         raise other_store(frontier, store.db.label)
     _take_holds(frontier, store)
@@ -65,7 +66,8 @@ def hand_over(frontier: Frontier, store: Store) -> bool:
 
 
 def _take_holds(frontier: Frontier, store: Store) -> None:
-    crawl, holds = StoredCrawl(store), Holds(frontier).all()
+    crawl = StoredCrawl(store)
+    holds = Holds(frontier).all()
     with crawl.change() as state:
         crawl.steer(state, holds, ())
         state.is_paused = int("paused" in frontier.meta)
@@ -87,7 +89,9 @@ def _take_seeds(frontier: Frontier, store: Store) -> None:
 
 def _take_passes(frontier: Frontier, store: Store) -> None:
     """Opens a pass for each seed that has work, waits for its event, or is asked for one."""
-    redis, now, meta = frontier.redis, frontier.now(), frontier.meta
+    redis = frontier.redis
+    now = frontier.now()
+    meta = frontier.meta
     revisiting, tags = (
         as_dict(redis.one(command("HGETALL", frontier.key(name))))
         for name in ("revisiting", "tags")
@@ -99,7 +103,8 @@ def _take_passes(frontier: Frontier, store: Store) -> None:
     quiet = {s.decode() for p in frontier.keys.partitions for s, _ in redis.fields(p + "quiet")}
     busy = {*Passes(frontier).open_entries(), *quiet, *revisiting, *tags}
     relinked = changed | _seeds_to_relink(frontier, store)
-    crawl, passes = StoredCrawl(store), StoredPasses(store)
+    crawl = StoredCrawl(store)
+    passes = StoredPasses(store)
     with crawl.change() as state:
         if "pass_of_all" in meta:
             state.recrawl_at, due_only, state.recrawl_after = json.loads(meta["pass_of_all"])
@@ -162,7 +167,8 @@ def _convert_entries(frontier: Frontier, store: Store, has_seeds: bool) -> None:
 
 def _take_pushed_seeds(frontier: Frontier, store: Store) -> None:
     """Adds the waiting seeds that use a deleted option. Workers would reject those."""
-    redis, key = frontier.redis, frontier.seeds_key
+    redis = frontier.redis
+    key = frontier.seeds_key
     shared = as_dict(redis.one(command("HGETALL", keys.waiting_options(key))))
     kind = redis.one(command("TYPE", key)).decode()
     for place, its_kind in ((keys.taken(key), "zset"), (key, kind)):

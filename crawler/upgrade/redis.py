@@ -29,6 +29,7 @@ def upgrade(frontier: Frontier) -> None:
         if found < FORMAT:
             _convert_cookies(frontier)
             _rename_fields_of_hosts(frontier)
+            _convert_refusals(frontier)
             fields = STORE, HANDOVER, "revision", 0, "format", FORMAT
             frontier.redis.one(allow_oom("HSET", frontier.key("meta"), *fields))
     frontier.open()
@@ -46,12 +47,31 @@ def _rename_fields_of_hosts(frontier: Frontier) -> None:
         frontier.renew_lock()
 
 
+def _convert_refusals(frontier: Frontier) -> None:
+    """Converts what is noted about refused passwords, which format 3 has kept as sentences."""
+    redis = frontier.redis
+    for keys in redis.scan(frontier.keys.pattern + "}:login:*:password"):
+        for key, stored in zip(keys, redis.all([command("GET", k) for k in keys]), strict=True):
+            if not stored or stored.startswith(b'["'):
+                continue
+            sentence = stored.decode()
+            if sentence == "a part of the site has refused the password":
+                refusal = "part", "", ""
+            elif sentence.startswith(once := "the password was refused once, at "):
+                refusal = "folder", "", sentence.removeprefix(once)
+            else:
+                refusal = "all", sentence, ""
+            redis.one(allow_oom("SET", key, json.dumps(refusal), "XX", "KEEPTTL"))
+
+
 def _convert_cookies(frontier: Frontier) -> None:
     """Converts those of format 1, which later formats have left as they were until their use."""
-    redis, shared = frontier.redis, SharedState(frontier)
+    redis = frontier.redis
+    shared = SharedState(frontier)
     for keys in redis.scan(frontier.keys.pattern + "}:cookies:*"):
         for key, saved in zip(keys, redis.all([command("HGETALL", k) for k in keys]), strict=True):
-            host, cookies = key.partition("}:cookies:")[2], as_dict(saved)
+            host = key.partition("}:cookies:")[2]
+            cookies = as_dict(saved)
             for name, text in cookies.items():
                 # The add-on's cookies are JSON lists, and have not changed.
                 found = re.fullmatch(r"(\w+ |)(\{.*)", text)
@@ -75,7 +95,8 @@ def _cookie_of(fields: dict[str, object], host: str) -> Cookie:
 
 def _count_open_entries(frontier: Frontier) -> None:
     """Entries in loose blocks are counted when they return."""
-    redis, counts = frontier.redis, {p: Counter[str]() for p in frontier.keys.partitions}
+    redis = frontier.redis
+    counts = {p: Counter[str]() for p in frontier.keys.partitions}
     for keys in redis.scan(frontier.keys.pattern + "}:work:*"):
         for key, work in zip(keys, redis.all([command("HGETALL", k) for k in keys]), strict=True):
             own = counts[key.partition("}:work:")[0] + "}:"]

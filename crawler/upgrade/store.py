@@ -88,7 +88,8 @@ def _split_entries(store: Storage) -> None:
 def _convert_held_rows(store: Storage) -> None:
     """Does the same for the rows that wait, as JSON, for the end of their pass."""
     for held in store.db.query("SELECT crawl, key FROM held"):
-        own, key = "WHERE crawl = ? AND key = ?", (held["crawl"], held["key"])
+        own = "WHERE crawl = ? AND key = ?"
+        key = (held["crawl"], held["key"])
         row = json.loads(store.db.query(f"SELECT data FROM held {own}", *key)[0]["data"])
         columns = _entry_columns(row["entry"]) if row["entry"] else (None, "", "", None)
         row |= dict(zip(("entry", "purpose", "tree_user", "findings"), columns, strict=True))
@@ -96,7 +97,8 @@ def _convert_held_rows(store: Storage) -> None:
 
 
 def _entry_columns(text: str) -> tuple[str, str, str, str | None]:
-    entry, fields = Entry.decode(text), json.loads(text.split(" ", 4)[4])[3]
+    entry = Entry.decode(text)
+    fields = json.loads(text.split(" ", 4)[4])[3]
     found = {new: fields[old] for old, new in _FINDINGS.items() if old in fields}
     findings = Findings(**found)
     return entry.encode(), entry.purpose.stored_name, entry.tree_user, findings.to_json()
@@ -154,7 +156,9 @@ def _records(store: Storage, columns: str, where: str) -> Iterator[list[Row]]:
 
 def _convert_crawl(store: Storage) -> None:
     """Gives a crawl its row, and makes passes of what its seeds' rows have said about those."""
-    db, crawl, after = store.db, StoredCrawl(store), ""
+    db = store.db
+    crawl = StoredCrawl(store)
+    after = ""
     state = crawl.state()
     for row in db.query("SELECT started FROM old_passes WHERE crawl = ?", store.crawl):
         state.recrawl_at = row["started"]
@@ -175,7 +179,8 @@ def _seed_of(row: Row) -> StoredSeed:
         seed.options = json.dumps(values, ensure_ascii=False)
         with suppress(CrawlerError):  # It may not be whole without its secrets.
             whole = Seed.checked(values)
-            seed.options, seed.reach = whole.to_json(), whole.reach
+            seed.options = whole.to_json()
+            seed.reach = whole.reach
             if whole.period and row["finished_at"]:
                 seed.due_at = row["finished_at"] + whole.period
     elif row["site"] == "*":
@@ -203,8 +208,10 @@ def _last_pass(row: Row) -> Pass:
     outcome = json.loads(row["outcome"] or "{}")
     event: dict[str, Any] = outcome.get("event", {})
     last = Pass(row["id"], event.get("pass", 0), row["revisited_at"] or row["finished_at"] or 0)
-    last.state, last.finished_at = PassState.FINISHED.value, row["finished_at"]
-    last.revisited_at, last.counted_to = row["revisited_at"], row["counted_to"]
+    last.state = PassState.FINISHED.value
+    last.finished_at = row["finished_at"]
+    last.revisited_at = row["revisited_at"]
+    last.counted_to = row["counted_to"]
     last.parked = outcome.get("parked", 0)
     for name in ("new", "changed", "gone", "failed", "left_out", "of_other_seeds"):
         setattr(last, name, event.get(name, 0))

@@ -22,7 +22,8 @@ class Recent(Generic[K, V]):
 
     def __setitem__(self, key: K, value: V) -> None:
         if len(self._young) >= self._size:
-            self._old, self._young = self._young, {}
+            self._old = self._young
+            self._young = {}
         self._young[key] = value
 
     def forget(self, key: K) -> None:
@@ -30,4 +31,5 @@ class Recent(Generic[K, V]):
         self._old.pop(key, None)
 
     def clear(self) -> None:
-        self._young, self._old = {}, {}
+        self._young = {}
+        self._old = {}

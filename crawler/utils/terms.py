@@ -20,12 +20,15 @@ _FLEETING_VOWEL = re.compile("(?<=.[^аеиоуыэюя])[ое](?=[кц]$)")
 _STRESS_AND_SOFT_HYPHENS = re.compile("[\u0301\u00ad]")
 
 HYPHENS = "-\u2010\u2011"
-_HYPHEN, _LAST_WORD = re.compile(r"-(?<=[^\W\d_]-)[^\W_]{1,20}"), re.compile(r"\b[^\W\d_]+\Z")
+_HYPHEN = re.compile(r"-(?<=[^\W\d_]-)[^\W_]{1,20}")
+_LAST_WORD = re.compile(r"\b[^\W\d_]+\Z")
 _MOST_HYPHENS = 20_000
 
-_ENGLISH, _RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
+_ENGLISH = Stemmer.Stemmer("english", 0)
+_RUSSIAN = Stemmer.Stemmer("russian", 0)
 _stemming = threading.Lock()
-_LONGEST_KEPT, _MOST_KEPT = 32, 100_000
+_LONGEST_KEPT = 32
+_MOST_KEPT = 100_000
 
 
 def normalize(text: str) -> str:

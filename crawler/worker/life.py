@@ -93,7 +93,7 @@ async def live(
         outcome = await _after_error(error, held.lease, steps, retry_times)
     if isinstance(outcome, Discard):
         seen = held.lease.host, held.lease.entry.key
-        client.tell(*BloomFilter(client.frontier).mark([seen], is_seen=False))
+        client.tell(*BloomFilter(client.frontier).set_seen([seen], is_seen=False))
     leases.settle(held, outcome)  # The exchange tells Redis, once that has the links.
 
 

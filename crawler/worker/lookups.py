@@ -17,7 +17,8 @@ class Lookup(Generic[T]):
     def __init__(
         self, recorder: Recorder, find: Callable[[Store, Iterable[bytes]], dict[bytes, T]]
     ) -> None:
-        self._recorder, self._find = recorder, find
+        self._recorder = recorder
+        self._find = find
         self._keys: set[bytes] = set()
         self._next: asyncio.Task[dict[bytes, T]] | None = None
         self._turn = asyncio.Lock()
@@ -33,7 +34,9 @@ class Lookup(Generic[T]):
 
     async def _ask(self) -> dict[bytes, T]:
         async with self._turn:  # More questions gather while the last query runs.
-            keys, self._keys, self._next = self._keys, set(), None
+            keys = self._keys
+            self._keys = set()
+            self._next = None
             return await self._recorder.call(partial(self._query, keys))
 
     def _query(self, keys: set[bytes], store: Store) -> dict[bytes, T]:

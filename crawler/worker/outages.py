@@ -48,7 +48,8 @@ class Outages:
         While the worker is `starting`, a wrong set-up is raised, and only an Outage waited for.
         If the work needs a `server`, its silence is an outage too.
         """
-        source, loop = object(), asyncio.get_running_loop()
+        source = object()
+        loop = asyncio.get_running_loop()
         silence = Outage(f"{server} has not answered for {_SILENCE_SECONDS} s") if server else None
         alarm = silence and loop.call_later(_SILENCE_SECONDS, self._report_first, source, silence)
         try:

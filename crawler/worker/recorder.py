@@ -19,7 +19,8 @@ from crawler.worker.outcomes import Receipt
 
 T = TypeVar("T")
 _BATCH_ITEMS = 200
-_LINGER_SECONDS, _ERASING_SECONDS = 0.2, 1
+_LINGER_SECONDS = 0.2
+_ERASING_SECONDS = 1
 _BEYOND_ANY_STORE = 10**15
 _Waiting = tuple[Mapping[str, Any], asyncio.Future[Receipt]]
 
@@ -36,8 +37,11 @@ class Recorder:
         expects_more: Callable[[], bool],
         client: FrontierClient,
     ) -> None:
-        self._store, self._expects_more, self._client = store, expects_more, client
-        thread, server = ThreadPoolExecutor(1, "store"), f"The store at {store.db.label}"
+        self._store = store
+        self._expects_more = expects_more
+        self._client = client
+        thread = ThreadPoolExecutor(1, "store")
+        server = f"The store at {store.db.label}"
         self._in_thread = partial(outages.outlast, thread, server=server)
         self.files = store.files
         self._waiting: list[_Waiting] = []
@@ -79,7 +83,8 @@ class Recorder:
                 timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._due.set)
                 await self._due.wait()
                 timer.cancel()
-            batch, self._waiting = self._waiting[:_BATCH_ITEMS], self._waiting[_BATCH_ITEMS:]
+            batch = self._waiting[:_BATCH_ITEMS]
+            self._waiting = self._waiting[_BATCH_ITEMS:]
             await self._commit(batch)
         self._committer = None
 

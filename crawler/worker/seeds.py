@@ -43,7 +43,8 @@ class CompiledSeed:
         self.ranking = Ranking(options)
         self.obeys_robots = config.robotstxt_obey if options.robots is None else options.robots
         self.obeys_tags = self.obeys_robots if options.robots_meta is None else options.robots_meta
-        per_host, delay = options.per_host or config.concurrent_requests_per_domain, options.delay
+        per_host = options.per_host or config.concurrent_requests_per_domain
+        delay = options.delay
         self._own_pace = Pace(delay or 0, per_host)
         self._pace_with_setting = Pace(config.download_delay if delay is None else delay, per_host)
 
@@ -59,7 +60,8 @@ class CompiledSeed:
     def admission(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
         # Redis parks the fresh entries of a seed that has used up max_pages. These are free.
         entry.fresh &= not isinstance(entry.purpose, Requisite)
-        url, user = entry.url, self.options.ftp_user
+        url = entry.url
+        user = self.options.ftp_user
         if user and scheme_of(url).is_tree and self.options.owns(url):
             entry.tree_user = user
         return Admission(urls.host(url), entry.key, entry, rank, self.pace(url), mode)
@@ -105,8 +107,11 @@ class Seeds:
         on_added: Callable[[], None],
         has_own_values: bool = False,
     ) -> None:
-        self._client, self._config, self._recorder = client, client.frontier.config, recorder
-        self._on_added, self._has_own_values = on_added, has_own_values
+        self._client = client
+        self._config = client.frontier.config
+        self._recorder = recorder
+        self._on_added = on_added
+        self._has_own_values = has_own_values
         self._registry = SeedRegistry(client.frontier)
         self._compiled: Recent[str, CompiledSeed] = Recent(2000)
         client.add_cache(self._compiled.clear)

@@ -55,7 +55,8 @@ class Worker:
     """Puts the core together, and keeps it running."""
 
     def __init__(self, frontier: Frontier, engine: Engine) -> None:
-        self._frontier, self._engine = frontier, engine
+        self._frontier = frontier
+        self._engine = engine
         self._alarm = Alarm()
         self.outages = Outages(lambda: engine.is_stopping)
         self.leases = Leases(
@@ -64,7 +65,9 @@ class Worker:
         self.client = FrontierClient(frontier, self.outages, self._alarm, self.leases)
         self.name = self.client.worker_name
         self._drained_after: int | None = None  # This many admissions of ours.
-        self._rate, self._cpu = 0.0, 1.0  # Lately: URLs a second, and the share of a core.
+        # Lately: URLs a second, and the share of a core.
+        self._rate = 0.0
+        self._cpu = 1.0
         self._packer: Packer | None = None
         self._keeper: PassKeeper | None = None
         self._loops: list[asyncio.Task[None]] = []
@@ -79,8 +82,11 @@ class Worker:
         keeper: PassKeeper | None = None,
     ) -> None:
         """`vault` takes what Redis has no room for. A crawl with seeds needs a `keeper`."""
-        frontier, self._steps, self._persist = self._frontier, steps, persist
-        self._keeper, frontier.needs_store = keeper, bool(keeper)
+        frontier = self._frontier
+        self._steps = steps
+        self._persist = persist
+        self._keeper = keeper
+        frontier.needs_store = bool(keeper)
         if keeper:
             await self.outages.outlast(None, keeper.prepare, starting=True)
         await self.client.call(partial(self._join, flush), starting=True)
@@ -149,7 +155,8 @@ class Worker:
 
     def _join(self, flush: bool) -> None:
         """Joins the crawl. Its state is flushed only when no other worker can be using it."""
-        crawl, keeper = self._frontier, self._keeper
+        crawl = self._frontier
+        keeper = self._keeper
         with crawl.open().locked():
             if keeper:
                 keeper.join()
@@ -210,7 +217,10 @@ class Worker:
         }
 
     async def _beat(self) -> None:
-        done, used, last, stopping_since = 0, time.process_time(), time.monotonic(), None
+        done = 0
+        used = time.process_time()
+        last = time.monotonic()
+        stopping_since = None
         while True:
             try:
                 await self._send_heartbeat()
@@ -222,14 +232,17 @@ class Worker:
             now = time.monotonic()
             self._rate += ((self._exchange.done - done) / (now - last) - self._rate) / 5
             self._cpu += ((time.process_time() - used) / (now - last) - self._cpu) / 5
-            done, used, last = self._exchange.done, time.process_time(), now
+            done = self._exchange.done
+            used = time.process_time()
+            last = now
             if self._engine.is_stopping:
                 stopping_since = stopping_since or now
                 if now - stopping_since > _GRACE_SECONDS:
                     self.leases.cancel_fetches()
 
     async def _send_heartbeat(self) -> None:
-        frontier, call = self._frontier, self.client.call_once
+        frontier = self._frontier
+        call = self.client.call_once
         meta, workers = await call(partial(frontier.pulse, self.name, self._state()))
         self.client.is_paused = "paused" in meta
         self.client.living_workers = {worker["name"] for worker in workers}

@@ -25,7 +25,7 @@ def chain(length, name=""):
 def take_for_seen(crawl, *addresses):
     """Does to these URLs what a false positive of the filter does."""
     keys = [(urls.host(url), urls.request_key(url)) for url in addresses]
-    crawl.frontier.redis.all(BloomFilter(crawl.frontier).mark(keys, is_seen=True))
+    crawl.frontier.redis.all(BloomFilter(crawl.frontier).set_seen(keys, is_seen=True))
 
 
 def test_a_section_that_robots_txt_opens_comes_behind_unchanged_pages(any_crawl, serve):

@@ -13,7 +13,7 @@ from crawler.store.pass_counts import PassCounts
 from crawler.store.records import Store
 from crawler.store.search import catchup
 from crawler.store.seeds import StoredSeed, StoredSeeds
-from crawler.store.writing import RecordMissing, write_held
+from crawler.store.writing import RecordMissing, write_pending
 from tests.store.conftest import record
 from tests.support.site import prose
 
@@ -187,5 +187,5 @@ def test_the_end_of_a_pass_reads_no_records_of_other_seeds(tmp_path):
         counts.of_other_seeds(seed, b"key")
         counts.own_record(seed.id, b"key")
         counts.has_rival(seed, is_running=True)
-        write_held(store, [seed.id])
+        write_pending(store, [seed.id])
     assert 0 < len(steps) < 500

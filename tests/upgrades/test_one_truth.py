@@ -139,3 +139,14 @@ def test_results_that_two_nodes_have_split_are_merged(code_of, tmp_path, stack, 
     assert len(one.records("page")) == 300
     assert "0 new, 0 changed, 0 gone" in one.command("recrawl")
     assert "copy --merge" in two.command("run", status=1)
+
+
+def test_a_refused_password_is_not_sent_again(code_of, crawl, serve):
+    site = serve(lambda hit: Reply("", 401, {"WWW-Authenticate": 'Basic realm="private"'}))
+    crawl.settings["PYTHONPATH"] = code_of("5b4fe15")
+    crawl.command("run", site.url, "--user", "ann", "--password", "wrong", status=1)
+    site.hits.clear()
+    upgrade(crawl)
+    crawl.command("run", f"{site.url}/other", "--user", "ann", "--password", "wrong", status=1)
+    assert not [hit for hit in site.hits if hit.headers["Authorization"]]
+    assert {record["error_code"] for record in crawl.records()} == {"login_refused"}

@@ -18,8 +18,11 @@ class Indexer:
     """Works while no worker is short of CPU, and in any case for someone who is searching."""
 
     def __init__(self, context: Context, knows_workers: bool = True) -> None:
-        self._context, self._knows_workers = context, knows_workers
-        self._wake, self._is_stopping, self._is_needed = threading.Event(), False, False
+        self._context = context
+        self._knows_workers = knows_workers
+        self._wake = threading.Event()
+        self._is_stopping = False
+        self._is_needed = False
         self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
 
     def __enter__(self) -> Self:
@@ -39,7 +42,8 @@ class Indexer:
         while not self._is_stopping:
             self._wake.wait(_LOOK_SECONDS)
             self._wake.clear()
-            is_needed, self._is_needed = self._is_needed, False
+            is_needed = self._is_needed
+            self._is_needed = False
             try:
                 self._catch_up(catchup.SEARCHABLE, is_needed)
                 self._catch_up(catchup.MARKED, False)

@@ -29,7 +29,9 @@ class Supervisor:
         inherited: list[int],
     ) -> None:
         """`inherited` are file descriptors that the workers keep open."""
-        self._count, self._log, self._inherited = count, log, inherited
+        self._count = count
+        self._log = log
+        self._inherited = inherited
         job = {"settings": dict(settings), "spider": spider, "import_path": sys.path}
         try:
             self._job = json.dumps(job, default=os.fspath).encode() + b"\n"
@@ -45,7 +47,8 @@ class Supervisor:
 
     def check(self, done: int) -> None:
         if done != self._done:
-            self._deaths, self._done = 0, done
+            self._deaths = 0
+            self._done = done
         for number, worker in enumerate(self._workers):
             # One that ends well has closed its spider, and is not replaced.
             if worker.poll():

@@ -13,7 +13,8 @@ from crawler.frontier.waits import duration, waits
 from crawler.store import reports
 
 _LOOK_CLOSER_SECONDS = 1
-_TREND_SECONDS, _LEAST_TREND_SECONDS = 30, 4
+_TREND_SECONDS = 30
+_LEAST_TREND_SECONDS = 4
 _WAITS_SHOWN = 3
 
 
@@ -21,10 +22,12 @@ class Watcher:
     """Turns tallies into messages of progress."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._frontier = context, context.frontier()
+        self._context = context
+        self._frontier = context.frontier()
         self._done_before = self._frontier.tally().done
         self._trend: deque[tuple[float, Tally]] = deque()
-        self._look_at, self._failures = 0.0, 0
+        self._look_at = 0.0
+        self._failures = 0
         self._waits: list[str] = []
         self._pauses: list[str] = []
 

@@ -25,7 +25,8 @@ _STARTS_AS_FILE = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:%PDF-|PK\x03\x04|\xd0\xcf\x11\xe0|\{\\rtf|\x1f\x8b|Rar!|7z\xbc\xaf"
     rb"|\x89PNG|\xff\xd8\xff|GIF8|AT&TFORM)"
 )
-PICTURE, UNREAD = "picture", "unread"
+PICTURE = "picture"
+UNREAD = "unread"
 _HEAD_BYTES = 8192
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _SIGNATURES = {
@@ -43,7 +44,7 @@ _SIGNATURES = {
     rb"(?s).{257}ustar": "tar",
     rb"(?i)(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?(?:received|message-id|mime-version):": "eml",
 }
-_MARKS = [(re.compile(mark), kind) for mark, kind in _SIGNATURES.items()]
+_COMPILED_SIGNATURES = [(re.compile(signature), kind) for signature, kind in _SIGNATURES.items()]
 OFFICE = ("doc", "docx", "xls", "xlsx", "ppt", "pptx")
 _OPEN_FORMATS = ("odt", "ods", "odp", "epub")
 # Documents that no reader here knows. Their records say so, as those of programs or films need not.
@@ -72,7 +73,7 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
     file.seek(0)
     # The name of Office's lock file promises a document, and it is none.
     extension = "db" if is_litter(name) else name.rpartition(".")[2].lower()
-    kind = next((kind for mark, kind in _MARKS if mark.match(head)), None)
+    kind = next((kind for signature, kind in _COMPILED_SIGNATURES if signature.match(head)), None)
     if kind == "ole" and extension in _NO_DOCUMENTS:
         return None
     if kind == "ole" or (kind == "zip" and _is_zipped_document(file)):

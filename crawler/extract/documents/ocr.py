@@ -34,7 +34,8 @@ class Ocr:
     """For one file, with all that is in it."""
 
     def __init__(self, languages: str, seconds: float) -> None:
-        self._languages, self._seconds = languages, seconds
+        self._languages = languages
+        self._seconds = seconds
         self._seconds_left = seconds
 
     @contextmanager

@@ -11,10 +11,18 @@ from crawler.extract.documents.contents import Contents
 from crawler.extract.page.html import Page
 
 # Each property is a stream, named by its number and its type.
-_SENDER, _BODY, _HTML, _RTF = "0C1A", "1000", "1013", "1009"
+_SENDER = "0C1A"
+_BODY = "1000"
+_HTML = "1013"
+_RTF = "1009"
 _HEADERS = {"From": _SENDER, "To": "0E04", "Subject": "0037"}
-_LONG_NAME, _SHORT_NAME, _DATA = "3707", "3704", "3701"
-_UNICODE, _CODE_PAGE, _BYTES, _MESSAGE = "001F", "001E", "0102", "000D"
+_LONG_NAME = "3707"
+_SHORT_NAME = "3704"
+_DATA = "3701"
+_UNICODE = "001F"
+_CODE_PAGE = "001E"
+_BYTES = "0102"
+_MESSAGE = "000D"
 _ATTACHMENT = "__attach_version1.0_"
 
 

@@ -17,13 +17,15 @@ from crawler.utils.radicals import as_characters
 
 _BETWEEN_PAGES = "\n\n"
 # A scan may have a page number as text. One that fills its page may have a whole stamp.
-_PAGE_NUMBER, _STAMP, _MUCH_OF_A_PAGE, _A_WHOLE_PAGE = 60, 500, 0.3, 0.7
-_DOTS_A_POINT, _LONGEST_SIDE = 300 / 72, 5000
+_PAGE_NUMBER = 60
+_STAMP = 500
+_MUCH_OF_A_PAGE = 0.3
+_A_WHOLE_PAGE = 0.7
+_DOTS_A_POINT = 300 / 72
+_LONGEST_SIDE = 5000
 # PDFium writes U+FFFE for a hyphen at the end of a line.
-_BROKEN_WORD, _COMPOUND = (
-    re.compile(r"([-/]?)\b(\w*)\ufffe(?=(\w*))"),
-    re.compile(r"\b(\w+)-(?=(\w+))"),
-)
+_BROKEN_WORD = re.compile(r"([-/]?)\b(\w*)\ufffe(?=(\w*))")
+_COMPOUND = re.compile(r"\b(\w+)-(?=(\w+))")
 _LINKING_WORDS = ("of", "the", "to", "and", "by", "на")  # As in state-of-the-art.
 _TYPED_FIELDS = (
     raw.FPDF_FORMFIELD_TEXTFIELD,
@@ -35,7 +37,9 @@ _PASSWORD = 1 << 13  # Among a field's flags.
 
 
 def read_pdf(data: bytes, ocr: Ocr | None) -> Contents:
-    document, texts, scans = pypdfium2.PdfDocument(data), [], 0
+    document = pypdfium2.PdfDocument(data)
+    texts = []
+    scans = 0
     document.init_forms()
     problem = None
     for page in document:
@@ -84,7 +88,9 @@ def _with_words_joined(texts: list[str]) -> list[str]:
         # No word is broken before a capital or a digit, nor is an address.
         is_a_part = end[:1].isdigit() or (end[:1].isupper() and not (start + end).isupper())
         is_a_part |= sign == "/" or (sign == "-" and start.lower() in _LINKING_WORDS)
-        return sign + start + "-" * (is_a_part or (start.lower(), end.lower()) in compounds)
+        return (
+            sign + start + ("-" if is_a_part or (start.lower(), end.lower()) in compounds else "")
+        )
 
     return [_BROKEN_WORD.sub(joined, text).replace("\ufffe", "") for text in texts]
 
@@ -150,6 +156,7 @@ def _recognized(page: Any, ocr: Ocr) -> str:
         scale = min(_DOTS_A_POINT, _LONGEST_SIDE / max(page.get_size()))
         bitmap = page.render(scale=scale, grayscale=True)
         # As a PGM file. A bitmap's rows may end in padding.
-        dots, starts = bytes(bitmap.buffer), range(0, bitmap.stride * bitmap.height, bitmap.stride)
+        dots = bytes(bitmap.buffer)
+        starts = range(0, bitmap.stride * bitmap.height, bitmap.stride)
         rows = (dots[start : start + bitmap.width] for start in starts)
         return ocr.read(b"P5 %d %d 255\n" % (bitmap.width, bitmap.height) + b"".join(rows))

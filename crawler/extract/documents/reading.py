@@ -89,7 +89,8 @@ class _Reader:
         self.texts: list[str] = []
         self.errors: list[tuple[Fault, str]] = []
         self.own = Contents("")  # Of the file itself, and not of a member.
-        self._as_markdown, self._ocr = as_markdown, ocr
+        self._as_markdown = as_markdown
+        self._ocr = ocr
         self._characters = self._members = self._unpacked = 0
 
     def read(self, file: IO[bytes], kind: str | None, name: str, content_type: str) -> None:

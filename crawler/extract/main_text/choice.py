@@ -14,17 +14,19 @@ from crawler.extract.main_text.names import Name, name_of
 from crawler.extract.main_text.outline import Outline, cut, has_text
 from crawler.extract.main_text.reasons import title_in
 
-_MARKS = "main, [role=main], [itemprop=articleBody]"
+_MAIN_ELEMENTS = "main, [role=main], [itemprop=articleBody]"
 _ARTICLE = "article:has(h1):has(p)"
 # A template names each of its boxes. A document uses the same few names again and again.
-_KINDS_IN_A_DOCUMENT, _CHARACTERS_FOR_ONE_MORE = 12, 4000
+_KINDS_IN_A_DOCUMENT = 12
+_CHARACTERS_FOR_ONE_MORE = 4000
 _FIRST_NAME = re.compile(r"\s*([^\s\d]*)")
 
 
 # The model costs time for each unit, and has seen no larger page.
 _MOST_UNITS = 10_000
 _NEARLY_ALL = 0.9
-_LENGTH_OF_AN_ARTICLE, _LITTLE = 300, 1000
+_LENGTH_OF_AN_ARTICLE = 300
+_LITTLE = 1000
 
 
 def main_part(body: Element, title: str) -> Element:
@@ -42,7 +44,7 @@ def main_part(body: Element, title: str) -> Element:
 
 def _marked_container(body: Element) -> Element:
     """Returns the one box that says that it has the content, with the heading. Or else `body`."""
-    marked = body.select(_MARKS) or body.select("article")
+    marked = body.select(_MAIN_ELEMENTS) or body.select("article")
     outer = [box for box in marked[:20] if not any(map(marked[:20].__contains__, box.ancestors))]
     if len(outer) != 1 or not has_text(container := outer[0]):
         return body
@@ -85,7 +87,8 @@ def _unwanted_in(container: Element) -> list[Element]:
     found += [p for p in container.select("p[hidden], p[style]") if reasons.has_reason(p)]
     if not found:
         return []
-    whole, sizes = _size(container), dict[Element, int]()
+    whole = _size(container)
+    sizes = dict[Element, int]()
     is_the_text = partial(_is_the_text, container, whole, container.select_one(_ARTICLE))
     for box in found:
         # Pages give their content names such as `left-of-menu`, or hide it until a script has run.

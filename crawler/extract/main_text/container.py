@@ -11,7 +11,8 @@ from crawler.extract.main_text.outline import BOXES, Outline
 from crawler.extract.main_text.reasons import title_in
 from crawler.extract.page import layout
 
-_NEARLY_ALL, _FEW_LINKS = 0.9, 0.2
+_NEARLY_ALL = 0.9
+_FEW_LINKS = 0.2
 _SENTENCE = re.compile(r"[^\W\d]{2}[.!?](?: |$)|[。！？]")
 
 
@@ -37,7 +38,8 @@ class Selection:
 
     def _container(self) -> int:
         """Returns the smallest box with nearly all that is kept, or the text around that."""
-        outline, needed = self._outline, _NEARLY_ALL * self._kept[-1]
+        outline = self._outline
+        needed = _NEARLY_ALL * self._kept[-1]
         unit = max(n for n in range(len(outline)) if self._within(self._kept, n) >= needed)
         while unit and self._is_part_of_a_text(unit):
             unit = outline.parents[unit]
@@ -58,10 +60,12 @@ class Selection:
 
     def _fill(self, container: int) -> None:
         """Keeps all that has no reason to go, in each box that is at least half text."""
-        outline, waiting = self._outline, [(container, False)]
+        outline = self._outline
+        waiting = [(container, False)]
         while waiting:
             unit, is_in_text = waiting.pop()
-            size, kept = self._within(self._all, unit), self._within(self._kept, unit)
+            size = self._within(self._all, unit)
+            kept = self._within(self._kept, unit)
             if unit != container and kept < size / 2 and self._has_reason(unit):
                 continue
             is_in_text = is_in_text or kept >= size / 2 or (kept > 0 and self._is_a_document(unit))
@@ -70,7 +74,8 @@ class Selection:
 
     def _is_a_document(self, unit: int) -> bool:
         """Whether the page's heading stands in it beside its text, or it is mostly sections."""
-        children, size = list(self._outline.children(unit)), self._within(self._all, unit)
+        children = list(self._outline.children(unit))
+        size = self._within(self._all, unit)
         tags = {getattr(self._outline.nodes[n][0], "tag", "") for n in children}
         if "h1" in tags and not tags.isdisjoint(("p", "h2", "section")):
             return True
@@ -106,7 +111,8 @@ class Selection:
 
     def _is_furniture(self, unit: int) -> bool:
         """Whether it is apart from any text, and has no sentence: as a post's author or votes."""
-        outline, box = self._outline, self._outline.boxes[unit][0]
+        outline = self._outline
+        box = self._outline.boxes[unit][0]
         if box.tag not in (*BOXES, "td", "dl", "ul") or reasons.is_inside_a_text(box):
             return False
         if box.select_one("input, textarea") and not box.select_one("h1, th, pre"):
@@ -116,7 +122,8 @@ class Selection:
         return not any(_SENTENCE.search(outline.texts[leaf]) for leaf in outline.leaves(unit))
 
     def _keep_heading_and_footnotes(self, container: int) -> None:
-        outline, first = self._outline, self.kept.index(True)
+        outline = self._outline
+        first = self.kept.index(True)
         leaves = [n for n in outline.leaves() if n <= outline.lasts[container] and outline.boxes[n]]
         titles = [n for n in leaves if title_in(outline.boxes[n][-1])]
         for title in [n for n in titles if n <= first][-1:] or titles[:1]:

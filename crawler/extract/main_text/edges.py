@@ -14,14 +14,17 @@ _BLOCKS = frozenset((*layout.BLOCKS, *layout.AS_DIV, "td", "th", "pre"))
 _ANY_BLOCK = ",".join(_BLOCKS)
 _HEADINGS = ",".join(layout.HEADINGS)
 _SEPARATORS = re.compile(r" ?[|·•/>»] ?| ")
-_LINK_SHARE_OF_A_MENU, _LONGEST_CELL, _MOST_LINES = 0.6, 300, 1000
+_LINK_SHARE_OF_A_MENU = 0.6
+_LONGEST_CELL = 300
+_MOST_LINES = 1000
 _Line = tuple[Element, list[Node]]  # A block, and those of its children that stand in one line.
 
 
 def cut_menus(root: Element, is_marked: bool) -> None:
     """In a container that `is_marked`, what follows a heading or a paragraph is the author's."""
     for backwards in (False, True):
-        menus, has_other_text = [], False
+        menus = []
+        has_other_text = False
         for (block, nodes), _ in zip(_lines(root, backwards), range(_MOST_LINES), strict=False):
             text = " ".join("".join([node.text for node in nodes]).split())
             linked = len(text) if block.closest("a[href]") else linked_size(*nodes)

@@ -17,7 +17,9 @@ WORDS_A_UNIT = 20
 _NO_WORDS = [0] * WORDS_A_UNIT
 _WORD_OF_A_TEXT = re.compile(r"[\u3400-\u9fff]{1,2}|\d+|[^\W\d_\u3400-\u9fff]+|[^\w\s]")
 _SENTENCE_ENDS = tuple('.!?。！？"”»…')
-_NAMING, _LONGEST_NAMES, _MOST_NAMES = ("role", "itemprop", "id", "class"), 200, 6
+_NAMING = ("role", "itemprop", "id", "class")
+_LONGEST_NAMES = 200
+_MOST_NAMES = 6
 _MAYBE_HIDDEN = "[hidden], [aria-hidden], [style]"
 Array = Any  # Of numpy, or in training of PyTorch.
 
@@ -47,7 +49,9 @@ class Words:
         self._of_end = lru_cache(32768)(partial(self._read_text, "$", slice(-1, None)))
 
     def of(self, outline: Outline) -> Array:
-        table, number_of, of_name = list[int](), self._number_of, self._of_name
+        table = list[int]()
+        number_of = self._number_of
+        of_name = self._of_name
         hidden = set(filter(_is_hidden, outline.boxes[0][0].select(_MAYBE_HIDDEN)))
         for boxes, nodes, text in zip(outline.boxes, outline.nodes, outline.texts, strict=True):
             row = self._of_start(text[:20]) + self._of_end(text[-12:])
@@ -67,9 +71,9 @@ class Words:
         words += [kind.name] if (kind := name_in(name)) else []
         return tuple(map(self._number_of, words))
 
-    def _read_text(self, mark: str, part: slice, text: str) -> tuple[int, ...]:
+    def _read_text(self, prefix: str, part: slice, text: str) -> tuple[int, ...]:
         words = _WORD_OF_A_TEXT.findall(text.lower())[part]
-        return tuple(self._number_of(mark + ("0" if w.isdecimal() else w)) for w in words)
+        return tuple(self._number_of(prefix + ("0" if w.isdecimal() else w)) for w in words)
 
 
 def _is_hidden(box: Element) -> bool:
@@ -77,8 +81,10 @@ def _is_hidden(box: Element) -> bool:
 
 
 def features(outline: Outline, title: str, words: Words) -> Features:
-    parents, lasts = np.array(outline.parents), np.array(outline.lasts)
-    units, leaves = np.arange(len(outline)), np.array(outline.leaves())
+    parents = np.array(outline.parents)
+    lasts = np.array(outline.lasts)
+    units = np.arange(len(outline))
+    leaves = np.array(outline.leaves())
     before = leaves[np.maximum(np.searchsorted(leaves, units) - 1, 0)]
     after = leaves[np.minimum(np.searchsorted(leaves, lasts + 1), len(leaves) - 1)]
     by_end = np.argsort(lasts, kind="stable")
@@ -92,7 +98,9 @@ def features(outline: Outline, title: str, words: Words) -> Features:
 
 def _measures(outline: Outline, title: str, parents: Array, lasts: Array) -> tuple[Array, Array]:
     """And the size of each leaf."""
-    counts, seen, title = Counter(outline.texts), set(), title.lower()
+    counts = Counter(outline.texts)
+    seen = set()
+    title = title.lower()
     rows = []
     for text, linked, boxes, nodes in zip(
         outline.texts, outline.linked, outline.boxes, outline.nodes, strict=True
@@ -128,7 +136,8 @@ def _measures(outline: Outline, title: str, parents: Array, lasts: Array) -> tup
     earlier = running - summed
     within = running[:, lasts] - earlier
     size_in, prose_in, texts_in, stops_in, title_in, h1_in = within[:6]
-    whole, whole_prose = size_in[0], prose_in[0] + 100
+    whole = size_in[0]
+    whole_prose = prose_in[0] + 100
     heading = np.argmax(2 * is_title + is_h1 + is_title * is_h1)
     from_heading = earlier[2] - earlier[2, heading]
     children = np.bincount(parents, minlength=len(parents))
@@ -157,6 +166,7 @@ def _around_the_densest(prose: Array, parents: Array, lasts: Array) -> tuple[Arr
 
 def _around_the_article(outline: Outline, lasts: Array) -> tuple[Array, Array, Array]:
     """The same for the box that turbohtml takes for the page's article."""
-    units, article = np.arange(len(lasts)), outline.boxes[0][0].main_content()
+    units = np.arange(len(lasts))
+    article = outline.boxes[0][0].main_content()
     unit = next((n for n, boxes in enumerate(outline.boxes) if article in boxes), 0)
     return (units >= unit) & (units <= lasts[unit]) & (unit > 0), lasts < unit, units > lasts[unit]

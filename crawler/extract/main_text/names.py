@@ -36,7 +36,8 @@ class Name(IntEnum):
 
 
 def name_of(box: Element) -> Name | None:
-    classes, own_id = box.attr("class"), box.attr("id")
+    classes = box.attr("class")
+    own_id = box.attr("id")
     if classes and (name := name_in(classes[:_LONGEST_NAMES])):
         return name
     if not own_id or not (name := name_in(own_id[:_LONGEST_NAMES])):

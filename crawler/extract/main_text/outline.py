@@ -12,11 +12,14 @@ BOXES = (
     *("div", "section", "article", "main", "aside", "nav", "header", "footer", "form"),
     *("center", "fieldset", "dialog"),
 )
-_ANY_BOX, _LISTS = ",".join(BOXES), ("ul", "ol", "dl")
+_ANY_BOX = ",".join(BOXES)
+_LISTS = ("ul", "ol", "dl")
 _OF_A_TABLE = {"tbody", "thead", "tfoot", "tr", "td", "th"}
 _ALONE = {*BOXES, *_OF_A_TABLE, "li", "h1"}
 _NEVER_DIVIDED = {"nav", "pre", *layout.HEADINGS}
-_FRAMES, _CONTENT, _LINKS_IN_A_MENU = ("header", "footer", "aside"), "h1, main, article", 0.8
+_FRAMES = ("header", "footer", "aside")
+_CONTENT = "h1, main, article"
+_LINKS_IN_A_MENU = 0.8
 _SMALL = 60  # Characters.
 
 
@@ -74,14 +77,18 @@ class Outline:
         self, nodes: list[Node], parent: int, is_in_link: bool
     ) -> list[tuple[list[Node], int, bool]]:
         """Adds a unit, and returns its parts."""
-        boxes, parts, inner = list[Element](), [nodes], nodes
+        boxes = list[Element]()
+        parts = [nodes]
+        inner = nodes
         while len(parts) == 1 and isinstance(box := (inner := parts[0])[0], Element):
             boxes.append(box)
             is_in_link = is_in_link or (box.tag == "a" and len(inner) == 1)
             parts = _parts_of(box) if len(inner) == 1 and _is_divided(box) else []
-        text, linked = "", 0
+        text = ""
+        linked = 0
         if len(parts) < 2:
-            parts, text = [], " ".join(" ".join([node.text for node in inner]).split())
+            parts = []
+            text = " ".join(" ".join([node.text for node in inner]).split())
             linked = len(text) if is_in_link else min(linked_size(*inner), len(text))
         self.nodes.append(nodes)
         self.boxes.append(boxes)

@@ -14,7 +14,8 @@ from crawler.extract.page import layout
 
 CONTROLS = ("nav", "dialog", "button", "textarea", "audio", "video")
 SUSPECTS = (*BOXES, *CONTROLS, "ul", "ol", "table")
-LENGTH_OF_PROSE, _LINKS_OF_A_MENU = 80, 3
+LENGTH_OF_PROSE = 80
+_LINKS_OF_A_MENU = 3
 _CONTROL_ROLES = {"navigation", "search", "dialog", "menu", "menubar", "toolbar"}
 _FRAME_ROLES = {"banner", "contentinfo", "complementary"}
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
@@ -25,7 +26,8 @@ _LABELS = {"button", "dt", "summary", "label", *layout.HEADINGS}
 
 
 def has_reason(box: Element) -> bool:
-    tag, role = box.tag, box.attr("role")
+    tag = box.tag
+    role = box.attr("role")
     if tag == "button":
         return not _is_text(box)
     if tag in CONTROLS or role in _CONTROL_ROLES:
@@ -82,7 +84,8 @@ def _is_mostly_links(box: Element) -> bool:
 
 def _is_text(button: Element) -> bool:
     """As a word of a sentence is, and the question or title that unfolds something."""
-    parent, words = button.parent, button.text.strip()
+    parent = button.parent
+    words = button.text.strip()
     if not words or not isinstance(parent, Element) or button.closest("pre"):
         return False
     if parent.tag in _LABELS:

@@ -11,7 +11,8 @@ _MONTHS = (
 )
 _MONTH_NAMES = [re.compile("|".join(names)) for names in zip(*map(str.split, _MONTHS), strict=True)]
 _MONTH = rf"(?P<month>{'|'.join(name.pattern for name in _MONTH_NAMES)})\b\.?"
-_YEAR, _DAY = r"(?P<year>(?:19|20)\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th|-го)?"
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|-го)?"
 _SPELLINGS = [
     re.compile(pattern, re.I)
     for pattern in (

@@ -5,7 +5,9 @@ from enum import IntEnum
 
 from crawler.extract.page.html import Page
 
-_NEXT_TO_NOTHING, _LITTLE, _SOME = 20, 300, 1500
+_NEXT_TO_NOTHING = 20
+_LITTLE = 300
+_SOME = 1500
 _SCRIPT = re.compile(r"<script(?![^<>]*json)", re.I)
 _NOTHING = r"\s*+(?:<!--[^<>]*+>\s*+)?(?:(?:loading|загрузка|加载中|please wait)[^<]{0,30})?"
 # Where the common frameworks put an application.

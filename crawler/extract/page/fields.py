@@ -59,9 +59,10 @@ def _text(match: Selector) -> str:
         return str(match.root.text or "").strip()
     parts: list[str] = []
     for event, element in etree.iterwalk(match.root, ("start", "end", "comment", "pi")):
-        parts.append(" " * (element.tag in _BREAKS))
+        parts.append(" " if element.tag in _BREAKS else "")
         if event == "start" and element.tag in ("sup", "sub") and element is not match.root:
-            text, before = element.text or "", next(filter(None, reversed(parts)), "")[-1:]
+            text = element.text or ""
+            before = next(filter(None, reversed(parts)), "")[-1:]
             parts.append(scripted(element.tag, text, before) or text)
         elif event == "start":
             parts.append((element.tag not in ("script", "style") and element.text) or "")

@@ -33,7 +33,8 @@ _SOURCE = re.compile(r"\\\((.{1,2000}?)\\\)|\\\[(.{1,2000}?)\\\]", re.S)
 
 def from_source(text: Text) -> None:
     """Some pages leave `\\(x\\)` for a script to typeset. Markdown would escape it."""
-    pieces, nodes = _SOURCE.split(text.data), list[Node]()
+    pieces = _SOURCE.split(text.data)
+    nodes = list[Node]()
     for before, inline, block in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=False):
         nodes += Text(before), _as_tex(inline or block, is_block=not inline)
     if nodes:

@@ -64,7 +64,8 @@ class Page:
             found[element.tag].append(element)
         titles = (title.text for title in found["title"] if title.namespace is Namespace.HTML)
         self.title = " ".join(next(titles, "").split())
-        self._metas, self._frames = found["meta"], [each for tag in _FRAMES for each in found[tag]]
+        self._metas = found["meta"]
+        self._frames = [each for tag in _FRAMES for each in found[tag]]
         hrefs = (base.attr("href") for base in found["base"])
         href = next((href for href in hrefs if href is not None), "")
         self.base = urls.resolve(url, href, self.encoding) or url
@@ -109,11 +110,11 @@ class Page:
 
     def markdown(self, css: str | None = None, absolute_only: bool = False) -> str:
         def resolve(href: str) -> str | None:
-            path, mark, fragment = href.strip(_SPACE).partition("#")
+            path, separator, fragment = href.strip(_SPACE).partition("#")
             if path.startswith("mailto:"):
                 return path
             url = urls.resolve("about:blank" if absolute_only else self.base, path, self.encoding)
-            return url and url + mark + quote(fragment, safe="%/:=&?!")
+            return url and url + separator + quote(fragment, safe="%/:=&?!")
 
         return markdown_of(self._main_part(css), resolve)
 
@@ -175,7 +176,8 @@ class Page:
         """Its links to hash routes, without the anchors within those."""
         if "#/" not in self.source and "#!/" not in self.source:
             return []
-        tree, found = self._tree or self._parse(), []
+        tree = self._tree or self._parse()
+        found = []
         for element in tree.select('a[href*="#/"], a[href*="#!/"]'):
             if link := self._link((href := element.attr("href") or "").partition("#")[0], element):
                 found.append(link._replace(url=urls.with_route(link.url, href)))
@@ -222,7 +224,8 @@ class Page:
         return readable.selected(body, css) if css else choice.main_part(body, self.title)
 
     def _give_up_tree(self) -> Document:
-        tree, self._tree = self._tree, None
+        tree = self._tree
+        self._tree = None
         return tree or self._parse()
 
     def _link(self, href: str, element: Element | None) -> Link | None:

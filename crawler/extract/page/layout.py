@@ -5,7 +5,10 @@ import re
 from turbohtml import Element, Node, PlainText, Text
 
 # Marks that are not white space to HTML, and so come through as they are.
-_LINE_END, _CELL_END, _ROW_START, _ROW_END = "\x1e", "\x1f", "\x1c", "\x1d"
+_LINE_END = "\x1e"
+_CELL_END = "\x1f"
+_ROW_START = "\x1c"
+_ROW_END = "\x1d"
 
 _OPTIONS = PlainText(layout="strict", bullet="")
 # It would run these together, indent them, or put a whole page that is a table on one line.
@@ -19,7 +22,8 @@ _PARENTS = {*BLOCKS, "body"}
 _OF_A_LAYOUT = ("table", "pre", "form", *HEADINGS)
 # No parser gives a tag that starts so, and so a page cannot pass its own text off as this.
 VERBATIM = "_verbatim"
-_LONGEST_CELL, _WIDEST_SPAN = 1500, 50
+_LONGEST_CELL = 1500
+_WIDEST_SPAN = 50
 _ROW = re.compile(f"{_ROW_START}([^{_ROW_START}{_ROW_END}]*){_ROW_END}")
 
 
@@ -58,8 +62,8 @@ def text_of(root: Node) -> str:
         block.insert_before(Text(_LINE_END))
         block.insert_after(Text(_LINE_END))
     text = _ROW.sub(_on_one_line, root.to_text(_OPTIONS))
-    for mark, meaning in (_LINE_END, "\n"), (_CELL_END, "\t"), ("\xa0", " "):
-        text = text.replace(mark, meaning)
+    for separator, meaning in (_LINE_END, "\n"), (_CELL_END, "\t"), ("\xa0", " "):
+        text = text.replace(separator, meaning)
     return "\n".join(filter(None, map(str.rstrip, text.split("\n")))).lstrip(" ").rstrip()
 
 
@@ -76,7 +80,9 @@ def _on_one_line(row: re.Match[str]) -> str:
 
 def fill_spans(table: Element) -> list[Element]:
     """Adds empty cells, so that each value stays in its column, and returns those."""
-    added, rows_left = list[Element](), dict[int, int]()  # By column, of a cell from above.
+    # By column, of a cell from above.
+    added = list[Element]()
+    rows_left = dict[int, int]()
     for row in list(table.iter_elements("tr")) if table.select_one("[colspan], [rowspan]") else ():
         column = 0
         for cell in list(row.iter_elements(("td", "th"))):
@@ -84,7 +90,8 @@ def fill_spans(table: Element) -> list[Element]:
                 added.append(Element("td"))
                 cell.insert_before(added[-1])
                 column += 1
-            width, height = _take_span(cell, "colspan"), _take_span(cell, "rowspan")
+            width = _take_span(cell, "colspan")
+            height = _take_span(cell, "rowspan")
             added += (beside := [Element("td") for _ in range(width - 1)])
             cell.insert_after(*beside)
             rows_left |= dict.fromkeys(range(column, column + width), height)

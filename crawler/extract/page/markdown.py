@@ -11,7 +11,9 @@ from turbohtml import Element, Markdown, Text
 from crawler.extract.main_text.names import Name, name_of
 from crawler.extract.page import code_blocks, formulas, layout, requisites
 
-_LONGEST_TITLE, _DEEPEST, _MOST_COLUMNS_PADDED = 100, 100, 50
+_LONGEST_TITLE = 100
+_DEEPEST = 100
+_MOST_COLUMNS_PADDED = 50
 _OF_A_TABLE = ("tbody", "thead", "tfoot", "caption", "tr", "td", "th")
 _AS_IT_IS = {"pre", "code", "kbd", "samp", "tt", layout.VERBATIM}
 _AROUND_BLOCKS = (
@@ -88,11 +90,13 @@ def _add_id(heading: Element) -> None:
     for link in heading.select('a[href^="#"]'):
         if link.text.strip() == words and not re.match("#[/!]", link.attr("href") or ""):
             del link.attrs["href"]  # It leads to itself, or back to the table of contents.
-    if isinstance(before := heading.previous_sibling, Element) and before.tag == "a":
-        anchors += [before] * (not before.text)
+    before = heading.previous_sibling
+    if isinstance(before, Element) and before.tag == "a" and not before.text:
+        anchors.append(before)
     for box in islice(heading.ancestors, 5):
         if isinstance(box, Element) and "sect" in f"{box.tag} {box.attr('class')}":
-            anchors += [box] * words.startswith(next(box.stripped_strings, "\0"))
+            if words.startswith(next(box.stripped_strings, "\0")):
+                anchors.append(box)
             break
     if name := next(filter(None, (each.attr("id") or each.attr("name") for each in anchors)), None):
         escaped = _NOT_IN_AN_ID.sub(lambda sign: quote(sign[0], safe="", errors="replace"), name)

@@ -40,7 +40,9 @@ _OF_SOMETHING_ELSE = re.compile(
     r"|обновл|измен|регистр|сегодня|更新|修改|注册|今天",
     re.I,
 )
-_LONGEST_BYLINE, _LINES_AROUND_A_TITLE, _LONGEST_VALUE = 120, 14, 1000
+_LONGEST_BYLINE = 120
+_LINES_AROUND_A_TITLE = 14
+_LONGEST_VALUE = 1000
 _DATED_PATH = re.compile(r"/((?:19|20)\d\d)[/-]?([01]\d)[/-]?([0-3]\d)[/_-]")
 
 

@@ -25,7 +25,8 @@ _SCRIPTED = {
 }
 _HAS_SMALL_FORMS = re.compile(r"[-+−–=()0-9]+|n")
 _EXPONENT = re.compile(r"[-+−(]?\w[-+−×·*^/.,()\w ]{0,18}")
-_ONE_TERM, _NUMBER = re.compile(r"[^\W_⁰¹²³⁴-ₜ]+"), re.compile(r"\d")
+_ONE_TERM = re.compile(r"[^\W_⁰¹²³⁴-ₜ]+")
+_NUMBER = re.compile(r"\d")
 # Raised by custom, and with no other meaning for it.
 _ENDINGS = re.compile(r"st|nd|rd|th|è?[mr]?es?|er|TM|SM|[а-я]{1,3}", re.I)
 
@@ -104,7 +105,7 @@ def scripted(tag: str, text: str, before: str) -> str | None:
 def _set_apart(struck: Element) -> None:
     """Keeps an old price from joining the new one."""
     if (after := struck.next_sibling) is not None and _NUMBER.search(struck.text[-3:]):
-        struck.insert_after(Text(" " * bool(after.text[:1].strip(".,;: "))))
+        struck.insert_after(Text(" " if after.text[:1].strip(".,;: ") else ""))
 
 
 def _show_if_a_task(box: Element) -> None:

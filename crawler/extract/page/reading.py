@@ -10,12 +10,16 @@ from crawler.items import Link
 from crawler.seeds.read_options import ReadOptions
 
 # A page's weight is counted in tags. Up to this, it takes about a second at worst.
-_HEAVY, _BYTES_A_TAG, _WEIGHT_OF_AN_OPEN_TAG, _FEW_TAGS = 150_000, 100, 20, 2000
+_HEAVY = 150_000
+_BYTES_A_TAG = 100
+_WEIGHT_OF_AN_OPEN_TAG = 20
+_FEW_TAGS = 2000
 
 
 def read_page(page: Page, options: ReadOptions) -> dict[str, Any]:
     """Returns the fields of its record. It uses up the page's tree, so ask for links first."""
-    said, more = page.metadata(with_byline=True), dict[str, Any]()
+    said = page.metadata(with_byline=True)
+    more = dict[str, Any]()
     if options.fields or options.rows:
         from crawler.extract.page.fields import pick_fields, pick_rows
 
@@ -62,7 +66,8 @@ class PageReading(NamedTuple):
 
     @classmethod
     def of(cls, page: Page, options: ReadOptions, parse_options: ParseOptions) -> Self:
-        tags, refresh_target = page.robots_tags(parse_options.agent), page.refresh_target()
+        tags = page.robots_tags(parse_options.agent)
+        refresh_target = page.refresh_target()
         links = page.links(parse_options.unique_links) + (
             page.routes() if parse_options.routes else []
         )

@@ -88,7 +88,7 @@ def rewrite_tree(tree: Document, rewrite: Rewrite) -> None:
 def _import_from(rewrite: Rewrite, found: re.Match[str]) -> str:
     address = quote(rewrite(found[2]), safe="%/:?&=@+")
     is_bare = not address.startswith(("./", "../", "/", "http:", "https:"))
-    return found[0].replace(found[2], "./" * is_bare + address)
+    return found[0].replace(found[2], ("./" if is_bare else "") + address)
 
 
 def rewrite_css(css: str, rewrite: Rewrite) -> str:
@@ -105,17 +105,21 @@ def rewrite_css(css: str, rewrite: Rewrite) -> str:
 
 def _attributes_of(element: Element) -> tuple[str, ...]:
     if element.tag == "link":
-        return ("href",) * bool(
-            _RELATIONS.intersection((element.attr("rel") or "").lower().split())
+        return (
+            ("href",)
+            if _RELATIONS.intersection((element.attr("rel") or "").lower().split())
+            else ()
         )
     if element.tag == "a":  # A thumbnail's picture in its full size.
-        return ("href",) * bool(
-            _PICTURE.search(element.attr("href") or "") and element.select_one("img")
+        return (
+            ("href",)
+            if _PICTURE.search(element.attr("href") or "") and element.select_one("img")
+            else ()
         )
     if element.tag == "img":
         return ("src", *_late_sources(element))
     if element.tag == "object":
-        return ("data",) * (element.attr("type") or "").startswith("image/")
+        return ("data",) if (element.attr("type") or "").startswith("image/") else ()
     return _ATTRIBUTES.get(element.tag, ())
 
 

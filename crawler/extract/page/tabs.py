@@ -9,7 +9,8 @@ _LABELS = (
     "[role=tab], [data-toggle=tab], [data-bs-toggle=tab], [data-toggle=pill],"
     " [data-bs-toggle=pill], input[type=radio]"
 )
-_MOST_TABS, _LONGEST_LABEL = 50, 100
+_MOST_TABS = 50
+_LONGEST_LABEL = 100
 
 
 def label_panels(body: Element) -> None:

@@ -46,7 +46,7 @@ while ARGV[at] do
   local name, entries, hashes = ARGV[at], {}, {}
   for i = at + 2, at + 2 * size, 2 do
     local hash = ARGV[i]
-    local is_new = hash ~= '' and mode ~= 'once' and not is_taken[hash] and unseen_mark(hash)
+    local is_new = hash ~= '' and mode ~= 'once' and not is_taken[hash] and unseen_hash(hash)
     if is_new then hashes[#hashes + 1], is_taken[hash] = is_new, true end
     if is_wanted(mode, hash, is_new, seed) then entries[#entries + 1] = ARGV[i + 1] end
   end

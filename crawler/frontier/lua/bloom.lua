@@ -102,9 +102,9 @@ local function bloom_holds(hash)
   return false
 end
 
--- A filter cannot take a key out. So a key stands for a chain of marks, each a hash of the last:
+-- A filter cannot take a key out. So a key stands for a chain of hashes, each a hash of the last:
 -- the first says seen, the second forgotten, the third seen again, and so on.
--- Returns whether the key counts as seen, and the mark that would change that.
+-- Returns whether the key counts as seen, and the hash that would change that.
 local function end_of_chain(hash)
   local is_seen = false
   while bloom_holds(hash) do
@@ -117,10 +117,10 @@ local function end_of_chain(hash)
   return is_seen, hash
 end
 
--- The mark that would make the key seen, or false if it is.
-local function unseen_mark(hash)
-  local is_seen, mark = end_of_chain(hash)
-  return not is_seen and mark
+-- The hash that would make the key seen, or false if it is.
+local function unseen_hash(hash)
+  local is_seen, next_hash = end_of_chain(hash)
+  return not is_seen and next_hash
 end
 
 local function bloom_add(hash)

@@ -1,14 +1,14 @@
 #!lua
 -- Score a page's URL pattern and its family by whether the page added anything to its host.
--- ARGV: host, the page's 4-byte marks, how many of them must be new, and each pattern's id and text.
+-- ARGV: host, the page's 4-byte fingerprints, how many of them must be new, and each pattern's id and text.
 local P = KEYS[1]
 --include barren
 
 local REMEMBERED_BYTES, REMEMBERED_SECONDS = 8192, 900
-local name, marks, needed = unpack(ARGV)
+local name, fingerprints, needed = unpack(ARGV)
 local barren = P .. 'barren:' .. name
 
-local added, known = new_marks(name, marks)
+local added, known = new_fingerprints(name, fingerprints)
 if #added > 0 then
   local latest = string.sub(known .. table.concat(added), -REMEMBERED_BYTES)
   redis.call('SET', P .. 'novel:' .. name, latest, 'EX', REMEMBERED_SECONDS)

@@ -5,8 +5,8 @@ local P = KEYS[1]
 
 local seen = 0
 for i = 3, #ARGV do
-  local mark = unseen_mark(ARGV[i])
-  if mark then bloom_add(mark) else seen = seen + 1 end
+  local next_hash = unseen_hash(ARGV[i])
+  if next_hash then bloom_add(next_hash) else seen = seen + 1 end
 end
 if seen < #ARGV - 2 then bloom_save() end
 return seen

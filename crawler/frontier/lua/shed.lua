@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Drop what can be learnt again about the host ARGV[1]: the cookies that belong to no login, and
--- the marks of its pages. Unless ARGV[2] is 1, a host with work keeps them. So does one whose
+-- the fingerprints of its pages. Unless ARGV[2] is 1, a host with work keeps them. So does one whose
 -- cookies take at most ARGV[3] bytes.
 --include steady_clock
 --include hosts

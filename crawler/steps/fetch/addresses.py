@@ -32,7 +32,8 @@ class Addresses:
         except UnicodeError:
             # Twisted's resolver would never answer.
             raise FetchError(Fault.BAD_HOST_NAME) from None
-        entry, allowed = visit.entry, visit.seed.options.allow_private
+        entry = visit.entry
+        allowed = visit.seed.options.allow_private
         if allowed or (allowed is None and entry.is_private):
             return () if proxy or self._uses_twisted else await self._look_up(name, self._timeout)
         addresses = await (

@@ -24,7 +24,8 @@ class Bodies:
     """A seed's `max_size` limits its files. A DOWNLOAD_MAXSIZE that a user has set limits all."""
 
     def __init__(self, settings: BaseSettings, spool: Spool, has_hook: bool) -> None:
-        self._spool, self._setting = spool, settings.getint("DOWNLOAD_MAXSIZE")
+        self._spool = spool
+        self._setting = settings.getint("DOWNLOAD_MAXSIZE")
         priority = settings.getpriority("DOWNLOAD_MAXSIZE") or 0
         self._is_set = priority > SETTINGS_PRIORITIES["addon"]
         # A project's own code may read `response.body`, and gets it as it would from Scrapy.

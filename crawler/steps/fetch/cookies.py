@@ -28,7 +28,10 @@ class Cookies:
 
     def __init__(self, url: str, saved: list[bytes], seed: Seed, client: FrontierClient) -> None:
         """`saved` holds the cookies that all sessions have for the host of `url`."""
-        self._url, self._saved, self._seed, self._client = url, saved, seed, client
+        self._url = url
+        self._saved = saved
+        self._seed = seed
+        self._client = client
         self.host = urls.host(url)
         self._jar = self._load() if saved else None
 

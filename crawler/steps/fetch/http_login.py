@@ -13,15 +13,12 @@ from w3lib.http import basic_auth_header
 from crawler import urls
 from crawler.errors import Fault, FetchError
 from crawler.http.authentication import Digest, Ntlm, challenges
-from crawler.steps.fetch.passwords import Passwords
+from crawler.steps.fetch.passwords import Passwords, Reach, Refusal
 from crawler.steps.visit import Visit
 from crawler.utils.recent import Recent
 
-_REFUSED = "HTTP 401 Unauthorized: check user and password"
-# The seed's own URL needs no password, so others may need none either.
-_REFUSED_IN_A_PART = "a part of the site has refused the password"
-# The same, with that part's URL. It may only be closed to this user, so another part gets one try.
-_REFUSED_ONCE = "the password was refused once, at "
+_REFUSED = Refusal(Reach.ALL, "HTTP 401 Unauthorized: check user and password")
+_REFUSED_IN_A_PART = Refusal(Reach.PART)
 # Until a password is proven, requests take turns. After so many, it is worth one more to prove it.
 _REQUESTS_BEFORE_A_PROOF = 8
 
@@ -58,7 +55,8 @@ class HttpLogin:
 
     async def send(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
         """`check` sends a request of the login's own, whose body nobody wants."""
-        seed, passwords = visit.seed.options, self._passwords
+        seed = visit.seed.options
+        passwords = self._passwords
         if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed):
             if not _asks(response := await self._with_password(visit, request, send)):
                 if passwords.has_just_worked(seed):
@@ -75,22 +73,23 @@ class HttpLogin:
                     return await self._try(visit, request, send, check)
             if not refusal:  # It was proven while this request waited.
                 return await self.send(visit, request, send, check)
-        if refusal != _REFUSED_IN_A_PART and not refusal.startswith(_REFUSED_ONCE):
-            raise FetchError(Fault.LOGIN_REFUSED, refusal, 401)
-        if not _asks(response := await send(request, Proof())) or refusal == _REFUSED_IN_A_PART:
+        if refusal.reach is Reach.ALL:
+            raise FetchError(Fault.LOGIN_REFUSED, refusal.message, 401)
+        if not _asks(response := await send(request, Proof())) or refusal.reach is Reach.PART:
             return response
         return await self._try_once_more(visit, request.copy(), send, check) or response
 
     async def _try(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
         """An open page proves no password, so only a guarded one lets requests go out together."""
-        seed, site = visit.seed.options, self._site_of(visit)
+        seed = visit.seed.options
+        site = self._site_of(visit)
         if _asks(response := await self._with_password(visit, request, send)):
             await self._judge(visit, request, check)
         elif site.guarded_url:
             if not await self._is_refused(visit, site.guarded_url, check):
                 self._passwords.note_success(seed)
             else:
-                await self._passwords.refuse(seed, _REFUSED_ONCE + site.guarded_url)
+                await self._passwords.refuse(seed, Refusal(Reach.FOLDER, folder=site.guarded_url))
                 site.guarded_url = None
         elif request.method in ("GET", "HEAD", "PROPFIND"):
             site.latest_urls.append(request.url)
@@ -105,38 +104,39 @@ class HttpLogin:
         self, visit: Visit, request: Request, send: Send, check: Send
     ) -> Response | None:
         """For a URL that needs the password, after another has refused it."""
-        seed, passwords = visit.seed.options, self._passwords
+        seed = visit.seed.options
+        passwords = self._passwords
         async with passwords.turn(seed) as refusal:
             if not refusal:
                 return await self._try(visit, request, send, check)
-            closed = refusal.removeprefix(_REFUSED_ONCE)
-            if closed == refusal or request.url.startswith(closed):
+            if refusal.reach is not Reach.FOLDER or request.url.startswith(refusal.folder):
                 return None
             await visit.slot.wait_for_delay()
             if _asks(response := await self._with_password(visit, request, send)):
                 await passwords.refuse(seed, _REFUSED_IN_A_PART)
             else:
                 self._site_of(visit).guarded_url = request.url
-                await passwords.pardon(seed)
+                await passwords.clear_auth_failure(seed)
             return response
 
     async def _judge(self, visit: Visit, refused: Request, check: Send) -> None:
         """A server also says 401 to a user who may not see one URL. So another one decides."""
-        seed, site = visit.seed.options, self._site_of(visit)
+        seed = visit.seed.options
+        site = self._site_of(visit)
         known = seed.url, site.guarded_url, visit.entry.referrer, *reversed(site.latest_urls)
         own, *others = (urls.as_http(url) for url in known if url and seed.owns(url))
         folder = refused.url.partition("?")[0].rpartition("/")[0] + "/"
         closed = refused.url if own.startswith(folder) else folder
-        cause = _REFUSED if refused.url == own else _REFUSED_ONCE + closed
+        refusal = _REFUSED if refused.url == own else Refusal(Reach.FOLDER, folder=closed)
         for url in dict.fromkeys((own, *others)):
             if url != refused.url and await _is_guarded(visit, url, check):
                 if not await self._is_refused(visit, url, check):
                     site.guarded_url = url
                     self._passwords.note_success(seed)
                     return
-                cause = _REFUSED if own in (url, refused.url) else _REFUSED_IN_A_PART
+                refusal = _REFUSED if own in (url, refused.url) else _REFUSED_IN_A_PART
                 break
-        await self._passwords.refuse(seed, cause)
+        await self._passwords.refuse(seed, refusal)
 
     async def _is_refused(self, visit: Visit, url: str, check: Send) -> bool:
         await visit.slot.wait_for_delay()
@@ -149,7 +149,8 @@ class HttpLogin:
 
     async def _with_password(self, visit: Visit, request: Request, send: Send) -> Response:
         site = self._site_of(visit)
-        scheme, used = site.scheme, site.digest
+        scheme = site.scheme
+        used = site.digest
         if not (
             offered := _asks(response := await self._by_its_scheme(site, visit, request, send))
         ):

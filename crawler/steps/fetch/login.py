@@ -32,7 +32,8 @@ async def log_in(visit: Visit, sender: Sender, renderer: Renderer) -> str | None
 
 
 async def _submit_form(visit: Visit, sender: Sender, renderer: Renderer) -> None:
-    seed, fetch = visit.seed.options, partial(sender.follow, visit, redirects=_REDIRECTS)
+    seed = visit.seed.options
+    fetch = partial(sender.follow, visit, redirects=_REDIRECTS)
     login_url = str(seed.login_url)
     page = _page(response := await fetch(login_url.partition("#")[0]))
     values = {name: reveal(value) for name, value in seed.login_fields.items()}

@@ -36,7 +36,9 @@ class Renderer:
     def __init__(
         self, config: Config, pool: BrowserPool, subrequests: Subrequests, archive: Archive
     ) -> None:
-        self._config, self._pool, self._archive = config, pool, archive
+        self._config = config
+        self._pool = pool
+        self._archive = archive
         self.subrequests = subrequests
         self._misses: Recent[str, int] = Recent(5000)
         self._has_found_chromium = False
@@ -49,7 +51,8 @@ class Renderer:
         self, visit: Visit, fetch_plainly: Callable[[Visit], Awaitable[Fetched]]
     ) -> Fetched:
         """Fetches a page, and renders it if it needs that. Raises Postponed if tabs are scarce."""
-        host, is_always = visit.lease.host, _is_always_rendered(visit)
+        host = visit.lease.host
+        is_always = _is_always_rendered(visit)
         if is_always and not self._has_found_chromium:  # Or the fetch would be of no use.
             self._has_found_chromium = bool(find_chromium(self._config.chromium_path))
         try:
@@ -96,7 +99,8 @@ class Renderer:
         )
 
     async def _render_fetched(self, fetched: Fetched) -> Fetched:
-        visit, seed = fetched.visit, fetched.visit.seed.options
+        visit = fetched.visit
+        seed = fetched.visit.seed.options
         if seed.warc:
             await self._archive.write(capture_of(fetched.response, visit.lease.claimed_at, seed))
         rendered = await self._render(
@@ -112,7 +116,9 @@ class Renderer:
         return Fetched(visit, response, fetched.robots, rendered=rendered)
 
     async def _render(self, visit: Visit, response: Response, url: str, **more: Any) -> Rendered:
-        problems, cookies, started = list[str](), visit.session.cookies, time.monotonic()
+        problems = list[str]()
+        cookies = visit.session.cookies
+        started = time.monotonic()
         fetch = partial(self.subrequests.answer, visit, problems, more.get("login"))
         job = Job(
             url,
@@ -140,15 +146,18 @@ def _response_of(plain: Response, url: str, rendered: Rendered) -> Response:
     for name in (b"Content-Length", b"Refresh", b"ETag", b"Last-Modified"):
         headers.pop(name.title(), None)
     headers[b"Content-Type"] = b"text/html; charset=utf-8"
-    status, body = plain.status, rendered.html.encode(errors="replace")
+    status = plain.status
+    body = rendered.html.encode(errors="replace")
     target = rendered.moved_to and urls.resolve(url, rendered.moved_to)
     is_signpost = (
         target and not is_heavy(body) and len(Page(url, body).all_text()) < _TEXT_OF_A_SIGNPOST
     )
     if is_signpost and target != url.partition("#")[0]:
-        status, headers[b"Location"] = 302, rendered.moved_to
+        status = 302
+        headers[b"Location"] = rendered.moved_to
     elif route := _other_route(url, rendered.address):
-        status, headers[b"Location"] = 302, route
+        status = 302
+        headers[b"Location"] = route
     return HtmlResponse(url, status, headers, body, ["rendered"], plain.request, encoding="utf-8")
 
 

@@ -30,8 +30,10 @@ class RobotsCheck:
     """Lets a URL through only if its origin's rules allow it, and only at their Crawl-delay."""
 
     def __init__(self, client: FrontierClient, sender: Sender) -> None:
-        self._client, self._sender = client, sender
-        self._config, self._shared = client.frontier.config, SharedState(client.frontier)
+        self._client = client
+        self._sender = sender
+        self._config = client.frontier.config
+        self._shared = SharedState(client.frontier)
         self._known: Recent[str, _CachedRules] = Recent(5000)
         client.add_cache(self._known.clear)
 
@@ -39,7 +41,8 @@ class RobotsCheck:
         """Returns the rules, unless the seed does not obey any."""
         if not visit.seed.obeys_robots:
             return None
-        origin, slot = urls.origin(url + "/"), visit.slot
+        origin = urls.origin(url + "/")
+        slot = visit.slot
         rules = await self._rules(visit, origin)
         if (delay := min(rules.delay, self._config.max_crawl_delay)) > slot.pace.delay:
             slot.pace = slot.pace._replace(delay=delay)
@@ -62,7 +65,8 @@ class RobotsCheck:
         return True
 
     async def _rules(self, visit: Visit, origin: str) -> Robots:
-        check, known = visit.entry.check, self._known.get(origin)
+        check = visit.entry.check
+        known = self._known.get(origin)
         since = check.since if check else 0  # A later pass asks for them again.
         if not known or known.until < time.monotonic() or known.since < since:
             known = self._known[origin] = await self._learn(visit, origin, since)
@@ -75,7 +79,8 @@ class RobotsCheck:
             body, seconds = known
         else:
             try:
-                body, seconds = await self._fetch(visit, origin), robots.LIFETIME_SECONDS
+                body = await self._fetch(visit, origin)
+                seconds = robots.LIFETIME_SECONDS
                 self._client.tell(self._shared.publish(key, body, robots.LIFETIME_SECONDS))
             finally:
                 self._client.tell(self._shared.end_turn(key))

@@ -54,9 +54,12 @@ class Sender:
 
     def __init__(self, crawler: Crawler) -> None:
         components = components_of(crawler)
-        worker, self._config = components.worker, components.config
-        self._scrapy, self._network = ScrapyDownloader(crawler), worker.leases.network
-        self._addresses, self._proxies = Addresses(crawler.settings), Proxies()
+        worker = components.worker
+        self._config = components.config
+        self._scrapy = ScrapyDownloader(crawler)
+        self._network = worker.leases.network
+        self._addresses = Addresses(crawler.settings)
+        self._proxies = Proxies()
         self._passwords = Passwords(worker.client)
         self._login = HttpLogin(self._passwords)
         self._address_slots = AddressSlots(worker.client)
@@ -88,7 +91,8 @@ class Sender:
         self, visit: Visit, request: Request, to_server: Send, proof: Proof | None = None
     ) -> Response:
         """Scrapy calls `to_server` after the last middleware, unless one of them has answered."""
-        proxies_left, substitutes_left = len(visit.seed.options.proxy), _MOST_SUBSTITUTES
+        proxies_left = len(visit.seed.options.proxy)
+        substitutes_left = _MOST_SUBSTITUTES
         while substitutes_left:
             secrets = visit.session.sign(request, proof.authorization(request)) if proof else []
             try:
@@ -117,7 +121,8 @@ class Sender:
     async def _to_web_server(
         self, visit: Visit, download: Download | None, connection: str, request: Request
     ) -> Response:
-        cookies, cert = visit.session.cookies, visit.session.client_cert(request.url)
+        cookies = visit.session.cookies
+        cert = visit.session.client_cert(request.url)
         async with self._checked_addresses(visit, request) as addresses:
             with cookies.added_to(request) if self._uses_cookies else nullcontext():
                 response = await self._scrapy.call_handler(
@@ -160,10 +165,12 @@ class Sender:
 
         If the block fails by this machine's own fault, it raises NetworkDown, which blames no host.
         """
-        url, proxy, started_at = request.url, proxy_of(request), time.monotonic()
+        url = request.url
+        proxy = proxy_of(request)
+        started_at = time.monotonic()
         try:
             addresses = await self._addresses.checked(visit, proxy, url)
-            async with self._address_slots.held(min(addresses, default=""), visit.slot):
+            async with self._address_slots.occupy(min(addresses, default=""), visit.slot):
                 yield addresses
         except Exception as error:
             if not (proxy or isinstance(error, Outage)) and (known := diagnose(error)):
@@ -214,7 +221,8 @@ class Sender:
                 break
             # A form is sent on only where the status says so, and never to another host.
             same = response.status in (307, 308) and urls.same_origin(target, url)
-            url, more = target, more if same else {}
+            url = target
+            more = more if same else {}
         return response
 
 

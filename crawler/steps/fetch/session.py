@@ -40,7 +40,8 @@ class Sessions:
     """Opens sessions, and remembers what Redis has said about their logins."""
 
     def __init__(self, client: FrontierClient) -> None:
-        self.client, self.shared = client, SharedState(client.frontier)
+        self.client = client
+        self.shared = SharedState(client.frontier)
         self.logged_in_at: Recent[str, float] = Recent(2000)
         client.add_cache(self.logged_in_at.clear)
 
@@ -52,8 +53,12 @@ class Session:
     """A session as one visit uses it: its cookies, its secrets, its login and its guard."""
 
     def __init__(self, sessions: Sessions, slot: Slot, seed: CompiledSeed) -> None:
-        self._sessions, self._client, self._shared = sessions, sessions.client, sessions.shared
-        self._slot, self._seed, self._rules = slot, seed.options, seed.rules
+        self._sessions = sessions
+        self._client = sessions.client
+        self._shared = sessions.shared
+        self._slot = slot
+        self._seed = seed.options
+        self._rules = seed.rules
         self.cookies = Cookies(
             slot.lease.entry.url, slot.lease.cookies, seed.options, sessions.client
         )
@@ -66,9 +71,11 @@ class Session:
     def web_login(self) -> tuple[str, str] | None:
         """The user and the password for HTTP, if the seed has them."""
         seed = self._seed
-        user, password = seed.http_user, seed.http_pass
+        user = seed.http_user
+        password = seed.http_pass
         if seed.ftp_user and scheme_of(seed.url).is_tree:  # WebDAV.
-            user, password = seed.ftp_user, seed.ftp_password
+            user = seed.ftp_user
+            password = seed.ftp_password
         return (revealed(user), revealed(password or "")) if user else None
 
     def logs_in_for(self, request: Request) -> bool:
@@ -112,7 +119,9 @@ class Session:
         """
         if not self._has_form_login:
             return
-        key, client, shared = self._shared.login_key(self._seed), self._client, self._shared
+        key = self._shared.login_key(self._seed)
+        client = self._client
+        shared = self._shared
         if not (since := self._sessions.logged_in_at.get(key)):
             if not (known := await client.read_or_take_turn(key, self._slot)):
                 try:

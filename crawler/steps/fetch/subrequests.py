@@ -29,7 +29,8 @@ from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
 
 _CACHED_KINDS = ("Script", "Stylesheet")
-_CACHE_BYTES, _CACHE_SECONDS = 64_000_000, 3600
+_CACHE_BYTES = 64_000_000
+_CACHE_SECONDS = 3600
 _LOGINS_FOR_A_PAGE = 2
 _HOLDS_SECONDS = 0.5
 _READING_METHODS = ("GET", "HEAD", "POST", "OPTIONS")  # Many applications read by POST.
@@ -54,8 +55,11 @@ class Subrequests:
         bodies: Bodies,
         archive: Archive,
     ) -> None:
-        self._client, self._sender, self._robots = client, sender, robots
-        self._bodies, self._archive = bodies, archive
+        self._client = client
+        self._sender = sender
+        self._robots = robots
+        self._bodies = bodies
+        self._archive = archive
         self._holds: list[Hold] = []
         self._holds_read_at = -math.inf
         self._cache: OrderedDict[tuple[str, str], _Cached] = OrderedDict()
@@ -86,7 +90,8 @@ class Subrequests:
                 error = self._sender.statuses.error(response)
                 if error.fault.url is not UrlEffect.FAIL:
                     raise error
-                problems += [f"a script gets {error}"] * (asked.kind == "Script")
+                if asked.kind == "Script":
+                    problems.append(f"a script gets {error}")
         except FetchError as error:
             retries = self._client.frontier.config.retry_times
             if is_own and not error.is_final(visit.entry.attempts, retries):
@@ -129,7 +134,8 @@ class Subrequests:
                 self._loading.pop(key, None)
 
     async def _fetch(self, page: Visit, asked: PageRequest, is_login: bool) -> Response:
-        host, visit = urls.host(asked.url), page.for_subrequest(asked.url)
+        host = urls.host(asked.url)
+        visit = page.for_subrequest(asked.url)
         await self.check(page, asked.url, obeys_robots=not is_login)
         headers = {n: value for n, value in asked.headers.items() if not n.startswith(_OUR_HEADERS)}
         download = Download(Sink(self._bodies.limit_in_memory(page)))

@@ -21,12 +21,16 @@ class TreeFetcher:
     """A large file streams into the spool. A broken one resumes if this worker gets it again."""
 
     def __init__(self, sender: Sender, spool: Spool, retry_times: int) -> None:
-        self._sender, self._spool, self._retry_times = sender, spool, retry_times
+        self._sender = sender
+        self._spool = spool
+        self._retry_times = retry_times
         self._partial: OrderedDict[bytes, FileSink] = OrderedDict()
 
     async def fetch(self, visit: Visit) -> Fetched:
-        entry, seed = visit.entry, visit.seed.options
-        listed, known = entry.listed, entry.known or {}
+        entry = visit.entry
+        seed = visit.seed.options
+        listed = entry.listed
+        known = entry.known or {}
         begun = self._partial.pop(entry.key, None) if self._partial else None
         sink = begun or FileSink(self._spool.new_path())
         job = TreeJob(

@@ -27,8 +27,10 @@ class WebFetcher:
     def __init__(
         self, sender: Sender, robots: RobotsCheck, bodies: Bodies, renderer: Renderer
     ) -> None:
-        self._sender, self._robots = sender, robots
-        self._bodies, self._renderer = bodies, renderer
+        self._sender = sender
+        self._robots = robots
+        self._bodies = bodies
+        self._renderer = renderer
         self.statuses = sender.statuses
 
     async def fetch(self, visit: Visit) -> Fetched:
@@ -51,7 +53,8 @@ class WebFetcher:
         self, visit: Visit, request: Request, download: Download | None = None
     ) -> Response:
         """Sends `request`, and raises if its answer shows that the session has ended."""
-        cookies, response = visit.session.cookies, await self._sender.http(visit, request, download)
+        cookies = visit.session.cookies
+        response = await self._sender.http(visit, request, download)
         if cookies.may_have_caused(response):
             response = await self._with_fewer_cookies(visit, request, download, response)
         if response.status >= 400:  # A middleware may have answered, as from a cache.
@@ -80,7 +83,8 @@ class WebFetcher:
     ) -> Response:
         """Gives cookies up only if that helps, since the session may be among them."""
         cookies = visit.session.cookies
-        jar, response = cookies.copy(), refusal
+        jar = cookies.copy()
+        response = refusal
         for _ in range(_MOST_HALVINGS):
             cookies.halve()
             await visit.slot.wait_for_delay()
@@ -93,7 +97,9 @@ class WebFetcher:
 
 
 def _request_for(entry: Entry) -> Request:
-    headers, form, known = {}, entry.link.form, entry.known or {}
+    headers = {}
+    form = entry.link.form
+    known = entry.known or {}
     # As a browser does it: the whole address within an origin, and nothing outside it.
     if entry.referrer and urls.same_origin(entry.referrer, entry.url):
         headers["Referer"] = entry.referrer.partition("#")[0]

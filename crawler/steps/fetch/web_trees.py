@@ -33,7 +33,9 @@ _LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
 _PROPFIND_HEADERS = {"Content-Type": "application/xml; charset=utf-8"}
 _MOST_REDIRECTS = 10
 # Linux follows up to 40 links in one path, and servers refuse long paths.
-_MOST_STEPS, _MOST_CHARACTERS, _FEWEST_ROUNDS = 24, 800, 6
+_MOST_STEPS = 24
+_MOST_CHARACTERS = 800
+_FEWEST_ROUNDS = 6
 _COMPRESSED_NAME = re.compile(r"\.(?:gz|tgz|svgz|br|zst|z)$", re.I)
 # How servers, and signed URLs, turn down a HEAD where a GET would work.
 _NO_HEAD = (400, 403, 405, 501)
@@ -43,7 +45,9 @@ class WebTreeFetcher:
     """Gives a directory's entries or a file, as `TreeFetcher` does, or else a redirect."""
 
     def __init__(self, web: WebFetcher, subrequests: Subrequests, bodies: Bodies) -> None:
-        self._web, self._subrequests, self._bodies = web, subrequests, bodies
+        self._web = web
+        self._subrequests = subrequests
+        self._bodies = bodies
         self._has_entries_until: Recent[str, float] = Recent(100)
 
     async def fetch(self, visit: Visit) -> Fetched:
@@ -59,7 +63,8 @@ class WebTreeFetcher:
         is_unchanged = isinstance(file := fetched.in_tree, File) and file.outcome == "unchanged"
         if is_unchanged or (fetched.in_tree and response.url != visit.entry.url):
             # Not by `replace`, which would decode a text to find its encoding.
-            status, flags = 304 if is_unchanged else response.status, response.flags
+            status = 304 if is_unchanged else response.status
+            flags = response.flags
             parts = status, response.headers, response.body, flags, response.request
             response = type(response)(visit.entry.url, *parts)
         return fetched._replace(response=response, robots=robots)
@@ -67,10 +72,8 @@ class WebTreeFetcher:
     async def answer(self, visit: Visit, request: Request) -> Response:
         """Answers a hook's request for a WebDAV URL as the FTP handler would."""
         await self._web.prepare(visit, request.url)
-        url, depth_one = (
-            _http_url(visit.entry.url),
-            {**request.headers, **_PROPFIND_HEADERS, "Depth": "1"},
-        )
+        url = _http_url(visit.entry.url)
+        depth_one = {**request.headers, **_PROPFIND_HEADERS, "Depth": "1"}
         asked = request.replace(
             url=url, method="PROPFIND", headers=depth_one, body=listings.PROPFIND
         )
@@ -123,7 +126,8 @@ class WebTreeFetcher:
 
     async def _list(self, visit: Visit) -> Fetched:
         url = urls.without_query(_http_url(visit.entry.url)).rstrip("/") + "/"
-        fetched, above = await self._listing(visit, url), visit.entry.listed.parents or []
+        fetched = await self._listing(visit, url)
+        above = visit.entry.listed.parents or []
         if isinstance(found := fetched.in_tree, Directory) and found.fingerprint in above:
             # Real directories may look alike too. Only a loop goes on so for many more rounds.
             steps = url.split("/")[-2 - above[::-1].index(found.fingerprint) : -1]
@@ -160,7 +164,8 @@ class WebTreeFetcher:
     async def _propfind(self, visit: Visit, url: str, depth: int) -> Response:
         """Asks for one level at a time, since most servers refuse an infinite depth."""
         headers = _PROPFIND_HEADERS | {"Depth": str(depth)}
-        download, body = Download(Sink(_LISTING_LIMIT)), listings.PROPFIND
+        download = Download(Sink(_LISTING_LIMIT))
+        body = listings.PROPFIND
         response = await self._send(visit, url, download, "PROPFIND", headers=headers, body=body)
         if response.status in (405, 501):
             raise FetchError(Fault.NOT_DAV, status=405)
@@ -171,7 +176,9 @@ class WebTreeFetcher:
 
     async def _file(self, visit: Visit) -> Fetched:
         """Asks for the size and date first, if those may make the download needless."""
-        options, listed, known = visit.seed.options, visit.entry.listed, visit.entry.known or {}
+        options = visit.seed.options
+        listed = visit.entry.listed
+        known = visit.entry.known or {}
         if not options.download and listed.is_exact and listed.size is not None:
             response = Response(
                 visit.entry.url, request=Request(visit.entry.url, meta=OWN_HANDLING)
@@ -195,7 +202,9 @@ class WebTreeFetcher:
             raise
 
     async def _download(self, visit: Visit, sink: FileSink) -> Fetched:
-        options, is_wanted, began = visit.seed.options, True, time.time()
+        options = visit.seed.options
+        is_wanted = True
+        began = time.time()
 
         def wants_body(head: Head) -> bool:
             nonlocal is_wanted
@@ -207,7 +216,8 @@ class WebTreeFetcher:
         if (response := self._check(await self._get(visit, download))).status >= 300:
             self._bodies.discard(sink)
             return Fetched(visit, response)
-        fetched, file = Fetched(visit, response, sink=sink), _describe(visit, response)
+        fetched = Fetched(visit, response, sink=sink)
+        file = _describe(visit, response)
         if not is_wanted:
             return fetched._replace(in_tree=file)
         listed_size = visit.entry.listed.size
@@ -224,7 +234,8 @@ class WebTreeFetcher:
         self, visit: Visit, sink: FileSink, first: Response, began: float
     ) -> None:
         """Raises if the file was rewritten while it came. A log may have grown."""
-        modified, has_tag = header(first, b"Last-Modified"), b"ETag" in first.headers
+        modified = header(first, b"Last-Modified")
+        has_tag = b"ETag" in first.headers
         is_fresh = is_too_fresh(iso_date(modified), began) or modified == header(first, b"Date")
         if not modified or (is_fresh and not has_tag):  # It is made anew for each request.
             return
@@ -318,7 +329,8 @@ def _is_something_else(visit: Visit, response: Response) -> bool:
 
 
 def _describe(visit: Visit, response: Response) -> File:
-    listed, length = visit.entry.listed, header(response, b"Content-Length")
+    listed = visit.entry.listed
+    length = header(response, b"Content-Length")
     is_plain = length.isdecimal() and b"Content-Encoding" not in response.headers
     modified = iso_date(header(response, b"Last-Modified")) or listed.modified
     return File(int(length) if is_plain else listed.size, modified)

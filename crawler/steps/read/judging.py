@@ -37,11 +37,13 @@ class Judge:
     """Builds the commands that score patterns. It sends none itself."""
 
     def __init__(self, parking: Parking) -> None:
-        self._parking, self._novelty = parking, traps.Novelty()
+        self._parking = parking
+        self._novelty = traps.Novelty()
 
     def page(self, page: Entry, summary: PageSummary, new: list[NewLink]) -> list[Command]:
         """Scores the page's patterns, and gives its new links the labels that may park them."""
-        host, own = urls.host(page.url), traps.labelled(page.url)
+        host = urls.host(page.url)
+        own = traps.labelled(page.url)
         near = [each for each in new if urls.host(each.entry.url) == host]
         if any(each.suspect and each.suspect.is_marked for each in near):
             self._novelty.read_whole_pages(host)
@@ -60,11 +62,17 @@ class Judge:
                 view, summary.text, summary.is_noindex, is_canonical, evidence.has_prose
             )
             plain = [each.entry.key for each in near if not each.suspect][:_LINKS_CHECKED]
-            pattern, marks, needed = _labelled(view["pattern"]), evidence.marks, evidence.needed
-            notes.append(self._parking.judge_view(host, pattern, verdict, marks, needed, plain))
+            pattern = _labelled(view["pattern"])
+            fingerprints = evidence.fingerprints
+            needed = evidence.needed
+            notes.append(
+                self._parking.judge_view(host, pattern, verdict, fingerprints, needed, plain)
+            )
         # On a recrawl nothing is new, which says nothing about a pattern.
         if page.known is None:
-            notes.append(self._parking.judge(host, dict(own), evidence.marks, evidence.needed))
+            notes.append(
+                self._parking.judge(host, dict(own), evidence.fingerprints, evidence.needed)
+            )
         return notes
 
     def score_as_real(self, host: str, patterns: Iterable[str]) -> list[Command]:
@@ -78,16 +86,20 @@ class Judge:
 
 
 def _mark_suspects(links: list[NewLink], summary: PageSummary) -> None:
-    text_mark = None
+    text_fingerprint = None
     for _, entry, suspect in links:
         if suspect:
-            text_mark = views.text_mark(summary.text) if text_mark is None else text_mark
+            text_fingerprint = (
+                views.text_fingerprint(summary.text)
+                if text_fingerprint is None
+                else text_fingerprint
+            )
             entry.pattern = f"{entry.pattern or ','},{_labelled(suspect.pattern)[0]}"
             view: View = {
                 "pattern": suspect.pattern,
                 "is_marked": suspect.is_marked,
                 "trusts_noindex": summary.obeys_tags and not summary.is_noindex,
-                "source_text": text_mark,
+                "source_text": text_fingerprint,
             }
             entry.purpose = replace(entry.link, view=view)
 

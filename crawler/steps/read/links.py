@@ -40,7 +40,9 @@ class LinkFollower:
         self, client: FrontierClient, wants: Callable[[Link], bool], sifter: Sifter
     ) -> None:
         self.sifter = sifter
-        self.wants, self.client, self.frontier = wants, client, client.frontier
+        self.wants = wants
+        self.client = client
+        self.frontier = client.frontier
         self.sitemap_turn = asyncio.Lock()  # One that is being read takes tens of megabytes.
         # Most links are repeats. This is exact, and holds only URLs that went to the frontier.
         self.seen: Recent[str, bool] = Recent(50_000)
@@ -65,8 +67,11 @@ class Links:
         cookies: Cookies,
         robots: Robots | None,
     ) -> None:
-        self._follower, self._cookies, self._robots = follower, cookies, robots
-        self._seed, self._source = seed, source
+        self._follower = follower
+        self._cookies = cookies
+        self._robots = robots
+        self._seed = seed
+        self._source = source
         self.is_stored = False  # The links are a stored page's, whose patterns have been scored.
         # What another pass has seen says nothing to one that checks the store.
         self._seen_prefix = f"{source.seed_id} {source.check.since} " if source.check else ""
@@ -80,12 +85,15 @@ class Links:
         self, links: Sequence[Link], summary: PageSummary, findings: Findings
     ) -> None:
         """Follow a page's links, and judge its URL pattern by what it adds."""
-        seed, page = self._seed, self._source
+        seed = self._seed
+        page = self._source
         if findings.says_nofollow and seed.obeys_tags:
             self.refuse(Omission.NOFOLLOW, sum(not self._is_repeat(link.url) for link in links))
             links = ()
-        relevance, new = seed.ranking.relevance(summary.text), []
-        suspects, commands = Suspects(page.url, page.link.view), set(findings.commands)
+        relevance = seed.ranking.relevance(summary.text)
+        new = []
+        suspects = Suspects(page.url, page.link.view)
+        commands = set(findings.commands)
         for number, link in enumerate(links, 1):
             if number % LINKS_AT_A_TIME == 0:
                 await asyncio.sleep(0)  # A page may have a hundred thousand.
@@ -105,7 +113,8 @@ class Links:
             queued = {id(admission.entry) for admission in await self.sift()}
             new = [each for each in new if id(each.entry) in queued]
         if seed.options.traps and (new or not self.is_stored):
-            judge, host = self._follower.judge, urls.host(page.url)
+            judge = self._follower.judge
+            host = urls.host(page.url)
             notes = judge.page(page, summary, new) + judge.score_as_real(
                 host, suspects.real_patterns
             )
@@ -151,7 +160,8 @@ class Links:
 
     def redirect(self, url: str, purpose: Purpose | None = None, keeps_form: bool = False) -> None:
         """Follow a redirect. Unless a `purpose` is given, its target has the source's."""
-        source, view = self._source, self._source.link.view
+        source = self._source
+        view = self._source.link.view
         if view and not urls.same_origin(url, source.url):
             self._notes += self._follower.judge.score_non_page(source.url, view, Verdict.LEADS_ON)
             view = None
@@ -193,14 +203,18 @@ class Links:
         """Admits the links so far, and waits for Redis to keep up. A source may have very many."""
         await self.sift()
         client, (admissions, notes) = self._follower.client, self.finish()
-        self._admissions, self._notes, self._new, self._refused = [], [], set(), Counter()
+        self._admissions = []
+        self._notes = []
+        self._new = set()
+        self._refused = Counter()
         client.admit(*admissions)
         client.tell(*notes)
         await client.keep_up()
 
     async def sift(self) -> list[Admission]:
         """Asks the store which links of a checked source are new, and returns those."""
-        links, self._unsifted = self._unsifted, []
+        links = self._unsifted
+        self._unsifted = []
         wanted = await self._follower.sifter.sift(links, self._seed) if links else []
         self._admissions += wanted
         return wanted

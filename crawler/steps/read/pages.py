@@ -36,7 +36,8 @@ _OF_ITS_TEXT = ("content", "markdown", "fields", "rows")
 
 
 def is_page(fetched: Fetched) -> bool:
-    entry, response = fetched.visit.entry, fetched.response
+    entry = fetched.visit.entry
+    response = fetched.response
     is_download = header(response, b"Content-Disposition").lower().startswith("attachment")
     is_small = fetched.size == len(response.body) <= MAX_PAGE_BYTES
     if is_download or not (is_small or fetched.rendered):
@@ -75,8 +76,10 @@ class PageReader:
     def __init__(
         self, components: Components, process_value: Callable[[str], str | None] | None
     ) -> None:
-        self._agent, self._process_value = components.config.robots_agent, process_value
-        self._spool, self._parsers = components.spool, Parsers(Caps.of(components.config), 1)
+        self._agent = components.config.robots_agent
+        self._process_value = process_value
+        self._spool = components.spool
+        self._parsers = Parsers(Caps.of(components.config), 1)
         self._in_thread = partial(components.worker.outages.outlast, ThreadPoolExecutor(1, "pages"))
         self._extractors: WeakKeyDictionary[CompiledSeed, SelectedLinks] = WeakKeyDictionary()
 
@@ -84,7 +87,9 @@ class PageReader:
         await self._in_thread(self._parsers.close)
 
     async def read(self, fetched: Fetched, links: Links) -> tuple[dict[str, Any], Findings]:
-        visit, seed, options = fetched.visit, fetched.visit.seed, fetched.visit.seed.options
+        visit = fetched.visit
+        seed = fetched.visit.seed
+        options = fetched.visit.seed.options
         parse_options = ParseOptions(
             self._agent,
             options.unique,
@@ -94,14 +99,13 @@ class PageReader:
         )
         read_options = visit.reads_as.read_options
         if is_heavy(fetched.response.body, read_options):
-            page, reading = (
-                None,
-                await self._in_thread(partial(self._read_apart, fetched, parse_options)),
-            )
+            page = None
+            reading = await self._in_thread(partial(self._read_apart, fetched, parse_options))
         else:
             page = fetched.page or parse_page(fetched)
             reading = PageReading.of(page, read_options, parse_options)
-        fields, text = reading.fields, reading.main_text
+        fields = reading.fields
+        text = reading.main_text
         tags = [
             value.decode("latin-1") for value in fetched.response.headers.getlist(b"X-Robots-Tag")
         ]
@@ -144,9 +148,11 @@ class PageReader:
         return fields | link_fields(visit.entry.url, found), findings
 
     def _read_apart(self, fetched: Fetched, parse_options: ParseOptions) -> PageReading:
-        response, path = fetched.response, self._spool.new_path()
+        response = fetched.response
+        path = self._spool.new_path()
         declared = fetched.content_type[1]
-        options, url = fetched.visit.reads_as.read_options, fetched.visit.entry.url
+        options = fetched.visit.reads_as.read_options
+        url = fetched.visit.entry.url
         try:
             self._spool.write(path, response.body)
             [answer] = self._parsers.read(

@@ -39,7 +39,8 @@ class ParkedKeys:
     """The links that were parked on a host when a pass first asked, at 8 bytes each."""
 
     def __init__(self, frontier: Frontier, store: Store, host: str, seed_id: str) -> None:
-        parking, blocks = Parking(frontier), Blocks(frontier, StoredBlocks(store))
+        parking = Parking(frontier)
+        blocks = Blocks(frontier, StoredBlocks(store))
         labels = [*parking.patterns_on([host])[host], Omission.MAX_PAGES.label(seed_id)]
         self._numbers = array(
             "Q",
@@ -68,7 +69,9 @@ class Sifter:
     """Sorts a checked entry's links by their records: none, its seed's own, or another seed's."""
 
     def __init__(self, client: FrontierClient, recorder: Recorder, seeds: Seeds) -> None:
-        self._client, self._recorder, self._seeds = client, recorder, seeds
+        self._client = client
+        self._recorder = recorder
+        self._seeds = seeds
         self.owners = Lookup(recorder, Store.owners)
         self._parked: Recent[_HostInPass, ParkedKeys] = Recent(100)
         self._holds: tuple[float, list[Hold]] = 0, []
@@ -79,7 +82,8 @@ class Sifter:
         owners = await self.owners.many([link.key or b"" for link in links])
         wanted = []
         for link in links:
-            entry, key = link.entry, link.key or b""
+            entry = link.entry
+            key = link.key or b""
             entry.is_tentative = True
             if not (owner := owners.get(key)):
                 is_counted = await self._is_set_aside(link, key)
@@ -104,7 +108,8 @@ class Sifter:
 
     async def _is_set_aside(self, link: Admission, key: bytes) -> bool:
         """Whether it is parked, or would be. Then the filter keeps it from being parked twice."""
-        entry, client = link.entry, self._client
+        entry = link.entry
+        client = self._client
         if time.monotonic() > self._holds[0]:
             holds = await client.call(Holds(client.frontier).all)
             self._holds = time.monotonic() + _HOLDS_SECONDS, holds

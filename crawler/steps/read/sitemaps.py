@@ -13,7 +13,8 @@ _START_BYTES = 65_536
 
 
 def follow_those_in_robots(fetched: Fetched, links: Links) -> None:
-    seed, entry = fetched.visit.seed, fetched.visit.entry
+    seed = fetched.visit.seed
+    entry = fetched.visit.entry
     if not (fetched.robots and fetched.robots.sitemaps and seed.options.sitemaps):
         return
     # A sitemap leads everywhere at once, which a depth, a region or a search is meant not to.
@@ -48,7 +49,8 @@ async def follow_if_sitemap(fetched: Fetched, content_type: str, links: Links) -
 
 
 def _read(fetched: Fetched, content_type: str) -> Sitemap:
-    url, sink = fetched.visit.entry.url, fetched.sink
+    url = fetched.visit.entry.url
+    sink = fetched.sink
     if not (sink and sink.is_on_disk):
         return read_sitemap(url, fetched.response.body, content_type)
     with Path(sink.path).open("rb") as file:

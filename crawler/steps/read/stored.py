@@ -23,8 +23,10 @@ class StoredLinks:
     """Has a stored page stand in for its server: after a 304 or new options, or for a seed."""
 
     def __init__(self, follower: LinkFollower, recorder: Recorder) -> None:
-        self._follower, self.client = follower, follower.client
-        self.owners, self.pages = follower.sifter.owners, Lookup(recorder, Store.pages)
+        self._follower = follower
+        self.client = follower.client
+        self.owners = follower.sifter.owners
+        self.pages = Lookup(recorder, Store.pages)
 
     def needs_a_fetch(self, record: StoredRecord, entry: Entry, seed: CompiledSeed) -> bool:
         """Whether only the server can say where this record leads under the seed's options.
@@ -62,7 +64,8 @@ class StoredLinks:
 
     async def _robots_and_cookies(self, host: str, origin: str) -> tuple[Robots, list[bytes]]:
         """Returns those that Redis has. Without robots.txt, each link is checked at its fetch."""
-        shared, ask = SharedState(self.client.frontier), self.client.ask
+        shared = SharedState(self.client.frontier)
+        ask = self.client.ask
         body = await ask(command("GET", shared.robots_key(host, origin)))
         cookies = await ask(command("HVALS", shared.cookies_key(host)))
         return Robots(origin, body or b"", self.client.frontier.config.robots_agent), cookies
@@ -70,13 +73,15 @@ class StoredLinks:
 
 async def follow_stored(page: StoredPage, entry: Entry, seed: CompiledSeed, links: Links) -> None:
     """Has `links` follow all that a fetch of this record would find."""
-    record, links.is_stored = page.record, True
+    record = page.record
+    links.is_stored = True
     if record.kind == "redirect" and record.location:
         links.redirect(record.location)
     is_search_form = seed.options.search_terms and entry.depth == 0
     if record.kind != "page" or seed.options.tree or is_search_form:
         return
-    findings, chosen = record.findings, page.links
+    findings = record.findings
+    chosen = page.links
     if seed.is_selective and findings.selected is not None:
         chosen = list(findings.selected)
         left_out = {link.url for link in page.links} - {link.url for link in chosen}

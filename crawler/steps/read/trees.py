@@ -15,7 +15,9 @@ from crawler.trees.job import Directory, File
 
 
 async def read_tree(fetched: Fetched, links: Links) -> Record:
-    visit, found, response = fetched.visit, fetched.in_tree, fetched.response
+    visit = fetched.visit
+    found = fetched.in_tree
+    response = fetched.response
     if isinstance(found, Directory):
         return await _read_directory(visit, found, links)
     if isinstance(found, File):
@@ -28,7 +30,8 @@ async def read_tree(fetched: Fetched, links: Links) -> Record:
 
 
 def _read_file(fetched: Fetched, file: File, links: Links) -> Record:
-    visit, options = fetched.visit, fetched.visit.seed.options
+    visit = fetched.visit
+    options = fetched.visit.seed.options
     if file.size is not None and file.size < (options.min_size or 0):
         links.refuse(Omission.MIN_SIZE)  # Its listing gave no size.
         return skipped_record(visit, 200)
@@ -77,7 +80,7 @@ async def _read_directory(visit: Visit, directory: Directory, links: Links) -> R
             purpose = TreeEntry(
                 "dir", parents=[*parents, listed.unique] if listed.unique else parents
             )
-        path = directory.path + listed.name + b"/" * (listed.kind == "dir")
+        path = directory.path + listed.name + (b"/" if listed.kind == "dir" else b"")
         links.follow(here.child(urls.tree_url(here.url, path), purpose))
     if directory.problem:
         raise FetchError(Fault.CUT_LISTING, directory.problem)

@@ -27,7 +27,9 @@ class WebReader:
         self, pages: PageReader, stored: StoredLinks, statuses: Statuses, bodies: Bodies
     ) -> None:
         self._stored = stored
-        self._pages, self._statuses, self._bodies = pages, statuses, bodies
+        self._pages = pages
+        self._statuses = statuses
+        self._bodies = bodies
 
     async def read(self, fetched: Fetched, links: Links) -> Record:
         record = None
@@ -38,7 +40,8 @@ class WebReader:
                 self._bodies.discard(fetched.sink)
 
     async def _read(self, fetched: Fetched, links: Links) -> Record:
-        visit, response = fetched.visit, fetched.response
+        visit = fetched.visit
+        response = fetched.response
         sitemaps.follow_those_in_robots(fetched, links)
         if response.status == 304 and visit.entry.known:
             # Its links may lack records, or the rules for them may have changed.
@@ -56,7 +59,8 @@ class WebReader:
         if is_page(fetched):
             kind, (fields, findings) = "page", await self._pages.read(fetched, links)
         else:
-            kind, fields = "file", _file_fields(fetched)
+            kind = "file"
+            fields = _file_fields(fetched)
             findings = Findings(lists_urls=_follow_links_of_file(fetched, links))
             if visit.entry.is_found_link and (record := _unwanted_file(fetched, fields, links)):
                 return record
@@ -86,7 +90,8 @@ def _file_fields(fetched: Fetched) -> dict[str, Any]:
 
 def _follow_links_of_file(fetched: Fetched, links: Links) -> bool:
     """Returns whether it has any."""
-    visit, response = fetched.visit, fetched.response
+    visit = fetched.visit
+    response = fetched.response
     if (target := refresh_header(response)) and has_seed_moved(visit, target):
         links.redirect(target)
     elif target:
@@ -102,7 +107,8 @@ def _follow_links_of_file(fetched: Fetched, links: Links) -> bool:
 
 def _unwanted_file(fetched: Fetched, fields: dict[str, Any], links: Links) -> Record | None:
     """Returns a record without bytes if its name or size is refused, or `download` is off."""
-    visit, response = fetched.visit, fetched.response
+    visit = fetched.visit
+    response = fetched.response
     size: int | None = fetched.size
     if not (is_downloaded := visit.seed.options.download):
         length = header(response, b"Content-Length")

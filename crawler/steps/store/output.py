@@ -36,9 +36,13 @@ class Output:
     def __init__(
         self, hook: Hook, scraping: Scraping, queue: RequestQueue, components: Components
     ) -> None:
-        self._hook, self._scraping, self._queue = hook, scraping, queue
-        self._recorder, self._spool = components.recorder, components.spool
-        self._archive, self._client = components.archive, components.worker.client
+        self._hook = hook
+        self._scraping = scraping
+        self._queue = queue
+        self._recorder = components.recorder
+        self._spool = components.spool
+        self._archive = components.archive
+        self._client = components.worker.client
         self._outages = components.worker.outages
 
     async def open(self) -> None:
@@ -65,7 +69,8 @@ class Output:
             self.discard(record)
 
     async def store_failure(self, lease: Lease, seed: CompiledSeed, error: FetchError) -> Receipt:
-        record, entry = failure_record(lease, seed.options, error), lease.entry
+        record = failure_record(lease, seed.options, error)
+        entry = lease.entry
         self._withhold_secrets(record)
         if error.response:
             request = error.response.request
@@ -101,11 +106,9 @@ class Output:
         self, lease: Lease, seed: CompiledSeed, record: Record, source: Source, request: Request
     ) -> Receipt:
         # Before the hook can change them.
-        is_for_callback, status, error = (
-            record["kind"] == UNSTORED,
-            record["status"],
-            record.get("error"),
-        )
+        is_for_callback = record["kind"] == UNSTORED
+        status = record["status"]
+        error = record.get("error")
         CURRENT_SEED.set(seed.options if lease.entry.seed_id else None)
         queue = partial(self._queue.crawl, adopt=partial(adopt, lease.entry, seed))
         for problem in await self._scraping.run(self._callback(record), source, request, queue):

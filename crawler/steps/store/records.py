@@ -68,6 +68,8 @@ def make_record(
         record["form"] = _SECRET_FIELD.sub(r"\1***", form.body)
     if seed and seed.ftp_encoding and seed.walks(entry.url):
         record["encoding"] = seed.ftp_encoding
-    record.entry, record.time, record.response = entry, lease.claimed_at, response
+    record.entry = entry
+    record.time = lease.claimed_at
+    record.response = response
     record.seed = seed
     return record

@@ -12,7 +12,10 @@ from crawler.store.search.index import index_of
 
 LOCK = "catch-up:"  # With a crawl's name. Its holder may change the index and the sketches.
 # The values of a record's `stage`.
-_NEITHER, _ONLY_MARKED, _ONLY_SEARCHABLE, _BOTH = 0, 1, -1, 2
+_NEITHER = 0
+_ONLY_MARKED = 1
+_ONLY_SEARCHABLE = -1
+_BOTH = 2
 # A commit rewrites every page that it touches, and a few rows already touch most of an index.
 _BATCH_ROWS = 2000
 _BATCH_CHARACTERS = 2_000_000
@@ -28,7 +31,7 @@ class Goal(NamedTuple):
 
 
 MARKED = Goal(
-    {_NEITHER: _ONLY_MARKED, _ONLY_SEARCHABLE: _BOTH}, duplicates.prepare, duplicates.mark
+    {_NEITHER: _ONLY_MARKED, _ONLY_SEARCHABLE: _BOTH}, duplicates.prepare, duplicates.link_copies
 )
 SEARCHABLE = Goal(
     {_NEITHER: _ONLY_SEARCHABLE, _ONLY_MARKED: _BOTH},
@@ -63,7 +66,8 @@ def _next_batch(store: Storage, goal: Goal, newest: int) -> list[int]:
         for row in store.db.query(sql, store.crawl, stage)
         if row["stage"] == stage and row["id"] <= newest
     ]
-    ids, characters = [], 0
+    ids = []
+    characters = 0
     for row in sorted(rows, key=itemgetter("id"))[:_BATCH_ROWS]:
         ids.append(row["id"])
         if (characters := characters + (row["size"] or 0)) > _BATCH_CHARACTERS:

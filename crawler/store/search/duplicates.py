@@ -16,7 +16,9 @@ from crawler.store.database import Database, Row, placeholders
 from crawler.utils import terms
 
 SIMILAR = 0.8
-_BUCKETS, _BANDS, _BAND_SIZE = 64, 8, 4
+_BUCKETS = 64
+_BANDS = 8
+_BAND_SIZE = 4
 _CHARACTERS_READ = 200_000
 _CANDIDATES = 8  # In each band: boilerplate would make one band hold a whole site.
 _LAYOUT = struct.Struct(f"<{_BUCKETS}I")
@@ -50,7 +52,7 @@ def prepare(store: Storage, row: Row) -> Prepared | None:
     return Prepared(own, _bands(store.crawl, own))
 
 
-def mark(store: Storage, records: dict[int, Prepared | None]) -> None:
+def link_copies(store: Storage, records: dict[int, Prepared | None]) -> None:
     """Each is compared with the originals in the store, and with those before it in `records`."""
     forget(store.db, list(records))
     texts = {record: text for record, text in records.items() if text}
@@ -65,7 +67,8 @@ def compare(
 ) -> tuple[dict[int, int | None], list[tuple[int, int]]]:
     """The original of each that has one, and the rows that the others would add to `bands`."""
     originals = _originals_in(database, sorted({b for text in texts.values() for b in text.bands}))
-    found, members = {}, []
+    found = {}
+    members = []
     for record, (own, bands) in texts.items():
         candidates = {each for band in bands for each in originals.get(band, ())}
         alike = (other for other, its in sorted(candidates) if similarity(own, its) >= SIMILAR)

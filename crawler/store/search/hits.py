@@ -23,7 +23,8 @@ from crawler.store.search.index import (
 from crawler.store.search.query import Query, parse_query
 from crawler.store.search.snippets import Sought, highlights_in_name, snippet
 
-_FOLDED_AT_A_TIME, _COPIES_NAMED = 20, 20
+_FOLDED_AT_A_TIME = 20
+_COPIES_NAMED = 20
 # A few records that happen to have all words of a question need not hold its answer.
 _ENOUGH_FOR_A_QUESTION = 50
 
@@ -65,7 +66,9 @@ def search(
     loose: bool = False,
     since: float | None = None,
 ) -> Hits:
-    hits, query, index = Hits(), parse_query(text), index_of(store.db)
+    hits = Hits()
+    query = parse_query(text)
+    index = index_of(store.db)
     if not query.exact:
         return hits
     where = only._replace(current=True).condition(store)
@@ -78,11 +81,9 @@ def search(
     weights: dict[Phrase, float] = {phrase: len("".join(phrase)) for phrase in phrases}
 
     enough = _ENOUGH_FOR_A_QUESTION if loose and query.is_a_question else 1
-    wanted, ranked, ids = (
-        max(offset + limit, enough),
-        _ranked(store, query, clauses, where),
-        dict[int, int](),
-    )
+    wanted = max(offset + limit, enough)
+    ranked = _ranked(store, query, clauses, where)
+    ids = dict[int, int]()
     while len(ids) <= wanted and (more := list(islice(ranked, _FOLDED_AT_A_TIME))):
         _fold(store, more, ids)
     hits.complete = hits.total = len(ids) if len(ids) <= wanted else index.count(clauses, where)
@@ -90,10 +91,12 @@ def search(
     if loose and len(ids) < enough:
         records = store.db.query("SELECT count(*) AS n FROM texts")[0]["n"]
         found, weights_by_rarity = loosely.partial(index, phrases, where, records)
-        whole, ids = ids, {}
+        whole = ids
+        ids = {}
         _fold(store, [*found, *whole.values()], ids)
         partial = ids.keys() - whole.keys()
-        hits.total, weights = len(ids), weights_by_rarity or weights
+        hits.total = len(ids)
+        weights = weights_by_rarity or weights
 
     if only.under and not hits.total and not store.has_any(Filter(under=only.under)):
         folder = _in_another_case(store, only.under)
@@ -122,13 +125,17 @@ def _in_another_case(store: Store, folder: str) -> str | None:
 
 def _ranked(store: Store, query: Query, widest: list[Clause], where: Condition) -> Iterator[int]:
     """First the records that have the query's signs, then its runs whole, then the rest."""
-    position, index = "instr" if store.db.dialect == "sqlite" else "strpos", index_of(store.db)
+    position = "instr" if store.db.dialect == "sqlite" else "strpos"
+    index = index_of(store.db)
     has = f" AND ({position}(lower(records.title), ?) > 0 OR {position}(lower(content), ?) > 0)"
     values = [*where.values, *(word for word in query.literals for _ in range(2))]
     tiers = [(query.exact, Condition(where.sql + has * len(query.literals), values))]
-    tiers += [(query.exact, where)] * bool(query.literals)
-    tiers += [(query.apart, where)] * (query.apart != query.exact)
-    tiers += [(widest, where)] * (widest != query.apart)
+    if query.literals:
+        tiers.append((query.exact, where))
+    if query.apart != query.exact:
+        tiers.append((query.apart, where))
+    if widest != query.apart:
+        tiers.append((widest, where))
     is_cut = False
     for clauses, condition in tiers:
         for in_title in (True, False):

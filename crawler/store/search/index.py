@@ -28,7 +28,10 @@ PREFIX = "*"  # After a query's term that is only the start of one.
 # PostgreSQL's limit for a tsvector is 1 MB.
 _MAX_VECTOR_BYTES = 900_000
 _PAGES_A_MERGE = 1000
-_K1, _B, _TITLE_WEIGHT = 1.2, 0.75, 2  # Of BM25, as FTS5 has it.
+# Of BM25, as FTS5 has it.
+_K1 = 1.2
+_B = 0.75
+_TITLE_WEIGHT = 2
 _WEIGHED = 1000
 _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
 Phrase = tuple[str, ...]
@@ -55,11 +58,9 @@ class Index(ABC):
             return None
         if row["kind"] == "file" and is_litter(row["title"] or ""):
             return None
-        title, text, extra = (
-            row["title"] or "",
-            row["content"] or "",
-            json.loads(row["extra"] or "{}"),
-        )
+        title = row["title"] or ""
+        text = row["content"] or ""
+        extra = json.loads(row["extra"] or "{}")
         path = unquote_to_bytes(urls.split(row["url"])[2].partition("?")[0])
         path_text = path.decode(extra.get("encoding", "utf-8"), "replace")
         others = terms.joined(path_text), terms.joined_words(f"{title} {path_text}", is_a_name=True)
@@ -70,7 +71,8 @@ class Index(ABC):
         return Document(self._columns(terms.joined(title), body), digest, dated)
 
     def update(self, documents: Mapping[int, Document | None]) -> None:
-        ids, kept = list(documents), {id_: each for id_, each in documents.items() if each}
+        ids = list(documents)
+        kept = {id_: each for id_, each in documents.items() if each}
         self._remove(ids)
         self._db.query(f"DELETE FROM texts WHERE id IN ({placeholders(ids)})", *ids)
         self._add([(record, *each.columns) for record, each in kept.items()])
@@ -162,7 +164,8 @@ class SqliteIndex(Index):
 
     def purge(self) -> None:
         # FTS5 keeps their terms until it merges. Between two steps, workers can write.
-        pages, changes = -_PAGES_A_MERGE, "SELECT total_changes() AS n"
+        pages = -_PAGES_A_MERGE
+        changes = "SELECT total_changes() AS n"
         while True:
             before = self._db.query(changes)[0]["n"]
             self._db.query("INSERT INTO search (search, rank) VALUES ('merge', ?)", pages)
@@ -232,7 +235,8 @@ class PostgresIndex(Index):
         usual_length = median([row["length"] for row in rows] or [1])
 
         def score(row: Row) -> float:
-            damping, total = _K1 * (1 - _B + _B * row["length"] / usual_length), 0.0
+            damping = _K1 * (1 - _B + _B * row["length"] / usual_length)
+            total = 0.0
             for lexeme, positions in _IN_A_VECTOR.findall(row["found"]):
                 times = math.floor(1.4 * 2 ** positions.count(","))
                 times += (_TITLE_WEIGHT - 1) * (f"'{lexeme}'" in row["in_title"])
@@ -281,7 +285,8 @@ def _lexemes(words: Sequence[str]) -> list[str]:
 def _vector(title: list[str], body: list[str]) -> str:
     """Positions only say how often a lexeme occurs, and whether it is in the title."""
     in_title = set(_lexemes(title))
-    parts, size = [], 0
+    parts = []
+    size = 0
     for lexeme, count in Counter(_lexemes(title) + _lexemes(body)).items():
         size += len(lexeme.encode()) + 16
         if size > _MAX_VECTOR_BYTES:

@@ -14,13 +14,17 @@ from crawler.store.search.query import Query
 from crawler.utils import terms
 
 _ALPHABETS = (ascii_lowercase, "абвгдежзийклмнопрстуфхцчшщъыьэюя")
-_SHORTEST_TYPO, _LONGEST_TYPO, _MOST_TYPOS, _GUESSES = 4, 24, 3, 2
+_SHORTEST_TYPO = 4
+_LONGEST_TYPO = 24
+_MOST_TYPOS = 3
+_GUESSES = 2
 _SHORTEST_TYPO_IN_A_QUESTION = 7
 # A phrase that so many records have says little, and is slow to rank by.
 _COMMON = 10_000
 # The rarest phrases pick the candidates, until they have about so many.
 _CANDIDATES = 6000
-_MOST_PHRASES, PARTIAL_HITS = 80, 100
+_MOST_PHRASES = 80
+PARTIAL_HITS = 100
 _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
 
 
@@ -73,11 +77,13 @@ def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
     near: dict[Phrase, list[str]] = defaultdict(list)
     for each in _typos(word):
         near[(terms.stem(each),)].append(each)
-    counts, found = index.frequencies(list(near), _COMMON) if near else {}, {}
+    counts = index.frequencies(list(near), _COMMON) if near else {}
+    found = {}
     if near and not counts:  # It may stand only in paths and names.
         counts = index.frequencies(list(map(_aside, near)), _COMMON)
     for indexed in sorted(counts, key=lambda each: (-counts[each], each))[: 2 * _GUESSES]:
-        phrase, samples = (indexed[0].removeprefix(ASIDE),), index.samples(indexed, where)
+        phrase = (indexed[0].removeprefix(ASIDE),)
+        samples = index.samples(indexed, where)
         # A stem alone proves little: "miscing" has that of "misc". Only the ending may differ.
         starts = "|".join(each[: max(len(each) - 2, _SHORTEST_TYPO + 1)] for each in near[phrase])
         written = re.findall(rf"(?<![^\W_])(?:{starts})[^\W_]*", samples.lower().replace("ё", "е"))
@@ -92,7 +98,8 @@ def partial(index: Index, phrases: list[Phrase], where: Condition, records: int)
     counts = index.frequencies(parts[:_MOST_PHRASES], _COMMON)
     by_rarity = sorted(counts, key=lambda phrase: counts[phrase])
     telling = [phrase for phrase in by_rarity if counts[phrase] < _COMMON] or by_rarity[:1]
-    rare, candidates = list[Phrase](), 0
+    rare = list[Phrase]()
+    candidates = 0
     for phrase in telling:
         if (candidates := candidates + counts[phrase]) <= _CANDIDATES or not rare:
             rare.append(phrase)

@@ -17,7 +17,9 @@ _PARTICLE = re.compile("(?<=..)[的和与及](?=..)")
 # Such as C++, __init__ and .NET, whose signs no term has.
 _WITH_SIGNS = re.compile(r"(?<![\w.])\.[a-z]\w*|[a-z\d]+[+#]+|[a-z\d]*_\w*", re.A)
 _PREFIX = re.compile(r"\W*([^\W_]{3,64})\*\W*")
-_SHORTEST_OF_TWO_WORDS, _SHORTEST_STEM, _WORDS_OF_A_QUESTION = 4, 6, 5
+_SHORTEST_OF_TWO_WORDS = 4
+_SHORTEST_STEM = 6
+_WORDS_OF_A_QUESTION = 5
 
 
 class Query(NamedTuple):

@@ -10,8 +10,10 @@ from typing import NamedTuple
 from crawler.store.search.index import PREFIX, Phrase
 from crawler.utils import terms
 
-_BEFORE, _AFTER = 60, 180
-_PLACES_SEEN, _PLACES_TRIED = 1000, 150
+_BEFORE = 60
+_AFTER = 180
+_PLACES_SEEN = 1000
+_PLACES_TRIED = 150
 _JOINED = re.compile(f"[^\\W_]+[{terms.HYPHENS}][^\\W_]+")
 Span = tuple[int, int]
 
@@ -33,21 +35,25 @@ class Snippet(NamedTuple):
 
 
 def snippet(content: str, sought: Sought, page_starts: list[int] | None = None) -> Snippet:
-    starts, text, first = page_starts or [0], content, _best_place(content, sought)
+    starts = page_starts or [0]
+    text = content
+    first = _best_place(content, sought)
     if first is None and terms.normalize(content) != content:
         # No match shows in the text as it was written, so each page is shown as it is indexed.
         pages = [terms.normalize(content[a:b]) for a, b in pairwise([*starts, len(content)])]
-        text, starts = "".join(pages), [0, *accumulate(map(len, pages[:-1]))]
+        text = "".join(pages)
+        starts = [0, *accumulate(map(len, pages[:-1]))]
         first = _best_place(text, sought)
     page = max(bisect_right(starts, first or 0), 1)
     page_start, page_end = [*starts, len(text)][page - 1 : page + 1]
-    start, end = max((first or 0) - _BEFORE, page_start), min((first or 0) + _AFTER, page_end)
+    start = max((first or 0) - _BEFORE, page_start)
+    end = min((first or 0) + _AFTER, page_end)
     words = text[start:end].split()
     # The window's edges may have cut a word in two.
     is_cut = start > page_start and not text[start - 1].isspace()
     if is_cut and len(words) > 3 and len(words[0]) < _BEFORE // 2:
         words = words[1:]
-    shown = "…" * (start > page_start) + " ".join(words) + "…" * (end < page_end)
+    shown = ("…" if start > page_start else "") + " ".join(words) + ("…" if end < page_end else "")
     number = page if page_starts and first is not None else None
     return Snippet(shown, highlights(shown, sought), number, first or 0)
 
@@ -62,7 +68,8 @@ def highlights(text: str, sought: Sought) -> list[Span]:
 
 def highlights_in_name(name: str, sought: Sought) -> list[Span]:
     """Also marks the parts of a word such as TravelExpenseForm."""
-    apart, places = terms.taken_apart(name), [0]
+    apart = terms.taken_apart(name)
+    places = [0]
     for character in apart:
         places.append(places[-1] + name.startswith(character, places[-1]))
     whole = highlights(name, sought)
@@ -120,7 +127,8 @@ def _start_of(phrase: Phrase) -> str:
 
 def _occurrences(text: str, phrase: Phrase) -> Iterator[Span]:
     """Only a text that lacks the phrase is searched for it with hyphens, which is slower."""
-    letters, is_found = ["[её]" if c == "е" else re.escape(c) for c in _start_of(phrase)], False
+    letters = ["[её]" if c == "е" else re.escape(c) for c in _start_of(phrase)]
+    is_found = False
     for between in ("", f"[{terms.HYPHENS}]?"):
         for candidate in re.finditer(between.join(letters), text, re.I) if not is_found else ():
             if span := _match(text, candidate.start(), phrase):

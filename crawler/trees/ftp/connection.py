@@ -43,13 +43,16 @@ class Connection:
     """Commands, replies and transfers. After an error reply, it can be used again."""
 
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
-        self.account, self.watchdog = account, watchdog
+        self.account = account
+        self.watchdog = watchdog
         self.has_mlsd = False
         self.announced_size: int | None = None  # What the server said as the last transfer began.
         self._control = Control()
 
     async def open(self, route: Route, has_worked: bool) -> None:
-        account, control, self._route = self.account, self._control, route
+        account = self.account
+        control = self._control
+        self._route = route
         if route.proxy and not account.passive:
             raise FetchError(Fault.PROXY, "active FTP cannot go through one (ftp_passive)")
         await self._connect()
@@ -104,7 +107,8 @@ class Connection:
         return await _in_any_spelling(partial(self._transfer, write, offset), verb, path)
 
     async def _connect(self) -> None:
-        route, tls = self._route, dict[str, Any]()
+        route = self._route
+        tls = dict[str, Any]()
         if self.account.scheme == "ftps":
             tls = {"ssl": route.tls_context, "server_hostname": route.tls_name}
         sock = await route.connect(self.account.port)

@@ -76,7 +76,8 @@ class Control(asyncio.Protocol):
             if not (self._lines or line[:3].isdecimal()):
                 continue  # A blank line, or a banner that has no code.
             self._lines.append(line.rstrip("\r"))
-            first, last = self._lines[0], self._lines[-1]
+            first = self._lines[0]
+            last = self._lines[-1]
             if first[3:4] != "-" or last[:4].rstrip() == first[:3]:
                 self._replies.append("\n".join(self._lines))
                 self._lines = []

@@ -27,7 +27,9 @@ class DataConnections:
         route: Route,
         passive: bool,
     ) -> None:
-        self._control, self._command, self._route = control, command, route
+        self._control = control
+        self._command = command
+        self._route = route
         self._family = control.transport.get_extra_info("socket").family
         # PASV and PORT cannot name an IPv6 address, but behind a proxy the server's may be IPv4.
         is_v6 = ":" in route.host if route.proxy else self._family == socket.AF_INET6

@@ -158,13 +158,14 @@ def _unix(line: bytes, start: re.Match[bytes]) -> Listed | None:
 
 def _is_surely_a_date(found: re.Match[bytes]) -> bool:
     """An owner, a group and a size can look like one, as in `1 ftp 20 2019`."""
-    month, columns = found["month"].lower(), found.groupdict()
+    month = found["month"].lower()
+    columns = found.groupdict()
     is_in_numbers = month.isdigit() and found.string[found.end("month")] != ord(" ")
     return bool(month[:3] in _MONTHS or not month.isascii() or columns.get("hour") or is_in_numbers)
 
 
-def _entry(mark: bytes, columns: dict[str, bytes]) -> Listed | None:
-    if not (kind := _KINDS.get(mark, "link")):
+def _entry(type_letter: bytes, columns: dict[str, bytes]) -> Listed | None:
+    if not (kind := _KINDS.get(type_letter, "link")):
         return None
     if kind != "file":
         return Listed(columns["name"], kind)
@@ -186,7 +187,8 @@ def _dos_date(columns: dict[str, bytes]) -> dict[str, bytes]:
 
 
 def _date(columns: dict[str, bytes]) -> str | None:
-    name, hour = columns["month"].lower(), int(columns.get("hour") or 0)
+    name = columns["month"].lower()
+    hour = int(columns.get("hour") or 0)
     if half := columns.get("half"):
         hour = hour % 12 + 12 * (half in b"Pp")
     number = re.match(rb"\d+", name)

@@ -47,7 +47,8 @@ class FtpClient(TreeClient):
         (entries, unparsed), reply = await self._read_listing()
         if unparsed and (names := await self._names()):
             names -= {entry.name for entry in entries}
-            entries, unparsed = entries + [Listed(name, "link") for name in sorted(names)], []
+            entries = entries + [Listed(name, "link") for name in sorted(names)]
+            unparsed = []
         elif unparsed:
             guessed, unparsed = listing.guess(unparsed)
             entries += guessed
@@ -113,11 +114,13 @@ class FtpClient(TreeClient):
         """What the first command that works has sent, and the reply that ended it."""
         refusal = None
         for number, command in enumerate(self._commands):
-            sink, is_last = Sink(_LISTING_LIMIT), command == self._commands[-1]
+            sink = Sink(_LISTING_LIMIT)
+            is_last = command == self._commands[-1]
             try:
                 reply = await self._connection.transfer(command, sink.write)
             except FetchError as error:
-                is_empty, reply = self._says_empty(error.detail), ""
+                is_empty = self._says_empty(error.detail)
+                reply = ""
                 if sink.size or not _is_no(error) or (is_last and not is_empty):
                     raise
                 if command == "MLSD" and error.detail.startswith("550") and not is_empty:

@@ -15,7 +15,9 @@ from crawler.worker.leasing.slot import Slot
 
 # For each of an address's slots, so many requests may wait on one worker.
 _WAITERS_PER_SLOT = 3
-_LONGEST_WAIT_SECONDS, _ASK_AGAIN_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 0.03, 60
+_LONGEST_WAIT_SECONDS = 3
+_ASK_AGAIN_SECONDS = 0.03
+_LONGEST_PAUSE_SECONDS = 60
 
 
 @dataclass
@@ -34,14 +36,15 @@ class AddressSlots:
     """
 
     def __init__(self, client: FrontierClient) -> None:
-        self._client, self._shared = client, SharedState(client.frontier)
+        self._client = client
+        self._shared = SharedState(client.frontier)
         self._most = client.frontier.config.concurrent_requests_per_address
         self._renewal_seconds = client.frontier.config.lease_seconds / 4
         self._addresses: Recent[str, _Address] = Recent(10_000)
         self._holders = (f"{client.worker_name}.{number}" for number in itertools.count())
 
     @asynccontextmanager
-    async def held(self, address: str, slot: Slot) -> AsyncIterator[None]:
+    async def occupy(self, address: str, slot: Slot) -> AsyncIterator[None]:
         """Raises Postponed if the address is too busy. Only a host with a delay needs a slot."""
         if not (address and self._most and slot.delay):
             yield
@@ -65,9 +68,11 @@ class AddressSlots:
     async def _taken(
         self, address: str, here: _Address, patience: float | None
     ) -> AsyncIterator[None]:
-        holder, loop = next(self._holders), asyncio.get_running_loop()
+        holder = next(self._holders)
+        loop = asyncio.get_running_loop()
         take = self._shared.take_address(address, holder)
-        has_turn, renewal = False, None
+        has_turn = False
+        renewal = None
 
         def renew() -> None:
             nonlocal renewal
@@ -82,7 +87,8 @@ class AddressSlots:
                         await asyncio.sleep(_ASK_AGAIN_SECONDS)
             except TimeoutError:
                 raise _Busy from None
-            renewal, since = loop.call_later(self._renewal_seconds, renew), time.monotonic()
+            renewal = loop.call_later(self._renewal_seconds, renew)
+            since = time.monotonic()
             yield
             here.seconds += (time.monotonic() - since - here.seconds) / 8
         finally:

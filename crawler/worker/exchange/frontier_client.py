@@ -39,13 +39,16 @@ class FrontierClient:
 
     def __init__(self, frontier: Frontier, outages: Outages, alarm: Alarm, leases: Leases) -> None:
         self.frontier = frontier  # For building commands. Its own methods block: use `call`.
-        self._outages, self._alarm, self._leases = outages, alarm, leases
+        self._outages = outages
+        self._alarm = alarm
+        self._leases = leases
         self._queues = Queues(frontier)
         self._thread = ThreadPoolExecutor(1, "redis")
         self._messages: list[Message] = []
         self._admissions: list[Admission] = []
         self._caches: list[Callable[[], None]] = []
-        self.worker_name, self.living_workers = secrets.token_hex(4), set[str]()
+        self.worker_name = secrets.token_hex(4)
+        self.living_workers = set[str]()
         self.is_paused = False  # The whole crawl, as of the last heartbeat.
         self.admitted = 0  # How many entries this worker has offered.
         self.last_change = 0  # The store has got at least this far, unless it has been restored.
@@ -136,7 +139,8 @@ class FrontierClient:
         return LINGER_SECONDS if self.is_short_of_work else GATHER_SECONDS
 
     def take(self, with_admissions: bool) -> list[Message]:
-        messages, self._messages = self._messages, []
+        messages = self._messages
+        self._messages = []
         # While Redis refuses entries, as when it is full, no more are piled on them.
         if with_admissions and not any(Queues.is_admit(each.command) for each in messages):
             # They go last: whoever claims them must find the cookies that were set before.

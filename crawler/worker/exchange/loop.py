@@ -56,7 +56,10 @@ class Exchange:
     def __init__(
         self, name: str, client: FrontierClient, leases: Leases, outages: Outages, alarm: Alarm
     ) -> None:
-        self._client, self._leases, self._outages, self._alarm = client, leases, outages, alarm
+        self._client = client
+        self._leases = leases
+        self._outages = outages
+        self._alarm = alarm
         self._frontier = client.frontier
         self._queues = Queues(self._frontier)
         self._claims = Claims(self._frontier.keys.partitions)
@@ -104,7 +107,8 @@ class Exchange:
         self._leases.give_back_stalled()
         trip = self._prepare()
         replies, replica_lag = await self._send(trip)
-        first, last = len(trip.messages), len(trip.messages) + len(trip.updates)
+        first = len(trip.messages)
+        last = len(trip.messages) + len(trip.updates)
         refusal = self._client.deliver(trip.messages, replies[:first]) or replica_lag
         self._note_updates(trip, dict(zip(trip.updates, replies[first:last], strict=True)))
         self._accept_claims(trip, dict(zip(trip.claims, replies[last:], strict=True)))
@@ -114,7 +118,9 @@ class Exchange:
             raise refusal
 
     def _prepare(self) -> _RoundTrip:
-        client, leases, now = self._client, self._leases, time.monotonic()
+        client = self._client
+        leases = self._leases
+        now = time.monotonic()
         is_urgent = client.is_short_of_work or not leases.is_fetching or client.flush_waiters
         is_flush = bool(
             is_urgent or self._flush or not client.link_patience or now >= self._admit_at
@@ -147,7 +153,9 @@ class Exchange:
         return trip
 
     def _commands(self, trip: _RoundTrip) -> list[Command]:
-        queues, leases, peers = self._queues, self._leases, self.peers
+        queues = self._queues
+        leases = self._leases
+        peers = self.peers
         slots = leases.slots() if trip.claims and peers > 1 else {}
         shares = claims.deal(leases.room_by_lane(), trip.claims.values()) if trip.claims else []
         return [
@@ -161,7 +169,8 @@ class Exchange:
 
     async def _send(self, trip: _RoundTrip) -> tuple[list[Any], CrawlerError | None]:
         """The replies, and why the replicas may lack what was written."""
-        redis, commands = self._frontier.redis, self._commands(trip)
+        redis = self._frontier.redis
+        commands = self._commands(trip)
 
         def send() -> tuple[list[Any], CrawlerError | None]:
             replies = redis.attempt(commands, self._epoch)
@@ -217,7 +226,8 @@ class Exchange:
         self._leases.start()
 
     def _note_skew(self, partition: str, skew: float) -> None:
-        step, self._skews[partition] = skew - self._skews.get(partition, skew), skew
+        step = skew - self._skews.get(partition, skew)
+        self._skews[partition] = skew
         if step > 1 and time.monotonic() > self._skew_said_at + 10:  # Each partition tells of it.
             self._skew_said_at = time.monotonic()
             logger.warning("Redis's clock has stepped back by %.0f s. The crawl goes on.", step)
@@ -232,7 +242,8 @@ class Exchange:
                 waiter.set_result(None)
 
     def _set_alarm(self) -> None:
-        leases, ring_within = self._leases, self._alarm.ring_within
+        leases = self._leases
+        ring_within = self._alarm.ring_within
         next_claim = self._claims.next_time() if leases.room > 0 else math.inf
         ring_within(min(next_claim - time.monotonic(), POLL_SECONDS))
         if self._client.has_messages:

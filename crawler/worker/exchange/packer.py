@@ -16,12 +16,19 @@ from crawler.store.blocks import StoredBlocks
 logger = logging.getLogger("crawler.worker")
 # Shares of `maxmemory`. From the first on, queues are packed; from the second, blocks move to the
 # store; and from the third, what can be fetched or learnt again is dropped.
-_PACK_FROM, _MOVE_FROM, _SHED_FROM = 0.5, 0.6, 0.75
+_PACK_FROM = 0.5
+_MOVE_FROM = 0.6
+_SHED_FROM = 0.75
 _FULL = 0.9
-_SHARE_OF_HEADS, _ENTRY_BYTES = 0.15, 200
-_SMALLEST_HEAD, _USUAL_HEAD, _LARGEST_HEAD = 4, 100, 500
+_SHARE_OF_HEADS = 0.15
+_ENTRY_BYTES = 200
+_SMALLEST_HEAD = 4
+_USUAL_HEAD = 100
+_LARGEST_HEAD = 500
 _SHED_SECONDS = 1
-_BUSY_SECONDS, _WATCH_SECONDS, _IDLE_SECONDS = 0.01, 0.1, 1
+_BUSY_SECONDS = 0.01
+_WATCH_SECONDS = 0.1
+_IDLE_SECONDS = 1
 _WARNING_SECONDS = 8
 
 
@@ -33,12 +40,14 @@ class Packer:
 
     def __init__(self, frontier: Frontier, vault: StoredBlocks | None) -> None:
         """Without a `vault`, blocks stay in Redis."""
-        self._frontier, self._vault = frontier, vault
+        self._frontier = frontier
+        self._vault = vault
         self._redis = Connection(frontier.config)
         self._blocks = Blocks(frontier, vault, self._redis)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="packer", daemon=True)
-        self._shed_at, self._has_blocks = 0.0, True
+        self._shed_at = 0.0
+        self._has_blocks = True
         self._warning: tuple[str | None, float] = None, 0
 
     @property
@@ -92,7 +101,8 @@ class Packer:
 
     def _shed(self) -> None:
         """A host with work keeps its robots.txt, or it might spend every turn on fetching that."""
-        pattern, redis = self._frontier.keys.pattern, self._redis
+        pattern = self._frontier.keys.pattern
+        redis = self._redis
         for keys in redis.scan(pattern + "}:novel:*") if redis.memory().fullness > _FULL else ():
             redis.unlink(keys)
         for keys in redis.scan(pattern + "}:robots:*"):

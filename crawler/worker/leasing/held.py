@@ -18,7 +18,8 @@ _FATAL_EXPIRIES = 4
 _SLOW_SECONDS = 5
 _BEHIND_OTHER_TASKS = 0.001  # What waits at all returns to the end of its queue.
 _LAST_RANK = 1_000_000
-_LARGEST_BATCH, _BATCH_SECONDS = 25, 0.25
+_LARGEST_BATCH = 25
+_BATCH_SECONDS = 0.25
 
 
 @dataclass(eq=False, slots=True)
@@ -66,7 +67,8 @@ class HeldLease:
 
     def lead(self, batch: list["HeldLease"]) -> None:
         # This bounds how long a pause that another worker has met can go unheeded.
-        self.batch, self.batch_deadline = batch, time.monotonic() + 2 * _BATCH_SECONDS
+        self.batch = batch
+        self.batch_deadline = time.monotonic() + 2 * _BATCH_SECONDS
 
     def size_next_batch(self) -> None:
         """Its fetch has just ended. Only a host that is well and has no delay gets batches."""
@@ -84,7 +86,8 @@ class HeldLease:
             and not (self.is_stale or self.holds_up_its_batch)
         ):
             self.successor, *rest = self.batch
-            self.successor.batch, self.successor.batch_deadline = rest, self.batch_deadline
+            self.successor.batch = rest
+            self.successor.batch_deadline = self.batch_deadline
             self.batch = []
         return self.successor
 
@@ -102,7 +105,8 @@ class HeldLease:
             return self.lease.requeue() if self.is_stale else self.lease.park(outcome.label)
         if isinstance(outcome, Continue):
             if not self.is_stale:  # Otherwise this part is done again.
-                self.lease.entry.purpose, self.lease.entry.expiries = outcome.rest, 0
+                self.lease.entry.purpose = outcome.rest
+                self.lease.entry.expiries = 0
             return self.lease.requeue(_BEHIND_OTHER_TASKS)
         if isinstance(outcome, Retry):
             self.lease.entry.attempts = outcome.attempts

@@ -54,7 +54,9 @@ class Leases:
     ) -> None:
         """`start` is called when a lease may have become ready."""
         self._concurrency = allowed_fetches(config.concurrent_requests or _MOST_HELD)
-        self._alarm, self._may_claim, self.start = alarm, may_claim, start
+        self._alarm = alarm
+        self._may_claim = may_claim
+        self.start = start
         self.network = Network()
         self.all: dict[str, HeldLease] = {}
         self._ready: deque[HeldLease] = deque()
@@ -124,7 +126,8 @@ class Leases:
     @contextmanager
     def slot_of(self, held: HeldLease) -> Iterator[Slot]:
         """However the block ends, the slot is released, and its host learns of a FetchError."""
-        held.fetch, held.started_at = asyncio.current_task(), time.monotonic()
+        held.fetch = asyncio.current_task()
+        held.started_at = time.monotonic()
         try:
             if verdict := held.verdict:
                 raise verdict

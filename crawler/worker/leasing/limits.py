@@ -14,7 +14,8 @@ class ByteBudget:
     """It is overdrawn by at most one response, so one of any size gets its turn."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._used = most, 0
+        self._most = most
+        self._used = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     @property
@@ -46,7 +47,8 @@ class Turnstile:
     """
 
     def __init__(self, is_closed: Callable[[], bool], on_pass: Callable[[], None]) -> None:
-        self._is_closed, self._on_pass = is_closed, on_pass
+        self._is_closed = is_closed
+        self._on_pass = on_pass
         self._line: deque[asyncio.Future[None]] = deque()
 
     def __len__(self) -> int:

@@ -14,7 +14,8 @@ from crawler.net import names, probes
 
 logger = logging.getLogger("crawler.worker")
 _OF_THE_WAY = ("dns", "refused", "timeout", "connection")
-_WITNESSES_KEPT, _WITNESS_SECONDS = 16, 300
+_WITNESSES_KEPT = 16
+_WITNESS_SECONDS = 300
 # Fewer servers than this may well fail together.
 _QUORUM = 3
 # An answer to another fetch saves a probe, and so is worth this wait.
@@ -89,7 +90,9 @@ class Network:
 
     def _end_outage(self) -> None:
         logger.info("The network is back.")
-        self._outage, self._was_down_at = None, time.monotonic()  # Trials may still fail of it.
+        # Trials may still fail of it.
+        self._outage = None
+        self._was_down_at = time.monotonic()
 
     async def _own_fault(self, error: FetchError, name: str) -> str | None:
         if error.fault is Fault.NO_SOCKET:

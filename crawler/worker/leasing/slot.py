@@ -25,7 +25,8 @@ class Slot:
     )
 
     def __init__(self, lease: Lease, large_bodies: ByteBudget) -> None:
-        self.lease, self._large_bodies = lease, large_bodies
+        self.lease = lease
+        self._large_bodies = large_bodies
         self.pace = Pace(0, lease.host_pace.slots)  # What this URL's seed and robots.txt ask for.
         self.effect = HostEffect.NONE
         self.pause = 0.0  # Seconds for which nobody should ask the host.
@@ -65,26 +66,34 @@ class Slot:
 
     def note_request(self, error: FetchError | None = None) -> None:
         """A request was sent. The latest one says how the host is."""
-        self.effect, self.pause, self.cause = HostEffect.ANSWERED, 0, ""
+        self.effect = HostEffect.ANSWERED
+        self.pause = 0
+        self.cause = ""
         if error:
             self.note_error(error)
 
     def beside(self, lease: Lease) -> "Slot":
         """For a request that runs on this slot at the same time as others."""
         other = Slot(lease, self._large_bodies)
-        other.pace, other.effect = self.pace, HostEffect.ANSWERED
+        other.pace = self.pace
+        other.effect = HostEffect.ANSWERED
         return other
 
     def take_trouble(self, other: "Slot") -> None:
-        self.effect, self.pause, self.cause = other.effect, other.pause, other.cause
+        self.effect = other.effect
+        self.pause = other.pause
+        self.cause = other.cause
 
     def forget_trouble(self) -> None:
         """It was not the host's fault. Its delay still holds, since the request may have come."""
-        self.effect, self.pause, self.cause = HostEffect.EXCUSED, self.delay, ""
+        self.effect = HostEffect.EXCUSED
+        self.pause = self.delay
+        self.cause = ""
 
     def note_error(self, error: FetchError) -> None:
         if error.fault.host is not HostEffect.NONE:
-            self.effect, self.pause = error.fault.host, error.retry_after
+            self.effect = error.fault.host
+            self.pause = error.retry_after
             # Redis's JSON parser would refuse a lone surrogate, and with it other leases' updates.
             self.cause = str(error).encode(errors="replace").decode()
 

@@ -24,11 +24,12 @@ from crawler.store.crawls import StoredCrawl
 from crawler.store.pass_counts import PassCounts
 from crawler.store.passes import Pass, PassState, StoredPasses, Work
 from crawler.store.records import Store
-from crawler.store.writing import write_held
+from crawler.store.writing import write_pending
 from crawler.sync.publishing import Publisher
 from crawler.worker.seeds import first_entry
 
-_FEWEST_LINKS_PACKED, _COOKIE_BYTES_KEPT = 20, 1000
+_FEWEST_LINKS_PACKED = 20
+_COOKIE_BYTES_KEPT = 1000
 
 
 class LeftOut(NamedTuple):
@@ -45,9 +46,13 @@ class Closer:
         self, frontier: Frontier, store: Store, publisher: Publisher, keeps_cookies: bool
     ) -> None:
         """A subclass may have logged in by itself, and then `keeps_cookies`."""
-        self._frontier, self._store, self._publisher = frontier, store, publisher
-        self._in_redis, self._passes = Passes(frontier), StoredPasses(store)
-        self._counts, self._keeps_cookies = PassCounts(store), keeps_cookies
+        self._frontier = frontier
+        self._store = store
+        self._publisher = publisher
+        self._in_redis = Passes(frontier)
+        self._passes = StoredPasses(store)
+        self._counts = PassCounts(store)
+        self._keeps_cookies = keeps_cookies
         self._name = secrets.token_hex(8)
 
     def close(self, queued: int) -> bool:
@@ -70,7 +75,8 @@ class Closer:
 
     def _finish(self, seeds: dict[str, Seed], queued: int) -> bool:
         """Saves the passes that are over. Returns whether it has given some others more to do."""
-        latest, now = self._passes.latest(seeds), self._frontier.now()
+        latest = self._passes.latest(seeds)
+        now = self._frontier.now()
         over = [
             p for p in latest.values() if p.state == PassState.RUNNING and p.last_task <= queued
         ]
@@ -79,7 +85,7 @@ class Closer:
         more = list(map(Work, self._counts.with_uncounted_changes(idle)))
         ended: list[tuple[Pass, float | None]] = []
         if over:
-            write_held(self._store, [each.seed_id for each in over])
+            write_pending(self._store, [each.seed_id for each in over])
             left_out = self._left_out([seeds[each.seed_id] for each in over])
             drops = Holds(self._frontier).drops()
             for each in over:
@@ -100,8 +106,10 @@ class Closer:
         self, running: Pass, seed: Seed, left_out: LeftOut, drops: list[Hold], now: float
     ) -> Pass:
         """Returns the pass with all that its event says."""
-        counts, key = self._counts, first_entry(seed).key
-        changes, failing = counts.changes(seed.id, running.counted_to), counts.failing(seed.id)
+        counts = self._counts
+        key = first_entry(seed).key
+        changes = counts.changes(seed.id, running.counted_to)
+        failing = counts.failing(seed.id)
         own = counts.own_record(seed.id, key)
         error = own.error or failing.main_error
         if any(drop.applies_to(seed.url, seed.id) for drop in drops):
@@ -143,7 +151,8 @@ class Closer:
 
     def _left_out(self, seeds: Sequence[Seed]) -> dict[str, LeftOut]:
         """Counts each seed's refused and parked links. Those past max_pages go to the store."""
-        frontier, parking = self._frontier, Parking(self._frontier)
+        frontier = self._frontier
+        parking = Parking(self._frontier)
         patterns = parking.patterns_on(urls.host(seed.url) for seed in seeds)
         labels = {s.id: [*labels_of_seed(s.id), *patterns[urls.host(s.url)]] for s in seeds}
         parked = parking.count(list({label for own in labels.values() for label in own}))
@@ -159,7 +168,8 @@ class Closer:
         }
 
     def _free(self, ended: list[Quiet], seeds: dict[str, Seed], latest: dict[str, Pass]) -> None:
-        shared, commands = SharedState(self._frontier), []
+        shared = SharedState(self._frontier)
+        commands = []
         for seed in (seeds[each.seed_id] for each in ended if each.seed_id in seeds):
             commands.append(self._in_redis.end(seed.id))
             if seed.id in latest and latest[seed.id].of_other_seeds:

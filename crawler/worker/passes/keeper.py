@@ -24,8 +24,11 @@ from crawler.worker.passes.notices import Notifier
 from crawler.worker.passes.starting import Starter
 
 logger = logging.getLogger("crawler.worker")
-_LOOK_SECONDS, _BUSY_SECONDS, _TROUBLE_SECONDS = 0.2, 0.01, 1
-_LONGEST_TIDY_SECONDS, _WARNING_SECONDS = 3600, 8
+_LOOK_SECONDS = 0.2
+_BUSY_SECONDS = 0.01
+_TROUBLE_SECONDS = 1
+_LONGEST_TIDY_SECONDS = 3600
+_WARNING_SECONDS = 8
 
 
 class PassKeeper:
@@ -33,7 +36,9 @@ class PassKeeper:
 
     def __init__(self, frontier: Frontier, keeps_cookies: bool, restores: bool) -> None:
         """Unless it `restores`, an empty Redis starts the crawl over, whatever the store has."""
-        self._of_worker, self._config, self._restores = frontier, frontier.config, restores
+        self._of_worker = frontier
+        self._config = frontier.config
+        self._restores = restores
         self._frontier = Frontier(self._config, frontier.seeds_key)
         self._store = Store(self._config)
         self._pairing = Pairing(self._frontier, self._store)
@@ -41,9 +46,11 @@ class PassKeeper:
         self._starter = Starter(self._frontier, self._store)
         self._closer = Closer(self._frontier, self._store, self._publisher, keeps_cookies)
         self._notifier = Notifier(self._config, self._warn) if self._config.stays_up else None
-        self._wake, self._is_stopping = threading.Event(), False
+        self._wake = threading.Event()
+        self._is_stopping = False
         self._thread = threading.Thread(target=self._run, name="passes", daemon=True)
-        self._tidy_at, self._needs_checkpoint = 0.0, False
+        self._tidy_at = 0.0
+        self._needs_checkpoint = False
         self._warning: tuple[str | None, float] = None, 0
         self._doubts = self._doubts_cleared = 0
         self.is_paired = True  # As of its last look.
@@ -128,7 +135,8 @@ class PassKeeper:
         if fit is not Fit.GOOD:
             self._mend(fit)
             return True
-        self.is_paired, self.problem = True, None
+        self.is_paired = True
+        self.problem = None
         if not self.is_sure:
             self._publisher.publish()
             self._doubts_cleared = doubts

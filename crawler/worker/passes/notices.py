@@ -22,13 +22,17 @@ from crawler.store.records import Store
 from crawler.store.seeds import StoredSeeds
 from crawler.utils.extras import missing_extra
 
-_URLS_SHOWN, _SEEDS_SHOWN, _LONGEST_LINE, _PASSES_A_MESSAGE = 5, 10, 200, 1000
+_URLS_SHOWN = 5
+_SEEDS_SHOWN = 10
+_LONGEST_LINE = 200
+_PASSES_A_MESSAGE = 1000
 _COUNTS = ("new", "changed", "gone", "failed")
 _LOOK_SECONDS = 5
 # After this long, a message whose sender has not reported back is sent again.
 _CLAIM_SECONDS = 300
 # The waits double from a second up to the longest, so the last try comes after about a day.
-_LONGEST_WAIT_SECONDS, _MOST_TRIES = 3600, 35
+_LONGEST_WAIT_SECONDS = 3600
+_MOST_TRIES = 35
 # A process that is ending tries for this long to send what is due.
 _LAST_SECONDS = 8
 
@@ -60,7 +64,9 @@ class Notifier:
     """A thread that sends the messages which are due. Without NOTIFY_URLS, it does nothing."""
 
     def __init__(self, config: Config, warn: Callable[[str], None]) -> None:
-        self._config, self._warn, self._services = config, warn, services(config)
+        self._config = config
+        self._warn = warn
+        self._services = services(config)
         self._wake = threading.Event()
         self._stop_at: float | None = None
         self._thread = threading.Thread(target=self._run, name="messages", daemon=True)
@@ -82,7 +88,8 @@ class Notifier:
     def _run(self) -> None:
         while True:
             self._wake.clear()
-            stop_at, next_at = self._stop_at, None
+            stop_at = self._stop_at
+            next_at = None
             try:
                 # It connects each time, since a worker's connections to PostgreSQL are precious.
                 with closing(Store(self._config)) as store:
@@ -95,7 +102,8 @@ class Notifier:
 
     def _send_due(self, store: Store) -> float | None:
         """Returns when the next message is due."""
-        passes, now = StoredPasses(store), time.time()
+        passes = StoredPasses(store)
+        now = time.time()
         due = passes.claim_messages(now, now + _CLAIM_SECONDS, _PASSES_A_MESSAGE)
         for message in self._messages(store, due):
             self._send(message)
@@ -113,7 +121,8 @@ class Notifier:
         is_over = is_sent or tries >= _MOST_TRIES
         next_at = None if is_over else time.time() + min(2 ** (tries - 1), _LONGEST_WAIT_SECONDS)
         for each in message.passes:
-            each.message_at, each.message_tries = next_at, tries
+            each.message_at = next_at
+            each.message_tries = tries
             each.message_sent_to = " ".join(sorted(has_got))
         if not is_sent:
             outlook = "is given up" if is_over else "is tried again later"
@@ -129,8 +138,10 @@ class Notifier:
         return [Message(f"{len(told)} seeds have news", body, [p for _, p in told])]
 
     def _body(self, store: Store, title: str, ended: Pass) -> str:
-        since, last = Cursor.parse(ended.since), Cursor.parse(ended.cursor)
-        log, lines = ChangeLog(store), []
+        since = Cursor.parse(ended.since)
+        last = Cursor.parse(ended.cursor)
+        log = ChangeLog(store)
+        lines = []
         if since.number >= log.span()[0]:
             changes = log.read(since, last.number, Selection(seed_ids=[ended.seed_id]))
             found = (c for c in changes if c["change"] != FORGOTTEN and c["kind"] != "failure")
@@ -145,7 +156,8 @@ class Notifier:
         return "\n".join([title, *lines])
 
     def _flags(self) -> str:
-        folder, name = shlex.quote(str(self._config.crawl_dir)), self._config.crawl_name
+        folder = shlex.quote(str(self._config.crawl_dir))
+        name = self._config.crawl_name
         return (
             f"--dir {folder}" if name == "sites" else f"--dir {folder} --name {shlex.quote(name)}"
         )

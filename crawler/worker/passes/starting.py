@@ -55,9 +55,12 @@ class Starter:
     """Each method does a bounded amount, and returns whether it had something to do."""
 
     def __init__(self, frontier: Frontier, store: Store) -> None:
-        self._frontier, self._redis = frontier, frontier.redis
-        self._notes, self._registry = ProgressNotes(frontier), SeedRegistry(frontier)
-        self._crawl, self._seeds = StoredCrawl(store), StoredSeeds(store)
+        self._frontier = frontier
+        self._redis = frontier.redis
+        self._notes = ProgressNotes(frontier)
+        self._registry = SeedRegistry(frontier)
+        self._crawl = StoredCrawl(store)
+        self._seeds = StoredSeeds(store)
         self._passes = StoredPasses(store)
         self._waits_since = 0.0
 
@@ -78,7 +81,8 @@ class Starter:
                 return False
             ids = [seed.id for seed in self._seeds.after(state.recrawl_after, SEEDS_A_ROUND)]
             is_last = len(ids) < SEEDS_A_ROUND
-            latest, since = self._passes.latest(ids), state.recrawl_at
+            latest = self._passes.latest(ids)
+            since = state.recrawl_at
             wanted = [id_ for id_ in ids if id_ not in latest or latest[id_].revisited_at < since]
             if is_last:
                 wanted.append("")  # What a subclass has asked for outside any seed.
@@ -90,7 +94,8 @@ class Starter:
 
     def queue_tasks(self, progress: Progress, state: CrawlState) -> bool:
         """Queues the next tasks whose seeds Redis has heard of."""
-        start, published = progress.queued or 0, progress.counter("tasks")
+        start = progress.queued or 0
+        published = progress.counter("tasks")
         if start >= published:
             return False
         if self._redis.memory().fullness > _FULL:
@@ -105,7 +110,8 @@ class Starter:
             [seeds[w.seed_id].options for w in works if w.has_new_options and w.seed_id in seeds]
         )
         admissions = [each for work in works for each in _admissions(work, seeds)]
-        now, passes = self._frontier.now(), Passes(self._frontier)
+        now = self._frontier.now()
+        passes = Passes(self._frontier)
         busy = {
             each.entry.seed_id.rstrip(",")
             for each in admissions
@@ -125,7 +131,8 @@ class Starter:
 
     def _have_all_heard(self, progress: Progress) -> bool:
         """Whether every worker has dropped its cached seeds, so that none uses old options."""
-        wanted, workers = progress.counter(CACHES), self._frontier.pulse().workers
+        wanted = progress.counter(CACHES)
+        workers = self._frontier.pulse().workers
         self._waits_since = self._waits_since or time.monotonic()
         have_heard = all(worker["caches"] >= wanted or worker["problem"] for worker in workers)
         if have_heard or time.monotonic() > self._waits_since + _NOTICE_SECONDS:
@@ -140,7 +147,8 @@ class Starter:
         wanted = sorted(ids - {""})
         found = {seed.id: seed for seed in self._registry.get(wanted) if seed}
         found |= self._copy_again(set(wanted) - found.keys(), state)
-        seeds, rejections = {}, []
+        seeds = {}
+        rejections = []
         for seed in found.values():
             try:
                 if seed.ocr:
@@ -163,7 +171,8 @@ class Starter:
     def _release(self, changed: Sequence[Seed]) -> None:
         """Queues the links that these seeds' earlier options have parked, to be judged again."""
         if changed:
-            parking, reasons = Parking(self._frontier), (Omission.MAX_PAGES, Omission.NEW_OPTIONS)
+            parking = Parking(self._frontier)
+            reasons = (Omission.MAX_PAGES, Omission.NEW_OPTIONS)
             parking.release(*parking.count([r.label(s.id) for s in changed for r in reasons]))
             if hosts := [urls.host(seed.url) for seed in changed if not seed.traps]:
                 parking.forget_patterns(hosts)
