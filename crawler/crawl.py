@@ -45,7 +45,10 @@ class Crawl:
         settings: Mapping[str, Any] | None = None,
         progress: Listener | None = None,
     ) -> None:
-        """Nothing is opened or created yet. `progress` is called with a dict for each message."""
+        """Names a crawl, and opens or creates nothing yet.
+
+        `progress` is called with a dict for each message.
+        """
         named = {"CRAWL_DIR": dir, "REDIS_URL": redis, "STORE_URL": store, "CRAWL_NAME": name}
         given = {setting: value for setting, value in named.items() if value}
         self._context = Context({**(settings or {}), **given}, progress)
@@ -99,7 +102,7 @@ class Crawl:
 
     @reporting_os_errors()
     def demo(self, *, workers: int = 1) -> Data:
-        """`run` on a sample site and FTP tree, which are served on loopback meanwhile."""
+        """Crawls a sample site and FTP tree, which are served on loopback meanwhile."""
         from crawler.api.demo import serve_sample
 
         with serve_sample(self._context.config.crawl_dir / "sample") as urls:
@@ -130,7 +133,7 @@ class Crawl:
 
     @reporting_os_errors()
     def count_records(self) -> int:
-        """How many records the store has. It asks nothing of Redis."""
+        """Returns how many records the store has. It asks nothing of Redis."""
         if not self._context.has_store:
             return 0
         with self._context.store() as store:
@@ -143,7 +146,9 @@ class Crawl:
 
     @reporting_os_errors()
     def seeds(self) -> list[Data]:
-        """Each with its `options`, its counts, its `state`, and `why` it is in that state."""
+        """Returns each seed with its `options`, its counts, its `state`, and `why` it is in that
+        state.
+        """
         return sorted((seed.as_dict() for seed in SeedList(self._context)), key=itemgetter("url"))
 
     @reporting_os_errors()
@@ -153,7 +158,7 @@ class Crawl:
 
     @reporting_os_errors()
     def resume(self, part: str = "") -> bool:
-        """False if it was not paused."""
+        """Lifts a pause, of all or of one seed or host. Returns False if it was not paused."""
         return steering.resume(self._context, part)
 
     @reporting_os_errors()
@@ -186,7 +191,8 @@ class Crawl:
     def changes(
         self, since: str = "", *, seed: str = "", tag: str = "", follow: bool = False
     ) -> Iterator[Data]:
-        """What is new, changed, gone or forgotten after a cursor or a time, the oldest first.
+        """Returns what is new, changed, gone or forgotten after a cursor or a time, the oldest
+        first.
 
         Each has its `cursor`, and a changed one its `diff`. With `follow`, it never ends.
         """
@@ -194,7 +200,7 @@ class Crawl:
 
     @reporting_os_errors()
     def explain(self, url: str) -> Data:
-        """What happened to `url`, or which rule refuses it."""
+        """Returns what happened to `url`, or which rule refuses it."""
         return explaining.explain(self._context, url)
 
     @reporting_os_errors()
@@ -207,8 +213,9 @@ class Crawl:
         host: str = "",
         seed: str = "",
     ) -> Iterator[Data]:
-        """One at a time, in constant memory. `changed` keeps what the last pass changed, and
-        `match` is a regular expression for the URL.
+        """Yields the records one at a time, in constant memory.
+
+        `changed` keeps what the last pass changed, and `match` is a regular expression for the URL.
         """
         return reading.records(
             self._context, reading.chosen(self._context, kind, changed, match, host, seed)
@@ -228,7 +235,9 @@ class Crawl:
         since: str = "",
         under: str = "",
     ) -> Hits:
-        """A list of the best records, each with a `snippet`. Its `total` counts all results.
+        """Returns a list of the best records, each with a `snippet`.
+
+        Its `total` counts all results.
 
         A `loose` search forgives typos and missing words, and the list's `note` says where it has.
         """

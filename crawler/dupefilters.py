@@ -45,7 +45,7 @@ class BloomDupeFilter(_Filter):
 
     @classmethod
     def from_spider(cls, spider: Spider) -> Self:
-        """How scrapy-redis's scheduler builds a filter."""
+        """Builds the filter, in the way that scrapy-redis's scheduler asks for one."""
         return cls(spider.crawler)
 
     def request_seen(self, request: Request) -> bool:

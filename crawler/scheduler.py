@@ -143,12 +143,18 @@ class OneOffScheduler(BaseScheduler):
 
 
 def _is_one_off(crawler: Crawler) -> bool:
-    """The shell runs an engine without crawling. `fetch`, `view` and `parse` replace `start`."""
+    """Whether Scrapy runs one of its commands that do not crawl.
+
+    The shell runs an engine without crawling. `fetch`, `view` and `parse` replace `start`.
+    """
     return not crawler.crawling or crawler.spidercls.start.__module__.startswith("scrapy.commands")
 
 
 def _own_filter(crawler: Crawler) -> Any:
-    """The Bloom filter is part of admitting. A project's own filter is asked in its place."""
+    """Returns the project's own dupefilter, if it has one.
+
+    The Bloom filter is part of admitting. A project's own filter is asked in its place.
+    """
     chosen = load_object(crawler.settings["DUPEFILTER_CLASS"])
     if chosen is BloomDupeFilter:
         return None
@@ -158,7 +164,7 @@ def _own_filter(crawler: Crawler) -> Any:
 
 
 def _overwritten_files(settings: BaseSettings) -> list[str]:
-    """The local feeds that hold something now, and that Scrapy will empty."""
+    """Returns the local feeds that hold something now, and that Scrapy will empty."""
     feeds = settings.getdict("FEEDS").items()
     paths = (Path(str(uri).removeprefix("file://")) for uri, feed in feeds if feed.get("overwrite"))
     return [str(path) for path in paths if path.is_file() and path.stat().st_size]

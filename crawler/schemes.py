@@ -54,5 +54,8 @@ PREFIXES = tuple(f"{name}://" for name in SCHEMES)
 
 
 def scheme_of(url: str) -> Scheme:
-    """A scheme that only a project's own handler knows, such as s3, behaves as HTTP."""
+    """Returns the scheme of a URL.
+
+    A scheme that only a project's own handler knows, such as s3, behaves as HTTP.
+    """
     return SCHEMES.get(url[: url.find(":")], _HTTP)

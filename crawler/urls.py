@@ -39,7 +39,7 @@ _NOISE_PARAMETER = re.compile(
 
 
 def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
-    """The normal URL that `href` leads to, or None if it is broken or cannot be crawled."""
+    """Returns the normal URL that `href` leads to, or None if it is broken or cannot be crawled."""
     if not href.isascii() and encoding != "utf-8":
         # Browsers send a query in the page's encoding, and a path in UTF-8.
         path, separator, query = href.partition("?")
@@ -59,7 +59,7 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
 
 
 def with_route(url: str, href: str) -> str:
-    """`url`, which `href` leads to, with the fragment of `href` if that is `#/a` or `#!/a`.
+    """Returns `url`, which `href` leads to, with the fragment of `href` if that is `#/a` or `#!/a`.
 
     Only a seed that renders has such URLs.
     """
@@ -68,7 +68,10 @@ def with_route(url: str, href: str) -> str:
 
 
 def _normal_as_ftp(url: str) -> str:
-    """A scheme that the URL standard does not know borrows the rules of ftp, all but the port."""
+    """Normalises a URL by the rules of ftp.
+
+    A scheme that the URL standard does not know borrows the rules of ftp, all but the port.
+    """
     scheme, _, rest = url.partition(":")
     port = ada_url.URL(url).port
     parsed = ada_url.URL(f"ftp:{rest}")
@@ -82,7 +85,7 @@ def escape_non_ascii(text: str, encoding: str) -> str:
 
 
 def split(url: str) -> tuple[str, str, str]:
-    """Scheme, host with its port, and path with its query."""
+    """Returns the scheme, the host with its port, and the path with its query."""
     scheme, _, rest = url.partition("://")
     netloc, _, path = rest.partition("/")
     return scheme, netloc, "/" + path
@@ -97,7 +100,7 @@ def same_origin(one: str, other: str) -> bool:
 
 
 def _server(url: str) -> str:
-    """Host and port, also of a URL that is not normal: in `ftp://a:b@c/`, it is `c`."""
+    """Returns the host and port, also of a URL that is not normal: in `ftp://a:b@c/`, `c`."""
     return split(url)[1].partition("?")[0].partition("#")[0].rpartition("@")[2]
 
 
@@ -111,17 +114,17 @@ def port(url: str) -> int:
 
 
 def ascii_host(typed: str) -> str:
-    """A host name as it stands in a normal URL."""
+    """Returns a host name as it stands in a normal URL."""
     return ada_url.idna.encode(typed).decode() if not typed.isascii() else typed.lower()
 
 
 def host(url: str) -> str:
-    """The unit of politeness. HTTP and HTTPS share one; an FTP server is another."""
+    """Returns the unit of politeness. HTTP and HTTPS share one; an FTP server is another."""
     return scheme_of(url).host_prefix + _server(url)
 
 
 def site(url: str) -> str:
-    """The host, taken as one with its `www.` twin."""
+    """Returns the host, taken as one with its `www.` twin."""
     return _server(url).removeprefix("www.")
 
 
@@ -134,7 +137,7 @@ def _suffix_list() -> "TLDExtract":
 
 
 def domain(url: str) -> str:
-    """The registrable domain; for an intranet name, its last two labels."""
+    """Returns the registrable domain; for an intranet name, its last two labels."""
     name = hostname(url)
     parts = _suffix_list()(name)
     if parts.ipv4 or ":" in name:
@@ -143,12 +146,15 @@ def domain(url: str) -> str:
 
 
 def path_bytes(url: str) -> bytes:
-    """The bytes that name `url` on its server."""
+    """Returns the bytes that name `url` on its server."""
     return unquote_to_bytes(split(url)[2].partition("#")[0])
 
 
 def as_http(url: str) -> str:
-    """The URL that goes on the wire. It differs only for WebDAV, whose scheme is our own."""
+    """Returns the URL that goes on the wire.
+
+    It differs only for WebDAV, whose scheme is our own.
+    """
     scheme, _, rest = url.partition(":")
     return f"{SCHEMES[scheme].http_scheme or scheme}:{rest}" if scheme in SCHEMES else url
 
@@ -174,7 +180,7 @@ def without_query(url: str) -> str:
 
 
 def identity(url: str) -> str:
-    """What two normal URLs share when they name the same thing."""
+    """Returns what two normal URLs share when they name the same thing."""
     if not scheme_of(url).has_query:
         return tree_url(url, path_bytes(url))
     if "#" in url:
@@ -196,13 +202,16 @@ def _plain_escape(escape: re.Match[str]) -> str:
 
 
 def request_key(url: str, method: str = "GET", body: bytes = b"", ftp_user: str = "") -> bytes:
-    """The key of a request in the Bloom filter and in the store."""
+    """Returns the key of a request in the Bloom filter and in the store."""
     head = f"{method} {identity(url)} {'' if ftp_user == 'anonymous' else ftp_user}\n"
     return blake2b(head.encode() + body, digest_size=16).digest()
 
 
 def split_proxy(url: str) -> tuple[str, str, int, str, str]:
-    """Scheme, host, port, user and password. The ValueError of a bad URL holds no password."""
+    """Returns scheme, host, port, user and password.
+
+    The ValueError of a bad URL holds no password.
+    """
     form = "write it as http://host:port or socks5://user:password@host:port"
     try:
         parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
@@ -217,13 +226,16 @@ def split_proxy(url: str) -> tuple[str, str, int, str, str]:
 
 
 def redact(text: str) -> str:
-    """`text` without the credentials of the URLs in it."""
+    """Returns `text` without the credentials of the URLs in it."""
     text = re.sub(r"(?<=://)\S*@", "***@", text)
     return re.sub(r"(?i)(password=)[^&\s]*", r"\1***", text)
 
 
 def readable(url: str, encoding: str = "utf-8") -> str:
-    """For a person: with its letters in place of their escapes. It leads to the same place."""
+    """Returns the URL for a person, with letters in place of escapes.
+
+    It leads to the same place.
+    """
 
     def letters(escapes: re.Match[str]) -> str:
         text = unquote_to_bytes(escapes[0]).decode(encoding, "replace")

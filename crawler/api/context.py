@@ -35,7 +35,10 @@ class Context:
         self.configure()
 
     def configure(self, name: str = "sites", below: Mapping[str, Any] | None = None) -> None:
-        """`name` and `below` are a spider's, and the settings that were given win over them."""
+        """Loads the configuration.
+
+        `name` and `below` are a spider's, and the settings that were given win over them.
+        """
         self.close()
         settings = {**(below or {}), **self._given}
         config = Config.load(settings, name)
@@ -146,7 +149,10 @@ class Context:
 
 @contextmanager
 def reporting_os_errors() -> Iterator[None]:
-    """A folder that cannot be written is bad set-up. A closed pipe is the caller's own affair."""
+    """Turns an OSError into a SetupError, since a folder that cannot be written is bad set-up.
+
+    A closed pipe is the caller's own affair.
+    """
     try:
         yield
     except BrokenPipeError:

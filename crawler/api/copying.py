@@ -17,7 +17,10 @@ _MISSING_SHOWN = 5
 
 
 def copy(context: Context, to_store: str, to_files: str | None, merge: bool) -> dict[str, Any]:
-    """Without `to_files`, the bytes stay where they are, and both stores use them."""
+    """Copies the crawl to another store.
+
+    Without `to_files`, the bytes stay where they are, and both stores use them.
+    """
     if not to_store:
         raise CrawlerError("give the store to copy to, such as postgresql://user@host/database")
     files = to_files or _files_beside(to_store, merge) or context.config.files_location
@@ -52,7 +55,7 @@ def _files_beside(store_url: str, merge: bool) -> str | None:
 
 
 def _copy_bytes(context: Context, source: Store, target: Store) -> dict[str, int]:
-    """They go before the records, so that no copied record lacks them."""
+    """Copies the files. They go before the records, so that no copied record lacks them."""
     files = missing = 0
     is_elsewhere = source.files.location != target.files.location
     for error in copying.copy_bytes(source, target.files) if is_elsewhere else ():
@@ -83,7 +86,10 @@ def _merge(context: Context, source: Store, target: Store) -> int:
 
 
 def _look_at_redis(context: Context) -> None:
-    """A copy can do without Redis. But after an upgrade, the store first needs its seeds."""
+    """Opens Redis if it is there.
+
+    A copy can do without Redis. But after an upgrade, the store first needs its seeds.
+    """
     with suppress(CrawlerError):
         if context.frontier().meta.get(STORE) == HANDOVER:
             context.paired_frontier()

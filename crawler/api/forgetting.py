@@ -136,7 +136,7 @@ def _records(store: Store, seeds: Iterable[str], text: str, gone: bool) -> Itera
 
 
 def _tell_workers(frontier: Frontier) -> None:
-    """Has workers drop their caches, and waits a moment until they have."""
+    """Tells workers to drop their caches, and waits a moment until they have."""
     frontier.advance(CACHES)
     wanted = int(frontier.pulse().meta[CACHES])
     deadline = time.monotonic() + _NOTICE_SECONDS

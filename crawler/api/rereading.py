@@ -29,7 +29,10 @@ _Task = tuple[StoredRecord, ReadOptions]
 
 
 def reread(context: Context, seed_url: str | None, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Each record notes how it was read, so a second call takes up only what the first left."""
+    """Reads stored pages and files again.
+
+    Each record notes how it was read, so a second call takes up only what the first left.
+    """
     if unknown := changes.keys() - ReadOptions._fields:
         raise CrawlerError(f"reread takes {', '.join(ReadOptions._fields)}; not {min(unknown)}")
     # An empty value takes an option away.

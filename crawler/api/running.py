@@ -43,7 +43,10 @@ class WorkerOptions(NamedTuple):
     def checked(
         cls, context: Context, workers: int, spider: str | PathLike[str] | None, fewest: int = 1
     ) -> Self:
-        """With a spider, `context` turns to the crawl that `scrapy runspider` would use."""
+        """Returns the options, or raises if they cannot work.
+
+        With a spider, `context` turns to the crawl that `scrapy runspider` would use.
+        """
         if not isinstance(workers, int) or workers < fewest:
             least = "above 0" if fewest else "0 or more"
             raise CrawlerError(f"workers must be a whole number {least}, not {workers!r}")
@@ -139,7 +142,10 @@ def _provide_extra(context: Context, extra: str, user: str) -> None:
 
 
 def _is_news(seed: Seed, known: Seed | None) -> bool:
-    """A known seed that is given bare keeps its options, so that a short command resumes."""
+    """Whether this seed adds or changes anything.
+
+    A known seed that is given bare keeps its options, so that a short command resumes.
+    """
     if known is None or seed.recrawl:
         return True
     if seed.model_fields_set - _NOT_OPTIONS:

@@ -42,7 +42,10 @@ def read_seeds(
     config: str | PathLike[str] | None,
     options: dict[str, Any],
 ) -> Given:
-    """A bad option or a bad seed among the arguments stops all. A bad line costs only itself."""
+    """Reads the seeds from all the places where a user can give them.
+
+    A bad option or a bad seed among the arguments stops all. A bad line costs only itself.
+    """
     Options.checked(options)
     seeds = []
     rejected = list[tuple[str, str]]()
@@ -136,7 +139,7 @@ def _add_batch(
 def _warn_of_unused(
     context: Context, seeds: list[Seed], warned: set[tuple[str, frozenset[str]]]
 ) -> None:
-    """Once for each scheme and set of options."""
+    """Warns of options that do not apply, once for each scheme and set of options."""
     for seed in seeds:
         if (kind := (seed.url[:5], frozenset(seed.model_fields_set))) not in warned:
             warned.add(kind)

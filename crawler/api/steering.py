@@ -146,7 +146,10 @@ def _find_lost_links(context: Context, drops: Sequence[Hold], lifted: Sequence[H
 
 
 def _pauses_of(context: Context, part: str) -> list[Hold]:
-    """A URL names a seed if the crawl has such a seed. A bare name is always a host."""
+    """Returns the pauses that a seed's URL or a host's name stands for.
+
+    A URL names a seed if the crawl has such a seed. A bare name is always a host.
+    """
     part = part.strip()
     if "/" in part and (seeds := seeds_named(context, part)):
         return [Hold(Omission.PAUSE, "seed", seed_id) for seed_id in seeds]

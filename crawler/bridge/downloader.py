@@ -103,7 +103,7 @@ class ScrapyDownloader:
     async def call_handler(
         self, slot: Slot, request: Request, ours: type[Any], **arguments: Any
     ) -> Response:
-        """As `send`. If the handler is of our class, its `fetch` gets the further arguments."""
+        """Sends a request through its handler. One of our own class gets the further arguments."""
         handler = internals.handler_for(self._downloader, request.url.partition(":")[0])
         if not isinstance(handler, ours):
             return await self.send(slot, request)

@@ -59,7 +59,7 @@ _DECOMPRESSORS = re.compile("zlib|brotli|zstd")
 
 
 def diagnose(error: BaseException) -> FetchError | None:
-    """None for what no network or server should be able to cause."""
+    """Returns None for what no network or server should be able to cause."""
     if isinstance(error, FetchError):
         return error
     if isinstance(error.__cause__, FetchError):  # Our handler has dressed it up as Scrapy's.
@@ -100,7 +100,7 @@ class Statuses:
         self._patience = Config.load(settings).host_patience_seconds
 
     def error(self, response: Response) -> FetchError:
-        """For a response that is of no use."""
+        """Returns the error for a response that is of no use."""
         status = response.status
         wait = retry_after(response) if status >= 400 and status not in (404, 410) else 0
         if status in (429, 503):

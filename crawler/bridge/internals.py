@@ -50,7 +50,7 @@ class ScrapyEngine:
 
 
 def send_through_slots(downloader: Downloader) -> Send:
-    """What follows the middlewares in Scrapy's downloader: its own delays, and then a handler."""
+    """Returns what follows the middlewares in Scrapy's downloader: its delays, then a handler."""
     return downloader._enqueue_request
 
 

@@ -35,7 +35,10 @@ def unpack(packed: Mapping[str, Any], spider: Spider) -> Request:
 
 
 def _pack(value: Any, where: str) -> Any:
-    """JSON's own types stand for themselves, and any other is a one-key object: {type: data}."""
+    """Returns a value in a form that JSON can hold.
+
+    JSON's own types stand for themselves, and any other is a one-key object: {type: data}.
+    """
     kind = type(value)
     if value is None or kind in (str, int, float, bool):
         return value
@@ -83,7 +86,7 @@ def _is_item_class(kind: type) -> bool:
 
 
 def _loaded_class(path: str) -> type:
-    """Text from Redis never causes an import."""
+    """Returns the class if it is imported already. Text from Redis never causes an import."""
     module, _, name = path.rpartition(".")
     found = getattr(sys.modules.get(module), name, None)
     if not isinstance(found, type):

@@ -12,7 +12,10 @@ from crawler.worker.worker import Worker
 
 
 def take_over_intake(spider: Any, worker: Worker) -> None:
-    """By itself, the spider would pop seeds without a lease, and only when idle."""
+    """Makes the worker take a scrapy-redis spider's seeds.
+
+    By itself, the spider would pop seeds without a lease, and only when idle.
+    """
 
     async def add_seeds(seeds: list[bytes]) -> None:
         for raw in seeds:
@@ -42,7 +45,10 @@ def detach(spider: Any) -> None:
 
 
 def note_busy(spider: Any) -> None:
-    """MAX_IDLE_TIME_BEFORE_CLOSE counts only while the whole crawl is drained."""
+    """Restarts the spider's idle time.
+
+    MAX_IDLE_TIME_BEFORE_CLOSE counts only while the whole crawl is drained.
+    """
     spider.spider_idle_start_time = int(time.time()) + 1
 
 

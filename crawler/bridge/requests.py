@@ -37,7 +37,10 @@ class RequestQueue:
     def __init__(
         self, crawler: Crawler, client: FrontierClient, own_filter: BaseDupeFilter | None
     ) -> None:
-        """A project's `own_filter` is asked in place of the Bloom filter."""
+        """Connects Scrapy's requests to the frontier.
+
+        A project's `own_filter` is asked in place of the Bloom filter.
+        """
         assert crawler.spider
         self._crawler = crawler
         self._spider = crawler.spider
@@ -109,7 +112,7 @@ class RequestQueue:
         return request
 
     def forget(self, entry: Entry) -> None:
-        """The entry has its record."""
+        """Drops the local request of an entry that has its record."""
         self._local_requests.pop(_local_name(entry), None)
 
     def queue_of(self, request: Request) -> str:
@@ -130,7 +133,7 @@ class RequestQueue:
         )
 
     def _is_repeat(self, request: Request, fingerprint: bytes) -> bool:
-        """As far as this worker can tell. The Bloom filter has the last word."""
+        """Whether this worker has seen the request. The Bloom filter has the last word."""
         if request.dont_filter:
             return False
         if self._own_filter:

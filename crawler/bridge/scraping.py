@@ -76,7 +76,9 @@ class Scraping:
         return await callback(source, request)
 
     async def _process(self, items: list[Any], source: Source, errors: list[BaseException]) -> None:
-        """Together, since each waits for the store's next commit."""
+        """Sends items through the pipelines together, since each waits for the store's next
+        commit.
+        """
         passes = [self._scraper.start_itemproc_async(item, response=source) for item in items]
         if len(passes) == 1:
             await passes[0]

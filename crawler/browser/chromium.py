@@ -85,7 +85,10 @@ def _how_to_install() -> str:
 
 
 def _advice(program: str, log: str) -> str:
-    """For the two ways in which it fails to start on Ubuntu. The sandbox stays on."""
+    """Returns advice for the two ways in which it fails to start on Ubuntu.
+
+    The sandbox stays on.
+    """
     if "snap" in program or "snap" in log.lower():
         return f". A snap cannot use the crawler's folder: {_how_to_install()}"
     if "sandbox" in log.lower():
@@ -110,7 +113,7 @@ class Chromium:
 
     @classmethod
     async def start(cls, program: str, folder: Path, user_agent: str | None) -> Self:
-        """`folder` takes all that it writes."""
+        """Starts a browser. `folder` takes all that it writes."""
         folder.mkdir(parents=True)
         flags = [*_FLAGS, *_WITHOUT_NETWORK, f"--user-data-dir={folder}"]
         if user_agent:
@@ -153,7 +156,7 @@ class Chromium:
             del self._replies[number]
 
     def send(self, method: str, session: str = "", /, **params: Any) -> int:
-        """Does not wait for the reply."""
+        """Sends a command, and does not wait for the reply."""
         number = next(self._numbers)
         message = {"id": number, "method": method, "params": params}
         if self.is_alive and (pipe := self._process.stdin):
@@ -162,7 +165,9 @@ class Chromium:
         return number
 
     async def resident_bytes(self) -> int:
-        """Of all its processes, less what they share. 0 where the system does not say."""
+        """Returns the memory of all its processes, less what they share, or 0 if that is
+        unknown.
+        """
         pages = 0
         for process in (await self.call("SystemInfo.getProcessInfo"))["processInfo"]:
             with suppress(OSError):

@@ -43,7 +43,10 @@ class BrowserPool:
         self._suspects: Recent[str, bool] = Recent(100)  # They were open when a browser died.
 
     async def render(self, owner: str, job: Job) -> Rendered:
-        """A suspect gets the browser to itself, so that a crash costs no other URL an attempt."""
+        """Renders one page.
+
+        A suspect gets the browser to itself, so that a crash costs no other URL an attempt.
+        """
         turns = self._config.render_tabs if self._suspects.get(job.url) else 1
         taken = 0
         try:
@@ -91,7 +94,10 @@ class BrowserPool:
                 await browser.close()
 
     async def _end_if_bloated(self, browser: Chromium) -> bool:
-        """A page that leaks must not take the machine's memory. Its neighbours are tried again."""
+        """Ends a browser that uses too much memory.
+
+        A page that leaks must not take the machine's memory. Its neighbours are tried again.
+        """
         with suppress(BrowserError):
             while True:
                 await asyncio.sleep(_WEIGHING_SECONDS)
@@ -131,7 +137,7 @@ class BrowserPool:
             raise BrowserError("the browser does not answer") from None
 
     async def _retire_if_worn(self, browser: Chromium) -> None:
-        """Its last tab then closes it."""
+        """Gives no more pages to a browser that has rendered many. Its last tab then closes it."""
         if browser is not self._browser:
             return
         self._pages += 1

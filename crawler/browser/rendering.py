@@ -69,7 +69,10 @@ class _Rendering:
         )
 
     async def _settle(self, selector: str | None = None) -> bool:
-        """Until its data has arrived and its text stays. Returns whether the text has changed."""
+        """Waits until the page's data has arrived and its text stays.
+
+        Returns whether that has changed.
+        """
         traffic = self._traffic
         before = self._text
         seen = None
@@ -113,7 +116,7 @@ class _Rendering:
         return {"isWaiting": True, "isEmpty": True, "hasWanted": True, "text": None}
 
     async def _repeat(self, action: str, most: int, ends_at: float, *arguments: str) -> int:
-        """For as long as it brings more. Returns how often it was done."""
+        """Repeats an action for as long as it brings more, and returns how often it was done."""
         done = 0
         while done < most and time.monotonic() < ends_at:
             if not await self._tab.ask(action, *arguments):

@@ -89,7 +89,7 @@ class Tab:
         return kind if kind in ("shared", "service") else None
 
     async def other_origins(self) -> list[str]:
-        """The frames that the page itself may not look into."""
+        """Returns the frames that the page itself may not look into."""
         tree = (await self._call("Page.getFrameTree"))["frameTree"]
         frames = (child["frame"] for child in tree.get("childFrames", ()))
         own = tree["frame"]["securityOrigin"]
@@ -98,7 +98,7 @@ class Tab:
         ]
 
     async def unload(self) -> None:
-        """The page's scripts end here."""
+        """Unloads the page, which ends its scripts."""
         await self._stop_traffic()
         await self._call("Page.navigate", url="about:blank")
         self._send("Page.resetNavigationHistory")
@@ -125,7 +125,10 @@ class Tab:
         self.browser.send(method, self._session, **params)
 
     async def _call(self, method: str, **params: Any) -> dict[str, Any]:
-        """A tab that has crashed or hangs gives no reply at all."""
+        """Calls a method of the tab, with a timeout.
+
+        A tab that has crashed or hangs gives no reply at all.
+        """
         reply = asyncio.ensure_future(self.browser.call(method, self._session, **params))
         silence = 0.0
         try:

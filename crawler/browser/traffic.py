@@ -30,7 +30,10 @@ class Traffic:
     def __init__(
         self, job: Job, main_frame: str, send: Callable[..., object], cookies: set[str]
     ) -> None:
-        """`cookies` are the pairs in the tab that the job's caller knows of."""
+        """Routes the requests of one page.
+
+        `cookies` are the pairs in the tab that the job's caller knows of.
+        """
         self._job = job
         self._main_frame = main_frame
         self._send = send
@@ -54,7 +57,7 @@ class Traffic:
         return bool(self._tasks)
 
     def take(self, event: dict[str, Any]) -> None:
-        """A `Fetch.requestPaused`."""
+        """Handles a `Fetch.requestPaused` event."""
         number = event["requestId"]
         asked = _request_of(event)
         self._note_cookies(asked)
@@ -83,7 +86,10 @@ class Traffic:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _may_navigate(self, asked: PageRequest) -> bool:
-        """A page may load itself again, as after it has set a cookie. A login may go anywhere."""
+        """Whether the tab may load this address.
+
+        A page may load itself again, as after it has set a cookie. A login may go anywhere.
+        """
         is_reload = asked.url == self._job.url.partition("#")[0] and asked.method == "GET"
         return self._navigations <= (2 * _MOST_NAVIGATIONS if self._job.login else 3 * is_reload)
 

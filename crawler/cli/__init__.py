@@ -100,7 +100,10 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str]) -> int:
 
 
 def _with_implied_values(argv: Sequence[str]) -> Iterator[str]:
-    """argparse would take a seed that follows such a flag for its value."""
+    """Writes out the values of flags that were given without one.
+
+    argparse would take a seed that follows such a flag for its value.
+    """
     for word, following in zip_longest(argv, argv[1:], fillvalue=""):
         is_bare = word in _IMPLIED and not following.isalnum()
         yield f"{word}={_IMPLIED[word]}" if is_bare else word

@@ -91,7 +91,7 @@ def _work(arguments: Namespace, method: Callable[[Crawl], dict[str, Any]]) -> in
 
 
 def _sum_up(result: dict[str, Any], is_over: bool) -> None:
-    """A pass `is_over` even while the crawl has other work."""
+    """Prints the summary of a run. A pass `is_over` even while the crawl has other work."""
     failed = result["records"].get("failure", 0) + result["not_refreshed"]
     stored = counted({kind: result["records"].get(kind, 0) for kind in KINDS} | {"failure": failed})
     left = sum(result[name] for name in ("seeds_waiting", "passes_waiting", "queued", "leased"))

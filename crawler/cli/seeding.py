@@ -51,7 +51,7 @@ def option_arguments(parser: ArgumentParser, names: Iterable[str] = Options.mode
 
 
 def keywords(arguments: Namespace) -> dict[str, Any]:
-    """The flags above, as arguments of `Crawl.run` and `Crawl.seed`."""
+    """Returns the flags above, as arguments of `Crawl.run` and `Crawl.seed`."""
     config = arguments.config or (_DEFAULT_FILE if Path(_DEFAULT_FILE).exists() else None)
     return given_options(arguments) | {"seeds_file": arguments.seeds, "config": config}
 

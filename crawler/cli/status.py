@@ -67,7 +67,7 @@ def status(arguments: Namespace) -> None:
 
 
 def gaps(now: dict[str, Any]) -> Iterator[str]:
-    """What the stored records lack, and how to get it."""
+    """Returns what the stored records lack, and how to get it."""
     if stale := now["not_refreshed"]:
         yield f"{counted({'record': stale})} could not be refreshed: each keeps its earlier text"
     for selector in now["never_matched"]:

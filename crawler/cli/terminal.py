@@ -12,7 +12,7 @@ def plain(value: object) -> str:
 
 
 def counted(counts: dict[str, int], plural: str = "s") -> str:
-    """As in "3 pages, 1 file"."""
+    """Returns counts in words, as in "3 pages, 1 file"."""
     return ", ".join(f"{n:,} {plain(name)}{plural * (n != 1)}" for name, n in counts.items())
 
 

@@ -75,7 +75,10 @@ def _lines(record: dict[str, Any], size: int) -> Iterator[dict[str, Any]]:
 
 
 def chunks_of(record: dict[str, Any], size: int) -> Iterator[Chunk]:
-    """No chunk has more than `size` characters, or reaches over a heading or a PDF's page."""
+    """Cuts a record's text into chunks.
+
+    No chunk has more than `size` characters, or reaches over a heading or a PDF's page.
+    """
     for section, blocks in _sections(record):
         text = ""
         is_only_headings = True

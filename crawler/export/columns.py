@@ -27,7 +27,10 @@ class Columns:
     """`types` has the type of each: str, int, float, bool, list for texts, or dict for JSON."""
 
     def __init__(self, extras: Iterable[dict[str, Any]], chosen: Sequence[str] = ()) -> None:
-        """`extras` are what the records have beside the usual fields."""
+        """Works out the columns of a table.
+
+        `extras` are what the records have beside the usual fields.
+        """
         own: dict[str, set[type]] = {}
         for extra in extras:
             fields = extra.get("fields") if isinstance(extra.get("fields"), dict) else None

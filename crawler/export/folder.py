@@ -70,7 +70,10 @@ class Folder:
     def _opened(
         self, folders: Sequence[str], create: bool = True
     ) -> Iterator[tuple[int, list[str]]]:
-        """Each step is relative to an open directory and follows no link, so none leads out."""
+        """Opens a folder below this one.
+
+        Each step is relative to an open directory and follows no link, so none leads out.
+        """
         with ExitStack() as opened:
             opened.callback(os.close, directory := os.open(self.path, os.O_DIRECTORY))
             names = []
@@ -92,7 +95,10 @@ class SyncedFolder(Folder):
     def __init__(
         self, path: Path, purpose: str, signs: set[str], warn: Callable[[str], None]
     ) -> None:
-        """`signs` tell its crawl from another: a later export must share one with the last."""
+        """Opens an export's folder.
+
+        `signs` tell its crawl from another: a later export must share one with the last.
+        """
         super().__init__(path)
         self._signs = {sha256(sign.encode()).hexdigest()[:12] for sign in signs}
         self._list = path / f".crawler-sync-{sha256(purpose.encode()).hexdigest()[:8]}"

@@ -122,7 +122,10 @@ def _path_for(record: StoredRecord) -> str:
 
 
 def _make_fit_for_disk(page: Document) -> None:
-    """A file has no origin and no headers, and a rewritten style sheet has another checksum."""
+    """Takes out what keeps a page from working as a local file.
+
+    A file has no origin and no headers, and a rewritten style sheet has another checksum.
+    """
     unfit = "meta[http-equiv=content-type i], meta[http-equiv=content-security-policy i]"
     for element in page.select(f"base, meta[charset], {unfit}"):
         element.extract()

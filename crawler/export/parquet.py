@@ -18,7 +18,10 @@ _END_OF_STREAM = 8  # Bytes.
 
 
 def export(job: Export) -> int:
-    """arro3 reads a stream from a file, but not from Python, so the batches pass through one."""
+    """Writes the records as Parquet.
+
+    arro3 reads a stream from a file, but not from Python, so the batches pass through one.
+    """
     columns = job.columns()
     path = job.path
     count = 0

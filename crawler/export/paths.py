@@ -12,7 +12,7 @@ _MOST_REDIRECTS = 20
 
 
 def segments(url: str, name: str = "", encoding: str = "utf-8") -> list[str]:
-    """The host, the directories and the name of a file, readable."""
+    """Returns the host, the directories and the name of a file, readable."""
     _, netloc, path = urls.split(urls.without_query(url))
     *folders, last = path[1:].split("/")
     readable = [unquote_to_bytes(part).decode(encoding, "replace") for part in (*folders, last)]
@@ -23,7 +23,7 @@ class Paths:
     """Gives each URL a path of its own. Of two that want the same, the first keeps it."""
 
     def __init__(self, wanted: Mapping[str, str], redirects: Mapping[str, str]) -> None:
-        """Both are by `urls.identity`."""
+        """Gives each URL a path. Both arguments are keyed by `urls.identity`."""
         self._paths: dict[str, str] = {}
         self._redirects = redirects
         # Some disks do not tell capitals from small letters.

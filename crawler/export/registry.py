@@ -34,7 +34,10 @@ class Export:
     chunk_size: int | None = None
 
     def open_folder(self, format_name: str) -> Folder:
-        """With `sync`, it is kept in step with this format and these filters, apart from others."""
+        """Opens the folder that an export writes to.
+
+        With `sync`, it is kept in step with this format and these filters, apart from others.
+        """
         if not self.sync:
             return Folder(self.path)
         if not ChangeLog(self.store).span()[1] and (problem := self.store.why_empty()):
@@ -70,7 +73,7 @@ class Export:
         return _rows_of(records) if self.by_rows else records
 
     def columns(self) -> Columns:
-        """The chosen columns, or else all. It reads every record once to find them."""
+        """Returns the chosen columns, or else all. It reads every record once to find them."""
         if not self.by_rows:
             return Columns(self.store.extras(self.only), self.chosen_columns)
         if not (picked := Columns(_rows_of(self.store.extras(self.only))).picked):

@@ -35,7 +35,9 @@ _TWO_LETTERS = dict(zip(_CODES.split()[::2], _CODES.split()[1::2], strict=True))
 
 
 def language_of(text: str, declared: str | None = None) -> str | None:
-    """What is declared, unless the text's script rules that out: templates say `en` for all."""
+    """Returns what is declared, unless the text's script rules that out: templates say `en` for
+    all.
+    """
     start = max(len(text) - _SAMPLE, 0) // 3
     sample = text[start : start + _SAMPLE]
     script, letters = _script(sample)
@@ -65,7 +67,7 @@ def _is_plainly_english(sample: str) -> bool:
 
 
 def _script(sample: str) -> tuple[str | None, str]:
-    """The one other than Latin that much of it is in, and its words in that."""
+    """Returns the one other than Latin that much of it is in, and its words in that."""
     for script, pattern in _LETTERS.items() if not sample.isascii() else ():
         words = pattern.findall(sample)
         if len("".join(words).encode()) > len(sample.encode(errors="replace")) * 0.4:

@@ -95,13 +95,16 @@ _BY_EXTENSION = {each: kind for kind, names in _BY_TYPE.items() for each in name
 
 
 def type_of_name(name: str) -> str | None:
-    """Of what a file holds, so `a.tar.gz` is a tar."""
+    """Returns the media type of what a file holds, so `a.tar.gz` is a tar."""
     name = re.sub(r"(?<=\.tar)\.(gz|bz2|xz)$", "", name.lower())
     return _BY_EXTENSION.get(name.rpartition(".")[2]) if "." in name else None
 
 
 def content_type(headers: Iterable[bytes]) -> tuple[str, str]:
-    """The media type, and the same with its charset. Of several, the last counts, as in Fetch."""
+    """Returns the media type, and the same with its charset.
+
+    Of several, the last counts, as in Fetch.
+    """
     media_type = charset = ""
     for value in _VALUE.findall(b",".join(headers).decode("latin-1")):
         found = _TYPE.match(value)
@@ -118,7 +121,10 @@ _PLAIN = re.compile(rb'filename\s*=\s*(?:"([^"]+)"|([^;]+))', re.I)
 
 
 def download_name(disposition: bytes, url: str) -> str | None:
-    """Beside RFC 6266, servers send unquoted spaces, percent escapes and raw GBK or CP1251."""
+    """Returns the name under which a server offers a file.
+
+    Beside RFC 6266, servers send unquoted spaces, percent escapes and raw GBK or CP1251.
+    """
     if found := _ENCODED.search(disposition):
         charset = f"charset={found[1].decode()}"
         name = found[2]

@@ -58,7 +58,7 @@ class Parsers:
             self._idle.put(None)
 
     def read(self, jobs: list[Job]) -> list[Reading]:
-        """Blocks; any thread may call it."""
+        """Reads the documents. It blocks, and any thread may call it."""
         answers: list[Reading] = []
         while len(answers) < len(jobs):
             answers += self._ask(jobs[len(answers) :])
@@ -77,7 +77,7 @@ class Parsers:
                     os.killpg(child.pid, signal.SIGKILL)
 
     def _ask(self, jobs: list[Job]) -> Iterator[Reading]:
-        """One child's answers, up to the job on which it dies."""
+        """Returns one child's answers, up to the job on which it dies."""
         child = self._idle.get()
         try:
             if child is None or child.poll() is not None:

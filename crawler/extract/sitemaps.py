@@ -47,12 +47,12 @@ class Sitemap(NamedTuple):
 
 
 def may_be_sitemap(start: bytes) -> bool:
-    """A quick look, which nearly every page fails."""
+    """Whether it may be a sitemap. This is a quick look, which nearly every page fails."""
     return not _PAGE.search(start[:1024].decode("latin-1"))
 
 
 def read_sitemap(url: str, body: bytes, content_type: str = "") -> Sitemap:
-    """Empty if `body` is none of these."""
+    """Returns the URLs in a sitemap or a feed, and none if `body` is neither."""
     problem = None
     for _ in range(_MOST_WRAPPINGS):
         if body.startswith(b"\x1f\x8b"):
@@ -77,7 +77,7 @@ def read_sitemap(url: str, body: bytes, content_type: str = "") -> Sitemap:
 
 
 def _unzip(body: bytes) -> tuple[bytes, str | None]:
-    """As much as can be read, to just past the limit."""
+    """Returns as much as can be read, to just past the limit."""
     data = bytearray()
     try:
         with gzip.open(BytesIO(body)) as file:

@@ -19,7 +19,9 @@ _XHTML_TOKEN = re.compile(
 
 
 def mended(body: bytes) -> bytes:
-    """In UTF-8: libxml2 stops at the first character that "gb2312" lacks. And after one bare
+    """Returns the XML in a form that libxml2 reads to its end.
+
+    That is in UTF-8: libxml2 stops at the first character that "gb2312" lacks. And after one bare
     ampersand or unknown entity, it drops every later one.
     """
     text = _DECLARATION.sub("", html_to_unicode(None, body)[1])

@@ -90,7 +90,7 @@ class Blocks:
         return made
 
     def move_out(self) -> int:
-        """From Redis to the vault, if there is one. Returns how many blocks."""
+        """Moves blocks from Redis to the vault, if there is one. Returns how many."""
         moved = 0
         for partition in self._partitions if self._vault else ():
             pick = command("HRANDFIELD", partition + "block_bytes", _BLOCKS_A_MOVE, "WITHVALUES")
@@ -121,12 +121,12 @@ class Blocks:
         return Restored(tickets, missing, any(has_blocks for has_blocks, _ in replies))
 
     def entries(self, host: str, shelf: str) -> Iterator[bytes]:
-        """Those of `host` that are on a shelf of its partition."""
+        """Yields the entries of `host` that are on a shelf of its partition."""
         tickets = self.tickets(self._frontier.keys.partition(host), shelf)
         return (entry for its_host, entry in tickets if its_host == host.encode())
 
     def tickets(self, partition: str, shelf: str) -> Iterator[tuple[bytes, bytes]]:
-        """The host and the entry of each ticket on a shelf."""
+        """Yields the host and the entry of each ticket on a shelf."""
         listings = self._redis.one(command("ZRANGE", f"{partition}shelf:{shelf}", 0, -1))
         for listing in listings:
             data = self._redis.one(command("HGET", partition + "block_bytes", listing.split()[0]))
@@ -134,7 +134,7 @@ class Blocks:
                 yield from zip(lines[1::3], lines[2::3], strict=True)
 
     def listed(self) -> Iterator[str]:
-        """The ids of all blocks that are on a shelf."""
+        """Returns the ids of all blocks that are on a shelf."""
         for shelves in self._redis.scan(self._frontier.keys.pattern + "}:shelf:*"):
             for listings in self._redis.all([command("ZRANGE", key, 0, -1) for key in shelves]):
                 yield from (listing.split()[0].decode() for listing in listings)
@@ -146,7 +146,7 @@ class Blocks:
         return random.sample(partitions, len(partitions))
 
     def _read(self, blocks: list[_Listed]) -> Iterator[tuple[_Listed, list[bytes]]]:
-        """With the rank, host and entry of each ticket that is left. None are, if it is missing."""
+        """Reads blocks, with the rank, host and entry of each ticket. A missing block has none."""
         elsewhere = [block.id for block in blocks if not block.data]
         found = self._vault.get(elsewhere) if elsewhere and self._vault else {}
         for block in blocks:

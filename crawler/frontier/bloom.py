@@ -86,7 +86,10 @@ class BloomFilter:
 
 
 def _error_rate(keys: float, bits: int, hashes: int) -> float:
-    """Of blocks that have so many keys on average. Three loads stand for their spread."""
+    """Returns the error rate of blocks with so many keys on average.
+
+    Three loads stand for their spread.
+    """
     spread = math.sqrt(3 * keys)
     loads = max(keys - spread, 0), *[keys] * 4, keys + spread
     return fmean((1 - math.exp(-hashes * load / bits)) ** hashes for load in loads)

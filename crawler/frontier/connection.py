@@ -83,7 +83,10 @@ class Node:
             self._counted_at = time.monotonic()
 
     def _introduce(self) -> None:
-        """Any user may say HELLO. Without a `run_id`, each connection counts as a new server."""
+        """Asks the server who it is.
+
+        Any user may say HELLO. Without a `run_id`, each connection counts as a new server.
+        """
         pairs = self.call("HELLO")
         hello = dict(zip(pairs[::2], pairs[1::2], strict=True))
         self.info = {
@@ -158,7 +161,10 @@ class Connection:
                 node.replicate()
 
     def attempt(self, commands: Sequence[Command], epoch: int | None = None) -> list[Any]:
-        """One round trip. A command that Redis refuses has its error in place of a reply."""
+        """Sends the commands in one round trip.
+
+        A command that Redis refuses has its error in place of a reply.
+        """
         with self._connected():
             if epoch is not None and epoch != self.epoch:
                 raise Restarted("Redis has restarted or failed over")
@@ -185,21 +191,21 @@ class Connection:
                 yield [key.decode() for key in keys]
 
     def items(self, key: str) -> Iterator[bytes]:
-        """A list of any length, read without blocking the server."""
+        """Yields the items of a list of any length, without blocking the server."""
         for start in itertools.count(0, 1000):
             if not (page := self.one(Command(key, ("LRANGE", key, start, start + 999)))):
                 return
             yield from page
 
     def fields(self, key: str) -> Iterator[tuple[bytes, bytes]]:
-        """A hash of any size, read without blocking the server."""
+        """Yields the fields of a hash of any size, without blocking the server."""
         cursor = None
         while cursor != b"0":
             cursor, pairs = self.one(command("HSCAN", key, cursor or 0, "COUNT", 2000))
             yield from zip(pairs[::2], pairs[1::2], strict=True)
 
     def servers(self) -> list[dict[str, str]]:
-        """A fresh INFO of each primary."""
+        """Returns a fresh INFO of each primary."""
         with self._connected():
             for node in self._nodes:
                 node.refresh()
@@ -309,8 +315,10 @@ def _refusal(error: BaseException) -> CrawlerError:
 
 
 def _address(member: list[Any], asked: str) -> Address:
-    """Of a node in CLUSTER SLOTS. With no endpoint, it is on the host that was asked. With "?",
-    it should have announced a host name and has not.
+    """Returns the address of a node in CLUSTER SLOTS. With no endpoint, it is on the host that was
+    asked.
+
+    With "?", it should have announced a host name and has not.
     """
     endpoint, port, _, metadata = member
     if endpoint == b"?":
@@ -319,7 +327,7 @@ def _address(member: list[Any], asked: str) -> Address:
 
 
 def _pool(config: Config) -> Any:
-    """How to connect, from scrapy-redis's settings or a redis+sentinel:// URL."""
+    """Returns how to connect, from scrapy-redis's settings or a redis+sentinel:// URL."""
     options: dict[str, Any] = {"socket_timeout": 10, "socket_connect_timeout": 5}
     options |= config.redis_params | {"decode_responses": False, "protocol": 2}
     options.pop("retry_on_timeout", None)

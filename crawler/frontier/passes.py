@@ -43,7 +43,7 @@ class Passes:
         self._redis = frontier.redis
 
     def request_close(self, seed_id: str, now: float) -> Command:
-        """Has a worker look whether a seed's pass is over, even if it never had an entry."""
+        """Asks a worker to look whether a seed's pass is over, even if it never had an entry."""
         quiet = self._frontier.keys.partition(seed_id) + "quiet"
         return allow_oom("HSET", quiet, seed_id, round(now * 1000))
 

@@ -83,13 +83,13 @@ class Lease:
         batch: int = 1,
         was_slow: bool = False,
     ) -> LeaseUpdate:
-        """The download has ended, so the host's slot is free. A slot may get `batch` leases."""
+        """Frees the host's slot, since the download has ended. A slot may get `batch` leases."""
         timing = pace.slots, _ms(pace.delay), batch, _ms(pause)
         lane = Lane.PROVEN if effect is HostEffect.ANSWERED and not was_slow else Lane.SLOW
         return "release", self.id, self.host, self.entry.seed_id, effect.value, *timing, cause, lane
 
     def hand_over(self, successor: "Lease") -> LeaseUpdate:
-        """The download has ended, and the next lease of its batch has the slot."""
+        """Passes the slot to the next lease of the batch, since this download has ended."""
         return "hand_over", self.id, successor.id
 
     def renew(self) -> LeaseUpdate:
@@ -103,7 +103,10 @@ class Lease:
         return "requeue", self.id, self.entry.encode(), _ms(wait), str(self.rank)
 
     def park(self, label: str | None = None) -> LeaseUpdate:
-        """Without a label, its seed has used up `max_pages`, and its like are parked too."""
+        """Sets the entry aside.
+
+        Without a label, its seed has used up `max_pages`, and its like are parked too.
+        """
         return "park", self.id, label or self.entry.seed_id, label is None
 
 
@@ -164,8 +167,10 @@ class Queues:
         workers: int,
         lanes: Mapping[Lane, int] | None = None,
     ) -> Command:
-        """`token` must never be used twice: the leases are named after it. `lanes` are served in
-        their order, each with at most so many slots.
+        """Claims leases from a partition.
+
+        `token` must never be used twice: the leases are named after it. `lanes` are served in their
+        order, each with at most so many slots.
         """
         lanes = dict.fromkeys(Lane, want) if lanes is None else lanes
         shares = (part for lane, most in lanes.items() for part in (lane.value, most))

@@ -66,7 +66,10 @@ class SharedState:
     def set_cookies(
         self, host: str, cookies: Mapping[str, str | None], session_id: str = ""
     ) -> list[Command]:
-        """Every lease on `host` comes with the cookies of all its sessions. None deletes one."""
+        """Saves a session's cookies.
+
+        Every lease on `host` comes with the cookies of all its sessions. None deletes one.
+        """
         key = self.cookies_key(host)
         prefix = _cookie_prefix(session_id)
         changes = [

@@ -11,7 +11,7 @@ _SHOWN = 10
 
 
 def waits(frontier: Frontier) -> list[dict[str, Any]]:
-    """Of a great many such hosts, only some."""
+    """Returns the hosts that are in trouble, or some of them if there are a great many."""
     prefixes = frontier.keys.partitions
     redis = frontier.redis
     asked = [
@@ -24,7 +24,7 @@ def waits(frontier: Frontier) -> list[dict[str, Any]]:
 
 
 def waits_for(frontier: Frontier, hosts: Sequence[str]) -> list[dict[str, Any]]:
-    """Those of `hosts` that are in trouble."""
+    """Returns those of `hosts` that are in trouble."""
     asked: list[Command] = []
     for host in hosts:
         prefix = frontier.keys.partition(host)

@@ -107,7 +107,7 @@ def _http_request(request: Request, route: Route) -> HttpRequest:
 
 
 def _needs_scrapys_client(request: Request) -> bool:
-    """For a proxy that is itself reached by TLS, or that wants another login than Basic."""
+    """Whether the proxy is itself reached by TLS, or wants another login than Basic."""
     if not (proxy := proxy_of(request)):
         return False
     login = request.headers.get(b"Proxy-Authorization") or b"basic"

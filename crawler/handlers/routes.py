@@ -53,7 +53,10 @@ def proxy_of(request: Request) -> str | None:
 
 
 def _is_in_no_proxy(url: str) -> bool:
-    """As in curl, a range such as 10.0.0.0/8 holds for the URLs that are written as addresses."""
+    """Whether NO_PROXY names the URL's host.
+
+    As in curl, a range such as 10.0.0.0/8 holds for the URLs that are written as addresses.
+    """
     name = urls.hostname(url)
     for exempt in getproxies().get("no", "").split(","):
         with suppress(ValueError):

@@ -22,7 +22,7 @@ class Body:
     """Turns the bytes after a head into the decoded body. It does no I/O."""
 
     def __init__(self, head: Head, method: str = "GET", unpacks_to: int = 0) -> None:
-        """So many bytes may be unpacked, whatever their ratio."""
+        """Prepares to read a body. `unpacks_to` bytes may be unpacked, whatever their ratio."""
         self._unpacks_to = max(unpacks_to, FREELY_UNPACKED_BYTES)
         is_empty = method == "HEAD" or head.status in (204, 304)
         transfer = head.tokens(b"transfer-encoding")
@@ -87,7 +87,7 @@ class Body:
             raise FetchError(Fault.CUT_BODY)
 
     def close(self, is_clean: bool) -> Iterator[bytes]:
-        """Nothing more will come. Gives what is left, or raises if the body has been cut."""
+        """Ends the body. Returns what is left, or raises if the body has been cut."""
         yield from self._decode(0, b"", is_last=True)
         is_unframed = not (self._chunks or self._lengths)
         has_a_length = not self._chunks and self.received in self._lengths

@@ -57,7 +57,7 @@ class HttpClient:
     async def _complete_chain(
         self, request: HttpRequest, download: Download, timeout: float
     ) -> bool:
-        """As browsers do for a server that sends only its own certificate."""
+        """Fetches the certificates that a server leaves out of its chain, as browsers do."""
         from crawler.net.chains import missing_intermediates
 
         route = request.route

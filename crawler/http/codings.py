@@ -98,7 +98,7 @@ class _Deflate(_Stream):
 
 
 def _gzip_header_size(data: bytes) -> int | None:
-    """RFC 1952. None while it has not all come."""
+    """Returns the size of a gzip header (RFC 1952), or None while it has not all come."""
     flags = int.from_bytes(data[3:4])
     end = 10
     if flags & 4:
@@ -153,7 +153,7 @@ class Decoder:
         self._has_chosen = False
 
     def feed(self, data: bytes, is_last: bool = False) -> Iterator[bytes]:
-        """`is_last` is a hint: more may still follow."""
+        """Unpacks more data. `is_last` is a hint: more may still follow."""
         if not self._has_chosen:
             data = self._start = self._start + data
             is_clear = data.startswith((_GZIP, _ZSTD)) or len(data) >= _SNIFFED_BYTES

@@ -43,7 +43,7 @@ class Connection(asyncio.Protocol):
         return head
 
     async def read(self) -> bytes:
-        """Empty once the connection has ended."""
+        """Returns the next bytes, and none once the connection has ended."""
         while self.is_quiet:
             self.transport.resume_reading()
             self._waiter = asyncio.get_running_loop().create_future()

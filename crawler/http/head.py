@@ -30,7 +30,7 @@ class Head:
         return self.headers[name][0] if name in self.headers else b""
 
     def tokens(self, name: bytes) -> list[bytes]:
-        """The parts of a header that is a list, however many lines it has."""
+        """Returns the parts of a header that is a list, however many lines it has."""
         if name not in self.headers:
             return []
         parts = b",".join(self.headers[name]).lower().split(b",")
@@ -69,7 +69,10 @@ class HeadReader:
     """Takes bytes until it has the head of the final response, past any such as 103 Early Hints."""
 
     def __init__(self, is_first_answer: bool = True) -> None:
-        """On a connection that has been used, bytes without a head are the last answer's tail."""
+        """Prepares to read an answer's head.
+
+        On a connection that has been used, bytes without a head are the last answer's tail.
+        """
         self._allows_bare_page = is_first_answer
         self.rest = bytearray()  # In the end, the first bytes of the body.
         self.received = 0
@@ -93,7 +96,10 @@ class HeadReader:
         return None
 
     def close(self) -> Head:
-        """The connection has ended. A redirect or an error needs no more than its whole lines."""
+        """Returns what has come before the connection ended.
+
+        A redirect or an error needs no more than its whole lines.
+        """
         if not self.rest:
             raise FetchError(Fault.CONNECTION_LOST)
         if (start := self._start()) is None:
@@ -110,7 +116,7 @@ class HeadReader:
         return found if found >= 0 else None
 
     def _bare_page(self) -> Head:
-        """HTTP/0.9, as printers and routers still speak it."""
+        """Reads an answer without a head: HTTP/0.9, as printers and routers still speak it."""
         if not (self._allows_bare_page and _BARE_PAGE.match(self.rest)):
             raise FetchError(Fault.NOT_HTTP, f"it begins with {bytes(self.rest[:20])!r}")
         return Head(200, b"0.9", {})

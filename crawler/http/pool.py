@@ -49,7 +49,10 @@ class Pool:
         self._idle_count = 0
 
     async def send(self, request: HttpRequest) -> tuple[Connection, Head]:
-        """The caller reads the body, and then calls `keep` or closes the connection."""
+        """Sends a request on a connection of the pool.
+
+        The caller reads the body, and then calls `keep` or closes the connection.
+        """
         message = _message(request)
         while True:
             idle = self._take_idle(request) if request.may_reuse else None

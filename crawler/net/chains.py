@@ -19,7 +19,10 @@ _READERS: list[Callable[[bytes], list[x509.Certificate]]] = [
 
 
 async def missing_intermediates(leaf: bytes, get: Callable[[str], Awaitable[bytes]]) -> list[bytes]:
-    """Empty unless they lead from `leaf` to a root that is trusted already. All are in DER."""
+    """Fetches the certificates that lead from `leaf` to a trusted root, if any do.
+
+    All are in DER.
+    """
     certificates = _read(leaf)
     addresses = [url for each in certificates for url in _issuer_urls(each)]
     for _ in range(_MOST_FETCHES):
@@ -53,7 +56,10 @@ def _issuer_urls(certificate: x509.Certificate) -> list[str]:
 
 
 def _verified_chain(certificates: list[x509.Certificate]) -> list[x509.Certificate]:
-    """What was fetched is untrusted here, so a root among it counts for nothing."""
+    """Returns the chain to a trusted root.
+
+    What was fetched is untrusted here, so a root among it counts for nothing.
+    """
     roots = crypto.X509Store()
     paths = ssl.get_default_verify_paths()
     if not (paths.cafile or paths.capath):

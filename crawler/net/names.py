@@ -24,7 +24,7 @@ def is_address(host: str) -> bool:
 
 
 async def look_up(host: str, timeout: float | None = None) -> tuple[str, ...]:
-    """Its addresses, IPv4 first. Raises the resolver's OSError."""
+    """Returns the host's addresses, IPv4 first. Raises the resolver's OSError."""
     if (known := _known.get(host)) and known[1] > time.monotonic():
         return known[0]
     addresses = (host,) if is_address(host) else await look_up_anew(host, timeout)
@@ -33,7 +33,10 @@ async def look_up(host: str, timeout: float | None = None) -> tuple[str, ...]:
 
 
 async def look_up_anew(name: str, timeout: float | None = None) -> tuple[str, ...]:
-    """Each name gets a thread of its own, so one that is never answered holds up no other."""
+    """Asks the resolver, and not the cache.
+
+    Each name gets a thread of its own, so one that is never answered holds up no other.
+    """
     key = asyncio.get_running_loop(), name
     pending = _pending[key] = _pending.get(key) or _ask_in_thread(name)
     try:
@@ -49,7 +52,7 @@ async def look_up_anew(name: str, timeout: float | None = None) -> tuple[str, ..
 
 
 def forget(host: str) -> None:
-    """Its addresses have failed, and it may have moved."""
+    """Forgets a host whose addresses have failed, since it may have moved."""
     _known.forget(host)
 
 

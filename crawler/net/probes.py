@@ -28,7 +28,10 @@ async def resolves(name: str) -> bool:
 
 
 async def has_a_name_server() -> bool:
-    """One that works says at once that this name does not exist (RFC 6761)."""
+    """Whether a name server answers.
+
+    One that works says at once that this name does not exist (RFC 6761).
+    """
     try:
         await names.look_up_anew("crawler.invalid.")
     except OSError as error:
@@ -37,7 +40,10 @@ async def has_a_name_server() -> bool:
 
 
 def has_a_route() -> bool:
-    """Connecting a UDP socket looks a route up, and sends nothing."""
+    """Whether this machine has a route to the outside.
+
+    Connecting a UDP socket looks a route up, and sends nothing.
+    """
     for family, address in _NOWHERE.items():
         with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
             probe.connect((address, 9))

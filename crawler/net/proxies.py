@@ -56,7 +56,7 @@ class Proxy:
         return b"Basic " + b64encode(login) if self.user else None
 
     async def connect(self) -> socket.socket:
-        """To the proxy itself."""
+        """Connects to the proxy itself."""
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 loop = asyncio.get_running_loop()
@@ -70,7 +70,10 @@ class Proxy:
 
     @asynccontextmanager
     async def blamed_if_dead(self) -> AsyncIterator[None]:
-        """Silence or a hang-up may be the proxy's or the target's. Asking the proxy tells."""
+        """Blames an error in the block on the proxy, if that is dead.
+
+        Silence or a hang-up may be the proxy's or the target's. Asking the proxy tells.
+        """
         try:
             yield
         except (OSError, FetchError) as error:

@@ -41,7 +41,7 @@ class Sink:
         self.buffer = bytearray()
 
     def expect(self, size: int) -> None:
-        """The server has announced so many bytes."""
+        """Notes how many bytes the server has announced."""
         self.limit.check(size)
 
     async def write(self, chunk: bytes) -> None:
@@ -55,7 +55,7 @@ class Sink:
         return hashlib.sha256(self.buffer).digest()
 
     async def finish(self) -> bytes:
-        """The bytes, unless they are on disk."""
+        """Returns the bytes, unless they are on disk."""
         body = bytes(self.buffer)
         self.buffer = bytearray()
         self.modified = None
@@ -72,7 +72,9 @@ class FileSink(Sink):
         in_memory: int = 0,
         reserve: Callable[[int], Awaitable[None]] | None = None,
     ) -> None:
-        """A whole body of at most `in_memory` bytes is read back, once `reserve` has returned. So
+        """Spools a body to disk.
+
+        A whole body of at most `in_memory` bytes is read back, once `reserve` has returned. So
         hundreds of slow downloads hold little memory, and none waits for another's.
         """
         self.path = path

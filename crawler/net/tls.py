@@ -87,7 +87,7 @@ class Tls:
 
 
 def _new_context(verifies: bool) -> ssl.SSLContext:
-    """On macOS the roots are in the keychain, where OpenSSL does not look."""
+    """Builds a TLS context. On macOS the roots are in the keychain, where OpenSSL does not look."""
     if verifies and platform.system() == "Darwin" and not os.environ.get("SSL_CERT_FILE"):
         import truststore
 
@@ -110,7 +110,7 @@ def _load_client_cert(context: ssl.SSLContext, text: str) -> None:
 
 
 def check_name(connection: ssl.SSLObject, name: str) -> None:
-    """Does what the connection's context has left out, if anything."""
+    """Checks the certificate's name, if the connection's context has not."""
     if connection.context.check_hostname or connection.context.verify_mode == ssl.CERT_NONE:
         return
     from cryptography import x509

@@ -77,7 +77,10 @@ class FilePipeline:
         return pipeline
 
     def forget_readings(self) -> None:
-        """A remembered reading also says that its bytes are kept, which may no longer be so."""
+        """Empties the cache of files that have been read.
+
+        A remembered reading also says that its bytes are kept, which may no longer be so.
+        """
         self._readings.clear()
 
     async def close_spider(self) -> None:

@@ -52,7 +52,7 @@ _DOCUMENT = re.compile(r"\.(?:html?|pdf|txt|docx?|xlsx?|md|zip)$", re.I)
 
 
 def acting_part(url: str, by_token: bool = True) -> str | None:
-    """The word or key by which `url` acts, if it does."""
+    """Returns the word or key by which `url` acts, if it does."""
     path, _, query = urls.split(url)[2].partition("?")
     pairs = query_pairs(query)
     has_hash = any(key == "hash" for key, _ in pairs)  # phpBB's token.
@@ -90,7 +90,7 @@ def _verb_in_path(path: str, has_query: bool) -> str | None:
 
 
 def is_one_time_action(url: str) -> bool:
-    """Such as `?do=login&sectok=...`."""
+    """Whether the URL acts and has a one-time token, such as `?do=login&sectok=...`."""
     pairs = query_pairs(url.partition("?")[2])
     has_token = any(value and _TOKEN_KEY.fullmatch(key) for key, value in pairs)
     return has_token and any(is_action_key(key) for key, _ in pairs)

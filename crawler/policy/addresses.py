@@ -6,7 +6,7 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 def is_private(address: str) -> bool:
-    """True for loopback, private, link-local and every other address that is not public."""
+    """Whether the address is loopback, private, link-local or otherwise not public."""
     parsed = ip_address(address)
     if isinstance(parsed, IPv6Address):
         translated = IPv4Address(int(parsed) & 0xFFFFFFFF) if parsed in _NAT64 else None

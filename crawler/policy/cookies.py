@@ -35,7 +35,10 @@ class Cookie(NamedTuple):
 
     @classmethod
     def parse(cls, header: bytes, url: str, clock_offset: float = 0) -> Self | None:
-        """None if it must be ignored. The server's clock is `clock_offset` behind ours."""
+        """Reads a Set-Cookie header.
+
+        None if it must be ignored. The server's clock is `clock_offset` behind ours.
+        """
         pair, *rest = header.split(b";")
         name, equals, value = (part.strip(b" \t") for part in pair.partition(b"="))
         name, value = (name, value) if equals else (b"", name)
@@ -94,7 +97,7 @@ class Jar:
         self.trim(_MAX_JAR_BYTES)
 
     def cookies_for(self, url: str) -> list[Cookie]:
-        """In the order in which they are sent."""
+        """Returns the cookies for a URL, in the order in which they are sent."""
         host = urls.hostname(url)
         path = _path_of(url)
         is_secure = url.startswith("https:")
@@ -106,7 +109,9 @@ class Jar:
         return sorted(found, key=lambda cookie: (-len(cookie.path), cookie.created))
 
     def shared_with(self, url: str) -> dict[str, str]:
-        """The cookies that the jar of another host, or of another port, must hold as well."""
+        """Returns the cookies that the jar of another host, or of another port, must hold
+        as well.
+        """
         host = urls.hostname(url)
         return {key: _save(each) for key, each in self._cookies.items() if each.is_for_host(host)}
 
@@ -125,7 +130,7 @@ class Jar:
             self._changes[dropped.key] = None
 
     def take_changes(self) -> dict[str, str | None]:
-        """By key, as they are saved. None stands for a cookie that has been deleted."""
+        """Returns the changed cookies by key, as they are saved. None stands for a deleted one."""
         changes = self._changes
         self._changes = {}
         return {key: cookie and _save(cookie) for key, cookie in changes.items()}

@@ -83,7 +83,9 @@ def _letters(text: bytes) -> str:
 
 
 def directives(tags: Iterable[str], agent: str) -> set[str]:
-    """What `X-Robots-Tag` values and meta tags, written as `agent: a, b` or `a, b`, ask of us."""
+    """Returns what `X-Robots-Tag` values and meta tags, written as `agent: a, b` or `a, b`, ask of
+    us.
+    """
     found: set[str] = set()
     for tag in map(str.lower, tags):
         addressee = re.match(r"\s*([\w-]+)\s*:", tag)

@@ -56,7 +56,7 @@ class LinkRules:
         return home is not None and in_scope(self._scope, home, url)
 
     def refusal(self, entry: Entry, text: str = "", anywhere: bool = False) -> Omission | None:
-        """Why `entry` is not followed. With `anywhere`, the scope is no reason."""
+        """Returns why `entry` is not followed. With `anywhere`, the scope is no reason."""
         seed = self._seed
         url = entry.url
         if len(url) > urls.MAX_LENGTH:
@@ -77,7 +77,10 @@ class LinkRules:
         return self._extractor_refusal(entry, is_way) or self._tree_refusal(entry)
 
     def refuses_part(self, url: str) -> Omission | None:
-        """What a page needs may lie anywhere, so only the rules that forbid something count."""
+        """Returns why a page may not load this URL.
+
+        What a page needs may lie anywhere, so only the rules that forbid something count.
+        """
         if self._deny and self._matches(self._deny, url):
             return Omission.DENY
         if self._seed.deny_domains and _from_domains(url, self._seed.deny_domains):
@@ -90,7 +93,10 @@ class LinkRules:
         return Omission.ACTION if word and not self._is_allowed_by_name(word) else None
 
     def refuses_queued(self, entry: Entry) -> bool:
-        """Not the seed itself, a search, a sitemap or a hook's request, which no rule admitted."""
+        """Whether the rules now refuse an entry that they have admitted.
+
+        No rule applies to the seed itself, a search, a sitemap or a hook's request.
+        """
         is_search = self._seed.search_terms and entry.depth == 1
         if isinstance(entry.purpose, Requisite):
             return not self._seed.requisites or bool(self.refusal(entry))
@@ -98,8 +104,9 @@ class LinkRules:
         return bool(entry.depth and not (is_search or is_asked_for) and self.refusal(entry))
 
     def _extractor_refusal(self, entry: Entry, is_way: bool) -> Omission | None:
-        """LinkExtractor's tests, in its order. A directory or a sitemap is only the way to what
-        `allow` asks for.
+        """Applies LinkExtractor's tests, in its order.
+
+        A directory or a sitemap is only the way to what `allow` asks for.
         """
         seed = self._seed
         url = entry.url
@@ -116,7 +123,10 @@ class LinkRules:
         return None
 
     def _caution(self, entry: Entry, text: str) -> Omission | None:
-        """`allow` lifts these only where it is meant to: `/wiki/` must not open every editor."""
+        """Returns why a link is unsafe to follow.
+
+        `allow` lifts these only where it is meant to: `/wiki/` must not open every editor.
+        """
         may_act = self._has_credentials  # On any host, since a session's cookies may hold there.
         if may_act and (word := actions.acting_part(entry.url)):
             if not self._is_allowed_by_name(word):
@@ -153,7 +163,7 @@ class LinkRules:
         )
 
     def file_refusal(self, name: str, size: int | None) -> Omission | None:
-        """Of a file on the web, which max_size has not stopped."""
+        """Returns why a file on the web is refused, if max_size has not stopped it."""
         if _matches_name(self._seed.exclude, name):
             return Omission.EXCLUDE
         if self._seed.include and not _matches_name(self._seed.include, name):
@@ -195,7 +205,10 @@ def _is_catch_all(pattern: re.Pattern[str]) -> bool:
 
 
 def _may_be_directory(entry: Entry) -> bool:
-    """A symbolic link does not say what it leads to, but a name with an extension hints at it."""
+    """Whether the entry may be a directory.
+
+    A symbolic link does not say what it leads to, but a name with an extension hints at it.
+    """
     file_type = entry.listed.kind
     return file_type == "dir" or (file_type is None and not _EXTENSION.search(entry.url))
 

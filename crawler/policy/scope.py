@@ -30,7 +30,10 @@ def _path(url: str) -> str:
 
 @lru_cache(1024)
 def _folder(root: str) -> str:
-    """`/docs` and `/docs/index.html` both mean what is under `/docs/`."""
+    """Returns the folder of a seed's URL.
+
+    `/docs` and `/docs/index.html` both mean what is under `/docs/`.
+    """
     parent, _, last = _path(root).rpartition("/")
     is_page = "." in last and not scheme_of(root).is_tree
     return f"{parent}/{last}/" if last and not is_page else f"{parent}/"

@@ -21,7 +21,7 @@ class Ranking:
         self._keywords = [f" {terms.joined(keyword)} " for keyword in seed.keywords]
 
     def relevance(self, text: str) -> float:
-        """From 0 to 1: how much a page is about the keywords."""
+        """Returns how much a page is about the keywords, from 0 to 1."""
         if self._strategy != "focused":
             return 0
         return min(self._mentions(text[:20_000]) / _MENTIONS_OF_A_RELEVANT_PAGE, 1)

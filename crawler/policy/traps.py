@@ -51,8 +51,10 @@ class Evidence(NamedTuple):
 
 
 def family(url: str) -> str:
-    """The rough shape of a URL: its first directory, how much lies below, and whether it has a
-    query. A trap may make ever new patterns, but they are of one family.
+    """Returns the rough shape of a URL: its first directory, how much lies below, and whether it
+    has a query.
+
+    A trap may make ever new patterns, but they are of one family.
     """
     _, netloc, rest = urls.split(url)
     path, _, query = rest.partition("?")
@@ -63,7 +65,7 @@ def family(url: str) -> str:
 
 
 def pattern(url: str) -> str:
-    """The shape of a URL: its first directories, the keys of its query, and its actions."""
+    """Returns the shape of a URL: its first directories, the keys of its query, and its actions."""
     _, netloc, rest = urls.split(url)
     path, _, query = rest.partition("?")
     *folders, name = path[1:].rstrip("/").split("/")
@@ -84,7 +86,7 @@ def is_action_key(key: str) -> bool:
 
 
 def query_shape(pairs: list[tuple[str, str]]) -> str:
-    """Such as `?do=edit&id`."""
+    """Returns the shape of a query, such as `?do=edit&id`."""
     parts = {
         f"{key}={value}"
         if is_action_key(key) and _ACTION.fullmatch(value)
@@ -99,7 +101,7 @@ def label(url_pattern: str) -> str:
 
 
 def labelled(url: str) -> list[tuple[str, str]]:
-    """The label and the text of a URL's pattern, and of its family."""
+    """Returns the label and the text of a URL's pattern, and of its family."""
     return [(label(text), text) for text in (pattern(url), family(url))]
 
 
@@ -112,7 +114,10 @@ class Novelty:
         self._all_lines: Recent[str, set[int]] = Recent(10)  # Of hosts that have views.
 
     def read_whole_pages(self, host: str) -> None:
-        """A view may repeat any part of a page. Elsewhere, the first new lines are enough."""
+        """Takes fingerprints from all lines of this host's pages.
+
+        A view may repeat any part of a page. Elsewhere, the first new lines are enough.
+        """
         if (lines := self._all_lines.get(host)) is None or len(lines) > _MOST_LINES:
             self._all_lines[host] = set()
 

@@ -52,7 +52,10 @@ class Suspects:
     """Looks at the links of one page, in their order."""
 
     def __init__(self, page_url: str, view: View | None = None) -> None:
-        """`view` is the page's own, if it is a suspect itself."""
+        """Prepares to judge the links of a page.
+
+        `view` is the page's own, if it is a suspect itself.
+        """
         _, self._netloc, rest = urls.split(page_url)
         self._path, _, query = rest.partition("?")
         self._pairs = query_pairs(query)
@@ -110,7 +113,9 @@ class Suspects:
         return any(unquote_plus(value).rpartition(":")[2] == name for _, value in pairs if name)
 
     def _twin_folder(self, steps: list[str], has_query: bool) -> str | None:
-        """`/repo/log` for `/repo/log/a/b`, if the page is `/repo/tree/a/b` or has led there."""
+        """Returns `/repo/log` for `/repo/log/a/b`, if the page is `/repo/tree/a/b` or has led
+        there.
+        """
         twin = self._first.setdefault(steps[-1], steps)
         if twin is steps or not _PROPER_NAME.match(steps[-1]) or steps[:-1] == twin:
             return None
@@ -123,7 +128,7 @@ class Suspects:
         return "/" + "/".join(steps[: at + 1])
 
     def _branch(self, path: str) -> str:
-        """`path` as far as the directory in which it leaves the page's own."""
+        """Returns `path` as far as the directory in which it leaves the page's own."""
         folders = path.split("/")[1:-1]
         kept = folders[: _first_difference(folders, self._steps) + 1]
         return f"/{'/'.join(kept)}/**" if kept else path
@@ -139,7 +144,7 @@ def _first_difference(one: list[str], other: list[str]) -> int:
 
 
 def text_fingerprint(text: str) -> int:
-    """The same for the same lines in any order, and 0 for no text."""
+    """Returns a number that is the same for the same lines in any order, and 0 for no text."""
     lines = text.encode(errors="replace").split(b"\n")[1:]  # The first is the title.
     return sum(map(crc32, lines)) & 0xFFFFFFFF
 

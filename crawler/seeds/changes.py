@@ -31,7 +31,7 @@ class Change(NamedTuple):
         return bool(self.names - options_with(Trait.PACE | Trait.LINK_RULE))
 
     def describe(self) -> str:
-        """Such as `depth 1 -> 3, deny ["/tmp/"] -> default`."""
+        """Returns the changes in words, such as `depth 1 -> 3, deny ["/tmp/"] -> default`."""
         old = shown_options(self.old)
         new = shown_options(self.new)
         return ", ".join(
@@ -40,7 +40,7 @@ class Change(NamedTuple):
 
 
 def shown_options(seed: Seed) -> dict[str, Any]:
-    """The options that are not at their defaults, without secrets."""
+    """Returns the options that are not at their defaults, without secrets."""
     options: dict[str, Any] = json.loads(seed.to_json())
     del options["url"]
     for name in options_with(Trait.SECRET) & options.keys():

@@ -27,7 +27,7 @@ def _read(path: Path) -> str:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    """As `_read`, without holding the file in memory."""
+    """Yields the lines of a file, without holding it in memory."""
     try:
         with path.open("rb") as file:
             encoding = read_bom(file.peek(4)[:4])[0] or "utf-8"
@@ -38,7 +38,7 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def read_list(path: Path) -> Iterator[tuple[int, str]]:
-    """The seeds in a file with one a line, or in a table, each with its line number."""
+    """Yields the seeds in a file with one a line, or in a table, each with its line number."""
     lines = _lines(path)
     start = [line.lstrip("\ufeff") for line in islice(lines, _LINES_THAT_TELL)]
     return tables.url_column(path, start, lines) or _one_a_line(chain(start, lines))
@@ -56,7 +56,7 @@ def _one_a_line(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def read_toml(path: Path, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], list[Seed]]:
-    """The file's defaults and its seeds. `overrides` win over all that the file says."""
+    """Returns the file's defaults and its seeds. `overrides` win over all that the file says."""
     text = _read(path)
     if "\ufffd" in text:
         raise CrawlerError(f"{path} is not UTF-8 text: save it as UTF-8")

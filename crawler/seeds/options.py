@@ -140,7 +140,7 @@ def _proxy(url: str) -> str:
 
 
 def reveal(value: str) -> str:
-    """`value` with each ${CRAWLER_NAME} read from this process's environment."""
+    """Returns `value` with each ${CRAWLER_NAME} read from this process's environment."""
     try:
         return VARIABLE.sub(lambda variable: os.environ[variable[1]], value)
     except KeyError as missing:
@@ -148,7 +148,7 @@ def reveal(value: str) -> str:
 
 
 def revealed(secret: str) -> str:
-    """As `reveal`, for a fetch: a variable that is not set fails its URL."""
+    """Reveals a secret for a fetch. A variable that is not set fails the URL."""
     try:
         return reveal(secret)
     except SeedError as error:

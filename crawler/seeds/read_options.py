@@ -54,5 +54,5 @@ def unknown_function(xpath: str) -> str | None:
 
 
 def is_xpath(selector: str) -> bool:
-    """No CSS selector starts with a slash, a bracket or a function."""
+    """Whether a selector is XPath. No CSS selector starts with a slash, a bracket or a function."""
     return bool(_XPATH.match(selector))

@@ -139,7 +139,10 @@ class Seed(Options):
         return {n: value for n, value in self.meta.items() if n not in _HTTP_LOGIN + _FTP_LOGIN}
 
     def _login(self, meta_keys: tuple[str, str]) -> tuple[str | None, str | None]:
-        """`user` and `password` are for the seed's own scheme, and `meta` may have another's."""
+        """Returns the user and the password for one kind of server.
+
+        `user` and `password` are for the seed's own scheme, and `meta` may have another's.
+        """
         if meta_keys == _own_login(self.url):
             return self.user, self.password
         return self.meta.get(meta_keys[0]), self.meta.get(meta_keys[1])
@@ -266,12 +269,15 @@ def _options_in_meta(meta: dict[str, Any], url: str) -> dict[str, Any]:
 
 @lru_cache(1000)
 def _slow_hash(secret: str) -> str:
-    """A session's id is in Redis, and must not help to guess a secret that is kept out of Redis."""
+    """Hashes a secret with a function that is slow to guess at.
+
+    A session's id is in Redis, and must not help to guess a secret that is kept out of Redis.
+    """
     return pbkdf2_hmac("sha256", os.fsencode(secret), b"crawler session", 100_000).hex()
 
 
 def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
-    """The normal URL, user and password in what someone typed."""
+    """Returns the normal URL, user and password in what someone typed."""
     text = text.strip()
     if not text:
         raise ValueError("the URL is blank")
@@ -308,7 +314,7 @@ def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
 
 
 def describe(raw: bytes | str) -> str:
-    """Enough of a seed to know it by, and none of its secrets."""
+    """Returns enough of a seed to know it by, and none of its secrets."""
     text = (raw if isinstance(raw, str) else raw.decode(errors="backslashreplace")).strip()
     if "{" in text:
         url = re.search(r"""url["']?\s*:\s*["']([^"']*)""", text[:MAX_SEED_BYTES])

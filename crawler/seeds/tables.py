@@ -23,7 +23,7 @@ def is_a_heading(line: str) -> bool:
 
 
 def url_column(path: Path, start: list[str], rest: Iterator[str]) -> Iterator[Line] | None:
-    """None unless the file, by the lines at its `start`, is a table."""
+    """Returns None unless the file, by the lines at its `start`, is a table."""
     said = start[0].strip().removeprefix("sep=") if start and start[0].startswith("sep=") else ""
     tables = [(each, list(_rows(path, start, each, is_whole=False))) for each in said or "\t;,"]
     # Another column may hold any delimiter, but seldom does the header.
@@ -37,7 +37,9 @@ def url_column(path: Path, start: list[str], rest: Iterator[str]) -> Iterator[Li
 
 
 def _header(rows: list[_Row]) -> _Row:
-    """The last row of several cells before the first URL, or one that has a heading for URLs."""
+    """Returns the last row of several cells before the first URL, or one that has a heading for
+    URLs.
+    """
     before = list(takewhile(lambda row: not any(map(_URL.match, row[1])), rows))
     wide = [row for row in before if len(row[1]) > 1 and not _is_a_comment(row[1])]
     named = [row for row in wide if any(map(is_a_heading, row[1]))]
@@ -85,7 +87,10 @@ def _rows(
 
 
 def _is_a_comment(cells: list[str]) -> bool:
-    """A column of row numbers may have the heading "#", and a name may be "#1"."""
+    """Whether the row is a comment.
+
+    A column of row numbers may have the heading "#", and a name may be "#1".
+    """
     return bool(re.match(r"\s*#\D", cells[0]))
 
 

@@ -40,7 +40,7 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
         yield record
 
     async def start(self) -> AsyncIterator[Request]:
-        """A subclass's `start_urls` are seeds, unless the crawl has them already."""
+        """Adds a subclass's `start_urls` as seeds, unless the crawl has them already."""
         await components_of(self.crawler).seeds.push_unknown(list(map(Seed.parse, self.start_urls)))
         return
         yield
@@ -53,7 +53,9 @@ class SitesSpider(RedisSpider):  # type: ignore[misc]
         wiring.wire_settings(settings)
 
     def setup_redis(self, crawler: Crawler) -> None:
-        """In place of scrapy-redis's client, which knows neither Sentinel nor Cluster."""
+        """Connects to Redis in place of scrapy-redis's client, which knows no Sentinel or
+        Cluster.
+        """
         self.redis_key: str = self.redis_key or Config.load(crawler.settings, self.name).seeds_key
         self.redis_key %= {"name": self.name}
         self.max_idle_time = crawler.settings.getint("MAX_IDLE_TIME_BEFORE_CLOSE")

@@ -25,7 +25,7 @@ _COLUMNS = (
 def list_directory(
     store: Store, url: str, offset: int = 0, with_gone: bool = True
 ) -> dict[str, Any]:
-    """One page of the entries under `url`, with folders first. For no URL, the servers."""
+    """Returns one page of the entries under `url`, with folders first. For no URL, the servers."""
     entries = []
     encoding = "utf-8"
     for row, folder in islice(_first_rows(store, url, with_gone), _MOST_ENTRIES):
@@ -77,7 +77,10 @@ def _first_rows(store: Store, url: str, with_gone: bool) -> Iterator[tuple[Row, 
 
 
 def _state(row: Row) -> dict[str, Any]:
-    """It is new or changed only if its seed's latest revisit has found that."""
+    """Returns how a record is labelled.
+
+    It is new or changed only if its seed's latest revisit has found that.
+    """
     is_marked = row["change"] == "gone" or (row["is_recent"] and row["kind"] != "failure")
     error = {} if row["change"] == "gone" else {name: row[name] for name in ("error", "error_code")}
     return {"change": row["change"] if is_marked else None} | error
@@ -92,7 +95,7 @@ def _natural(name: str) -> list[Any]:
 
 
 def _crumbs(url: str, encoding: str) -> list[dict[str, str]]:
-    """The server, and each directory down to `url`."""
+    """Returns the server, and each directory down to `url`."""
     server, *below = [url[: slash.end()] for slash in re.finditer("/", url)][2:] or [""]
     names = [{"url": each, "name": f"{urls.file_name(each, encoding)}/"} for each in below]
     return [{"url": server, "name": server}, *names] if server else []

@@ -87,7 +87,10 @@ class Bucket(Files):
             return request(self._store)
 
     def _region(self) -> str | None:
-        """S3 tells anyone where a bucket is, even as it refuses the request."""
+        """Returns the bucket's region.
+
+        S3 tells anyone where a bucket is, even as it refuses the request.
+        """
         own = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT")
         url = f"{(own or 'https://s3.amazonaws.com').rstrip('/')}/{urlsplit(self.location).netloc}"
         try:

@@ -36,7 +36,7 @@ class Cursor(NamedTuple):
     stamp: str = ""
 
     def __str__(self) -> str:
-        """Cursors sort the same as texts and as numbers."""
+        """Returns the cursor's digits. Cursors sort the same as texts and as numbers."""
         return f"{self.number:0{_NUMBER_DIGITS}d}{self.stamp}"
 
     @classmethod

@@ -106,7 +106,7 @@ class Database(ABC):
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Has all reads in a block see the store at one moment. Writers go on meanwhile."""
+        """Makes all reads in a block see the store at one moment. Writers go on meanwhile."""
         try:
             self.query(self._BEGIN_SNAPSHOT)
             yield
@@ -162,7 +162,9 @@ class Database(ABC):
 
     @abstractmethod
     def _diagnose(self, error: Exception) -> type[CrawlerError] | None:
-        """Outage if waiting may help, SetupError if the set-up is wrong, None for a bad row."""
+        """Returns Outage if waiting may help, SetupError if the set-up is wrong, None for a bad
+        row.
+        """
 
 
 class Sqlite(Database):

@@ -100,7 +100,10 @@ def _is_gone(failure: Row) -> bool:
 
 
 def _is_same(old: Row, new: Row, findings: Findings) -> bool:
-    """Other rules keep or drop whole lines. An edit rewords one, or changes the page's size."""
+    """Whether two readings differ only by how they were read.
+
+    Other rules keep or drop whole lines. An edit rewords one, or changes the page's size.
+    """
     if new["kind"] == "page" and differ_only_by_noise(old, new):
         return True
     if not is_read_otherwise(old, new):
@@ -135,7 +138,10 @@ def _has_a_likeness(lines: list[str], others: set[str]) -> bool:
 
 
 def _lines(text: str | None) -> list[str]:
-    """Only their letters and digits, since rules also decide how those are spaced and raised."""
+    """Returns the letters and digits of each line.
+
+    Rules also decide how those are spaced and raised.
+    """
     lines = _EDIT_LINKS_AND_NUMBERS.sub("", normalize("NFKC", text or "")).splitlines()
     return list(filter(None, ("".join(re.findall(r"[^\W_]+", line)) for line in lines)))
 

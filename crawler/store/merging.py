@@ -74,7 +74,10 @@ def _merge_records(target: Storage, rows: list[Row]) -> list[Row]:
 
 
 def _replaces(old: Row, new: Row) -> bool:
-    """A text is never lost to a failure, or to a mere note that its URL is done."""
+    """Whether the new record wins.
+
+    A text is never lost to a failure, or to a mere note that its URL is done.
+    """
     has_text = [row["kind"] not in ("failure", UNSTORED) for row in (old, new)]
     return bool((has_text[1], new["fetched_at"]) > (has_text[0], old["fetched_at"]))
 

@@ -92,7 +92,7 @@ def _is_same_line(old: str, new: str, then: float, now: float) -> bool:
 
 
 def _has_moved_with_the_clock(old: str, new: str, elapsed: float) -> bool:
-    """Opening hours that have been edited have not."""
+    """Whether a time in the text has moved with the clock. Edited opening hours have not."""
     moves = [
         (_seconds(after) - _seconds(before) - elapsed + _DAY / 2) % _DAY - _DAY / 2
         for before, after in zip(_TIME.findall(old), _TIME.findall(new), strict=False)

@@ -35,7 +35,10 @@ class StoredSeed:
 
     @classmethod
     def of(cls, seed: Seed, values: Mapping[str, Any], lacks: Iterable[str], stamp: str) -> Self:
-        """`values` are the seed's without the secret options, which `lacks` names."""
+        """Returns the row of a seed.
+
+        `values` are the seed's without the secret options, which `lacks` names.
+        """
         site = ANY_SITE if seed.scope in ("domain", "any") else urls.site(seed.url)
         options = _to_json(values)
         return cls(seed.id, seed.url, site, seed.reach, seed.tag, options, " ".join(lacks), stamp)

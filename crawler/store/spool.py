@@ -26,7 +26,10 @@ def hold(path: Path) -> IO[bytes]:
 
 
 def abandoned(folder: Path, pattern: str) -> Iterator[Path]:
-    """The files from `hold` whose holder has died. Each is locked while the caller has it."""
+    """Yields the files from `hold` whose holder has died.
+
+    Each is locked while the caller has it.
+    """
     for path in folder.glob(pattern):
         with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -92,7 +92,10 @@ class Warc:
         )
 
     def _revisit(self, capture: Capture, archived: list[str], head: StatusAndHeaders | None) -> Any:
-        """Without a head, a replay takes that of the earlier response too."""
+        """Builds a revisit record.
+
+        Without a head, a replay takes that of the earlier response too.
+        """
         (digest, date), now = archived, {"WARC-Date": capture.date}
         return self._builder.create_revisit_record(
             capture.url, digest, capture.url, date, head, now
@@ -151,7 +154,7 @@ def close_abandoned(folder: Path) -> None:
 
 
 def _whole_length(path: Path) -> int:
-    """Where the last complete gzip member ends. Each record is one."""
+    """Returns where the last complete gzip member ends. Each record is one."""
     end = 0
     member = zlib.decompressobj(zlib.MAX_WBITS | 16)
     with path.open("rb") as file, suppress(zlib.error):

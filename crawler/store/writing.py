@@ -71,7 +71,10 @@ class Batch:
     def __init__(
         self, store: Storage, findings: Mapping[bytes, Findings], revisits: set[bytes] | None
     ) -> None:
-        """Both are by key. Without `revisits`, no row is held for the end of its pass."""
+        """Prepares a batch. `findings` and `revisits` are by key.
+
+        Without `revisits`, no row waits for the end of its pass.
+        """
         self._store = store
         self._db = store.db
         self._crawl = store.crawl

@@ -101,13 +101,13 @@ class Pairing:
     def note_join(self) -> None:
         """Leaves a trace in the store and in Redis, which an earlier copy of the store lacks."""
         with self._crawl.change() as state:
-            state.joins = state.joins + 1
+            state.joins += 1
             state.join_stamp = new_stamp()
         note = self._notes.advance("joins", state.joins, join_stamp=state.join_stamp, probe="")
         self._frontier.redis.one(note)
 
     def probe(self, seconds: float = _QUICK_SECONDS) -> bool:
-        """Has a running worker leave a trace in its store, so that a mere copy of that shows.
+        """Asks a running worker to leave a trace in its store, so that a mere copy of that shows.
 
         Returns whether any worker that is paired with its own store is still running.
         """

@@ -72,7 +72,10 @@ class Publisher:
         return True
 
     def _steer(self, state: CrawlState) -> None:
-        """The holds may be newer than `state`. Then they are published once more."""
+        """Publishes the pauses and drops.
+
+        The holds may be newer than `state`. Then they are published once more.
+        """
         Holds(self._frontier).replace(self._crawl.holds(), state.steering)
         paused = 1 if state.is_paused else ""
         self._redis.one(self._notes.advance("steering", state.steering, paused=paused))

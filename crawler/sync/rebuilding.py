@@ -56,7 +56,7 @@ def rebuild(frontier: Frontier, store: Store, found: Progress, is_restored: bool
 
 
 def catch_up(frontier: Frontier, store: Store, found: Progress) -> str:
-    """Has the store publish again what an older Redis lacks. The queue that it has stays."""
+    """Publishes again what an older Redis lacks. The queue that it has stays."""
     revision = found.counter("revision")
     queued = found.queued or 0
     _ask_for_lost_work(frontier, store, revision, queued)
@@ -134,7 +134,8 @@ def _rewind(store: Store, revision: int, queued: int) -> None:
     crawl = StoredCrawl(store)
     with crawl.change() as state:
         crawl.note_lost_links()
-        state.published, state.queued = min(revision, state.published), min(queued, state.queued)
+        state.published = min(revision, state.published)
+        state.queued = min(queued, state.queued)
 
 
 def _has_lost_work(latest: Pass, revision: int, queued: int, uncounted: set[str]) -> bool:

@@ -90,7 +90,7 @@ class TreeClient(ABC):
 
     @abstractmethod
     async def list(self, path: bytes) -> Listing:
-        """`path` ends in a slash. Raises Refused unless it is a directory."""
+        """Lists a directory. `path` ends in a slash. Raises Refused unless it is a directory."""
 
     @abstractmethod
     async def read(self, path: bytes, write: Write, offset: int = 0) -> int | None:
@@ -100,19 +100,27 @@ class TreeClient(ABC):
         """
 
     async def size(self, path: bytes) -> int | None:
-        """A file's size, if the server can tell. Raises Refused if it says that there is none."""
+        """Returns a file's size, if the server can tell.
+
+        Raises Refused if it says that there is none.
+        """
         return None
 
     async def modified(self, path: bytes) -> str | None:
-        """A file's date, if the server can tell. Without, a recrawl downloads every file again."""
+        """Returns a file's date, if the server can tell.
+
+        Without, a recrawl downloads every file again.
+        """
         return None
 
     async def confirms_absence(self, path: bytes, kind: str | None) -> bool:
-        """Only for a server whose "not found" may also mean "not allowed"."""
+        """Whether the path is really gone, on a server whose "not found" may mean "not allowed"."""
         return True
 
     async def lineage(self, path: bytes) -> tuple[str, ...]:
-        """The `unique` values of a directory and of those above it, by which loops are seen."""
+        """Returns the `unique` values of a directory and of those above it, by which loops are
+        seen.
+        """
         return ()
 
     @property

@@ -75,7 +75,10 @@ class TreeJob:
         return self.result
 
     async def _has_a_root(self, client: TreeClient) -> bool:
-        """A share whose folder is not mounted is missing or empty, and its files are not gone."""
+        """Whether the tree's root has entries.
+
+        A share whose folder is not mounted is missing or empty, and its files are not gone.
+        """
         if self.path == self.root and not (self.root.endswith(b"/") or self.file_type == "dir"):
             return True  # The seed is one file.
         if client.has_seen_entries_in != self.root:

@@ -111,7 +111,7 @@ def _names_the_directory(title: str, path: bytes) -> bool:
 
 
 def _rows(source: str) -> dict[str, str]:
-    """By `href`, the text beside each link."""
+    """Returns the text beside each link, by `href`."""
     rows = {}
     for row in _ROW_END.split(source):
         if len(row) < 10_000 and (links := _LINK.findall(row)):

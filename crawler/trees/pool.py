@@ -36,7 +36,10 @@ class Pool:
         timeout: float,
         guard: Guard | None = None,
     ) -> Directory | File:
-        """`guard` wraps a login. Without one, a refused password rests for a minute."""
+        """Runs a job on a connection of the pool.
+
+        `guard` wraps a login. Without one, a refused password rests for a minute.
+        """
         async with route.proxy.blamed_if_dead() if route.proxy else nullcontext():
             if not (client := self._take_idle(account, route)):
                 async with guard() if guard else self._unless_refused(account):

@@ -18,7 +18,7 @@ class Watchdog:
         self._due = self._loop.time() + self.seconds
 
     def rest(self) -> None:
-        """Until it is fed again, the wait is not the server's fault."""
+        """Stops the clock. Until it is fed again, the wait is not the server's fault."""
         self._due = math.inf
 
     async def __aenter__(self) -> None:

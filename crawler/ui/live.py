@@ -94,7 +94,10 @@ class LiveView(ReaderView):
         return with_sentences(status.status(self._context, self._summary.get())) | more
 
     def failures(self, query: Query) -> dict[str, Any]:
-        """`retried` has the keys of those whose outcome the page waits for."""
+        """Returns a page of failures.
+
+        `retried` has the keys of those whose outcome the page waits for.
+        """
         is_patient = "whole" in query
         now = time.monotonic()
         with self._store() as store:

@@ -91,7 +91,10 @@ class ReaderView:
         return page | {"hits": hits, "note": hits.note, "marked": marked}
 
     def record(self, query: Query) -> Data:
-        """With `at`, its text holds that place, and the words of `q` are marked around it."""
+        """Returns one record for the page.
+
+        With `at`, its text holds that place, and the words of `q` are marked around it.
+        """
         record = self._find(query)
         content = record.get("content") or ""
         links = record.get("links") or []
@@ -137,7 +140,7 @@ class ReaderView:
         return found
 
     def changes(self, query: Query) -> Data:
-        """The newest first, from before a cursor."""
+        """Returns the changes before a cursor, the newest first."""
         with self._store() as store:
             log = ChangeLog(store)
             before = offset_in(query, "before") or log.span()[1] + 1
@@ -152,7 +155,7 @@ class ReaderView:
             return record, store.files.read(record["sha256"])
 
     def _find(self, query: Query) -> Data:
-        """By its key or its URL, which stay the same when a crawl is reset and run again."""
+        """Finds a record by its key or its URL, which stay the same when a crawl is run anew."""
         with self._store() as store:
             if "url" in query:
                 url = read_seed(query["url"], {}).url

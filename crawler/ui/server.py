@@ -123,7 +123,10 @@ class Handler(BaseHTTPRequestHandler):
             raise Denied(401, "That token is wrong." if given else "This page needs its token.")
 
     def _ticket(self, query: dict[str, str]) -> str:
-        """A link cannot carry a header, so it carries this, which opens one file only."""
+        """Returns a ticket for a download.
+
+        A link cannot carry a header, so it carries this, which opens one file only.
+        """
         what = [query.get("key"), query.get("url"), self.server.token]
         return sha256(json.dumps(what).encode()).hexdigest()
 

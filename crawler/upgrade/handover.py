@@ -131,7 +131,10 @@ def _take_passes(frontier: Frontier, store: Store) -> None:
 
 
 def _work(seed_id: str, now: float, due_score: str | None, relink: bool) -> Work:
-    """A score of 0 has asked for a pass, and one of -1 for a pass of what has probably changed."""
+    """Returns what a seed's open pass has to do.
+
+    A score of 0 has asked for a pass, and one of -1 for a pass of what has probably changed.
+    """
     requeue = Requeue(seed_id, now, relink=True) if relink else None
     if due_score is not None:
         is_due = float(due_score) < 0

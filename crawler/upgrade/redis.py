@@ -20,7 +20,10 @@ from crawler.upgrade.seeds import seeds_in_redis
 
 
 def upgrade(frontier: Frontier) -> None:
-    """The number is raised last, so a process that is cut short leaves all to the next."""
+    """Upgrades the crawl.
+
+    The number is raised last, so a process that is cut short leaves all to the next.
+    """
     with frontier.locked():
         found = int(frontier.redis.one(command("HGET", frontier.key("meta"), "format")))
         if found < 3:
@@ -86,7 +89,10 @@ def _convert_cookies(frontier: Frontier) -> None:
 
 
 def _cookie_of(fields: dict[str, object], host: str) -> Cookie:
-    """Format 1 has Python's cookiejar, which calls the host `wiki` `wiki.local`."""
+    """Converts a cookie.
+
+    Format 1 has Python's cookiejar, which calls the host `wiki` `wiki.local`.
+    """
     cookie = Cookie(**{name: fields[name] for name in Cookie._fields if name in fields})  # type: ignore[arg-type]
     if cookie.domain.strip(".[").removesuffix(".local").rstrip("]") == host and "." not in host:
         cookie = cookie._replace(domain=host)

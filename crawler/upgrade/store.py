@@ -86,7 +86,7 @@ def _split_entries(store: Storage) -> None:
 
 
 def _convert_held_rows(store: Storage) -> None:
-    """Does the same for the rows that wait, as JSON, for the end of their pass."""
+    """Splits the entries of the rows that wait, as JSON, for the end of their pass."""
     for held in store.db.query("SELECT crawl, key FROM held"):
         own = "WHERE crawl = ? AND key = ?"
         key = (held["crawl"], held["key"])
@@ -105,7 +105,10 @@ def _entry_columns(text: str) -> tuple[str, str, str, str | None]:
 
 
 def _rename_reserved_fields(store: Storage) -> None:
-    """A subclass's own `seed`, `tag` and `error_code` of a record have stood in for the store's."""
+    """Renames a subclass's fields.
+
+    A subclass's own `seed`, `tag` and `error_code` of a record have stood in for the store's.
+    """
     has_one = " OR ".join(f"""extra LIKE '%"{name}":%'""" for name in RESERVED)
     for rows in _records(store, "extra", f"host <> '' AND ({has_one})"):
         renamed = (
@@ -119,7 +122,10 @@ def _rename_reserved_fields(store: Storage) -> None:
 
 
 def _find_charsets(store: Storage) -> None:
-    """Schema 1 kept no Content-Type header. The text that it has shows which charset that named."""
+    """Fills in the charsets of stored pages.
+
+    Schema 1 kept no Content-Type header. The text that it has shows which charset that named.
+    """
     where = (
         "kind = 'file' AND has_bytes = 1 AND reading IS NULL AND declared_type IS NULL "
         "AND content_type LIKE 'text/%' AND url LIKE 'http%' AND content IS NOT NULL"

@@ -90,7 +90,7 @@ def _hyphenated(text: str) -> Iterator[str]:
 
 
 def taken_apart(name: str) -> str:
-    """Only adds spaces: `Travel Expense Form.docx` for TravelExpenseForm.docx."""
+    """Adds spaces to a name: `Travel Expense Form.docx` for TravelExpenseForm.docx."""
     return WORD.sub(lambda word: _take_apart(word[0]), name)
 
 

@@ -155,6 +155,9 @@ async def _after_error(error: BaseException, lease: Lease, steps: Steps, retries
 
 
 def _worker_has_cancelled() -> bool:
-    """A CancelledError from anywhere else, such as a pipeline, is an error like any other."""
+    """Whether the worker itself has cancelled this task.
+
+    A CancelledError from anywhere else, such as a pipeline, is an error like any other.
+    """
     task = asyncio.current_task()
     return bool(task and task.cancelling())

@@ -73,7 +73,7 @@ class Outages:
             self.report(source, error)
 
     def watch(self, probe: Callable[[], None]) -> None:
-        """There is an outage for as long as `probe` raises one."""
+        """Reports an outage for as long as `probe` raises one."""
 
         async def until_over() -> None:
             with suppress(Postponed):

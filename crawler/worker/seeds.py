@@ -36,7 +36,7 @@ class CompiledSeed:
     """A seed, ready for use: its rules compiled, and the settings filled in for its defaults."""
 
     def __init__(self, options: Seed, config: Config, has_own_values: bool = False) -> None:
-        """`has_own_values` says that the spider has a `process_value`."""
+        """Compiles a seed's rules. `has_own_values` says that the spider has a `process_value`."""
         self.options = options
         self.is_selective = has_own_values or options.selects_links
         self.rules = LinkRules(options)
@@ -126,7 +126,7 @@ class Seeds:
         return self._compile(entry, options)
 
     async def of_fetched(self, entry: Entry) -> CompiledSeed:
-        """As `of`, but does not wait for Redis once the worker is stopping."""
+        """Returns the entry's seed, but does not wait for Redis once the worker is stopping."""
         if seed := self._at_hand(entry):
             return seed
         [options] = await self._client.call(partial(self._registry.get, [entry.seed_id]))

@@ -43,10 +43,10 @@ class Engine(Protocol):
         """Whether it has not started yet, or is paused."""
 
     def wake(self) -> None:
-        """Has it look again whether all is done."""
+        """Makes the worker look again whether all is done."""
 
     def begin(self, work: object) -> None:
-        """It must not close before `end` is called with the same `work`."""
+        """Keeps the worker open until `end` is called with the same `work`."""
 
     def end(self, work: object) -> None: ...
 
@@ -81,7 +81,10 @@ class Worker:
         vault: StoredBlocks | None = None,
         keeper: PassKeeper | None = None,
     ) -> None:
-        """`vault` takes what Redis has no room for. A crawl with seeds needs a `keeper`."""
+        """Joins the crawl.
+
+        `vault` takes what Redis has no room for. A crawl with seeds needs a `keeper`.
+        """
         frontier = self._frontier
         self._steps = steps
         self._persist = persist
@@ -106,7 +109,7 @@ class Worker:
         self._keep_running(seeds.take_seeds(self.client, lambda: self._is_well, add))
 
     def look_at_store(self) -> None:
-        """Has the store's news published and queued at once."""
+        """Publishes and queues the store's news at once."""
         if self._keeper:
             self._keeper.wake()
 
@@ -179,7 +182,10 @@ class Worker:
         return self._is_well and is_sure and not self.client.is_paused
 
     def _may_read(self) -> bool:
-        """Reading finds links, so it waits while Redis is behind with those already found."""
+        """Whether a response may be read now.
+
+        Reading finds links, so it waits while Redis is behind with those already found.
+        """
         return self.client.backlog < MOST_BACKLOG or self._engine.is_stopping
 
     def _end_life(self, life: asyncio.Task[None]) -> None:

@@ -68,7 +68,9 @@ def embedded_redis(folder: Path, maxmemory: int | None = None) -> Iterator[Embed
 
 
 def _default_maxmemory() -> int:
-    """A quarter of the machine's or the container's: rewriting its log can double Redis's size."""
+    """Returns a quarter of the machine's or the container's: rewriting its log can double Redis's
+    size.
+    """
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     with suppress(OSError, ValueError):
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))

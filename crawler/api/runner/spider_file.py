@@ -26,7 +26,10 @@ class SpiderFile(NamedTuple):
 
     @classmethod
     def inspect(cls, given: object) -> Self:
-        """`given` is FILE.py or FILE.py:Class."""
+        """Returns what a spider's file says about its crawl.
+
+        `given` is FILE.py or FILE.py:Class.
+        """
         if not isinstance(given, str | os.PathLike):
             raise CrawlerError("give the spider as FILE.py or FILE.py:Class, for workers to import")
         command = [sys.executable, "-P", "-m", __name__, os.fspath(given), json.dumps(sys.path)]
@@ -48,7 +51,10 @@ class SpiderFile(NamedTuple):
 
 
 def share_import_path(parents: list[str]) -> None:
-    """A child process can then import what its parent can, such as a pipeline."""
+    """Passes this process's import path on to its children.
+
+    A child process can then import what its parent can, such as a pipeline.
+    """
     sys.path += [folder for folder in parents if folder not in sys.path]
 
 

@@ -28,7 +28,7 @@ class Supervisor:
         log: Path,
         inherited: list[int],
     ) -> None:
-        """`inherited` are file descriptors that the workers keep open."""
+        """Starts no worker yet. `inherited` are file descriptors that the workers keep open."""
         self._count = count
         self._log = log
         self._inherited = inherited

@@ -99,5 +99,8 @@ def _ole_properties(document: Any) -> dict[str, Any]:
 
 
 def _recoded(text: str) -> str:
-    """The library gives a property's bytes as if they were Latin-1, whatever its code page."""
+    """Decodes a document's property with its own code page.
+
+    The library gives a property's bytes as if they were Latin-1, whatever its code page.
+    """
     return html_to_unicode(None, text.encode("latin-1"))[1] if max(text) <= "\xff" else text

@@ -68,7 +68,7 @@ def is_html(media_type: str, body: bytes) -> bool:
 
 
 def kind_of(file: IO[bytes], name: str) -> str | None:
-    """By content where the content tells, else by name."""
+    """Returns a file's format: by content where the content tells, else by name."""
     head = file.read(_HEAD_BYTES)
     file.seek(0)
     # The name of Office's lock file promises a document, and it is none.

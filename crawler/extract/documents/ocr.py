@@ -40,7 +40,10 @@ class Ocr:
 
     @contextmanager
     def budget(self) -> Iterator[None]:
-        """Time in here counts against OCR_SECONDS, and not against the parser's alarm."""
+        """Sets the parser's alarm aside for a block.
+
+        Time in here counts against OCR_SECONDS, and not against the parser's alarm.
+        """
         if self._seconds_left <= 0:
             raise self._out_of_time()
         started, (alarm, _) = time.monotonic(), signal.getitimer(signal.ITIMER_REAL)
@@ -52,7 +55,10 @@ class Ocr:
             self._seconds_left -= time.monotonic() - started
 
     def read(self, picture: bytes) -> str:
-        """Only for what starts as a picture does. Tesseract takes all else for a list of paths."""
+        """Returns the text in a picture.
+
+        Only for what starts as a picture does. Tesseract takes all else for a list of paths.
+        """
         try:
             check_tesseract(self._languages)
         except CrawlerError as error:

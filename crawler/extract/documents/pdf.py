@@ -77,7 +77,10 @@ def _attachments(document: Any) -> Iterator[tuple[str, bytes]]:
 
 
 def _with_words_joined(texts: list[str]) -> list[str]:
-    """A hyphen at a line's end stays if the document has that compound elsewhere."""
+    """Joins the words that a line's end has split.
+
+    A hyphen at a line's end stays if the document has that compound elsewhere.
+    """
     if not any("\ufffe" in text for text in texts):
         return texts
     words = " ".join(word for text in texts for word in text.lower().split() if "-" in word)
@@ -144,7 +147,7 @@ def _is_a_scan(page: Any, text: str) -> bool:
 
 
 def _with_recognized(page: Any, text: str, ocr: Ocr) -> str:
-    """Its own text stays, unless OCR has read the same."""
+    """Adds the text that OCR finds on a page. Its own text stays, unless OCR has read the same."""
     found = _recognized(page, ocr)
     letters = "".join(found.split())
     others = [line for line in text.splitlines() if "".join(line.split()) not in letters]

@@ -52,7 +52,7 @@ def read(
     as_markdown: bool = False,
     ocr: Ocr | None = None,
 ) -> dict[str, Any]:
-    """The fields of its record."""
+    """Returns the fields of its record."""
     reader = _Reader(as_markdown, ocr)
     kind = kind_of(file, name)
     reader.read(file, kind, name, content_type)

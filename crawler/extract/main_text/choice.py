@@ -58,7 +58,7 @@ def _marked_container(body: Element) -> Element:
 
 
 def _unwanted_in_a_document(container: Element) -> list[Element] | None:
-    """The shortcut past the model. Returns None if the container's structure is a template's."""
+    """Returns what to leave out of a plain document, or None if it needs the model."""
     kinds = {box.attr("class") for box in container.iter_elements(("div", "section"))}
     most = _KINDS_IN_A_DOCUMENT
     most += _size(container) // _CHARACTERS_FOR_ONE_MORE if len(kinds) > most else 0

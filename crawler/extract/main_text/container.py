@@ -46,7 +46,7 @@ class Selection:
         return unit
 
     def _is_part_of_a_text(self, unit: int) -> bool:
-        """As a run of paragraphs is, or a section, or a box that stands among paragraphs."""
+        """Whether it is a run of paragraphs, a section, or a box that stands among paragraphs."""
         first = self._outline.nodes[unit][0]
         if not isinstance(first, Element) or first.tag not in (
             "div",

@@ -21,7 +21,10 @@ _Line = tuple[Element, list[Node]]  # A block, and those of its children that st
 
 
 def cut_menus(root: Element, is_marked: bool) -> None:
-    """In a container that `is_marked`, what follows a heading or a paragraph is the author's."""
+    """Takes menus off the edges of the text.
+
+    In a container that `is_marked`, what follows a heading or a paragraph is the author's.
+    """
     for backwards in (False, True):
         menus = []
         has_other_text = False

@@ -97,7 +97,7 @@ def features(outline: Outline, title: str, words: Words) -> Features:
 
 
 def _measures(outline: Outline, title: str, parents: Array, lasts: Array) -> tuple[Array, Array]:
-    """And the size of each leaf."""
+    """Returns the measures of each unit, and the size of each leaf."""
     counts = Counter(outline.texts)
     seen = set()
     title = title.lower()
@@ -165,7 +165,7 @@ def _around_the_densest(prose: Array, parents: Array, lasts: Array) -> tuple[Arr
 
 
 def _around_the_article(outline: Outline, lasts: Array) -> tuple[Array, Array, Array]:
-    """The same for the box that turbohtml takes for the page's article."""
+    """Returns how each unit lies to the box that turbohtml takes for the page's article."""
     units = np.arange(len(lasts))
     article = outline.boxes[0][0].main_content()
     unit = next((n for n, boxes in enumerate(outline.boxes) if article in boxes), 0)

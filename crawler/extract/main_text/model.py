@@ -22,7 +22,9 @@ VIEWS = ("self", "parent", "outer", "inner", "before", "after")
 
 
 def scores(weights: Mapping[str, Array], page: Features) -> Array:
-    """Above 0 for main text. In each round, a unit learns from the units around it and in it.
+    """Returns each unit's score, which is above 0 for main text.
+
+    In each round, a unit learns from the units around it and in it.
 
     It uses only what numpy and PyTorch have in common, so that training runs this very code.
     """
@@ -39,13 +41,15 @@ def scores(weights: Mapping[str, Array], page: Features) -> Array:
 
 
 def _within(page: Features, values: Array) -> Array:
-    """For each unit, the sum over it and the units in it."""
+    """Returns for each unit the sum over it and the units in it."""
     running = values.cumsum(0)
     return running[page.lasts] - running + values
 
 
 def _around(page: Features, values: Array) -> Array:
-    """For each unit, the sum over it and the units that it is in: those begun, less those ended."""
+    """Returns for each unit the sum over it and the units that it is in: those begun, less those
+    ended.
+    """
     ended = values[page.by_end].cumsum(0)[page.ended - 1] * (page.ended > 0)[:, None]
     return values.cumsum(0) - ended
 

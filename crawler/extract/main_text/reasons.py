@@ -50,7 +50,7 @@ def is_hidden(box: Element) -> bool:
 
 
 def is_inside_a_text(box: Element) -> bool:
-    """As a cell of a table of data is, or a boxed note among a section's paragraphs."""
+    """Whether it is a cell of a table of data, or a boxed note among a section's paragraphs."""
     if box.tag in ("td", "table") and is_of_data(box):
         return True
     if getattr(box.parent, "tag", "body") == "body" and box.tag != "aside":
@@ -83,7 +83,7 @@ def _is_mostly_links(box: Element) -> bool:
 
 
 def _is_text(button: Element) -> bool:
-    """As a word of a sentence is, and the question or title that unfolds something."""
+    """Whether it is a word of a sentence, or the question or title that unfolds something."""
     parent = button.parent
     words = button.text.strip()
     if not words or not isinstance(parent, Element) or button.closest("pre"):

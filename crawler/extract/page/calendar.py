@@ -32,7 +32,7 @@ _EARLIEST = date(1981, 1, 1)
 
 
 def find_date(text: str) -> tuple[str, int] | None:
-    """The first day that `text` names without doubt, in ISO 8601, and where it stands."""
+    """Returns the first day that `text` names without doubt, in ISO 8601, and where it stands."""
     if not _HAS_A_YEAR(text):
         return None
     matches = filter(None, (spelling.search(text) for spelling in _SPELLINGS))

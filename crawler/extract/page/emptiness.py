@@ -40,7 +40,10 @@ class Emptiness(IntEnum):
 
 
 def is_plainly_whole(page: Page, is_suspicious: bool) -> bool:
-    """Much quicker than taking its main text. The margins are for menus and white space."""
+    """Whether the page clearly has its text without scripts.
+
+    Much quicker than taking its main text. The margins are for menus and white space.
+    """
     if page.has_more_text_than(4 * _SOME):
         return True
     has_some = not is_suspicious and page.has_more_text_than(3 * _LITTLE)
@@ -48,7 +51,10 @@ def is_plainly_whole(page: Page, is_suspicious: bool) -> bool:
 
 
 def emptiness(page: Page, text: str, is_suspicious: bool = False) -> Emptiness:
-    """`text` is its main text. Only a caller that `is_suspicious` is told of faint signs."""
+    """Returns the sign that a page needs its scripts, if it has one.
+
+    `text` is its main text. Only a caller that `is_suspicious` is told of faint signs.
+    """
     if len(text) > _SOME or not _SCRIPT.search(page.source):
         return Emptiness.NONE
     if _has_empty_mount(page):

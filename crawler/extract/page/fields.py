@@ -16,7 +16,10 @@ _BREAKS = {*layout.BLOCKS, *layout.AS_DIV, "br", "pre", "td", "th", "option", "d
 
 
 def pick_fields(markup: str, selectors: Mapping[str, str]) -> dict[str, Value]:
-    """With Scrapy's selectors, so that `::text` and `::attr(href)` work as its users know them."""
+    """Returns the fields that the selectors pick.
+
+    They are Scrapy's, so that `::text` and `::attr(href)` work as its users know them.
+    """
     return _pick(Selector(text=markup, type="html"), selectors)
 
 

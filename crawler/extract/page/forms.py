@@ -33,14 +33,14 @@ def _forms(page: Page, selector: str | None) -> list[Selector]:
 
 
 def login_form(page: Page, selector: str | None, names: Iterable[str]) -> Selector | None:
-    """The first form that has every one of the named fields."""
+    """Returns the first form that has every one of the named fields."""
     wanted = set(names)
     forms = _forms(page, selector)
     return next((form for form in forms if wanted <= set(form.xpath(".//@name").getall())), None)
 
 
 def search_form(page: Page, selector: str | None, field: str | None) -> tuple[Selector, str]:
-    """The first form that has a text field and asks for no password, and that field."""
+    """Returns the first form that has a text field and asks for no password, and that field."""
     for form in _forms(page, selector):
         names = form.xpath(".//@name" if field else _TEXT_FIELDS).getall()
         if (field in names if field else names) and not form.xpath(_PASSWORD_FIELDS):

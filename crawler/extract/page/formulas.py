@@ -32,7 +32,10 @@ _SOURCE = re.compile(r"\\\((.{1,2000}?)\\\)|\\\[(.{1,2000}?)\\\]", re.S)
 
 
 def from_source(text: Text) -> None:
-    """Some pages leave `\\(x\\)` for a script to typeset. Markdown would escape it."""
+    """Marks the formulas in a text.
+
+    Some pages leave `\\(x\\)` for a script to typeset. Markdown would escape it.
+    """
     pieces = _SOURCE.split(text.data)
     nodes = list[Node]()
     for before, inline, block in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=False):
@@ -42,7 +45,10 @@ def from_source(text: Text) -> None:
 
 
 def from_script(script: Element) -> None:
-    """MathJax 2 keeps the source in a script, and puts its other copies just before that."""
+    """Takes a formula from its script.
+
+    MathJax 2 keeps the source in a script, and puts its other copies just before that.
+    """
     if not (kind := script.attr("type") or "").startswith("math/tex"):
         return
     while isinstance(copy := script.previous_sibling, Element) and _OF_MATHJAX.search(

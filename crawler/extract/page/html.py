@@ -52,7 +52,7 @@ class Page:
     def __init__(
         self, url: str, body: bytes, content_type: str = "", refresh: str | None = None
     ) -> None:
-        """`refresh` is where the header of that name leads."""
+        """Parses a page. `refresh` is where the header of that name leads."""
         self._refresh = refresh
         self.url = url
         self.encoding, self.source = html_to_unicode(content_type, body, url=url)
@@ -101,11 +101,11 @@ class Page:
         return said
 
     def markup(self) -> str:
-        """As a browser's inspector shows it, with a `tbody` in each table."""
+        """Returns the HTML as a browser's inspector shows it, with a `tbody` in each table."""
         return (self._tree or self._parse()).html
 
     def main_text(self, css: str | None = None) -> str:
-        """With `css`, the text of what that selects."""
+        """Returns the page's main text or, with `css`, the text of what that selects."""
         return layout.text_of(self._main_part(css)) or ("" if css else self.all_text())
 
     def markdown(self, css: str | None = None, absolute_only: bool = False) -> str:
@@ -119,7 +119,7 @@ class Page:
         return markdown_of(self._main_part(css), resolve)
 
     def has_more_text_than(self, characters: int) -> bool:
-        """A quick look, which leaves the tree as it is. If in doubt, it says no."""
+        """Whether the page surely has so much text. It is quick, and leaves the tree as it is."""
         for paragraph in (self._tree or self._parse()).iter_elements(("p", "pre", "li", "td")):
             if (characters := characters - len(paragraph.text.strip())) < 0:
                 return True
@@ -134,7 +134,10 @@ class Page:
         return layout.text_of(readable.without_controls(tree.select_one("body") or Element("body")))
 
     def links(self, unique: bool = True) -> list[Link]:
-        """Every link that can be crawled, without fragments. Cheapest before the text is taken."""
+        """Returns every link that can be crawled, without fragments.
+
+        Cheapest before the text is taken.
+        """
         found: list[tuple[str, Element | None]] = []
         seen = set()
         for element in (self._tree or self._parse()).iter_elements(("a", "area")):
@@ -158,7 +161,9 @@ class Page:
         return list(links.values())
 
     def commands(self) -> dict[str, str]:
-        """By URL, an icon's name, or "delete" for a link that a script would send as a form."""
+        """Returns by URL an icon's name, or "delete" for a link that a script would send as
+        a form.
+        """
         said = {}
         for element in (self._tree or self._parse()).iter_elements(("a",)):
             icon = element.select_one("img[alt]") or element
@@ -173,7 +178,7 @@ class Page:
         return said
 
     def routes(self) -> list[Link]:
-        """Its links to hash routes, without the anchors within those."""
+        """Returns its links to hash routes, without the anchors within those."""
         if "#/" not in self.source and "#!/" not in self.source:
             return []
         tree = self._tree or self._parse()
@@ -244,7 +249,7 @@ class Page:
 
 
 def refresh_url(value: str, base: str, encoding: str = "utf-8") -> str | None:
-    """Where a Refresh header or meta tag leads, unless it only reloads."""
+    """Returns where a Refresh header or meta tag leads, unless it only reloads."""
     found = _REFRESH.match(value)
     target = found and (found[1] or found[2] or found[3] or "").strip()
     return urls.resolve(base, target, encoding) if target else None
@@ -263,7 +268,10 @@ def _shown_in(frame: Element) -> str | None:
 
 
 def _with_early_body(source: str) -> str | None:
-    """In the head, and only there, a parser spills the words of a <noscript> into the page."""
+    """Opens the body before a <noscript> in the head.
+
+    In the head, and only there, a parser spills the words of a <noscript> into the page.
+    """
     for found in _HEAD_NOSCRIPT.finditer(source):
         if found[1] is None:
             break
@@ -273,7 +281,10 @@ def _with_early_body(source: str) -> str | None:
 
 
 def _show_or_hide(element: Element) -> None:
-    """A browser shows an iframe's `srcdoc` and a template that is a shadow root, and no other."""
+    """Puts an embedded document into the page, or takes it out.
+
+    A browser shows an iframe's `srcdoc` and a template that is a shadow root, and no other.
+    """
     if element.tag == "iframe":
         markup = element.attr("srcdoc")
     else:

@@ -33,7 +33,7 @@ def verbatim(text: str) -> Element:
 
 
 def text_of(root: Node) -> str:
-    """A line for each paragraph, and for each row of data, with tabs between its cells.
+    """Returns a line for each paragraph, and for each row of data, with tabs between its cells.
 
     Changes the tree.
     """
@@ -68,7 +68,7 @@ def text_of(root: Node) -> str:
 
 
 def is_a_row_of_data(row: Node) -> bool:
-    """And not one that lays a page out."""
+    """Whether a table's row holds data, and does not lay a page out."""
     if next(row.iter_elements(_OF_A_LAYOUT), None) is not None:
         return False
     return all(len(cell.text) < _LONGEST_CELL for cell in row.iter_elements("td"))

@@ -35,7 +35,10 @@ def markdown_of_text(text: str, page_starts: Sequence[int] | None = None) -> str
 
 
 def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
-    """`resolve` gives a link's absolute URL, or None if it must not be a link. Changes the tree."""
+    """Returns a tree as Markdown.
+
+    `resolve` gives a link's absolute URL, or None if it must not be a link. Changes the tree.
+    """
     for heading in list(root.iter_elements(layout.HEADINGS)):
         _add_id(heading)
     for pre in list(root.iter_elements("pre")):
@@ -118,7 +121,7 @@ def _make_plain_code(pre: Element) -> None:
 
 
 def _set_off_if_a_note(box: Element) -> None:
-    """A note or a warning becomes a quote, with its title in bold. So is a fold's title."""
+    """Makes a quote of a note, a warning or a fold, with its title in bold."""
     names = f"{box.attr('class')} {box.attr('role')}".lower()
     is_note = name_of(box) is Name.NOTE and not re.search("(foot|end)note", names)
     is_note = is_note or box.attr("role") == "note" or bool(_OF_A_NOTE.search(names))
@@ -138,7 +141,10 @@ def _set_off_if_a_note(box: Element) -> None:
 
 
 def _flatten(root: Element) -> None:
-    """turbohtml leaves out what lies too deep, as the posts after many unclosed tables do."""
+    """Lifts what is nested very deeply.
+
+    turbohtml leaves out what lies too deep, as the posts after many unclosed tables do.
+    """
     waiting = [(root, 0)] if root.select_one(_DEEP) else []
     while waiting:
         box, depth = waiting.pop()
@@ -158,14 +164,20 @@ def _is_of_data(table: Element) -> bool:
 
 
 def _make_boxes_of(table: Element) -> None:
-    """It lays a page out, or holds code, which no cell in Markdown can."""
+    """Turns a table into plain boxes.
+
+    It lays a page out, or holds code, which no cell in Markdown can.
+    """
     parts = [part for part in table.iter_elements(_OF_A_TABLE) if part.closest("table") == table]
     for part in (table, *parts):
         part.tag = "div"
 
 
 def _pad_rows(table: Element) -> None:
-    """turbohtml would write a table as HTML if its rows differ in length."""
+    """Gives all rows the same number of cells.
+
+    turbohtml would write a table as HTML if its rows differ in length.
+    """
     widths = {row: len(row.select("td, th")) for row in table.select("tr")}
     widest = min(max(widths.values()), _MOST_COLUMNS_PADDED)
     for row, width in widths.items():
@@ -173,7 +185,10 @@ def _pad_rows(table: Element) -> None:
 
 
 def _emphasis(mark: str, _: Element, text: str) -> str:
-    """turbohtml would write HTML around Chinese and Russian. Beside a sign, marks may not count."""
+    """Puts emphasis marks around a text.
+
+    turbohtml would write HTML around Chinese and Russian. Beside a sign, marks may not count.
+    """
     words = text.strip()
     is_safe = words[:1].isalnum() and words[-1:].isalnum() and "\n" not in words
     return text.replace(words, f"{mark}{words}{mark}", 1) if is_safe else text

@@ -120,7 +120,9 @@ def tidy(value: object) -> str | None:
 
 
 def _things_in(script: Element) -> list[dict[str, Any]]:
-    """The objects of a JSON-LD script, with those that it presents as the page's subject."""
+    """Returns the objects of a JSON-LD script, with those that it presents as the page's
+    subject.
+    """
     things: list[Any] = []
     with suppress(ValueError, RecursionError):
         things.append(json.loads(script.text, strict=False))
@@ -141,7 +143,7 @@ def _day_of(element: Element) -> str | None:
 
 
 def _day_of_publishing(line: str) -> str | None:
-    """A date that stands alone or under such a label, and not one in a sentence."""
+    """Returns a date that stands alone or under such a label, and not one in a sentence."""
     if not (found := find_date(line)):
         return None
     day, start = found
@@ -153,7 +155,7 @@ def _day_of_publishing(line: str) -> str | None:
 
 
 def _lines_around_title(body: Element, title: str) -> Iterator[tuple[str, Element]]:
-    """Short texts after the page's heading, and then those just before it."""
+    """Returns short texts after the page's heading, and then those just before it."""
     headings = [(h, " ".join(h.text.split())) for h in body.select("h1, h2, h3")[:40]]
     named = (h for h, text in headings if len(title) / 4 < len(text) and text in title)
     heading = next(named, None) or next((h for h, _ in headings if h.tag == "h1"), None)

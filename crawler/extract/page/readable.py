@@ -66,7 +66,7 @@ def selected(body: Element, css: str) -> Element:
 
 
 def _drop_if_a_notice(noscript: Element) -> None:
-    """Such as "please enable JavaScript". Any other is the page as it is without scripts."""
+    """Drops a notice such as "please enable JavaScript". Any other <noscript> is content."""
     if noscript.select_one("noscript") is not None:  # Or nested ones would be read over and over.
         return
     words = " ".join(noscript.remove(_NEVER_TEXT).text.split())

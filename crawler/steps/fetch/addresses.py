@@ -25,7 +25,10 @@ class Addresses:
         self._uses_twisted = has_own_resolver or bool(settings.getdict("DOWNLOAD_HANDLERS"))
 
     async def checked(self, visit: Visit, proxy: str | None, url: str) -> tuple[str, ...]:
-        """Where a request to `url` may be sent, IPv4 first. Empty if that is left to others."""
+        """Returns where a request to `url` may be sent, IPv4 first.
+
+        Empty if that is left to others.
+        """
         name = urls.hostname(url)
         try:
             name.encode("idna")

@@ -27,7 +27,10 @@ class Cookies:
     """A session's cookies for one host. They came with the lease; `publish` sends changes back."""
 
     def __init__(self, url: str, saved: list[bytes], seed: Seed, client: FrontierClient) -> None:
-        """`saved` holds the cookies that all sessions have for the host of `url`."""
+        """Loads one session's cookies.
+
+        `saved` holds the cookies that all sessions have for the host of `url`.
+        """
         self._url = url
         self._saved = saved
         self._seed = seed
@@ -106,7 +109,10 @@ class Cookies:
         return SharedState(self._client.frontier).set_cookies(host, changes, self._seed.session_id)
 
     def _pairs(self, request: Request, own_header: list[bytes]) -> list[bytes]:
-        """What the site has set wins over what the seed began with, and a hook's own over both."""
+        """Returns the cookies to send.
+
+        What the site has set wins over what the seed began with, and a hook's own over both.
+        """
         uses_jar = self._jar and not own_header and not request.meta.get("dont_merge_cookies")
         stored = self._jar.cookies_for(request.url) if self._jar and uses_jar else []
         given: dict[Any, Any] = {}

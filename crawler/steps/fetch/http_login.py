@@ -54,7 +54,10 @@ class HttpLogin:
         self._sites: Recent[str, _Site] = Recent(2000)
 
     async def send(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
-        """`check` sends a request of the login's own, whose body nobody wants."""
+        """Sends a request with the password, unless that has been refused.
+
+        `check` sends a request of the login's own, whose body nobody wants.
+        """
         seed = visit.seed.options
         passwords = self._passwords
         if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed):
@@ -80,7 +83,10 @@ class HttpLogin:
         return await self._try_once_more(visit, request.copy(), send, check) or response
 
     async def _try(self, visit: Visit, request: Request, send: Send, check: Send) -> Response:
-        """An open page proves no password, so only a guarded one lets requests go out together."""
+        """Sends a password that is not yet proven.
+
+        An open page proves no password, so only a guarded one lets requests go out together.
+        """
         seed = visit.seed.options
         site = self._site_of(visit)
         if _asks(response := await self._with_password(visit, request, send)):
@@ -103,7 +109,7 @@ class HttpLogin:
     async def _try_once_more(
         self, visit: Visit, request: Request, send: Send, check: Send
     ) -> Response | None:
-        """For a URL that needs the password, after another has refused it."""
+        """Tries the password on a URL that needs it, after another has refused it."""
         seed = visit.seed.options
         passwords = self._passwords
         async with passwords.turn(seed) as refusal:
@@ -120,7 +126,10 @@ class HttpLogin:
             return response
 
     async def _judge(self, visit: Visit, refused: Request, check: Send) -> None:
-        """A server also says 401 to a user who may not see one URL. So another one decides."""
+        """Finds out whether a 401 is about the password.
+
+        A server also says 401 to a user who may not see one URL. So another one decides.
+        """
         seed = visit.seed.options
         site = self._site_of(visit)
         known = seed.url, site.guarded_url, visit.entry.referrer, *reversed(site.latest_urls)

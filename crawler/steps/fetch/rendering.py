@@ -141,7 +141,10 @@ def _is_always_rendered(visit: Visit) -> bool:
 
 
 def _response_of(plain: Response, url: str, rendered: Rendered) -> Response:
-    """A page that only sends the browser on is a redirect."""
+    """Returns a rendered page as a response.
+
+    A page that only sends the browser on is a redirect.
+    """
     headers = plain.headers.copy()
     for name in (b"Content-Length", b"Refresh", b"ETag", b"Last-Modified"):
         headers.pop(name.title(), None)
@@ -162,7 +165,10 @@ def _response_of(plain: Response, url: str, rendered: Rendered) -> Response:
 
 
 def _other_route(url: str, address: str) -> str | None:
-    """Where a router has gone within the same document. Only that is sure to load by itself."""
+    """Returns where a router has gone within the same document.
+
+    Only that is sure to load by itself.
+    """
     page = url.partition("#")[0]
     target = urls.with_route(page, address)
     old, new = (urls.identity(each).partition("#")[2].partition("?")[0] for each in (url, target))

@@ -56,7 +56,9 @@ class RobotsCheck:
         return rules
 
     async def allows_subrequest(self, visit: Visit, url: str) -> bool:
-        """As `check`, for a request that cannot be postponed, since a page is waiting for it."""
+        """Whether robots.txt allows a request that cannot be postponed, since a page waits
+        for it.
+        """
         while visit.seed.obeys_robots:
             try:
                 return (await self._rules(visit, urls.origin(url))).allows(url)

@@ -90,7 +90,10 @@ class Sender:
     async def _through_middlewares(
         self, visit: Visit, request: Request, to_server: Send, proof: Proof | None = None
     ) -> Response:
-        """Scrapy calls `to_server` after the last middleware, unless one of them has answered."""
+        """Sends a request through Scrapy's downloader middlewares.
+
+        Scrapy calls `to_server` after the last middleware, unless one of them has answered.
+        """
         proxies_left = len(visit.seed.options.proxy)
         substitutes_left = _MOST_SUBSTITUTES
         while substitutes_left:

@@ -79,7 +79,10 @@ class Session:
         return (revealed(user), revealed(password or "")) if user else None
 
     def logs_in_for(self, request: Request) -> bool:
-        """A hook's request may have a login of its own."""
+        """Whether the session's password goes with this request.
+
+        A hook's request may have a login of its own.
+        """
         is_a_hooks = isinstance(self._slot.lease.entry.purpose, HookRequest)
         has_its_own = is_a_hooks and b"Authorization" in request.headers
         return bool(self.web_login) and self._seed.owns(request.url) and not has_its_own

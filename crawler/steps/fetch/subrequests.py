@@ -156,7 +156,10 @@ class Subrequests:
         return response
 
     async def _check_holds(self, page: Visit, url: str) -> None:
-        """A page goes without a URL that is dropped. It waits for one that is paused."""
+        """Raises if a page's request is dropped or paused.
+
+        A page goes without a URL that is dropped. It waits for one that is paused.
+        """
         if self._client.is_paused:
             raise Postponed("the crawl is paused")
         if time.monotonic() > self._holds_read_at + _HOLDS_SECONDS:
@@ -169,7 +172,10 @@ class Subrequests:
                 raise FetchError(Fault.DROPPED) if hold.is_drop else OnHold(hold.label)
 
     async def _check_pause(self, host: str) -> None:
-        """Another host's pause holds for a page's requests too, though its delay does not."""
+        """Raises if the host is paused.
+
+        Another host's pause holds for a page's requests too, though its delay does not.
+        """
         if time.monotonic() > (self._checked_at.get(host) or -math.inf) + 1:
             self._checked_at[host] = time.monotonic()
             for wait in await self._client.call(partial(waits_for, self._client.frontier, [host])):

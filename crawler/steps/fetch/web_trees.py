@@ -86,7 +86,10 @@ class WebTreeFetcher:
         return response.replace(url=request.url, request=request)
 
     async def _check_root(self, visit: Visit) -> None:
-        """A tree whose folder is not mounted is missing or empty, and its files are not gone."""
+        """Raises unless the tree's root has entries.
+
+        A tree whose folder is not mounted is missing or empty, and its files are not gone.
+        """
         root = _http_url(visit.seed.options.url)
         is_one_file = visit.entry.url == visit.seed.options.url and not root.endswith("/")
         if is_one_file or not _http_url(visit.entry.url).startswith(root):
@@ -298,7 +301,7 @@ class WebTreeFetcher:
 
 
 def _http_url(url: str) -> str:
-    """In a WebDAV URL, a `?` is part of a name."""
+    """Returns the URL to send. In a WebDAV URL, a `?` is part of a name."""
     is_dav = scheme_of(url).is_tree
     return urls.as_http(urls.tree_url(url, urls.path_bytes(url))) if is_dav else url
 
@@ -337,7 +340,10 @@ def _describe(visit: Visit, response: Response) -> File:
 
 
 def _is_itself_compressed(visit: Visit, head: Head) -> bool:
-    """Apache and others may send `log.gz` as it is, and still say `Content-Encoding: gzip`."""
+    """Whether the file's own bytes are gzip.
+
+    Apache and others may send `log.gz` as it is, and still say `Content-Encoding: gzip`.
+    """
     if (size := visit.entry.listed.size) in head.lengths:
         return True
     name = urls.file_name(visit.entry.url)

@@ -72,7 +72,7 @@ class StoredLinks:
 
 
 async def follow_stored(page: StoredPage, entry: Entry, seed: CompiledSeed, links: Links) -> None:
-    """Has `links` follow all that a fetch of this record would find."""
+    """Passes to `links` all that a fetch of this record would find."""
     record = page.record
     links.is_stored = True
     if record.kind == "redirect" and record.location:

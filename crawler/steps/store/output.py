@@ -94,11 +94,11 @@ class Output:
             self._spool.discard(record.spooled)
 
     def close_spider(self, response: Response) -> None:
-        """Call it while a hook's CloseSpider is being handled."""
+        """Closes the spider. Call it while a hook's CloseSpider is being handled."""
         self._scraping.report_error(response)
 
     def _withhold_secrets(self, record: Record) -> None:
-        """Has Redis keep what the record's row leaves out, and `retry` or `recrawl` will need."""
+        """Keeps in Redis what the record's row leaves out, and `retry` or `recrawl` will need."""
         if record.entry.purpose.without_secrets() and entry_column(record):
             self._client.tell(SharedState(self._client.frontier).withhold(record.entry))
 

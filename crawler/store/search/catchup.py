@@ -41,7 +41,7 @@ SEARCHABLE = Goal(
 
 
 def backlog(store: Storage, goal: Goal) -> int:
-    """How many records lack it."""
+    """Returns how many records lack it."""
     sql = "SELECT count(*) AS n FROM records WHERE crawl = ? AND stage < 2 AND stage IN (?, ?)"
     return int(store.db.query(sql, store.crawl, *goal.stages)[0]["n"])
 

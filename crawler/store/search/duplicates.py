@@ -53,7 +53,10 @@ def prepare(store: Storage, row: Row) -> Prepared | None:
 
 
 def link_copies(store: Storage, records: dict[int, Prepared | None]) -> None:
-    """Each is compared with the originals in the store, and with those before it in `records`."""
+    """Finds the original of each record that is a near copy.
+
+    Each is compared with the originals in the store, and with those before it in `records`.
+    """
     forget(store.db, list(records))
     texts = {record: text for record, text in records.items() if text}
     found, members = compare(store.db, texts)
@@ -65,7 +68,9 @@ def link_copies(store: Storage, records: dict[int, Prepared | None]) -> None:
 def compare(
     database: Database, texts: dict[int, Prepared]
 ) -> tuple[dict[int, int | None], list[tuple[int, int]]]:
-    """The original of each that has one, and the rows that the others would add to `bands`."""
+    """Returns the original of each that has one, and the rows that the others would add to
+    `bands`.
+    """
     originals = _originals_in(database, sorted({b for text in texts.values() for b in text.bands}))
     found = {}
     members = []
@@ -81,7 +86,10 @@ def compare(
 
 
 def forget(database: Database, ids: list[int]) -> None:
-    """A record that has changed is no longer what its duplicates were compared with."""
+    """Deletes what is known about these records' copies.
+
+    A record that has changed is no longer what its duplicates were compared with.
+    """
     changed = database.query(
         f"DELETE FROM sketches WHERE id IN ({placeholders(ids)}) RETURNING id", *ids
     )
@@ -107,7 +115,10 @@ def _originals_in(database: Database, bands: list[int]) -> dict[int, list[tuple[
 
 
 def _bands(crawl: str, own: Sketch) -> list[int]:
-    """The whole sketch is a band too, so that an exact copy is always found."""
+    """Returns the bands of a sketch.
+
+    The whole sketch is a band too, so that an exact copy is always found.
+    """
     parts = [own[start : start + _BAND_SIZE] for start in range(0, _BANDS * _BAND_SIZE, _BAND_SIZE)]
     used = [own, *(part for part in parts if part.count(0) < _BAND_SIZE - 1)]
     return [

@@ -124,7 +124,7 @@ def _in_another_case(store: Store, folder: str) -> str | None:
 
 
 def _ranked(store: Store, query: Query, widest: list[Clause], where: Condition) -> Iterator[int]:
-    """First the records that have the query's signs, then its runs whole, then the rest."""
+    """Ranks first the records that have the query's signs, then its runs whole, then the rest."""
     position = "instr" if store.db.dialect == "sqlite" else "strpos"
     index = index_of(store.db)
     has = f" AND ({position}(lower(records.title), ?) > 0 OR {position}(lower(content), ?) > 0)"
@@ -156,7 +156,7 @@ def _fold(store: Store, ids: list[int], kept: dict[int, int]) -> None:
 
 
 def _copies(store: Store, record: int, text_hash: int, where: Condition) -> Row:
-    """The other records with this text, whether or not their own names match."""
+    """Returns the other records with this text, whether or not their own names match."""
     others = "FROM texts CROSS JOIN records WHERE records.id = texts.id "
     others += f"AND hash = ? AND texts.id <> ? AND {where.sql}"
     values = text_hash, record, *where.values

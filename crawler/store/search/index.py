@@ -53,7 +53,7 @@ class Index(ABC):
         self._db = database
 
     def prepare(self, row: Row) -> Document | None:
-        """None if the record should not be found."""
+        """Returns what to index of a record, or None if it should not be found."""
         if row["kind"] not in ("page", "file") or row["change"] == "gone" or row["is_for_machines"]:
             return None
         if row["kind"] == "file" and is_litter(row["title"] or ""):
@@ -82,17 +82,17 @@ class Index(ABC):
 
     @abstractmethod
     def best(self, clauses: list[Clause], in_title: bool, where: Condition) -> list[int]:
-        """The ids of the records that meet every clause and `where`, the best first."""
+        """Returns the ids of the records that meet every clause and `where`, the best first."""
 
     def every(self, clauses: list[Clause], where: Condition) -> list[int]:
-        """The same without a rank, and without a limit."""
+        """Returns the ids of all records that match, without a rank or a limit."""
         matches, given = self._matches(clauses, False, where.sql)
         return sorted(
             r["id"] for r in self._db.query(f"SELECT records.id {matches}", *given, *where.values)
         )
 
     def samples(self, phrase: Phrase, where: Condition) -> str:
-        """The names, paths and texts of a few records that have it."""
+        """Returns the names, paths and texts of a few records that have it."""
         matches, given = self._matches([[phrase]], False, where.sql)
         columns = f"url, records.title, substr(content, 1, {MAX_CHARACTERS}) AS text"
         rows = self._db.query(f"SELECT {columns} {matches} LIMIT 3", *given, *where.values)
@@ -100,7 +100,7 @@ class Index(ABC):
         return " ".join([names, terms.taken_apart(names), *(row["text"] or "" for row in rows)])
 
     def count(self, clauses: list[Clause], where: Condition) -> int:
-        """Of those, with equal texts as one."""
+        """Counts the records that match, with equal texts as one."""
         matches, given = self._matches(clauses, False, where.sql)
         sql = (
             "SELECT count(DISTINCT coalesce(hash, -id)) AS n "
@@ -110,20 +110,20 @@ class Index(ABC):
 
     @abstractmethod
     def frequencies(self, phrases: Sequence[Phrase], most: int) -> dict[Phrase, int]:
-        """In how many records each is, counted up to `most`. Those in none are left out."""
+        """Counts the records that have each phrase, up to `most`. Phrases in none are left out."""
 
     @abstractmethod
     def likeliest(
         self, weights: Mapping[Phrase, float], rare: Sequence[Phrase], where: Condition, limit: int
     ) -> list[int]:
-        """The ids of records with any `rare` phrase, by their BM25 for all the phrases."""
+        """Returns the ids of records with any `rare` phrase, by their BM25 for all the phrases."""
 
     def purge(self) -> None:  # noqa: B027
         """Clears what the index still holds of removed records."""
 
     @abstractmethod
     def _matches(self, clauses: list[Clause], in_title: bool, where: str) -> tuple[str, list[str]]:
-        """FROM and WHERE, and the values that come before those of `where`."""
+        """Returns FROM and WHERE, and the values that come before those of `where`."""
 
     @abstractmethod
     def _columns(self, title: str, body: str) -> tuple[str, ...]: ...
@@ -220,7 +220,7 @@ class PostgresIndex(Index):
     def likeliest(
         self, weights: Mapping[Phrase, float], rare: Sequence[Phrase], where: Condition, limit: int
     ) -> list[int]:
-        """PostgreSQL's own rank does not know how rare a word is."""
+        """Ranks by BM25 in Python. PostgreSQL's own rank does not know how rare a word is."""
         by_lexeme = {_lexemes(phrase)[-1]: weight for phrase, weight in weights.items()}
         only_those = "ts_filter(setweight({}, 'B', ?::text[]), '{{b}}')::text"
         has = " + ".join(f"(vector @@ ?::tsquery)::int * {weights[phrase]:f}" for phrase in rare)
@@ -278,7 +278,10 @@ def _all_of(phrase: Phrase) -> str:
 
 
 def _lexemes(words: Sequence[str]) -> list[str]:
-    """With pairs of Han characters, the index alone finds a two-character word."""
+    """Returns the lexemes to index.
+
+    With pairs of Han characters, the index alone finds a two-character word.
+    """
     return [*words, *(a + b for a, b in pairwise(words) if _IS_UNSPACED(a) and _IS_UNSPACED(b))]
 
 

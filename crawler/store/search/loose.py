@@ -57,7 +57,7 @@ def other_spellings(query: Query) -> dict[Phrase, float]:
 
 
 def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, dict[Phrase, str]]:
-    """For words that no record has, returns the commonest words that are one typo away."""
+    """Returns the commonest words that are one typo away from those that no record has."""
     # A question has short words that no answer needs.
     shortest = _SHORTEST_TYPO_IN_A_QUESTION if query.is_a_question else _SHORTEST_TYPO
     words = {
@@ -110,7 +110,7 @@ def partial(index: Index, phrases: list[Phrase], where: Condition, records: int)
 
 
 def _parts(phrase: Phrase) -> list[Phrase]:
-    """Of a run of Han characters, each pair and each one, since any may be a word."""
+    """Returns each pair and each one of a run of Han characters, since any may be a word."""
     singles: list[Phrase] = [(term,) for term in phrase if not term.endswith(PREFIX)]
     if _IS_UNSPACED(phrase[0]):
         return [*pairwise(phrase), *singles]

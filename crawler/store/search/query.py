@@ -70,14 +70,20 @@ def parse_query(text: str) -> Query:
 
 
 def _starting_with(start: str) -> Clause:
-    """The index has stems, and what was typed may reach into an ending."""
+    """Returns the phrases for the start of a word.
+
+    The index has stems, and what was typed may reach into an ending.
+    """
     start = start.casefold().replace("ё", "е")
     shorter = (start[:length] for length in range(max(len(start) - 3, _SHORTEST_STEM), len(start)))
     return [(term,) for term in dict.fromkeys((start + PREFIX, terms.stem(start), *shorter))]
 
 
 def _as_words(run: str) -> list[Clause]:
-    """Wherever its words begin, each character stands beside one of its two neighbours."""
+    """Returns a run of Han characters as the words that it may hold.
+
+    Wherever its words begin, each character stands beside one of its two neighbours.
+    """
     if len(run) < _SHORTEST_OF_TWO_WORDS:
         return [[tuple(run)]]
     pairs: list[Phrase] = list(pairwise(run))

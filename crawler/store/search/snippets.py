@@ -67,7 +67,7 @@ def highlights(text: str, sought: Sought) -> list[Span]:
 
 
 def highlights_in_name(name: str, sought: Sought) -> list[Span]:
-    """Also marks the parts of a word such as TravelExpenseForm."""
+    """Returns what to highlight in a name, with the parts of a word such as TravelExpenseForm."""
     apart = terms.taken_apart(name)
     places = [0]
     for character in apart:
@@ -121,12 +121,18 @@ def _best_place(text: str, sought: Sought) -> int | None:
 
 
 def _start_of(phrase: Phrase) -> str:
-    """Stemming a whole text is slow, and a stem shares its start with its word."""
+    """Returns the letters with which any form of the phrase begins.
+
+    Stemming a whole text is slow, and a stem shares its start with its word.
+    """
     return phrase[0][:-1] or phrase[0]
 
 
 def _occurrences(text: str, phrase: Phrase) -> Iterator[Span]:
-    """Only a text that lacks the phrase is searched for it with hyphens, which is slower."""
+    """Finds a phrase in a text.
+
+    Only a text that lacks the phrase is searched for it with hyphens, which is slower.
+    """
     letters = ["[её]" if c == "е" else re.escape(c) for c in _start_of(phrase)]
     is_found = False
     for between in ("", f"[{terms.HYPHENS}]?"):

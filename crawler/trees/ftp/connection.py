@@ -86,7 +86,7 @@ class Connection:
         self._control.close()
 
     async def command(self, line: str) -> str:
-        """The reply, if it is a positive one."""
+        """Returns the reply, if it is a positive one."""
         self._send(line)
         return await self._final_reply()
 
@@ -94,7 +94,7 @@ class Connection:
         return await _in_any_spelling(self.command, verb, path)
 
     async def ask(self, verb: str, path: bytes = b"") -> str | None:
-        """For a command that we can do without: its reply without the code, or else None."""
+        """Sends a command that we can do without. Returns its reply without the code, or None."""
         try:
             return (await self.command_on(verb, path))[4:]
         except FetchError as error:
@@ -191,7 +191,7 @@ class Connection:
         self._control.send(line)
 
     async def _final_reply(self) -> str:
-        """Past any that only say to wait, such as a 120 before the greeting."""
+        """Reads past the replies that only say to wait, such as a 120 before the greeting."""
         while (reply := await self._reply()).startswith("1"):
             pass
         return reply

@@ -38,7 +38,10 @@ class DataConnections:
         self._gets_through = False
 
     async def prepare(self, sockets: ExitStack) -> Opening:
-        """Call it before a transfer's command. Whatever it opens is closed with `sockets`."""
+        """Prepares the data connection, before a transfer's command.
+
+        Whatever it opens is closed with `sockets`.
+        """
         problems: list[Exception] = []
         for number, mode in enumerate(self._modes):
             try:
@@ -92,7 +95,10 @@ class DataConnections:
         return connected
 
     def _check_for_refusal(self, data: socket.socket) -> None:
-        """The server would go on waiting for this connection, and we for its reply."""
+        """Raises if the data connection has been refused.
+
+        The server would go on waiting for this connection, and we for its reply.
+        """
         if data.fileno() >= 0 and (code := data.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)):
             self._control.connection_lost(OSError(code, os.strerror(code)))
 

@@ -86,7 +86,10 @@ def parse(data: bytes, mlsd: bool) -> Parsed:
 
 
 def guess(unparsed: list[bytes]) -> Parsed:
-    """A last resort for Unix lines: count their columns. A wrong name then fails in plain sight."""
+    """Reads Unix lines by counting their columns, as a last resort.
+
+    A wrong name then fails in plain sight.
+    """
     found = {line: _BY_COLUMNS.fullmatch(line[:_MAX_LINE_BYTES]) for line in unparsed}
     names = (columns["name"] for columns in found.values() if columns)
     entries = [Listed(name, "link") for name in names if name not in (b".", b"..")]
@@ -98,7 +101,7 @@ def lines(data: bytes) -> list[bytes]:
 
 
 def timestamp(text: str) -> str | None:
-    """The time in a `modify` fact or in the reply to MDTM."""
+    """Returns the time in a `modify` fact or in the reply to MDTM."""
     if not (digits := text.strip()[:14]).isdecimal():
         return None
     try:
@@ -157,7 +160,10 @@ def _unix(line: bytes, start: re.Match[bytes]) -> Listed | None:
 
 
 def _is_surely_a_date(found: re.Match[bytes]) -> bool:
-    """An owner, a group and a size can look like one, as in `1 ftp 20 2019`."""
+    """Whether these columns are a date.
+
+    An owner, a group and a size can look like one, as in `1 ftp 20 2019`.
+    """
     month = found["month"].lower()
     columns = found.groupdict()
     is_in_numbers = month.isdigit() and found.string[found.end("month")] != ord(" ")

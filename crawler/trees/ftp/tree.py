@@ -79,7 +79,10 @@ class FtpClient(TreeClient):
         return listing.timestamp(await self._connection.ask("MDTM", path) or "")
 
     async def confirms_absence(self, path: bytes, kind: str | None) -> bool:
-        """550 is FTP's word for both, so the nearest directory above that can be listed decides."""
+        """Whether the path is gone, and not only closed.
+
+        550 is FTP's word for both, so the nearest directory above that can be listed decides.
+        """
         parent, _, name = path.rstrip(b"/").rpartition(b"/")
         if not name:
             return False
@@ -111,7 +114,7 @@ class FtpClient(TreeClient):
         self._connection.close()
 
     async def _read_listing(self) -> tuple[listing.Parsed, str]:
-        """What the first command that works has sent, and the reply that ended it."""
+        """Returns what the first command that works has sent, and the reply that ended it."""
         refusal = None
         for number, command in enumerate(self._commands):
             sink = Sink(_LISTING_LIMIT)
@@ -136,12 +139,15 @@ class FtpClient(TreeClient):
         return parsed, reply
 
     def _says_empty(self, reply: str) -> bool:
-        """After CWD has entered a directory, "not found" can only mean that it holds nothing."""
+        """Whether the reply means an empty directory.
+
+        After CWD has entered a directory, "not found" can only mean that it holds nothing.
+        """
         text = reply.encode("latin-1").decode(self.account.encoding, "replace").lower()
         return text.startswith(("450", "550")) and bool(_EMPTY_WORDS.search(text))
 
     async def _names(self) -> set[bytes]:
-        """What NLST says: the one listing that has no dialects."""
+        """Returns what NLST says: the one listing that has no dialects."""
         sink = Sink(_LISTING_LIMIT)
         try:
             await self._connection.transfer("NLST", sink.write)
@@ -155,7 +161,10 @@ class FtpClient(TreeClient):
 
 
 def _admits_a_gap(reply: str, path: bytes) -> bool:
-    """Some servers repeat the directory's name in their reply, and that may hold any word."""
+    """Whether the reply says that the listing is incomplete.
+
+    Some servers repeat the directory's name in their reply, and that may hold any word.
+    """
     without_path = reply.replace(path.decode("latin-1").rstrip("/") or "\0", "")
     return bool(_INCOMPLETE.search(re.sub(r'".*"', "", without_path)))
 

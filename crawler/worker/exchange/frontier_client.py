@@ -69,7 +69,7 @@ class FrontierClient:
         return len(self._admissions)
 
     async def keep_up(self) -> None:
-        """Whoever admits a great many entries calls this in between."""
+        """Waits while Redis is behind. Call it between admissions of a great many entries."""
         self._alarm.ring_within(self.link_patience)
         await asyncio.sleep(0)
         while self.backlog >= 2 * _ENTRIES_PER_TRIP:
@@ -115,7 +115,10 @@ class FrontierClient:
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def add_cache(self, clear: Callable[[], None]) -> None:
-        """`clear` is called whenever what Redis holds may have changed behind this worker."""
+        """Registers a cache.
+
+        `clear` is called whenever what Redis holds may have changed behind this worker.
+        """
         self._caches.append(clear)
 
     def clear_caches(self) -> None:

@@ -92,7 +92,10 @@ class Exchange:
                 await self._alarm.wait()
 
     def start_over(self) -> None:
-        """What Redis confirmed may be gone, so nothing begun before now may be acknowledged."""
+        """Marks every lease as stale.
+
+        What Redis confirmed may be gone, so nothing begun before now may be acknowledged.
+        """
         self._epoch = self._frontier.redis.epoch
         self._claims = Claims(self._frontier.keys.partitions)
         for held in self._leases.all.values():
@@ -103,7 +106,10 @@ class Exchange:
             self.on_restart()
 
     async def _trade(self) -> None:
-        """A refused command is raised only after every other reply has been acted on."""
+        """Makes one round trip to Redis.
+
+        A refused command is raised only after every other reply has been acted on.
+        """
         self._leases.give_back_stalled()
         trip = self._prepare()
         replies, replica_lag = await self._send(trip)
@@ -168,7 +174,7 @@ class Exchange:
         ]
 
     async def _send(self, trip: _RoundTrip) -> tuple[list[Any], CrawlerError | None]:
-        """The replies, and why the replicas may lack what was written."""
+        """Returns the replies, and why the replicas may lack what was written."""
         redis = self._frontier.redis
         commands = self._commands(trip)
 
@@ -194,7 +200,10 @@ class Exchange:
             self._is_sending_messages = False
 
     def _note_updates(self, trip: _RoundTrip, replies: dict[str, Any]) -> None:
-        """Those to a partition that refused them stay, and are sent again."""
+        """Acts on the replies to lease updates.
+
+        Updates that a partition has refused stay, and are sent again.
+        """
         taken = {partition for partition, reply in replies.items() if not _is_refusal(reply)}
         unsent = [held for held in trip.released if held.lease.partition not in taken]
         self._leases.released[: len(trip.released)] = unsent

@@ -39,7 +39,7 @@ class Packer:
     """
 
     def __init__(self, frontier: Frontier, vault: StoredBlocks | None) -> None:
-        """Without a `vault`, blocks stay in Redis."""
+        """Packs queues into blocks. Without a `vault`, blocks stay in Redis."""
         self._frontier = frontier
         self._vault = vault
         self._redis = Connection(frontier.config)
@@ -100,7 +100,10 @@ class Packer:
         return _WATCH_SECONDS if restored.has_blocks or fullness > _PACK_FROM / 4 else _IDLE_SECONDS
 
     def _shed(self) -> None:
-        """A host with work keeps its robots.txt, or it might spend every turn on fetching that."""
+        """Drops what Redis can learn again.
+
+        A host with work keeps its robots.txt, or it might spend every turn on fetching that.
+        """
         pattern = self._frontier.keys.pattern
         redis = self._redis
         for keys in redis.scan(pattern + "}:novel:*") if redis.memory().fullness > _FULL else ():
@@ -123,8 +126,8 @@ class Packer:
             self._redis.all([shared.shed(host, even_with_work) for host in hosts])
 
     def _head(self, fullness: float, limit: int) -> int:
-        """How many entries a host keeps in Redis: the fewer, the more hosts there are, and the more
-        of it the filter or other programs take.
+        """Returns how many entries a host keeps in Redis: the fewer, the more hosts there are, and
+        the more of it the filter or other programs take.
         """
         if not limit:
             return _USUAL_HEAD

@@ -23,7 +23,7 @@ class Claims:
         self._poll = dict.fromkeys(partitions, 0.0)
 
     def touch(self, partition: str) -> None:
-        """This worker has done something that may have made work in `partition`."""
+        """Notes that this worker may have made work in `partition`."""
         self._due[partition] = 0
 
     def plan(self, want: int, now: float) -> dict[str, int]:
@@ -59,8 +59,10 @@ _ORDERS = [
 
 
 def rooms(concurrency: int, with_slot: Iterable[HeldLease]) -> dict[Lane, int]:
-    """How many more slots each lane may take. Untried and slow hosts may each have half of all,
-    but never so many together that none is left for proven ones.
+    """Returns how many more slots each lane may take.
+
+    Untried and slow hosts may each have half of all, but never so many together that none is left
+    for proven ones.
     """
     now = time.monotonic()
     used = Counter(Lane.SLOW if held.is_slow(now) else held.lease.lane for held in with_slot)
@@ -77,7 +79,9 @@ def rooms(concurrency: int, with_slot: Iterable[HeldLease]) -> dict[Lane, int]:
 
 
 def deal(rooms: dict[Lane, int], wants: Iterable[int]) -> list[dict[Lane, int]]:
-    """For each claim, the lanes that have room, in the order to serve them, with its part of it."""
+    """Returns for each claim the lanes that have room, in the order to serve them, with its
+    part.
+    """
     left = {lane: room for lane, room in rooms.items() if room > 0}
     parts = []
     for want in wants:

@@ -71,7 +71,10 @@ class HeldLease:
         self.batch_deadline = time.monotonic() + 2 * _BATCH_SECONDS
 
     def size_next_batch(self) -> None:
-        """Its fetch has just ended. Only a host that is well and has no delay gets batches."""
+        """Sizes the next batch after a fetch.
+
+        Only a host that is well and has no delay gets batches.
+        """
         is_free = self.slot.effect is HostEffect.ANSWERED and not self.slot.delay
         entry = self.lease.entry
         if is_free and (entry.listed.kind or scheme_of(entry.url).claims_batches):
@@ -79,7 +82,7 @@ class HeldLease:
             self.next_batch_size = max(int(_BATCH_SECONDS / seconds), 1)
 
     def hand_over(self) -> "HeldLease | None":
-        """The next of its batch, unless the frontier must hear of the host first."""
+        """Returns the next of its batch, unless the frontier must hear of the host first."""
         if (
             self.batch
             and self.next_batch_size > 1

@@ -52,7 +52,7 @@ class Leases:
         start: Callable[[], None],
         may_read: Callable[[], bool] = lambda: True,
     ) -> None:
-        """`start` is called when a lease may have become ready."""
+        """Starts with no leases. `start` is called when a lease may have become ready."""
         self._concurrency = allowed_fetches(config.concurrent_requests or _MOST_HELD)
         self._alarm = alarm
         self._may_claim = may_claim
@@ -99,7 +99,7 @@ class Leases:
         return LINGER_SECONDS if len(self._with_slot) > many else 0
 
     def slots(self) -> dict[str, Counter[str]]:
-        """By partition and host."""
+        """Counts the slots in use, by partition and host."""
         slots: dict[str, Counter[str]] = defaultdict(Counter)
         for held in self._with_slot:
             slots[held.lease.partition][held.lease.host] += 1
@@ -113,7 +113,7 @@ class Leases:
         self._make_ready(first)
 
     def next_ready(self) -> HeldLease | None:
-        """A lease whose life can begin now."""
+        """Returns a lease whose life can begin now."""
         while self._ready and time.monotonic() > self._ready[0].deadline:
             # The process was frozen, and another worker may have the host's slot by now.
             self._give_back(self._ready.popleft())
@@ -125,7 +125,10 @@ class Leases:
 
     @contextmanager
     def slot_of(self, held: HeldLease) -> Iterator[Slot]:
-        """However the block ends, the slot is released, and its host learns of a FetchError."""
+        """Gives the lease's slot to a block.
+
+        However the block ends, the slot is released, and its host learns of a FetchError.
+        """
         held.fetch = asyncio.current_task()
         held.started_at = time.monotonic()
         try:

@@ -56,7 +56,7 @@ class Network:
         return self._outage[0] if self._outage and is_known else None
 
     def room(self, wanted: int) -> int:
-        """How many of the `wanted` fetches may start."""
+        """Returns how many of the `wanted` fetches may start."""
         if not self.outage:
             return wanted
         return min(wanted, time.monotonic() > self._trial_at + _TRIAL_SECONDS)
@@ -114,7 +114,10 @@ class Network:
         return await self._shared(self._witnesses_fail, witnesses)
 
     async def _fault_without_witnesses(self, fault: Fault, name: str) -> str | None:
-        """As when a worker starts while its network is down. One dead seed must still end."""
+        """Returns the fault for an error that no other fetch can explain.
+
+        That happens when a worker starts while its network is down. One dead seed must still end.
+        """
         if fault not in (Fault.NO_ROUTE, Fault.NO_NAME_SERVER):
             return None
         if len(self._failing) < _QUORUM:

@@ -65,7 +65,7 @@ class Slot:
         self.reserved = 0
 
     def note_request(self, error: FetchError | None = None) -> None:
-        """A request was sent. The latest one says how the host is."""
+        """Notes that a request was sent. The latest one says how the host is."""
         self.effect = HostEffect.ANSWERED
         self.pause = 0
         self.cause = ""
@@ -73,7 +73,7 @@ class Slot:
             self.note_error(error)
 
     def beside(self, lease: Lease) -> "Slot":
-        """For a request that runs on this slot at the same time as others."""
+        """Returns a slot for a request that runs on this one at the same time as others."""
         other = Slot(lease, self._large_bodies)
         other.pace = self.pace
         other.effect = HostEffect.ANSWERED
@@ -85,7 +85,10 @@ class Slot:
         self.cause = other.cause
 
     def forget_trouble(self) -> None:
-        """It was not the host's fault. Its delay still holds, since the request may have come."""
+        """Forgets an error that was not the host's fault.
+
+        Its delay still holds, since the request may have come.
+        """
         self.effect = HostEffect.EXCUSED
         self.pause = self.delay
         self.cause = ""

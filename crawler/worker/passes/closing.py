@@ -45,7 +45,7 @@ class Closer:
     def __init__(
         self, frontier: Frontier, store: Store, publisher: Publisher, keeps_cookies: bool
     ) -> None:
-        """A subclass may have logged in by itself, and then `keeps_cookies`."""
+        """Prepares to close passes. `keeps_cookies` is for a subclass, which may have logged in."""
         self._frontier = frontier
         self._store = store
         self._publisher = publisher

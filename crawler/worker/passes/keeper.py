@@ -35,7 +35,10 @@ class PassKeeper:
     """It has connections of its own, so that no lease waits for it."""
 
     def __init__(self, frontier: Frontier, keeps_cookies: bool, restores: bool) -> None:
-        """Unless it `restores`, an empty Redis starts the crawl over, whatever the store has."""
+        """Prepares the keeper of one worker.
+
+        Unless it `restores`, an empty Redis starts the crawl over, whatever the store has.
+        """
         self._of_worker = frontier
         self._config = frontier.config
         self._restores = restores
@@ -89,11 +92,13 @@ class PassKeeper:
             self._notifier.start()
 
     def wake(self) -> None:
-        """Has it look at once, since the store has news."""
+        """Makes the keeper look at once, since the store has news."""
         self._wake.set()
 
     def doubt(self) -> None:
-        """Has it look at Redis again before the worker claims more. That may have gone back."""
+        """Makes the keeper check Redis before the worker claims more, since it may have
+        gone back.
+        """
         self._doubts += 1
         self.wake()
 
