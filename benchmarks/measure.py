@@ -12,7 +12,10 @@ from statistics import median
 from typing import NamedTuple
 
 from crawler.config import Config
+from crawler.seeds.changes import split_secrets
+from crawler.store.crawls import StoredCrawl
 from crawler.store.records import Store
+from crawler.store.seeds import StoredSeed, StoredSeeds
 from tests.support import servers
 from tests.support.crawls import Driver
 from tests.support.processes import ROOT, program
@@ -170,3 +173,10 @@ def timed(work):
 
 def rounds(default=3):
     return int(sys.argv[1]) if sys.argv[1:] else default
+
+
+def store_seeds(store, seeds):
+    """Writes seeds to the store, and asks for no pass."""
+    rows = {seed.id: StoredSeed.of(seed, *split_secrets(seed), "") for seed in seeds}
+    with StoredCrawl(store).change() as state:
+        StoredSeeds(store).save(state, list(rows.values()))

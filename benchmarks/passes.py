@@ -4,7 +4,6 @@ bin/python -m benchmarks.passes [unchanged|soak|large|large-seeds|wordpress]...
 The large ones need root. benchmarks/debian_apps.py names the packages for WordPress.
 """
 
-import json
 import sys
 import time
 from collections import Counter
@@ -20,7 +19,6 @@ from crawler.entries import Entry
 from crawler.items import Record
 from crawler.seeds.seed import Seed
 from crawler.store.records import Store
-from crawler.store.seeds import StoredSeeds
 from tests.support import servers
 from tests.support.crawls import Driver, assert_clean
 from tests.support.ftp import write_tree
@@ -112,8 +110,11 @@ def soak(stack):
 
     def passes_done():
         """By the seeds that stay."""
-        sql = "SELECT outcome FROM seeds WHERE tag = 'job-0' AND outcome IS NOT NULL"
-        return sum(json.loads(row["outcome"])["event"]["pass"] for row in store.db.query(sql))
+        sql = (
+            "SELECT max(number) AS n FROM passes JOIN seeds ON seeds.id = seed_id "
+            "WHERE tag = 'job-0' AND state = 'finished'"
+        )
+        return store.db.query(sql)[0]["n"] or 0
 
     add(SEEDS)
     for done in range(5, PASSES + 1, 5):
@@ -162,14 +163,10 @@ def large(stack, has_many_seeds=False):
             site: Seed.parse(f"{site}/a.html") if has_many_seeds else only
             for site in sites[start : start + 500]
         }
-        StoredSeeds(store).save(list(some.values()))
+        measure.store_seeds(store, some.values())
         store.write(
             _record(f"{site}/{name}.html", seed) for site, seed in some.items() for name in "ab"
         )
-    outcome = json.dumps({"event": {"pass": 1}, "marks": {}, "parked": 0})
-    store.db.query(
-        "UPDATE seeds SET finished_at = 1, outcome = ?, counted_to = ?", outcome, 2 * HOSTS
-    )
     started, running, most = time.monotonic(), crawl.start("recrawl"), 0
     while running.poll() is None:
         most = max(most, redis.client.info("memory")["used_memory"])

@@ -7,11 +7,9 @@ from functools import partial
 
 from benchmarks import measure
 from benchmarks.search import LATIN, make_record
-from crawler import Crawl
 from crawler.api.context import Context
 from crawler.config import Config
 from crawler.entries import Entry
-from crawler.frontier.seeds import SeedRegistry
 from crawler.items import Record
 from crawler.seeds.seed import Seed
 from crawler.store.records import Store
@@ -49,12 +47,13 @@ def seed_list(count=1_000_000):
 
 def explain(count=240_000):
     with new_crawl() as crawl:
-        Store(Config.load(crawl.settings)).open().close()
+        store = crawl.enter_context(closing(Store(Config.load(crawl.settings)).open()))
         times = []
         for numbers in (range(1), range(count)):
             for start in range(0, len(numbers), 2000):
                 seeds = [Seed.parse(site(number), {}) for number in numbers[start : start + 2000]]
-                SeedRegistry(crawl.frontier).save(seeds)
+                measure.store_seeds(store, seeds)
+            crawl.command("pause")  # This publishes them, as a worker would have.
             times.append(cost(crawl, "explain", site(0) + "page"))
     (few, *_), (many, *_) = times
     print(f"explain: {few:.1f} s with one seed, and {many:.1f} s with {count:,}")
@@ -88,7 +87,7 @@ def failures(count=200_000):
     with new_crawl() as crawl, closing(Store(Config.load(crawl.settings)).open()) as store:
         for start in range(0, count, 200):
             store.write(map(record, range(start, start + 200)))
-        view = LiveView(Crawl(settings=crawl.settings), Context(crawl.settings, None))
+        view = LiveView(Context(crawl.settings, None))
         times = [measure.timed(partial(view.failures, each)) for each in ({}, {}, {"whole": "1"})]
     print("Failures view: {:.2f} s; again {:.2f} s; with every page read {:.1f} s".format(*times))
 
