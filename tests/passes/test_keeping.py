@@ -103,8 +103,8 @@ def test_a_store_rebuilds_an_empty_redis(tmp_path, serve, stack):
     status = crawl.status()
     assert (len(whole.fetched), status["over_budget"], status["planned_passes"]) == (5, 2, 1)
     assert "does not keep its password" in status["rejected_seeds"][0]["error"]
-    crawl.run(json.dumps({"url": private.url, "recrawl": True}))
-    assert (len(crawl.status()["rejected_seeds"]), len(private.fetched)) == (2, 5)
+    bare = crawl.start("run", json.dumps({"url": private.url, "recrawl": True}))
+    assert (bare.wait(60), "Rejected" in bare.log, len(private.fetched)) == (0, True, 5)
     crawl.run(json.dumps(seeds[2]), json.dumps(seeds[1] | {"max_pages": 9}))
     assert "0 new, 0 changed, 0 gone" in crawl.command("recrawl")
     assert (len(crawl.records()), len(whole.fetched)) == (15, 10)

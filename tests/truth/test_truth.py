@@ -82,6 +82,8 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         assert not [h for site in trial.sites.values() for h in site.hits if DROPPED in h.path]
     if without:
         trial.refuse(False)
+        if {"new options", "Redis lost"} <= trial.case:  # On WebDAV, bob has a seed of his own.
+            trial.run("run", *(s for s in trial.seeds("bob", depth=1) if '"dav:' in s))
         crawl.command("retry")
         trial.run("run")
         trial.assert_stored_right()

@@ -144,9 +144,9 @@ def test_results_that_two_nodes_have_split_are_merged(code_of, tmp_path, stack, 
 def test_a_refused_password_is_not_sent_again(code_of, crawl, serve):
     site = serve(lambda hit: Reply("", 401, {"WWW-Authenticate": 'Basic realm="private"'}))
     crawl.settings["PYTHONPATH"] = code_of("5b4fe15")
-    crawl.command("run", site.url, "--user", "ann", "--password", "wrong", status=1)
+    crawl.command("run", site.url, "--user", "ann", "--password", "wrong")
     site.hits.clear()
     upgrade(crawl)
-    crawl.command("run", f"{site.url}/other", "--user", "ann", "--password", "wrong", status=1)
+    crawl.command("run", f"{site.url}/other", "--user", "ann", "--password", "wrong")
     assert not [hit for hit in site.hits if hit.headers["Authorization"]]
-    assert {record["error_code"] for record in crawl.records()} == {"login_refused"}
+    assert {record["error_code"] for record in crawl.records()} == {"login"}
