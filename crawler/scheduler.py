@@ -20,7 +20,7 @@ from crawler.bridge.components import components_of
 from crawler.bridge.project import ProjectSteps
 from crawler.bridge.requests import RequestQueue
 from crawler.dupefilters import BloomDupeFilter
-from crawler.errors import Mismatch
+from crawler.errors import SetupError
 from crawler.store.blocks import StoredBlocks
 from crawler.store.records import Store
 from crawler.worker.passes.keeper import PassKeeper
@@ -88,7 +88,7 @@ class Scheduler(BaseScheduler):
         persist, flush = (settings.getbool(f"SCHEDULER_{n}") for n in ("PERSIST", "FLUSH_ON_START"))
         try:
             await self._worker.open(self._steps, persist, flush, self._vault, self._keeper)
-        except Mismatch as error:
+        except SetupError as error:
             # Nothing has started yet, and Scrapy would bury this line under four tracebacks.
             logger.critical("This worker cannot join the crawl: %s", error)
             logging.shutdown()

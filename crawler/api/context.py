@@ -122,7 +122,7 @@ class Context:
         with closing(Store(self.config)) as store:
             is_missing = not self.has_store
             if is_missing and not create:
-                raise self._no_crawl("--store")
+                raise self._no_crawl("--store (STORE_URL)")
             if is_missing or not self._is_migrated:
                 store.open()
                 self._is_migrated = True
@@ -139,7 +139,7 @@ class Context:
             return config
         folder = config.crawl_dir / "redis"
         if not create and not folder.exists():
-            raise self._no_crawl("--redis")
+            raise self._no_crawl("--redis (REDIS_URL)")
         self.embedded = self._opened.enter_context(embedded_redis(folder, config.redis_maxmemory))
         return config.model_copy(update={"redis_url": self.embedded.url})
 

@@ -15,6 +15,7 @@ from crawler.frontier.crawl import CACHES
 from crawler.frontier.parking import Parking
 from crawler.frontier.seeds import SeedRegistry
 from crawler.holds import Hold
+from crawler.items import DIRECTORY
 from crawler.seeds.seed import describe
 from crawler.store.crawls import StoredCrawl
 from crawler.store.pass_counts import PassCounts
@@ -185,10 +186,10 @@ def _say_how_many(
     context: Context, records: Iterable[StoredRecord], now: float, due_only: bool
 ) -> None:
     task = Requeue("", now, "due" if due_only else "all")
-    count = sum(is_selected(record, task) for record in records)
-    context.say(
-        "note", "Visiting 1 URL again." if count == 1 else f"Visiting {count:,} URLs again."
-    )
+    kinds = Counter(record.kind for record in records if is_selected(record, task))
+    urls = "1 URL" if kinds.total() == 1 else f"{kinds.total():,} URLs"
+    directories = f" Directories among them: {kinds[DIRECTORY]:,}." if kinds[DIRECTORY] else ""
+    context.say("note", f"Visiting {urls} again.{directories}")
 
 
 def _usable(context: Context, store: Store, ids: list[str]) -> list[str]:

@@ -48,7 +48,7 @@ def rebuild(frontier: Frontier, store: Store, found: Progress, is_restored: bool
     cause = "The store is older than Redis" if is_restored else "Redis was empty"
     note = (
         f"{cause}, so the queue is rebuilt from the store (seeds: {registry.count():,}, "
-        f"URLs: {records:,}). Unfinished passes go on, and `crawler recrawl` visits the rest again."
+        f"URLs: {records:,}). Unfinished passes go on."
     )
     if registry.rejected():
         note += " `crawler status` names the seeds that you must give again."

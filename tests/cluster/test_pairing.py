@@ -187,3 +187,8 @@ def test_a_merge_keeps_the_newer_of_two_records(any_crawl, node, serve):
     ]
     crawl.command("run")
     assert "0 new, 0 changed" in crawl.command("recrawl")
+
+
+def test_a_database_that_is_not_there_is_named_in_one_line(node, postgres):
+    lost = node("lost", STORE_URL=postgres.url("absent"))
+    assert 'database "absent" does not exist' in refusal_of_a_worker(lost)

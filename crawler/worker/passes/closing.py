@@ -1,5 +1,6 @@
 """Ends passes: counts what each has found, saves that, and frees what it has used in Redis."""
 
+import logging
 import secrets
 import time
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ from crawler.store.writing import write_pending
 from crawler.sync.publishing import Publisher
 from crawler.worker.seeds import first_entry
 
+logger = logging.getLogger("crawler.worker")
+_PASSES_LOGGED = 10  # Of those that end together.
 _FEWEST_LINKS_PACKED = 20
 _COOKIE_BYTES_KEPT = 1000
 
@@ -100,6 +103,12 @@ class Closer:
             with StoredCrawl(self._store).change() as state:
                 self._passes.ask(state, more, now)
                 self._passes.finish(state, ended)
+        for each, _ in ended[:_PASSES_LOGGED]:
+            logger.info(
+                "Pass %d of %s has ended: %d new, %d changed, %d gone, %d failed",
+                *(each.number, seeds[each.seed_id].url),
+                *(each.new, each.changed, each.gone, each.failed),
+            )
         return bool(more)
 
     def _counted(
