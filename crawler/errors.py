@@ -16,6 +16,10 @@ class RedisOutage(Outage):
     """Redis is away or full."""
 
 
+class RedisBehind(RedisOutage):
+    """Redis has lost some of its state, and must be rebuilt from the store."""
+
+
 class SetupError(CrawlerError):
     """The store or the files cannot be used. The message may name a path of this machine."""
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from crawler import urls
 from crawler.api.runner.embedded import EmbeddedRedis, embedded_redis
 from crawler.config import Config
-from crawler.errors import CrawlerError, SetupError
+from crawler.errors import CrawlerError, RedisBehind, SetupError
 from crawler.frontier.crawl import NO_STORE, STORE, Frontier
 from crawler.store.records import Store
 from crawler.sync.pairing import Pairing, is_in_use, other_store
@@ -82,16 +82,22 @@ class Context:
                 self.say("warning", note)
             if not self._has_checked_files:
                 pairing.check_files()
-            self._has_checked_files, self._has_probed = True, self._has_probed or to_change
+            self._has_checked_files = True
+            self._has_probed |= to_change
         self.publish()
         return frontier.open()
 
     def publish(self) -> None:
         """Gives Redis what has been written to the store."""
         frontier = self.frontier()
-        if frontier.needs_store:
+        while frontier.needs_store:
             with self.store() as store:
-                Publisher(frontier, store).publish()
+                try:
+                    Publisher(frontier, store).publish()
+                    return
+                except RedisBehind:  # It has been lost during this very command.
+                    if note := Pairing(frontier.open(), store).mend():
+                        self.say("warning", note)
 
     @property
     def flags(self) -> str:

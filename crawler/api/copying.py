@@ -26,7 +26,7 @@ def copy(context: Context, to_store: str, to_files: str | None, merge: bool) -> 
     files = to_files or _files_beside(to_store, merge) or context.config.files_location
     config = context.config.model_copy(update={"store_url": to_store, "files_store": files})
     with context.store() as source, closing(Store(config)) as target:
-        if problem := source.why_empty():
+        if not copying.has_crawl(source) and (problem := source.why_empty()):
             raise CrawlerError(problem)
         if copying.is_same_database(source, target):
             raise CrawlerError(f"{target.db.label} is this crawl's own store")

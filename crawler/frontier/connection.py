@@ -26,7 +26,7 @@ from redis.retry import Retry
 
 from crawler import urls
 from crawler.config import Config
-from crawler.errors import CrawlerError, RedisOutage
+from crawler.errors import CrawlerError, RedisBehind, RedisOutage
 from crawler.frontier.commands import Command, command, script, script_sources
 from crawler.frontier.keys import Keys
 
@@ -114,7 +114,7 @@ class Node:
             )
         except exceptions.ResponseError as error:
             if str(error).startswith("UNBUILT"):  # From lua/admit.lua.
-                return RedisOutage("Redis is being rebuilt from the store")
+                return RedisBehind("Redis is being rebuilt from the store")
             passing = str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS"))
             return RedisOutage(f"Redis refused a command: {error}") if passing else _refusal(error)
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 
 from crawler import urls
-from crawler.errors import RedisOutage
+from crawler.errors import RedisBehind, RedisOutage
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.commands import Command, command, script
 from crawler.frontier.crawl import Frontier
@@ -55,7 +55,7 @@ class Publisher:
             progress = self._notes.read()
             is_unfit = progress.store_id != state.id and not is_rebuilding
             if is_unfit or progress.counter("revision") < state.published:
-                raise RedisOutage("Redis has lost some of its state, and is being rebuilt")
+                raise RedisBehind("Redis has lost some of its state, and is being rebuilt")
             if not self.step(progress, state):
                 return
 

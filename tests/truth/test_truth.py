@@ -82,8 +82,7 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         assert not [h for site in trial.sites.values() for h in site.hits if DROPPED in h.path]
     if without:
         trial.refuse(False)
-        if {"new options", "Redis lost"} <= trial.case:  # On WebDAV, bob has a seed of his own.
-            trial.run("run", *(s for s in trial.seeds("bob", depth=1) if '"dav:' in s))
+        trial.give_bobs_seed_again()
         crawl.command("retry")
         trial.run("run")
         trial.assert_stored_right()
@@ -118,6 +117,7 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         trial.run_with_events("recrawl")
         trial.assert_changes_are(edits)
         trial.refuse(False)
+        trial.give_bobs_seed_again()
         trial.run("recrawl")
         assert "0 new, 0 changed, 0 gone" in trial.summary
         assert not any(event["changed"] or event["gone"] for event in trial.last_events(trial.urls))

@@ -108,7 +108,7 @@ class Trial:
         if is_first and "Redis older" in self.case:
             self.gates["index"].after(self.dice.randint(3, 6), self.redis.client.save)
         if "Redis lost" in self.case:
-            self.gates["web"].after(self.dice.randint(10, 14), self.redis.lose_crawls)
+            self.gates["web"].after(self.dice.randint(6, 14), self.redis.lose_crawls)
         if "killed worker" in self.case:
             self.gates["web"].after(self.dice.randint(2, 9), self.kill_a_worker)
         if "pause" in self.case:
@@ -121,10 +121,13 @@ class Trial:
             wait_for(lambda: not self.crawl.frontier.tally().leased)
             before = len(self.sites["index"].hits)
             assert "paused" in self.crawl.command("seeds")
-            assert len(self.sites["index"].hits) == before
+            # A Redis that is lost forgets the leases of the fetches that are under way.
+            under_way = 4 if "Redis lost" in self.case else 0
+            assert len(self.sites["index"].hits) <= before + under_way
             self.crawl.command("resume")
 
         self.run(*args, meanwhile=pause if "pause" in self.case else None)
+        self.gates["web"].bring_about(self.redis.lose_crawls)  # If the site was too small for it.
         if "Redis lost" in self.case:  # With it, the passwords that were typed into seeds.
             self.run("run", *self.seeds(), *self.posts())
 
@@ -151,8 +154,14 @@ class Trial:
         """Does again what a person has done since that moment, and crawls to the end."""
         self.crawl.command("resume")
         self.run("run", *self.seeds(), *self.posts())
+        self.give_bobs_seed_again()
         self.crawl.command("retry")
         self.run("run")
+
+    def give_bobs_seed_again(self):
+        """On WebDAV, each user has a seed of his own, and Redis has lost that password too."""
+        if {"new options", "Redis lost"} <= self.case:
+            self.run("run", *(seed for seed in self.seeds("bob", depth=1) if '"dav:' in seed))
 
     def kill_a_worker(self):
         workers = wait_for(lambda: self.crawl.frontier.pulse().workers)

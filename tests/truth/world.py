@@ -86,6 +86,14 @@ class Gate:
     def after(self, requests, event):
         self._events.append((self._count + requests, event))
 
+    def bring_about(self, event):
+        """Has an event happen now, if it is still to come."""
+        for pending in [
+            each for each in self._events if each[0] > self._count and each[1] == event
+        ]:
+            self._events.remove(pending)
+            event()
+
     def end_sessions(self):
         self.sessions.clear()
 
