@@ -5,7 +5,7 @@ without fragment, credentials or default port.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
@@ -99,6 +99,7 @@ def same_origin(one: str, other: str) -> bool:
     return one.startswith(f"{origin(other)}/")
 
 
+@lru_cache(256)  # Each step of a fetch asks about the same few URLs.
 def _server(url: str) -> str:
     """Returns the host and port, also of a URL that is not normal: in `ftp://a:b@c/`, `c`."""
     return split(url)[1].partition("?")[0].partition("#")[0].rpartition("@")[2]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
 from w3lib.encoding import html_to_unicode
@@ -105,8 +106,13 @@ def content_type(headers: Iterable[bytes]) -> tuple[str, str]:
 
     Of several, the last counts, as in Fetch.
     """
+    return _parse_content_type(b",".join(headers))
+
+
+@lru_cache(64)
+def _parse_content_type(header: bytes) -> tuple[str, str]:
     media_type = charset = ""
-    for value in _VALUE.findall(b",".join(headers).decode("latin-1")):
+    for value in _VALUE.findall(header.decode("latin-1")):
         found = _TYPE.match(value)
         if found and found[1] != "*/*":
             charset = charset if found[1].lower() == media_type else ""

@@ -251,6 +251,7 @@ class SeedReader:
         return self._model.model_copy(update={"url": url})
 
 
+@lru_cache(256)
 def _own_login(url: str) -> tuple[str, str]:
     return _FTP_LOGIN if scheme_of(url).is_tree else _HTTP_LOGIN
 
