@@ -74,7 +74,7 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         for gate in trial.gates.values():
             gate.readers.clear()
 
-    trial.run_with_events("run", *trial.seeds(), *trial.posts(), is_first=True)
+    trial.run_with_events("run", *trial.seeds(), *trial.other_seeds(), is_first=True)
     trial.assert_stored_right(without)
     assert all(gate.readers <= {"ann", None} for gate in trial.gates.values())
     if "drop" in case:

@@ -16,7 +16,7 @@ from tests.support import servers
 from tests.support.crawls import Driver, Mirror, assert_clean
 from tests.support.processes import wait_for
 from tests.support.site import Site, page, prose
-from tests.truth.world import CLOSED, PICTURE, SIGNED, Gate, World
+from tests.truth.world import CLOSED, PICTURE, PUBLIC_PAGES, SIGNED, Gate, PublicSite, World
 
 SEED = os.environ.get("TRUTH_SEED", "0")
 
@@ -45,6 +45,8 @@ class Trial:
         self.logins = {name: served[name].options for name in ("sftp", "smb")}
         self.form = {"name": "ann", "password": prose([SEED, case, "password"], 1) + "-secret"}
         self.form_site = stack.enter_context(Site(self._take_form, "127.0.0.24"))
+        self.public = PublicSite()
+        self.public_url = f"{stack.enter_context(Site(self.public, '127.0.0.25')).url}/"
         self.redis = stack.enter_context(servers.Redis(folder, "--save", ""))
         if "small Redis" in case:
             self.redis.crowd()
@@ -74,7 +76,8 @@ class Trial:
                 seed |= login if name == "dav" else {"login_url": "/login", "login_fields": login}
             yield json.dumps(seed)
 
-    def posts(self):
+    def other_seeds(self):
+        yield json.dumps({"url": self.public_url, "per_host": 1})  # So that its pages queue up.
         if "POST" in self.case:
             yield json.dumps({"url": self.form_site.url, "method": "POST", "form": self.form})
 
@@ -107,8 +110,14 @@ class Trial:
             self.gates["dav"].after(self.dice.randint(2, 5), self.back_up)
         if is_first and "Redis older" in self.case:
             self.gates["index"].after(self.dice.randint(3, 6), self.redis.client.save)
+
+        def lose_redis():
+            if "pause" in self.case:  # Or the index might never come as far as its pause.
+                arrived.wait(50)
+            self.redis.lose_crawls()
+
         if "Redis lost" in self.case:
-            self.gates["web"].after(self.dice.randint(6, 14), self.redis.lose_crawls)
+            self.public.events[self.dice.randint(2, PUBLIC_PAGES // 2)] = lose_redis
         if "killed worker" in self.case:
             self.gates["web"].after(self.dice.randint(2, 9), self.kill_a_worker)
         if "pause" in self.case:
@@ -127,9 +136,12 @@ class Trial:
             self.crawl.command("resume")
 
         self.run(*args, meanwhile=pause if "pause" in self.case else None)
-        self.gates["web"].bring_about(self.redis.lose_crawls)  # If the site was too small for it.
+        assert sum(url.startswith(self.public_url) for url in self.records()) == PUBLIC_PAGES
+        assert {s["state"] for s in self.crawl.seeds() if s["url"] == self.public_url} == {
+            "finished"
+        }
         if "Redis lost" in self.case:  # With it, the passwords that were typed into seeds.
-            self.run("run", *self.seeds(), *self.posts())
+            self.run("run", *self.seeds(), *self.other_seeds())
 
     def back_up(self):
         to = "--to-store", "sqlite:///backup/crawl.sqlite", "--to-files", "backup/files"
@@ -153,7 +165,7 @@ class Trial:
     def go_on(self):
         """Does again what a person has done since that moment, and crawls to the end."""
         self.crawl.command("resume")
-        self.run("run", *self.seeds(), *self.posts())
+        self.run("run", *self.seeds(), *self.other_seeds())
         self.give_bobs_seed_again()
         self.crawl.command("retry")
         self.run("run")
@@ -217,6 +229,7 @@ class Trial:
         name = self.dice.choice(list(self.urls))
         self.crawl.command("forget", self.urls[name], "--yes")
         assert not [url for url in self.records() if url.startswith(self.urls[name])]
+        self.mirror.assert_equals_store()
         self.run("run", dict(zip(self.urls, self.seeds(), strict=True))[name])
 
     def records(self):

@@ -24,6 +24,7 @@ ACTING_LINK = "/posts/1/delete"
 CLOSED, DROPPED = "closed", "dropped"  # Directories that events are about.
 SIGNED = "open/signed.txt"  # Over HTTP, another host has its bytes.
 PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(40)
+PUBLIC_PAGES = 10
 _LONG_AGO = 1_600_000_000
 
 
@@ -65,6 +66,21 @@ class World:
         )
 
 
+class PublicSite:
+    """Its seed has no secret, so a crawl of it must go on by itself when Redis is lost."""
+
+    def __init__(self):
+        self.events = {}  # By the number of the page whose fetch brings each about.
+
+    def __call__(self, hit):
+        if not (name := hit.path[1:] or "0").isdecimal():
+            return None
+        self.events.pop(number := int(name), lambda: None)()
+        # Its seed's own page, which is fetched again anyway, does not lead to the rest.
+        links = {0: [1], 1: range(2, PUBLIC_PAGES)}.get(number, [])
+        return page(*(f"/{n}" for n in links), text=prose(name))
+
+
 class Gate:
     """Answers for one host. `upstream` is the nginx that has its files and listings."""
 
@@ -85,14 +101,6 @@ class Gate:
 
     def after(self, requests, event):
         self._events.append((self._count + requests, event))
-
-    def bring_about(self, event):
-        """Has an event happen now, if it is still to come."""
-        for pending in [
-            each for each in self._events if each[0] > self._count and each[1] == event
-        ]:
-            self._events.remove(pending)
-            event()
 
     def end_sessions(self):
         self.sessions.clear()
