@@ -20,6 +20,8 @@ GivenSeed = str | Mapping[str, Any]
 _REJECTIONS_SHOWN = 20
 _CHANGES_SHOWN = 5
 _BATCH = 2000
+# The rest of a long list is pushed, which is several times quicker. Workers store it as they crawl.
+_STORED_AT_ONCE = 10_000
 
 
 class DefaultsFile(str):
@@ -102,7 +104,7 @@ def add(
         try:
             seeds = choose(list({seed.id: seed for seed in batch}.values()))
             _warn_of_unused(context, seeds, warned)
-            changes = _add_batch(context, frontier, seeds, given)
+            changes = _add_batch(context, frontier, seeds, given, count >= _STORED_AT_ONCE)
         except Outage as error:
             after = f". The first {count:,} seeds have been added." if count else ""
             raise CrawlerError(f"{error}{after}") from None
@@ -120,11 +122,11 @@ def add(
 
 
 def _add_batch(
-    context: Context, frontier: Frontier, seeds: list[Seed], given: Given
+    context: Context, frontier: Frontier, seeds: list[Seed], given: Given, is_pushed: bool
 ) -> list[Change]:
     if not seeds:
         return []
-    if not frontier.needs_store:  # The add-on's spiders take their seeds from Redis.
+    if is_pushed or not frontier.needs_store:  # The add-on's spiders take their seeds from Redis.
         SeedRegistry(frontier).push(seeds)
         return []
     with context.store() as store:

@@ -49,7 +49,7 @@ class SeedRegistry:
         kind = self._redis.one(command("TYPE", key))
         if kind not in (b"none", b"list"):
             raise CrawlerError(f"{key} is a {kind.decode()}, not a list: add seeds with redis-cli")
-        batches = _batches([seed.to_json() for seed in seeds])
+        batches = _batches([seed.model_dump_json(exclude_unset=True) for seed in seeds])
         calls = [script("push_seeds", key, self._options, *batch) for batch in batches]
         self._redis.all(calls, replicate=True)
 
