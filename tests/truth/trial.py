@@ -114,6 +114,7 @@ class Trial:
         def lose_redis():
             if "pause" in self.case:  # Or the index might never come as far as its pause.
                 arrived.wait(50)
+            wait_for(lambda: f"{self.public_url}1" in self.records())
             self.redis.lose_crawls()
 
         if "Redis lost" in self.case:
