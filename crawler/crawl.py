@@ -269,9 +269,20 @@ class Crawl:
         return reading.export(self._context, output, format, only, columns, rows, sync, chunk_size)
 
     @reporting_os_errors()
-    def reread(self, seed: str | None = None, **options: Any) -> Data:
-        """Read stored pages and files again, with these options changed. Nothing is fetched."""
-        return rereading.reread(self._context, seed, options)
+    def reread(
+        self, seed: str | None = None, *, spider: Location | None = None, **options: Any
+    ) -> Data:
+        """Read stored pages and files again, with these options changed.
+
+        Nothing is fetched, but for what your own code has seen. That `needs_spider`, and with a
+        `spider` it gets a pass, since only a fetch gives a hook its response.
+        """
+        workers = running.WorkerOptions.checked(self._context, 1, spider)
+        result = rereading.reread(self._context, seed, options)
+        if not (spider and result["needs_spider"]):
+            return result
+        after = revisits.recrawl(self._context, [seed] if seed else [], False, workers)
+        return result | after | {"read": result["read"] + result["needs_spider"], "needs_spider": 0}
 
     @contextmanager
     def ui(

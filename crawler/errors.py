@@ -92,11 +92,12 @@ class HostEffect(Enum):
     ANSWERED = "answered"  # Any back-off ends.
     BACK_OFF = "back_off"  # It pauses, for longer each time.
     DOUBT = "doubt"  # The same, but a Retry-After counts only once a second URL has failed too.
+    SLOW_DOWN = "slow_down"  # It pauses, and then gets a longer delay.
     FEWER_SLOTS = "fewer_slots"  # It pauses, and gets fewer connections for a minute.
 
 
 FAIL, RETRY, WAIT = UrlEffect
-EXCUSED, NONE, ANSWERED, BACK_OFF, DOUBT, FEWER_SLOTS = HostEffect
+EXCUSED, NONE, ANSWERED, BACK_OFF, DOUBT, SLOW_DOWN, FEWER_SLOTS = HostEffect
 # The code of an error that no fault describes, such as one that a subclass wrote.
 OTHER = "other"
 _RETRIES_AFTER_LOGOUT = 8
@@ -133,11 +134,13 @@ class Fault(Enum):
     HTTP_BUSY       = "http_status",     WAIT,  BACK_OFF,    "HTTP {}"
     HTTP_LATER      = "http_status",     RETRY, DOUBT,       "HTTP {}"
     HTTP_AWAY       = "http_status",     FAIL,  DOUBT,       "HTTP {}"
+    BLOCKED         = "blocked",         WAIT,  SLOW_DOWN,   "blocked, so the crawl slows down: {}"
+    STILL_BLOCKED   = "blocked",         FAIL,  NONE,        "gave up on its host: {}"
     FTP_REFUSAL     = "ftp_status",      FAIL,  ANSWERED,    "FTP {}"
     FTP_ERROR       = "ftp_status",      RETRY, ANSWERED,    "FTP {}"
     FTP_FULL        = "ftp_status",      WAIT,  FEWER_SLOTS, "FTP {}"
     SERVER_FULL     = "denied",          WAIT,  FEWER_SLOTS, "the server takes no more connections: {}"
-    UNAVAILABLE     = "denied",          FAIL,  ANSWERED,    "the whole tree is missing or empty, as if it were not mounted"
+    UNAVAILABLE     = "denied",          FAIL,  ANSWERED,    "its whole folder is missing or empty, as if it were not mounted; it is kept for a day"
     NOT_FOUND       = "not_found",       FAIL,  ANSWERED,    "the server has no such file or directory"
     DENIED          = "denied",          FAIL,  ANSWERED,    "the server refuses it: {}"
     LOCKED          = "denied",          RETRY, ANSWERED,    "another program has locked it"

@@ -25,8 +25,13 @@ READ_FIELDS = (*ABOUT, "markdown", "fields", "rows", "page_starts")
 DIRECTORY = "directory"  # A recrawl starts from these.
 UNCHANGED = "unchanged"  # Only updates the time of the record that is there.
 UNSTORED = "unstored"  # The URL is done, and a hook, callback or pipeline kept no record of it.
+# Values of a record's `change`. Such a record keeps its text, and readers no longer find it.
+GONE = "gone"
+WITHHELD = "withheld"  # Its server now refuses it to the crawl's account.
+OUT_OF_SIGHT = (GONE, WITHHELD)
 # The seed of the URL whose items are passing the pipelines in this task.
 CURRENT_SEED: "ContextVar[Seed | None]" = ContextVar("seed", default=None)
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 _LITTER = ("thumbs.db", "ehthumbs.db", "desktop.ini", ".ds_store")
 
 
@@ -49,6 +54,10 @@ class Findings(NamedTuple):
     selected: Sequence[Link] | None = None
     lists_urls: bool = False  # It is a file that leads to URLs, such as a sitemap.
     is_skipped: bool = False  # It was fetched, and then refused by its name or size.
+    is_empty: bool = False  # It is a directory without entries.
+    short_text: str | None = None  # Its fingerprint, if it might be a wall's (policy/walls.py).
+    buttons: str | None = None  # Their labels, a line each. None if that is not known.
+    has_met_own_code: bool = False  # A project's hook or pipeline may have changed its text.
     notice: str | None = None  # On a recrawl, the text by which it says that it does not exist.
     # On a recrawl, gives every line of the page. It parses the page again, so it is seldom called.
     every_line: Callable[[], str] | None = None
@@ -57,9 +66,8 @@ class Findings(NamedTuple):
         """Returns what the store keeps of them, or None if that is nothing."""
         lasting = self._replace(notice=None, every_line=None)._asdict()
         kept = {name: value for name, value in lasting.items() if value}
-        if self.selected is not None:
-            kept["selected"] = self.selected
-        return json.dumps(kept, separators=(",", ":")) if kept else None
+        kept |= {n: lasting[n] for n in ("selected", "buttons") if lasting[n] is not None}
+        return _to_json(kept) if kept else None
 
     @classmethod
     def from_json(cls, text: str | None) -> "Findings":
@@ -83,6 +91,7 @@ class Record(Item):
     known: Validators | None = None
     findings = Findings()
     response: "Response | None" = None
+    last_modified: str | None = None  # Of a page, by its server's word.
     declared_type = ""  # The Content-Type that it is read by, with its charset.
     spooled: str | None = None  # Where a large file's bytes are. Others are the response's body.
     receipt: object = None  # Set once the record is committed.

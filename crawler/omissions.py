@@ -38,6 +38,7 @@ class Omission(StrEnum):
     FILTER          = "filter",          "refused by the spider's filter_link", ""
     LENGTH          = "length",          "too long",                        ""
     LOOP            = "loop",            "back to a directory above, whose files are stored once", ""
+    BIN             = "bin",             "to waste bins or snapshots",      "give one as a seed"
     # Parked.
     TRAP            = "trap",            "parked as a trap",                "`crawler retry` or --no-traps fetches them"
     VIEW            = "view",            "parked as other views of pages",  "`crawler retry` or --no-traps fetches them"

@@ -87,6 +87,7 @@ class Scheduler(BaseScheduler):
         settings = self._crawler.settings
         persist, flush = (settings.getbool(f"SCHEDULER_{n}") for n in ("PERSIST", "FLUSH_ON_START"))
         try:
+            await self._refuse_to_overwrite_feeds(flush)
             await self._worker.open(self._steps, persist, flush, self._vault, self._keeper)
         except SetupError as error:
             # Nothing has started yet, and Scrapy would bury this line under four tracebacks.
@@ -98,7 +99,6 @@ class Scheduler(BaseScheduler):
             self._own_filter.open()
         if isinstance(self._spider, RedisMixin):
             redis_spiders.take_over_intake(self._spider, self._worker)
-        await self._warn_of_overwritten_feeds()
 
     async def _close(self, reason: str) -> None:
         # scrapy-redis's filters delete their shared key on closing.
@@ -109,15 +109,18 @@ class Scheduler(BaseScheduler):
         await self._worker.close(finished=reason == "finished")
         await self._steps.close()
 
-    async def _warn_of_overwritten_feeds(self) -> None:
+    async def _refuse_to_overwrite_feeds(self, flush: bool) -> None:
+        """Raises if `-O` would replace the items of requests that will not be repeated."""
         client = self._worker.client
-        files = _overwritten_files(self._crawler.settings)
-        if files and (done := (await client.call(client.frontier.tally)).done):
-            logger.warning(
-                "-O empties %s, but this crawl has already done %d requests and will not repeat "
-                "them. To keep their items, use -o. To crawl all again, add "
-                "-s SCHEDULER_FLUSH_ON_START=1.",
-                *(", ".join(files), done),
+        if not (files := _overwritten_files(self._crawler.settings)):
+            return
+        frontier = await client.call(client.frontier.open, starting=True)
+        starts_over = flush and not (await client.call(frontier.pulse)).workers
+        if not starts_over and (done := (await client.call(frontier.tally)).done):
+            raise SetupError(
+                f"-O would empty {', '.join(files)}, but this crawl has already done {done:,} "
+                "requests and will not repeat them. To keep their items, use -o or another file. "
+                "To crawl all again, add -s SCHEDULER_FLUSH_ON_START=1."
             )
 
 

@@ -2,9 +2,11 @@
 
 import json
 import re
+import signal
+import threading
 from collections.abc import Callable
 from functools import partial, wraps
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -13,9 +15,9 @@ from crawler.api.context import Context
 from crawler.api.seeding import read_seed
 from crawler.errors import CrawlerError
 from crawler.export.chunks import chunks_of
-from crawler.items import DIRECTORY, UNSTORED
+from crawler.items import DIRECTORY, UNSTORED, WITHHELD
 from crawler.store.changes import FORGOTTEN
-from crawler.store.diffs import abridged
+from crawler.store.diffs import for_readers
 from crawler.utils import extras
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _PART_CHARACTERS = 12_000
 _MOST_HITS = 50
 _CHANGES_A_CALL = 30
+_BYTES_A_CALL = 24_000  # Clients refuse more than 25,000 tokens, and a token has a byte or more.
 _LINES_OF_A_DIFF = 10
 _LONGEST_LINE = 300
 _OF_A_HIT = ("url", "windows_path", "date", "page", "snippet", "partial", "copies")
@@ -55,6 +58,10 @@ def serve(crawl: "Crawl", context: Context) -> None:
     harmless = ToolAnnotations(read_only_hint=True, open_world_hint=False)
     for tool in (tools.search, tools.read, tools.changes):
         server.add_tool(telling_the_cause(tool), annotations=harmless, structured_output=False)
+    # The server waits for its input in a thread that no exception can stop, and it writes nothing.
+    if threading.current_thread() is threading.main_thread():
+        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(stop, signal.SIG_DFL)
     server.run()
 
 
@@ -106,7 +113,7 @@ class Tools:
         return answer | {"text": parts[part - 1][1]}
 
     def changes(self, since: str = "", seed: str = "") -> dict[str, Any]:
-        """List the pages and files that are new, changed, gone or forgotten, the oldest first.
+        """List the pages and files that are new, changed or no longer there, the oldest first.
 
         `since` is a day such as 2024-03-05, an age such as 7d, or an earlier answer's `cursor`.
         If `more` is true, call again with that cursor.
@@ -116,9 +123,14 @@ class Tools:
             for change in self._crawl.changes(since, seed=seed)
             if change["change"] == FORGOTTEN or change["kind"] in ("page", "file")
         )
-        shown = list(map(_brief, islice(found, _CHANGES_A_CALL + 1)))
-        more = len(shown) > _CHANGES_A_CALL
-        shown = shown[:_CHANGES_A_CALL]
+        shown = list[dict[str, Any]]()
+        size = 0
+        more = False
+        for brief in map(_brief, found):
+            size += len(json.dumps(brief, ensure_ascii=False).encode())
+            if more := len(shown) == _CHANGES_A_CALL or (bool(shown) and size > _BYTES_A_CALL):
+                break
+            shown.append(brief)
         return {"changes": shown, "cursor": shown[-1]["cursor"] if shown else since, "more": more}
 
     def _record(self, typed: str) -> dict[str, Any]:
@@ -136,6 +148,8 @@ class Tools:
             raise CrawlerError(f"{url} could not be fetched: {record['error']}")
         if record["change"] == "gone":
             raise CrawlerError(f"{url} has been gone from its server since {record['changed_at']}")
+        if record["change"] == WITHHELD:
+            raise CrawlerError(f"{url} is closed to the crawler's account now")
         return record
 
 
@@ -168,6 +182,8 @@ def _part_with(hit: dict[str, Any]) -> int:
 
 def _brief(change: dict[str, Any]) -> dict[str, Any]:
     brief = {name: change[name] for name in ("url", "change", "changed_at", "cursor")}
-    brief["title"] = change.get("title") or change.get("name")
-    diff = abridged(change.get("diff", {}), _LINES_OF_A_DIFF, _LONGEST_LINE)
+    if change["change"] == FORGOTTEN or change.get("out_of_sight"):
+        return brief
+    brief["title"] = (change.get("title") or change.get("name") or "")[:_LONGEST_LINE]
+    diff = for_readers(change, _LINES_OF_A_DIFF, _LONGEST_LINE)
     return brief | {name: value for name, value in diff.items() if value}

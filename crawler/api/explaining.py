@@ -96,6 +96,8 @@ def _about(record: dict[str, Any]) -> Iterator[str]:
         return
     status = f", status {record['status']}" if record.get("status") else ""
     yield f"Stored as a {record['kind']} at {record['fetched_at']}{status}."
+    if record.get("change") == "withheld":
+        yield "Its server refuses it now. The record keeps its text, and readers do not find it."
     if record.get("change") == "gone":
         yield "It is gone from its server. The record keeps what was fetched before."
     if record.get("referrer"):

@@ -34,6 +34,7 @@ from crawler.sync.pairing import Pairing
 
 _AT_A_TIME = 200
 _EXAMPLES = 3
+_ARCHIVES_NAMED = 10
 _NOTICE_SECONDS = 5
 _LOOK_SECONDS = 0.1
 _PAUSE_NOTICE_SECONDS = 1  # Workers learn of a pause with their next heartbeat.
@@ -55,6 +56,8 @@ def forget(context: Context, text: str, gone: bool, dry_run: bool) -> dict[str, 
             eraser.finish({} if gone else seeds)
             if eraser.counts["files"]:
                 _warn_of_shared_files(context, store)
+            if eraser.counts["records"]:
+                _warn_of_archives(context)
         others = StoredSeeds(store).count_reaching(eraser.sites)
     if not (gone or seeds or eraser.counts):
         raise CrawlerError(f"the crawl has no seed '{describe(text)}', and no URL holds that text")
@@ -84,6 +87,19 @@ def reset(context: Context) -> None:
             StoredCrawl(store).renew()
             frontier.redis.unlink([frontier.keys.events])
             frontier.delete()
+    _warn_of_archives(context)
+
+
+def _warn_of_archives(context: Context) -> None:
+    folder = context.config.crawl_dir / "warc"
+    if names := sorted(path.name for path in folder.glob("*.warc.gz*")):
+        shown = ", ".join(names[:_ARCHIVES_NAMED])
+        more = f" and {len(names) - _ARCHIVES_NAMED:,} more" if names[_ARCHIVES_NAMED:] else ""
+        context.say(
+            "warning",
+            f"The WARC files in {folder} remain, with all that was fetched: {shown}{more}. "
+            "Other nodes have their own.",
+        )
 
 
 def _warn_of_shared_files(context: Context, store: Store) -> None:

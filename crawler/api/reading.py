@@ -158,7 +158,7 @@ def searched(host: str, kind: str, type_: str, under: str) -> Filter:
         raise CrawlerError(
             f"under takes a whole URL or a share's path, not {under[:100]}"
         ) from None
-    return Filter(kinds=[kind] if kind else [], host=host, type=type_, under=top)
+    return Filter(kinds=[kind] if kind else [], host=host, type=type_, current=True, under=top)
 
 
 def moment(since: str) -> float | None:

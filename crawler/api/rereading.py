@@ -40,7 +40,9 @@ def reread(context: Context, seed_url: str | None, changes: Mapping[str, Any]) -
     if languages := Options.checked(changes).ocr:
         check_tesseract(languages)
     only = Filter(kinds=("page", "file"), seed_ids=seed_ids(context, seed_url or ""))
-    counts = Counter(dict.fromkeys(("read", "up_to_date", "without_html", "failed"), 0))
+    counts = Counter(
+        dict.fromkeys(("read", "up_to_date", "without_html", "needs_spider", "failed"), 0)
+    )
     with context.store() as store:
         options_of = _OptionsBySeed(context, store, changes)
         total = sum(1 for _ in _tasks(store, only, options_of, counts))
@@ -63,7 +65,8 @@ class _OptionsBySeed:
     """Saves the changes in each seed that it is asked about, so that later fetches agree."""
 
     def __init__(self, context: Context, store: Store, changes: Mapping[str, Any]) -> None:
-        context.paired_frontier(create=True, to_change=True, binds=True)
+        frontier = context.paired_frontier(create=True, to_change=True, binds=True)
+        self.has_had_a_spider = "spider" in frontier.meta
         self._context = context
         self._store = store
         self._changes = changes
@@ -90,10 +93,19 @@ def _tasks(
         options = options_of.get(record.seed_id)
         if record.reading == options.fingerprint(record.kind) and not record.has_passed_a_cap:
             skipped["up_to_date"] += 1
+        elif record.findings.has_met_own_code or (
+            options_of.has_had_a_spider and _is_older(record)
+        ):
+            skipped["needs_spider"] += 1  # Its hook may have taken something out of the text.
         elif record.has_bytes:
             yield record, options
         elif record.kind == "page":
             skipped["without_html"] += 1
+
+
+def _is_older(record: StoredRecord) -> bool:
+    """Whether it is a page that was stored before records noted who has seen their text."""
+    return record.kind == "page" and record.findings.buttons is None
 
 
 def _read_all(

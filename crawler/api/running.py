@@ -20,15 +20,14 @@ from crawler.errors import CrawlerError, Outage
 from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import SeedRegistry
+from crawler.seeds.changes import merged
 from crawler.seeds.seed import Seed
 from crawler.store.passes import PassState, StoredPasses
-from crawler.utils import extras
+from crawler.utils import extras, private
 from crawler.worker.passes.notices import Notifier
 from crawler.worker.passes.starting import Starter
 
 _LOOK_SECONDS = 0.25
-# What the URL itself may have said.
-_NOT_OPTIONS = {"url", "user", "password"}
 _NOTHING_TO_CRAWL = "nothing to crawl: give a seed, --seeds FILE or a crawl.toml"
 
 
@@ -105,7 +104,7 @@ def work(
     """Runs workers until the crawl is finished, or until what the caller waits for `is_over`."""
     frontier = context.frontier()
     started = time.monotonic()
-    context.config.crawl_dir.mkdir(parents=True, exist_ok=True)
+    private.make_folder(context.config.crawl_dir)
     if warning := frontier.eviction_warning():
         context.say("warning", warning)
     if workers.spider:
@@ -142,15 +141,13 @@ def _provide_extra(context: Context, extra: str, user: str) -> None:
 
 
 def _is_news(seed: Seed, known: Seed | None) -> bool:
-    """Whether this seed adds or changes anything.
-
-    A known seed that is given bare keeps its options, so that a short command resumes.
-    """
+    """Whether this seed adds or changes anything. If not, the same command only resumes."""
     if known is None or seed.recrawl:
         return True
-    if seed.model_fields_set - _NOT_OPTIONS:
-        return seed.to_json() != known.to_json()
-    return any(getattr(seed, name) != getattr(known, name) for name in seed.model_fields_set)
+    if seed.reset_options:
+        return merged(seed, {}).to_json() != known.to_json()
+    named = seed.model_fields_set - {"recrawl", "reset_options"}
+    return any(getattr(seed, name) != getattr(known, name) for name in named)
 
 
 def _has_had_no_work(frontier: Frontier) -> bool:

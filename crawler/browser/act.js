@@ -1,6 +1,6 @@
 // What a person would do on a page.
 
-const MOST_STEPS = 30;
+const MOST_STEPS = 500;
 const firstHeights = new WeakMap();
 const isShown = (element) => element.checkVisibility({ visibilityProperty: true });
 const nextFrame = () => Promise.race([new Promise(requestAnimationFrame), new Promise((wake) => setTimeout(wake, 100))]);

@@ -45,8 +45,9 @@ def search(arguments: Namespace) -> None:
 def _describe(hit: dict[str, Any]) -> str:
     title = plain(hit.get("title") or hit.get("name") or hit["readable_url"])
     page = f", page {hit['page']}" if hit["page"] else ""
+    date = f" ({plain(hit['date'])})" if hit["date"] else ""
     lines = [
-        f"{_highlighted(title, hit['title_highlights'])}{page} ({plain(hit['date'])})",
+        f"{_highlighted(title, hit['title_highlights'])}{page}{date}",
         plain(hit["windows_path"] or hit["readable_url"]),
         _highlighted(plain(hit["snippet"]), hit["highlights"]),
     ]

@@ -13,6 +13,7 @@ from crawler.cli.context import open_crawl, say
 from crawler.cli.status import gaps
 from crawler.cli.terminal import NO_WORKER, counted, plain, positive
 from crawler.crawl import Crawl
+from crawler.errors import Outage
 from crawler.items import KINDS
 
 _FAILURES_SHOWN = 3
@@ -80,8 +81,12 @@ def _work(arguments: Namespace, method: Callable[[Crawl], dict[str, Any]]) -> in
         try:
             result = method(crawl)
         except KeyboardInterrupt:
-            result = crawl.status() | {"seconds": time.monotonic() - started}
             exit_status = 130
+            try:
+                result = crawl.status() | {"seconds": time.monotonic() - started}
+            except Outage:  # A service manager may have stopped its Redis at the same time.
+                say("Stopped. Run again to resume.")
+                return exit_status
         _sum_up(result, is_over=not exit_status and "changes" in result)
         if crawl.name != name:
             arguments.name = crawl.name

@@ -68,8 +68,12 @@ def status(arguments: Namespace) -> None:
 
 def gaps(now: dict[str, Any]) -> Iterator[str]:
     """Returns what the stored records lack, and how to get it."""
+    if hosts := now.get("slowed_hosts"):
+        yield f"A firewall has slowed the crawl of {', '.join(hosts)}"
     if stale := now["not_refreshed"]:
         yield f"{counted({'record': stale})} could not be refreshed: each keeps its earlier text"
+    if withheld := now["withheld"]:
+        yield f"{counted({'record': withheld})} withheld from readers: the server refuses each"
     for selector in now["never_matched"]:
         yield f"No page has matched {selector}"
     if now["needs_ocr"]:

@@ -13,7 +13,7 @@ from crawler.export.jsonl import write_jsonl
 from crawler.export.markdown import warn_of_plain_text
 from crawler.export.registry import Export
 from crawler.extract.media_types import type_of_name
-from crawler.items import is_litter
+from crawler.items import OUT_OF_SIGHT, is_litter
 
 USUAL_SIZE = 2000
 _HEADING = re.compile(r"(#{1,6}) +(.*?)(?: \{#([^{}\s]+)\})?")
@@ -40,7 +40,7 @@ def export(job: Export) -> int:
     def lines() -> Iterator[dict[str, Any]]:
         nonlocal plain
         for record in job.records():
-            is_current = record["kind"] in ("page", "file") and record["change"] != "gone"
+            is_current = record["kind"] in ("page", "file") and record["change"] not in OUT_OF_SIGHT
             if (
                 is_current
                 and record["url"] not in sitemaps

@@ -13,7 +13,7 @@ from crawler.export.folder import File, safe_name
 from crawler.export.paths import Paths, segments
 from crawler.export.registry import Export
 from crawler.extract.page.markdown import markdown_of_text
-from crawler.items import ABOUT
+from crawler.items import ABOUT, OUT_OF_SIGHT
 from crawler.store.filters import Filter
 from crawler.store.stored import StoredRecord
 
@@ -57,14 +57,14 @@ def warn_of_plain_text(job: Export, pages: int) -> None:
 
 def _has_a_file(record: dict[str, Any]) -> bool:
     has_text = record["kind"] in ("page", "file") and bool(record["content"])
-    return has_text and record["change"] != "gone"
+    return has_text and record["change"] not in OUT_OF_SIGHT
 
 
 def _paths(job: Export) -> Paths:
     wanted = {
         urls.identity(record.url): "/".join(map(safe_name, _path(record)))
         for record in job.store.stored(job.only, with_text=True)
-        if record.kind in ("page", "file") and not record.is_gone
+        if record.kind in ("page", "file") and record.is_in_sight
     }
     redirects = job.store.stored(Filter(kinds=["redirect"]))
     return Paths(wanted, {urls.identity(each.url): each.location or "" for each in redirects})

@@ -71,7 +71,7 @@ class Mirror:
         return files
 
     def _records(self) -> Iterator[StoredRecord]:
-        return (record for record in self._store.stored(self._only) if not record.is_gone)
+        return (record for record in self._store.stored(self._only) if record.is_in_sight)
 
     def _file(self, record: StoredRecord, path: str) -> File:
         chunks = self._store.files.read(record.sha256)

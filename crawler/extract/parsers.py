@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from crawler.config import Config
 
 Reading = dict[str, Any]  # Fields of a record.
+# A service manager sends these to every process at once.
+_STOPPED = (-signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
 
 
 class Job(NamedTuple):
@@ -88,6 +90,9 @@ class Parsers:
                 child.stdin.flush()
             for _ in jobs:
                 if not (line := child.stdout.readline()).endswith(b"\n"):
+                    if child.wait() in _STOPPED:
+                        child.communicate()
+                        return  # The file is not at fault, so a new child reads it.
                     error = {
                         "error": self._cause_of_death(child),
                         "error_code": Fault.PARSE_LIMIT.code,

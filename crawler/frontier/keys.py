@@ -15,6 +15,7 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     rejected        list    JSON of the latest bad seeds
     refused         hash    reason -> links refused
     refused_by      hash    seed id -> the same as JSON
+    walls           set     hosts that a firewall has lately slowed down
     history         list    what the live page's charts show
     budget:SEED     set     keys of the requests of this pass that count against max_pages
     spent_pages     hash    seed id -> how many of those its earlier passes had

@@ -48,6 +48,7 @@ class QueueStatus(TypedDict):
     over_budget: int
     refused_since_queued: int
     misread_names: int
+    slowed_hosts: list[str]  # A few of those that a firewall has lately slowed down.
     refused: dict[str, int]  # Links, by the code of their `Omission`.
     parked: dict[str, int]  # The same.
     rejected_seeds: list[dict[str, str]]
@@ -88,6 +89,7 @@ def overview(frontier: Frontier) -> QueueStatus:
         views=[Pattern(pattern=p.pattern, links=p.links) for p in parked[Omission.VIEW]],
         over_budget=links[Omission.MAX_PAGES],
         refused_since_queued=links[Omission.NEW_OPTIONS],
+        slowed_hosts=_slowed_hosts(frontier),
         misread_names=int(refused.pop(MISREAD_NAME, 0)),
         refused={reason: int(count) for reason, count in sorted(refused.items())},
         parked={why.value: count for why, count in links.items() if count},
@@ -146,3 +148,8 @@ def whereabouts(frontier: Frontier, blocks: Blocks, host: str, url: str) -> Stag
         if any(map(is_it, chain(redis.items(f"{prefix}parked:{parked.label}"), packed))):
             return parked
     return None
+
+
+def _slowed_hosts(frontier: Frontier) -> list[str]:
+    hosts = frontier.redis.one(command("SRANDMEMBER", frontier.key("walls"), 5))
+    return sorted(host.decode() for host in hosts)

@@ -73,6 +73,7 @@ class Lease:
     given_up: str  # Why the host's queue fails, if it does. Such a lease holds no slot.
     cookies: list[bytes]
     lane: Lane = Lane.PROVEN
+    wall: str = ""  # How the host's firewall was known, while the host is slowed for it.
 
     def release(
         self,
@@ -82,11 +83,13 @@ class Lease:
         cause: str = "",
         batch: int = 1,
         was_slow: bool = False,
+        wall: str = "",
     ) -> LeaseUpdate:
         """Frees the host's slot, since the download has ended. A slot may get `batch` leases."""
         timing = pace.slots, _ms(pace.delay), batch, _ms(pause)
         lane = Lane.PROVEN if effect is HostEffect.ANSWERED and not was_slow else Lane.SLOW
-        return "release", self.id, self.host, self.entry.seed_id, effect.value, *timing, cause, lane
+        names = self.id, self.host, self.entry.seed_id
+        return "release", *names, effect.value, *timing, cause, lane, wall
 
     def hand_over(self, successor: "Lease") -> LeaseUpdate:
         """Passes the slot to the next lease of the batch, since this download has ended."""
@@ -194,10 +197,11 @@ class Queues:
                     given_up.decode(),
                     cookies,
                     Lane(lane.decode()),
+                    wall.decode(),
                 )
                 for name, rank, entry in batch
             ]
-            for host, lane, slots, delay, given_up, cookies, batch in rows
+            for host, lane, slots, delay, given_up, cookies, batch, wall in rows
         ]
         return Claimed(batches, None if wait < 0 else wait / 1000, skew / 1000)
 

@@ -9,6 +9,7 @@ from crawler.seeds.seed import Seed
 
 # It is counted as a reason for refusing links is, though such a file is stored.
 MISREAD_NAME = "encoding"
+_WALL_SECONDS = 86_400
 _COOKIE_JAR_SECONDS = 30 * 86400
 
 
@@ -91,6 +92,11 @@ class SharedState:
 
     def withheld(self, entry: Entry) -> Command:
         return command("HGET", self._frontier.key("withheld"), entry.key)
+
+    def note_wall(self, host: str) -> list[Command]:
+        """Has the summary and `status` name this host for a day."""
+        key = self._frontier.key("walls")
+        return [command("SADD", key, host), command("EXPIRE", key, _WALL_SECONDS)]
 
     def take_address(self, address: str, holder: str) -> Command:
         """Get one of the address's slots, or keep it for another lease's time."""

@@ -121,7 +121,7 @@ class TreeHandler(BaseDownloadHandler):
             port=port,
             user=meta.get("ftp_user", user),
             password=meta.get("ftp_password", password),
-            tls=bool(meta.get("ftp_tls")),
+            tls=None if meta.get("ftp_tls") is None else bool(meta["ftp_tls"]),
             passive=bool(meta.get("ftp_passive", self._is_passive)),
             encoding=meta.get("ftp_encoding", "utf-8"),
             key=meta.get("ssh_key", ""),

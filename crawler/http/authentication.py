@@ -32,8 +32,8 @@ class Digest:
         self._given = {
             n.lower(): re.sub(r"\\(.)", r"\1", quoted) or bare for n, quoted, bare in found
         }
-        self.realm, self._nonce = self._given.get("realm", ""), self._given.get("nonce", "")
-        self.is_stale = self._given.get("stale", "").lower() == "true"  # The password was right.
+        self._realm = self._given.get("realm", "")
+        self._nonce = self._given.get("nonce", "")
         self._counts = itertools.count(1)
 
     def answer(self, user: str, password: str, method: str, target: str) -> bytes:
@@ -47,7 +47,7 @@ class Digest:
         user, password = (text.encode().decode("latin-1") for text in (user, password))
         count = f"{next(self._counts):08x}"
         own_nonce = secrets.token_hex(8)
-        secret = digest(user, self.realm, password)
+        secret = digest(user, self._realm, password)
         if algorithm.upper().endswith("-SESS"):
             secret = digest(secret, self._nonce, own_nonce)
         counted = (count, own_nonce, "auth") if "qop" in given else ()

@@ -41,6 +41,8 @@ class Download:
     keeps_coding: Callable[[Head], bool] | None = None
     # Checks the addresses of a URL that the server names for its issuer's certificate.
     addresses_of: Callable[[str], Awaitable[Sequence[str]]] | None = None
+    # Gives a resume's `Authorization`, where a login holds for one request or connection.
+    renew_login: Callable[[], Awaitable[bytes | None]] | None = None
 
 
 class Answer(NamedTuple):
@@ -108,6 +110,8 @@ class Transfer:
                 b"Accept-Encoding": [b"identity"],
             }
             try:
+                if (renew := self._download.renew_login) and (authorization := await renew()):
+                    headers[b"Authorization"] = [authorization]
                 await self._exchange(self._request._replace(headers=headers))
                 return
             except (FetchError, OSError) as again:

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Iterable
 from typing import NamedTuple, Self
+from urllib.parse import unquote
 
 from crawler import urls
 from crawler.utils.dates import http_date
@@ -19,6 +20,7 @@ _MAX_JAR_BYTES = 64 * 1024
 _LONGEST_LIFE_SECONDS = 400 * 86_400
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
+_SHORTEST_TOKEN = 16
 
 
 class Cookie(NamedTuple):
@@ -181,3 +183,20 @@ def _expiry(attributes: dict[str, str], clock_offset: float) -> float | None:
     if (date := http_date(attributes.get("expires", "").strip('"'))) is None:
         return None
     return min(date + clock_offset, now + _LONGEST_LIFE_SECONDS)
+
+
+def is_a_choice(header: bytes, url: str) -> bool:
+    """Whether a `Set-Cookie` only notes what its URL has chosen, as `?lang=en` or `/theme/dark` do.
+
+    Such a cookie would change every later page. Its value is short, or repeats a part of the URL,
+    while a session's id does neither.
+    """
+    value = unquote(header.partition(b";")[0].partition(b"=")[2].decode("latin-1")).strip('" ')
+    if len(value) >= 2 * _SHORTEST_TOKEN:
+        return False
+    path, _, query = unquote(urls.split(url)[2]).lower().partition("?")
+    if query and 0 < len(value) < _SHORTEST_TOKEN:
+        return True
+    words = set(re.findall(r"[a-z]{2,}(?![a-z\d])", re.sub(r"\w*\d\w*", "", value.lower())))
+    chosen = [pair.partition("=")[2] for pair in query.split("&")] + path.split("/")[-2:]
+    return not words.isdisjoint(chosen)

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from crawler import urls
 from crawler.entries import Entry, HookRequest, Requisite, Sitemap
 from crawler.omissions import Omission
-from crawler.policy import actions
+from crawler.policy import actions, bins
 from crawler.policy.scope import in_scope, scope_of
 from crawler.schemes import scheme_of
 from crawler.seeds.seed import Seed
@@ -180,6 +180,8 @@ class LinkRules:
     def _tree_refusal(self, entry: Entry) -> Omission | None:
         if scheme_of(entry.url).has_query and "?" in entry.url:
             return Omission.SCOPE  # An index's link that sorts it.
+        if bins.is_in_a_bin(entry.url, self._root):
+            return Omission.BIN
         by_name = self._seed.include or self._seed.exclude
         name = urls.file_name(entry.url, self._seed.ftp_encoding or "utf-8") if by_name else ""
         if _matches_name(self._seed.exclude, name):

@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from crawler.seeds.options import VARIABLE, Options, Trait, options_with
 from crawler.seeds.seed import Seed
 
 _HIDDEN = "***"
-_SECRET_FIELD = re.compile(r"pass|pwd?\b|secret|token|key(?!word)|pin|otp|code", re.I)
+_FORM_ENCODINGS = ("utf-8", "gb18030", "cp1251")
 
 
 class Change(NamedTuple):
@@ -55,6 +57,19 @@ def _shown(options: dict[str, Any], name: str) -> str:
     return json.dumps(options[name], ensure_ascii=False) if name in options else "default"
 
 
+def merged(given: Seed, old_values: Mapping[str, Any]) -> Seed:
+    """Returns a seed as the crawl keeps it: with the options that it names, and else the old ones.
+
+    Raises SeedError if those do not go together.
+    """
+    requests = {"recrawl", "reset_options"}
+    if not old_values or given.reset_options:
+        is_plain = requests.isdisjoint(given.model_fields_set)
+        return given if is_plain else given.model_copy(update=dict.fromkeys(requests, False))
+    named = given.model_dump(include=given.model_fields_set - requests)
+    return Seed.checked({**old_values, **named, "url": old_values["url"]})
+
+
 def split_secrets(seed: Seed) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the seed's values that the store may keep, and those that only Redis may.
 
@@ -76,7 +91,15 @@ def _holds_a_secret(name: str, value: Any, seed: Seed) -> bool:
     literal = [key for key, text in pairs if not VARIABLE.search(str(text))]
     if name == "meta":
         literal = [key for key in literal if key not in ("http_user", "ftp_user")]
-    # A form also has fields that are no secret, such as the user's name.
-    if name == "form" or (name == "login_fields" and len(literal) < len(value)):
-        return any(map(_SECRET_FIELD.search, literal))
     return bool(literal)
+
+
+def masked_form(body: str, search_terms: Sequence[str] = ()) -> str:
+    """Returns a form's body without its values, but for the terms that a seed searches for."""
+
+    def masked(value: re.Match[str]) -> str:
+        sent = unquote_to_bytes(value[0].replace("+", " "))
+        is_a_term = any(sent.decode(name, "replace") in search_terms for name in _FORM_ENCODINGS)
+        return value[0] if is_a_term else _HIDDEN
+
+    return re.sub(r"(?<==)[^&]+", masked, body)

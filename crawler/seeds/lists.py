@@ -56,7 +56,10 @@ def _one_a_line(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def read_toml(path: Path, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], list[Seed]]:
-    """Returns the file's defaults and its seeds. `overrides` win over all that the file says."""
+    """Returns the file's defaults and its seeds.
+
+    A seed has just what the file says. `overrides` win over that.
+    """
     text = _read(path)
     if "\ufffd" in text:
         raise CrawlerError(f"{path} is not UTF-8 text: save it as UTF-8")
@@ -80,7 +83,7 @@ def read_toml(path: Path, overrides: Mapping[str, Any]) -> tuple[dict[str, Any],
         for number, seed in enumerate(listed, 1):
             where = f"seed {number}"
             own = seed if isinstance(seed, dict) else {"url": seed}
-            seeds.append(Seed.checked({**defaults, **own, **overrides}))
+            seeds.append(Seed.checked({"reset_options": True, **defaults, **own, **overrides}))
     except SeedError as error:
         raise CrawlerError(f"{path}, {where}: {error}") from None
     return defaults, seeds

@@ -18,6 +18,7 @@ from pydantic import (
     Field,
     StrictBool,
     ValidationError,
+    model_validator,
 )
 
 from crawler import urls
@@ -314,7 +315,10 @@ class Options(BaseModel):
         "text of a private key for SFTP, usually ${CRAWLER_NAME}",
         traits=FOR_SFTP | SECRET | CREDENTIAL,
     )
-    ftp_tls: bool = _option("explicit TLS on an ftp:// server", False, FOR_FTP)
+    ftp_tls: bool | None = _option(
+        "insist on verified TLS on an ftp:// server (with a password: TLS if it is offered)",
+        traits=FOR_FTP,
+    )
     ftp_passive: bool | None = _option("passive mode (on)", traits=FOR_FTP)
     ftp_encoding: Annotated[str, AfterValidator(known_encoding)] | None = _option(
         "encoding of the server's names, such as gbk or cp1251 (utf-8)"
@@ -361,6 +365,9 @@ class Options(BaseModel):
     every: Annotated[str, AfterValidator(_period)] | None = _option(
         "start a pass this long after the last has ended, such as 90m or 1d", traits=PACE | COMMON
     )
+    reset_options: bool = _option(
+        "take the options that are not given back to defaults", False, PACE
+    )
     recrawl: bool = _option("start a pass now, which visits its records again", False, PACE)
     # It comes last, so that seeds with different tags share their options (lua/options.lua).
     tag: Annotated[str, AfterValidator(_tag)] | None = _option(
@@ -382,6 +389,15 @@ class Options(BaseModel):
         regions = self.restrict_xpaths or self.restrict_css or self.restrict_text
         elements = self.deny_tags or self.deny_attrs or (self.tags, self.attrs) != (None, None)
         return bool(regions or elements or not self.strip)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_null_for_default(cls, given: Any) -> Any:
+        """Puts an option's default in place of null. It still counts as given."""
+        if not isinstance(given, dict) or None not in given.values():
+            return given
+        nulls = (name for name in Options.model_fields if given.get(name, ...) is None)
+        return given | {name: Options.model_fields[name].default for name in nulls}
 
     @property
     def scrolls(self) -> int:

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 # Goes up when the same bytes and options come to give another text.
-_RULES = 3
+_RULES = 4
 _XPATH = re.compile(r"\s*(?:\.{0,2}/|\(|[\w-]+\()")
 _STRING = re.compile(r"'[^']*'" r'|"[^"]*"')
 # XPath 1.0's functions, node tests and operators, and Scrapy's `has-class`.

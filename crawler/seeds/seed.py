@@ -172,11 +172,6 @@ class Seed(Options):
         text = f"{self.link_rules} {self.url if is_by_path else ''}"
         return blake2b(text.encode(), digest_size=4).hexdigest()
 
-    @property
-    def is_bare(self) -> bool:
-        """Whether it names a seed, and says nothing about how to crawl it."""
-        return self.model_fields_set <= {"url", "recrawl", "tag"}
-
     def views_as(self, other: "Seed") -> bool:
         """Whether a server's page would come out the same for both."""
         return (self.session_id, self.renders) == (other.session_id, other.renders)

@@ -177,13 +177,15 @@ def _validators(record: StoredRecord, entry: Entry, seed: CompiledSeed) -> Valid
     """Returns none where an answer of "not modified" would not do."""
     options = seed.options
     findings = record.findings
-    if record.is_gone or findings.lists_urls:  # The store does not keep a sitemap's URLs.
+    if not record.is_in_sight or findings.lists_urls:  # The store does not keep a sitemap's URLs.
         return {}
     if record.kind == "page":
         reading = record.reading or ReadOptions().fingerprint("page")
         is_as_asked = reading == options.read_options.fingerprint("page")
         if not (is_as_asked and seed.can_follow_again(record, entry)):
             return {}
+    elif findings.has_met_own_code and record.reading != options.read_options.fingerprint("file"):
+        return {}  # `reread` has left it to a fetch.
     elif options.ftp_encoding and "\ufffd" in (record.title or ""):
         return {}  # Its name was read without that option.
     known = record.validators

@@ -35,6 +35,7 @@ from crawler.steps.fetch.send import Sender
 from crawler.steps.fetch.session import Sessions
 from crawler.steps.fetch.subrequests import Subrequests
 from crawler.steps.fetch.trees import TreeFetcher
+from crawler.steps.fetch.walls import Walls
 from crawler.steps.fetch.web import WebFetcher
 from crawler.steps.fetch.web_trees import WebTreeFetcher
 from crawler.steps.hook_requests import HookRequests
@@ -45,7 +46,7 @@ from crawler.steps.read.stored import StoredLinks
 from crawler.steps.read.trees import read_tree
 from crawler.steps.read.web import WebReader
 from crawler.steps.requeuing import Requeuer
-from crawler.steps.store.output import Output
+from crawler.steps.store.output import Output, OwnCode
 from crawler.steps.visit import AlreadyStored, Fetched, Result, Visit
 from crawler.worker.leasing.slot import Slot
 from crawler.worker.life import Reading
@@ -80,9 +81,10 @@ class SiteSteps:
         bodies = Bodies(crawler.settings, spool, spider.has_own_hook)
         robots = RobotsCheck(client, sender)
         browsers = BrowserPool(config, spool.new_path)
-        subrequests = Subrequests(client, sender, robots, bodies, components.archive)
+        walls = Walls(components)
+        subrequests = Subrequests(client, sender, robots, bodies, components.archive, walls)
         self._renderer = Renderer(config, browsers, subrequests, components.archive)
-        web = WebFetcher(sender, robots, bodies, self._renderer)
+        web = WebFetcher(sender, robots, bodies, self._renderer, walls)
         web_trees = WebTreeFetcher(web, subrequests, bodies)
 
         self._sifter = Sifter(client, components.recorder, self._seeds)
@@ -97,7 +99,8 @@ class SiteSteps:
         self._hooks = Source(hooks.fetch, hooks.read)
         self._web_trees = Source(web_trees.fetch, read_tree)
         self._trees = Source(TreeFetcher(sender, spool, config.retry_times).fetch, read_tree)
-        self._output = Output(spider.parse_record, scraping, queue, components)
+        own_code = OwnCode(spider.has_own_hook, bool(crawler.settings.getdict("ITEM_PIPELINES")))
+        self._output = Output(spider.parse_record, own_code, scraping, queue, components)
         outages = components.worker.outages
         self._requeuer = Requeuer(self._stored, self._seeds, components.recorder, outages)
 

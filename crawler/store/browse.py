@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Any
 
 from crawler import urls
+from crawler.items import OUT_OF_SIGHT
 from crawler.store.database import Row
-from crawler.store.filters import REVISITED_AT
+from crawler.store.filters import IS_IN_SIGHT, REVISITED_AT
 from crawler.store.records import Store
 from crawler.store.schema import ERROR, ERROR_CODE, FROM_A_TREE, IS_FAILING, tree_url
 
@@ -58,7 +59,7 @@ def list_directory(
 def _first_rows(store: Store, url: str, with_gone: bool) -> Iterator[tuple[Row, str | None]]:
     """Yields each file's row, and the first row in each folder with that folder's URL."""
     path = tree_url(store.db)
-    current = "" if with_gone else "AND change <> 'gone'"
+    current = "" if with_gone else f"AND {IS_IN_SIGHT}"
     sql = (
         f"SELECT {_COLUMNS} FROM records WHERE {FROM_A_TREE} AND crawl = ? "
         f"AND {path} > ? AND {path} < ? {current} ORDER BY {path} LIMIT ?"
@@ -81,7 +82,7 @@ def _state(row: Row) -> dict[str, Any]:
 
     It is new or changed only if its seed's latest revisit has found that.
     """
-    is_marked = row["change"] == "gone" or (row["is_recent"] and row["kind"] != "failure")
+    is_marked = row["change"] in OUT_OF_SIGHT or (row["is_recent"] and row["kind"] != "failure")
     error = {} if row["change"] == "gone" else {name: row[name] for name in ("error", "error_code")}
     return {"change": row["change"] if is_marked else None} | error
 

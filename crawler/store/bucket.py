@@ -70,7 +70,11 @@ class Bucket(Files):
 
     def _connect(self, **options: Any) -> S3Store:
         return S3Store.from_url(
-            self.location, client_options=_CLIENT, retry_config={"max_retries": 2}, **options
+            self.location,
+            client_options=_CLIENT,
+            retry_config={"max_retries": 2},
+            disable_bulk_delete=True,  # Not every S3 server has DeleteObjects.
+            **options,
         )
 
     def _call(self, request: Callable[[S3Store], _T]) -> _T:

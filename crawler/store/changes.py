@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from crawler import urls
 from crawler.errors import CrawlerError
-from crawler.items import iso_time
+from crawler.items import OUT_OF_SIGHT, iso_time
 from crawler.schemes import PREFIXES
 from crawler.store.base import Storage
 from crawler.store.database import Row, Statement, placeholders, storable
-from crawler.store.filters import IS_SHOWN
+from crawler.store.filters import IS_IN_SIGHT, IS_SHOWN
 from crawler.store.rows import WHOLE_RECORD, to_record
 from crawler.store.schema import FROM_A_TREE, HAS_OWN_REQUEST, tree_url
 
@@ -244,7 +244,7 @@ class ChangeLog:
             values.append(storable(only.tag))
         if only.is_for_readers:
             tests.append(f"changes.kind IN ('page', 'file') AND changes.change <> '{FORGOTTEN}'")
-            tests.append("'gone' NOT IN (records.change, changes.change)")
+            tests += (f"{table}.{IS_IN_SIGHT}" for table in ("records", "changes"))
         if ids := only.seed_ids:
             # One seed's pass may have found the change of another's record.
             among = f"IN ({placeholders(ids)})"
@@ -269,4 +269,6 @@ class ChangeLog:
             diff = {"diff": json.loads(line["diff"])} if line["diff"] else {}
             sql = f"SELECT {WHOLE_RECORD} FROM records WHERE id = ?"
             for row in self._db.query(sql, line["id"]):
+                if row["change"] in OUT_OF_SIGHT:
+                    change["out_of_sight"] = True
                 yield to_record(row, self._store.files) | change | cursor | diff

@@ -1,5 +1,6 @@
 """SQLite and PostgreSQL behind one small interface. SQL is written once, with `?` placeholders."""
 
+import os
 import re
 import sqlite3
 from abc import ABC, abstractmethod
@@ -11,6 +12,7 @@ from typing import Any
 
 from crawler import urls
 from crawler.errors import CrawlerError, Outage, SetupError
+from crawler.utils import private
 from crawler.utils.extras import missing_extra
 
 Row = dict[str, Any]  # For this package alone. What leaves it has a type of its own.
@@ -195,7 +197,15 @@ class Sqlite(Database):
                 "use a newer Python build, or PostgreSQL (STORE_URL)"
             )
         path = Path(self.url.removeprefix("sqlite:///"))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            private.make_folder(path.parent)
+            private.close_crawl_folder(path.parent)
+            path.touch(mode=0o600)  # SQLite gives its other files the same rights.
+        elif not os.access(path.parent, os.W_OK):
+            # Without a log, SQLite would have to create one even to read.
+            how = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+            uri = f"{path.absolute().as_uri()}?{how}"
+            return sqlite3.connect(uri, 30, uri=True, isolation_level=None, check_same_thread=False)
         connection = sqlite3.connect(
             path, timeout=30, isolation_level=None, check_same_thread=False
         )

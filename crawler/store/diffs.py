@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from crawler.store.database import Row, storable
+from crawler.store.rows import buttons
 
 
 def diff(old: Row, new: Row) -> str:
@@ -18,11 +19,15 @@ def diff(old: Row, new: Row) -> str:
         lines = {"before": [pair[0] for pair in moved], "after": [pair[1] for pair in moved]}
     was = _fields(old)
     now = _fields(new)
-    fields = {
+    fields: dict[str, Any] = {
         name: {"before": was.get(name), "after": now.get(name)}
         for name in was | now
         if was.get(name) != now.get(name)
     }
+    if (labels := buttons(old)) not in (None, new_labels := buttons(new)):
+        fields["buttons"] = _difference(
+            *((each or "").splitlines() for each in (labels, new_labels))
+        )
     if isinstance(was.get("rows"), list) and isinstance(now.get("rows"), list) and "rows" in fields:
         rows = _difference(*([json.dumps(row) for row in each["rows"]] for each in (was, now)))
         fields["rows"] = {side: list(map(json.loads, texts)) for side, texts in rows.items()}
@@ -62,6 +67,26 @@ def abridged(found: dict[str, Any], most_lines: int, width: int) -> dict[str, An
         "more_lines": more,
         "fields": fields,
     }
+
+
+def for_readers(change: dict[str, Any], most_lines: int, width: int) -> dict[str, Any]:
+    """Returns an abridged diff with nothing in it that the record no longer has.
+
+    What was taken out may have been a mistake or a secret, so it is only counted.
+    """
+    found = change.get("diff", {})
+    lines = found.get("lines", {})
+    present = set((change.get("content") or "").splitlines())
+    added = [line for line in lines.get("after", ()) if line in present]
+    brief = abridged({"lines": lines | {"after": added}}, most_lines, width)
+    brief |= {"before": [], "more_lines": len(added[most_lines:])}
+    values = {"title": change.get("title"), **(change.get("fields") or {})}
+    brief["fields"] = {
+        name: {"after": json.dumps(sides["after"], ensure_ascii=False)[:width]}
+        for name, sides in found.get("fields", {}).items()
+        if name in values and sides["after"] == values[name]
+    }
+    return brief | {"removed_lines": len(list(filter(None, lines.get("before", ()))))}
 
 
 def _common_start(one: str, other: str) -> int:

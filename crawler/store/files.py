@@ -12,6 +12,7 @@ from pkgutil import resolve_name
 
 from crawler import urls
 from crawler.errors import CrawlerError, Outage, SetupError
+from crawler.utils import private
 from crawler.utils.extras import missing_extra
 
 CHUNK_BYTES = 1 << 20
@@ -114,7 +115,7 @@ class Folder(Files):
         target = Path(self.location, MARKER)
         partial = target.with_name(f".{secrets.token_hex(8)}.part")
         with writing_to(self.location):
-            target.parent.mkdir(parents=True, exist_ok=True)
+            private.make_folder(target.parent)
             try:
                 partial.write_bytes(data)
                 _sync(partial)
@@ -131,7 +132,9 @@ def _link(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except FileNotFoundError:
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        private.make_folder(Path(target).parent.parent)
+        # Nodes may share the files as a group. No other user gets in.
+        Path(target).parent.mkdir(mode=0o770, exist_ok=True)
         os.link(source, target)
 
 

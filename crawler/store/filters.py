@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from crawler import urls
-from crawler.items import DIRECTORY, UNSTORED
+from crawler.items import DIRECTORY, OUT_OF_SIGHT, UNSTORED
 from crawler.schemes import SCHEMES
 from crawler.store.base import Storage
 from crawler.store.database import placeholders, storable
 
 IS_SHOWN = f"kind NOT IN ('{DIRECTORY}', '{UNSTORED}')"
+IS_IN_SIGHT = f"change NOT IN {OUT_OF_SIGHT}"
 IS_REQUISITE = "(kind = 'file' AND purpose = 'requisite')"
 IS_SITEMAP = "(kind = 'file' AND purpose = 'sitemap')"
 # When the latest pass that visited all of a record's seed began, or 0.
@@ -36,7 +37,7 @@ class Filter(NamedTuple):
     host: str = ""  # With its subdomains, and on any port unless it names one.
     type: str = ""  # An extension or a media type.
     seed_ids: Sequence[str] = ()
-    current: bool = False  # It leaves out what is gone.
+    current: bool = False  # It leaves out what is gone or withheld.
     under: str = ""  # A normal URL: it and all that lies below it.
     match: re.Pattern[str] | None = None  # Not part of `condition`: see `admits`.
 
@@ -56,7 +57,7 @@ class Filter(NamedTuple):
             types = type_, f"text/{type_}", f"application/{type_}", _ending_in(f".{type_}")
             tests += [(f"(content_type IN (?, ?, ?) OR {by_name})", *types)]
         if self.current:
-            tests += [("change <> 'gone'",)]
+            tests += [(IS_IN_SIGHT,)]
         if self.under:
             top = self.under.rstrip("/")
             url = "url"

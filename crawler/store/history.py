@@ -6,7 +6,7 @@ from itertools import islice
 from unicodedata import normalize
 
 from crawler.errors import Fault
-from crawler.items import DIRECTORY, UNCHANGED, Findings
+from crawler.items import DIRECTORY, GONE, OUT_OF_SIGHT, UNCHANGED, Findings
 from crawler.seeds.read_options import have_same_text
 from crawler.store.database import Row
 from crawler.store.noise import differ_only_by_noise
@@ -20,6 +20,10 @@ _EDIT_LINKS_AND_NUMBERS = re.compile(
 )  # Lists are numbered by what is kept of them.
 _SHARE_OF_AN_EDIT = 0.6
 _LIKENESS = 0.7
+_BYTES_OF_SAVING = 512
+_SHARE_OF_SAVING = 0.02
+# An archive may hold files that have no text, and markup has data in its tags.
+_MORE_THAN_ITS_TEXT = re.compile(r"/(?:x-|vnd\.)?(?:zip|tar|rar|7z)|[/+](?:xml|html)$")
 
 
 def keeps_its_text(old: Row, new: Row) -> bool:
@@ -30,7 +34,8 @@ def keeps_its_text(old: Row, new: Row) -> bool:
         if old["kind"] == "redirect":  # A loop shows only when it comes round again.
             return not is_gone and new["error_code"] != Fault.REDIRECTS.code
         # A directory has no text to keep, and a cut listing must show.
-        return old["kind"] in ("page", "file") or (is_gone and old["kind"] == DIRECTORY)
+        is_absent = is_gone or bool(new["doubted_at"])
+        return old["kind"] in ("page", "file") or (is_absent and old["kind"] == DIRECTORY)
     return bool(new["kind"] == UNCHANGED)
 
 
@@ -58,13 +63,15 @@ def noted(old: Row, new: Row, is_missing: bool = False) -> Row:
     """Returns the history of a record after a fetch that brought no new text."""
     note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
     note["last_error_code"] = new["error_code"]
+    note["doubted_at"] = new["error"] and (old["doubted_at"] or new["doubted_at"])
     if new["location"]:
         note["last_error"] = f"redirects for now to {new['location']}"
         note["last_error_code"] = Fault.REDIRECTS.code
     if new["seed_id"] == old["seed_id"]:
         note["tag"] = new["tag"]
-    if (is_missing or _is_gone(new)) and old["change"] != "gone":
-        note |= {"status": new["status"], "change": "gone", "changed_at": new["fetched_at"]}
+    change = GONE if is_missing or _is_gone(new) else new.get("change")
+    if change and old["change"] not in (GONE, change):
+        note |= {"status": new["status"], "change": change, "changed_at": new["fetched_at"]}
         note |= {"changes": old["changes"] + 1, "stage": 0}
     return note
 
@@ -78,11 +85,11 @@ def replaced(old: Row | None, new: Row, findings: Findings) -> Row:
     """Returns the history of a record after a fetch that has brought its text."""
     now = new["fetched_at"]
     history = {"first_seen": now, "changed_at": now, "changes": 0, "change": "new"}
-    if old and old["change"] != "gone" and bytes(old["digest"]) == new["digest"]:
+    if old and old["change"] not in OUT_OF_SIGHT and bytes(old["digest"]) == new["digest"]:
         history = {name: old[name] for name in (*history, "stage")}
     elif (
         old
-        and old["change"] != "gone"
+        and old["change"] not in OUT_OF_SIGHT
         and needs_its_text(old, new)
         and _is_same(old, new, findings)
     ):
@@ -105,6 +112,8 @@ def _is_same(old: Row, new: Row, findings: Findings) -> bool:
     Other rules keep or drop whole lines. An edit rewords one, or changes the page's size.
     """
     if new["kind"] == "page" and differ_only_by_noise(old, new):
+        return True
+    if new["kind"] == old["kind"] == "file" and _is_saved_again(old, new):
         return True
     if not is_read_otherwise(old, new):
         return False
@@ -130,6 +139,17 @@ def _is_same(old: Row, new: Row, findings: Findings) -> bool:
     only_before = set(before) - set(after)
     only_after = set(after) - set(before)
     return not (_has_a_likeness(lost, only_after) or _has_a_likeness(gained, only_before))
+
+
+def _is_saved_again(old: Row, new: Row) -> bool:
+    """Whether a file has the same whole text in nearly as many bytes, so no new picture."""
+    if not new["content"] or old["content"] != new["content"] or old["error"] or new["error"]:
+        return False
+    if _MORE_THAN_ITS_TEXT.search(new["content_type"] or ""):
+        return False
+    is_all_text = (new["content_type"] or "").startswith(("text/plain", "text/csv"))
+    slack = _BYTES_OF_SAVING + _SHARE_OF_SAVING * new["size"]
+    return bool(is_all_text or abs(old["size"] - new["size"]) <= slack)
 
 
 def _has_a_likeness(lines: list[str], others: set[str]) -> bool:

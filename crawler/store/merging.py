@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from crawler.items import DIRECTORY, UNSTORED
+from crawler.items import DIRECTORY, OUT_OF_SIGHT, UNSTORED
 from crawler.store.base import DELETING, Storage
 from crawler.store.changes import ChangeLog, Line
 from crawler.store.copying import as_new_record, upsert
@@ -86,9 +86,9 @@ def _change(old: Row | None, new: Row) -> str | None:
     """Returns what the target's log must say of a record that it takes."""
     if new["kind"] in _HIDDEN:
         return None
-    if new["change"] == "gone":
-        return None if old and old["change"] == "gone" else "gone"
+    if new["change"] in OUT_OF_SIGHT:
+        return None if old and old["change"] == new["change"] else str(new["change"])
     if not old or old["kind"] in (*_HIDDEN, "failure"):
         return "new"
-    is_same = bytes(old["digest"]) == bytes(new["digest"]) and old["change"] != "gone"
+    is_same = bytes(old["digest"]) == bytes(new["digest"]) and old["change"] not in OUT_OF_SIGHT
     return None if is_same else "changed"

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from crawler import urls
 from crawler.store.database import Row
-from crawler.store.rows import picked
+from crawler.store.rows import buttons, picked
 from crawler.utils.dates import DATE_WORDS
 
 _CLOCK_SLACK_SECONDS = 90
@@ -48,6 +48,8 @@ def differ_only_by_noise(old: Row, new: Row) -> bool:
     fetches = old["fetched_at"], new["fetched_at"]
     lines = zip_longest(_lines(old), _lines(new), fillvalue="\0")
     if not all(a == b or _is_same_line(a, b, *fetches) for a, b in lines):
+        return False
+    if buttons(old) not in (None, buttons(new)):
         return False
     before = _links(old)
     after = _links(new)
@@ -107,11 +109,12 @@ def _seconds(clock: tuple[str, str, str]) -> int:
 
 def _is_of_the_date(word: str, moment: float) -> bool:
     """Whether it may be a part of that moment's date, in some time zone."""
+    days = [time.gmtime(moment + hours * 3600) for hours in (-12, 0, 14)]
     if _STAMP.fullmatch(word):
-        return abs(int(word[:10]) - moment) <= _CLOCK_SLACK_SECONDS or word.startswith("20")
+        dates = [time.strftime("%Y%m%d", day) for day in days]
+        return abs(int(word[:10]) - moment) <= _CLOCK_SLACK_SECONDS or word[:8] in dates
     if not (word.isdecimal() and len(word) <= 4):
         return word in DATE_WORDS or bool(_OF_ANY_DATE.fullmatch(word))
-    days = (time.gmtime(moment + hours * 3600) for hours in (-12, 0, 14))
     return any(int(word) in (*day[:3], day.tm_year % 100) for day in days)
 
 

@@ -44,6 +44,7 @@ class StoreStatus(TypedDict):
     failures: list[FailureGroup]  # The most frequent, of those that were not refreshed too.
     failures_by_code: dict[str, int]
     not_refreshed: int
+    withheld: int
     needs_ocr: int
     files_not_read: dict[str, int]  # By error code.
     never_matched: list[str]  # The selectors that have found nothing on any page.
@@ -69,6 +70,7 @@ def status(store: Store) -> StoreStatus:
         failures=_frequent_failures(store),
         failures_by_code=by_code,
         not_refreshed=max(sum(by_code.values()) - counts.get("failure", 0), 0),
+        withheld=sum(_count_by(store, "kind", "change = 'withheld'", "1").values()),
         needs_ocr=not_read.pop(Fault.NEEDS_OCR.code, 0),
         files_not_read=not_read,
         never_matched=_never_matched(store),

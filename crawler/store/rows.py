@@ -87,7 +87,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "tree_user": item.entry.tree_user if isinstance(item, Record) else "",
         "findings": item.findings.to_json() if isinstance(item, Record) else None,
         "scripts": next((state for n, state in _OF_SCRIPTS.items() if fields.get(n)), None),
-        **dict.fromkeys(("known", "reading", "declared_type", "matched")),
+        **dict.fromkeys(("known", "reading", "declared_type", "matched", "doubted_at")),
     }
     if "error_code" in _FIELDS.get(kind, ()):
         row["error_code"] = (row["error_code"] or OTHER) if row["error"] else None
@@ -101,6 +101,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
     row["digest"] = digest(row, kind)
     row["key"] = urls.request_key(url) if is_ours else row["digest"]
     if isinstance(item, Record):
+        row["modified"] = row["modified"] or item.last_modified
         row |= {"key": item.entry.key, "fetched_at": item.time, "entry": entry_column(item)}
         row["known"] = json.dumps(item.known) if item.known else None
     return row
@@ -159,12 +160,19 @@ def digest(row: Row, kind: str) -> bytes:
             row["content"],
             row["links"],
             *([picked(row)] if row["matched"] else []),
+            *filter(None, [buttons(row)]),
         ]
     else:
         what = [row["sha256"], row["location"], row["extra"], row["error"]]
     what_else = (kind, row["size"], row["modified"]) if not row["sha256"] else (kind,)
     text = "\0".join(map(str, (*what_else, *what)))
     return blake2b(text.encode(errors="replace"), digest_size=16).digest()
+
+
+def buttons(row: Row) -> str | None:
+    """Returns the labels of a page's buttons, or None if they are not known."""
+    labels: str | None = json.loads(row.get("findings") or "{}").get("buttons")
+    return labels
 
 
 def picked(row: Row) -> Any:

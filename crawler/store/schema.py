@@ -264,6 +264,8 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
         "ALTER TABLE records ADD COLUMN purpose TEXT NOT NULL DEFAULT 'link'",
         "ALTER TABLE records ADD COLUMN tree_user TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE records ADD COLUMN findings TEXT",  # JSON.
+        # Since when its fetches have given an answer that is not believed (doubts.py).
+        "ALTER TABLE records ADD COLUMN doubted_at DOUBLE PRECISION",
         "DROP INDEX records_by_tree_url",
         "ALTER TABLE changes ADD COLUMN stamp TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE changes ADD COLUMN url TEXT",  # Of a forgotten record.
@@ -329,6 +331,7 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
             PRIMARY KEY (crawl, label)
         )""",
         Conversion("to_schema_7"),
+        "CREATE INDEX records_withheld ON records (crawl) WHERE change = 'withheld'",
         "CREATE INDEX requests_by_url ON records (crawl, substr(url, 1, 500)) "
         f"WHERE {HAS_OWN_REQUEST}",
         "DROP TABLE old_passes",

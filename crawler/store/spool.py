@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from crawler.store.files import writing_to
+from crawler.utils import private
 
 _PROBE_BYTES = 1 << 20
 
@@ -47,11 +48,11 @@ class Spool:
 
     def open(self) -> None:
         with writing_to(root := self._folder.parent):
-            root.mkdir(parents=True, exist_ok=True)
+            private.make_folder(root)
             for lock in abandoned(root, "*.lock"):
                 _remove(lock)
             self._lock = hold(self._folder.with_suffix(".lock"))
-            self._folder.mkdir(exist_ok=True)
+            private.make_folder(self._folder)
 
     def new_path(self) -> str:
         return f"{self._folder}/{next(self._numbers)}"

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from crawler.entries import Entry, Validators
 from crawler.errors import OTHER, Fault
-from crawler.items import DIRECTORY, UNSTORED, Findings, Link
+from crawler.items import DIRECTORY, OUT_OF_SIGHT, UNSTORED, Findings, Link
 from crawler.store.database import Row
 
 # The columns of `StoredRecord`, in the order of its fields.
@@ -89,6 +89,10 @@ class StoredRecord:
     @property
     def is_gone(self) -> bool:
         return self.change == "gone"
+
+    @property
+    def is_in_sight(self) -> bool:
+        return self.change not in OUT_OF_SIGHT
 
     @property
     def has_passed_a_cap(self) -> bool:

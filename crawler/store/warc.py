@@ -17,6 +17,7 @@ from warcio.warcwriter import WARCWriter
 from crawler import urls
 from crawler.store.files import writing_to
 from crawler.store.spool import abandoned, hold
+from crawler.utils import private
 
 # Cookies are credentials. The others describe the body before it was decoded.
 _DROPPED_HEADERS = {"set-cookie", "content-encoding", "transfer-encoding", "content-length"}
@@ -123,7 +124,7 @@ class Warc:
                 self.close()
 
     def _open(self) -> IO[bytes]:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        private.make_folder(self._folder)
         name = f"{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-{secrets.token_hex(4)}.warc.gz"
         self._path = self._folder / f"{name}.open"
         self._file = hold(self._path)

@@ -1,12 +1,12 @@
 """Writes rows into the store, with their history and their lines in the log."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
 from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Findings, Record
-from crawler.store import history, stand_ins
+from crawler.store import doubts, history
 from crawler.store.base import DELETING, Storage
 from crawler.store.changes import FORGOTTEN, ChangeLog, Commit, Line
 from crawler.store.database import Row
@@ -21,10 +21,10 @@ _REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
     ELSE records.kind = '{UNSTORED}' OR records.fetched_at <= excluded.fetched_at END"""
 _NOTED = (
     *("fetched_at", "status", "changed_at", "changes", "change", "stage", "tag"),
-    *("last_error", "last_error_code"),
+    *("last_error", "last_error_code", "doubted_at"),
 )
 _BEFORE = ("id", "key", "kind", "digest", "first_seen", "reading", "seed_id", "sha256", "has_bytes")
-_TEXT = "size, content_type, title, links, content, extra"
+_TEXT = "size, content_type, title, links, content, extra, findings, error"
 _OF_ITS_SEED = "seed_id, tag, entry, purpose, depth, referrer"
 _HIDDEN = DIRECTORY, UNSTORED
 
@@ -46,9 +46,9 @@ def write(store: Storage, items: Iterable[Mapping[str, Any]]) -> Commit | None:
     return _commit(store, list(map(to_row, items)), findings, revisits)
 
 
-def write_pending(store: Storage, seed_ids: Sequence[str]) -> None:
-    """Stores what has waited for the end of these seeds' passes (stand_ins.py)."""
-    for rows in stand_ins.judged(store, seed_ids):
+def write_pending(store: Storage, own_keys: dict[str, bytes]) -> None:
+    """Stores what has waited for the end of some seeds' passes: see `doubts.judged`."""
+    for rows in doubts.judged(store, own_keys):
         # If it has been forgotten meanwhile, the next pass fetches it again.
         with suppress(ErasedBytes, UnknownSeed):
             _commit(store, rows, {}, None)
@@ -82,7 +82,7 @@ class Batch:
         self._revisits = revisits
         self._whole: list[Row] = []
         self._notes: list[Row] = []
-        self._pending: list[tuple[Row, Row]] = []
+        self._pending: list[tuple[str, Row, Row]] = []
         self._lines: list[Line] = []
         self._old_bytes: list[tuple[str, bytes, str, float]] = []
 
@@ -111,12 +111,14 @@ class Batch:
         if history.needs_its_text(old, new):
             old |= self._more_of(old, _TEXT)
         is_missing = history.has_gone_missing(old, new, findings.notice)
-        if is_missing or history.keeps_its_text(old, new):
+        keeps_its_text = is_missing or history.keeps_its_text(old, new)
+        may_hold = self._may_hold(old, new) and (new["kind"] == "failure" or not keeps_its_text)
+        if may_hold and (group := doubts.group_of(old, new)):
+            self._pending.append((group, old, new))
+            self._note_bytes(new, new)
+        elif keeps_its_text:
             self._notes.append(note := history.noted(old, new, is_missing) | {"key": new["key"]})
             self._log(old, new | {"kind": old["kind"]}, note)
-        elif self._may_hold(old, new) and stand_ins.looks_like_placeholder(old, new):
-            self._pending.append((old, new))
-            self._note_bytes(new, new)
         else:
             self._replace(old, new, findings)
 
@@ -168,7 +170,7 @@ class Batch:
             "WHERE id = ? AND fetched_at <= ?",
             ([*map(note.get, _NOTED), note["id"], note["fetched_at"]] for note in self._notes),
         )
-        stand_ins.hold(self._store, self._pending)
+        doubts.hold(self._store, self._pending)
         update = "ON CONFLICT (crawl, key, sha256) DO UPDATE SET at = excluded.at"
         self._db.insert("old_bytes", self._old_bytes, update)
 

@@ -12,8 +12,8 @@ from crawler.frontier.crawl import Frontier
 from crawler.frontier.seeds import Secrets, SeedRegistry
 from crawler.holds import Hold
 from crawler.omissions import Omission
-from crawler.seeds.changes import Change, split_secrets
-from crawler.seeds.options import Options
+from crawler.seeds.changes import Change, merged, split_secrets
+from crawler.seeds.options import Options, SeedError
 from crawler.seeds.read_options import ReadOptions
 from crawler.seeds.seed import Seed
 from crawler.store.base import Storage
@@ -107,14 +107,15 @@ def _try_to_add(frontier: Frontier, store: Storage, given: Sequence[Seed]) -> Ad
         old = seeds.get(asked.id) or known.get(asked.id)
         row = before.get(asked.id)
         is_lost = bool(row and not row.is_forgotten and not old)
-        if row and row.options and is_lost and asked.is_bare:  # It would lose its rules.
-            added.rejected.append((asked, row.why_unusable))
+        try:
+            new = seeds[asked.id] = _as_kept(asked, old, row if is_lost else None)
+        except SeedError as error:
+            added.rejected.append((asked, str(error)))
             continue
-        new = seeds[asked.id] = _as_kept(asked, old)
         change = Change(old, new) if old and old.to_json() != new.to_json() else None
         added.changes.extend([change] if change else ())
         works.append(_work(new.id, asked.recrawl and bool(old or is_lost), change, is_lost, now))
-        tags += [(new.id, new.tag)] if new.tag else []
+        tags += [(new.id, asked.tag)] if asked.tag else []
     rows = stored_form(frontier, list(seeds.values()))
     replanned = {change.new.id for change in added.changes if "every" in change.names}
     for each in rows:
@@ -134,12 +135,13 @@ def _try_to_add(frontier: Frontier, store: Storage, given: Sequence[Seed]) -> Ad
     return added
 
 
-def _as_kept(asked: Seed, old: Seed | None) -> Seed:
-    """Returns it without `recrawl`. One that says no more than that keeps its options."""
-    if not asked.recrawl:
-        return asked
-    kept = old if old and asked.is_bare else asked
-    return kept.model_copy(update={"recrawl": False, "tag": asked.tag or kept.tag})
+def _as_kept(asked: Seed, old: Seed | None, lost: StoredSeed | None) -> Seed:
+    """Returns it merged with the seed that the crawl has, whose secrets may have been `lost`."""
+    if not (lost and lost.options):
+        return merged(asked, old.model_dump(exclude_defaults=True) if old else {})
+    if not (asked.reset_options or asked.model_fields_set.issuperset(lost.lacks.split())):
+        raise SeedError(lost.why_unusable)
+    return merged(asked, lost.values)
 
 
 def _work(seed_id: str, revisits: bool, change: Change | None, was_lost: bool, now: float) -> Work:

@@ -26,7 +26,8 @@ class Account:
     port: int
     user: str
     password: str = field(repr=False)
-    tls: bool = False  # Asked for on a scheme that does not imply it.
+    # On a scheme that does not imply TLS. None takes it for a password, if the server offers it.
+    tls: bool | None = None
     passive: bool = True
     encoding: str = "utf-8"  # Of the server's names.
     key: str = field(default="", repr=False)  # The text of a private SSH key.
@@ -80,7 +81,6 @@ class TreeClient(ABC):
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         self.account = account
         self.watchdog = watchdog
-        self.has_seen_entries_in: bytes | None = None  # `TreeJob` notes its root here.
 
     async def open(self, route: Route, has_worked: bool) -> None:  # noqa: B027
         """Connect, with `route.connect(self.account.port)`, and log in.

@@ -56,7 +56,6 @@ class TreeJob:
     wants_lineage: bool = False
     min_size: int = 0  # So is a smaller one.
     is_revisit: bool = False
-    root: bytes = b"/"  # The seed's path.
     result: Directory | File | None = None
 
     async def run(self, client: TreeClient) -> Directory | File:
@@ -69,23 +68,8 @@ class TreeJob:
                 )
                 if not await client.confirms_absence(self.path, was):
                     refusal.status = 403
-                elif self.path.startswith(self.root) and not await self._has_a_root(client):
-                    raise Refused(Fault.UNAVAILABLE) from None
             raise
         return self.result
-
-    async def _has_a_root(self, client: TreeClient) -> bool:
-        """Whether the tree's root has entries.
-
-        A share whose folder is not mounted is missing or empty, and its files are not gone.
-        """
-        if self.path == self.root and not (self.root.endswith(b"/") or self.file_type == "dir"):
-            return True  # The seed is one file.
-        if client.has_seen_entries_in != self.root:
-            with suppress(Refused):
-                if (await client.list(self.root.rstrip(b"/") + b"/")).entries:
-                    client.has_seen_entries_in = self.root
-        return client.has_seen_entries_in == self.root
 
     def wants(self, size: int) -> bool:
         return self.min_size <= size and (self.max_size is None or size <= self.max_size)
@@ -122,7 +106,8 @@ class TreeJob:
             size is None and (sink is None or self.max_size is not None or self.min_size)
         ):
             size = await self._size(client)
-        if self.known and modified and (size, modified) == self.known[:2]:
+        is_as_known = self.known and modified and (size, modified) == self.known[:2]
+        if is_as_known and await _can_still_read(client, path, size or 0):
             return File(size, modified, "unchanged")
         if sink is None or (size is not None and not self.wants(size)):
             if size is None and self.file_type != "file":
@@ -166,6 +151,24 @@ class TreeJob:
             if self.sink:
                 return None  # Some servers refuse only this, and the download will tell.
             raise
+
+
+async def _can_still_read(client: TreeClient, path: bytes, size: int) -> bool:
+    """Reads the file's last byte, since a right can be withdrawn with no change of size or date.
+
+    Raises if the server refuses. Returns False if it cannot resume, so that only a download tells.
+    """
+
+    async def discard(chunk: bytes) -> None:
+        client.watchdog.feed()
+
+    try:
+        await client.read(path, discard, offset=max(size - 1, 0))
+    except Refused as refusal:
+        if refusal.status in (403, 404):
+            raise
+        return refusal.fault is Fault.LOCKED
+    return True
 
 
 async def _download(client: TreeClient, path: bytes, sink: Sink, date: str | None) -> int | None:

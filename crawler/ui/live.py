@@ -158,6 +158,7 @@ class LiveView(ReaderView):
                 options[name] = fields[name]
             elif fields.get("edited"):
                 options.pop(name, None)
+        options["reset_options"] = True
         new = seeding.read_seed(options, {})
         result = seeding.seed(context, seeding.read_seeds(context, [options], None, None, {}))
         if result["rejected"]:

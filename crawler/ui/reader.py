@@ -11,11 +11,11 @@ from crawler.api.context import Context
 from crawler.api.runner.indexer import Indexer
 from crawler.api.seeding import read_seed
 from crawler.errors import CrawlerError, Outage, SetupError
-from crawler.items import ABOUT, DIRECTORY, UNSTORED
+from crawler.items import ABOUT, DIRECTORY, OUT_OF_SIGHT, UNSTORED
 from crawler.store.browse import list_directory
 from crawler.store.changes import ChangeLog, Selection
 from crawler.store.database import storable
-from crawler.store.diffs import abridged
+from crawler.store.diffs import abridged, for_readers
 from crawler.store.search import catchup
 from crawler.store.search.hits import search
 from crawler.store.search.loose import other_spellings
@@ -44,7 +44,7 @@ class NotFound(CrawlerError):
 
 
 class ReaderView:
-    """The page under `--read-only`. It shows no disk path, seed option or gone record.
+    """The page under `--read-only`. It shows no disk path, seed option or former text.
 
     `LiveView` adds what an operator needs. Any thread may call either.
     """
@@ -146,7 +146,7 @@ class ReaderView:
             before = offset_in(query, "before") or log.span()[1] + 1
             found = log.latest(before, Selection(is_for_readers=self.is_read_only), PER_PAGE + 1)
         older = found[PER_PAGE - 1]["cursor"] if found[PER_PAGE:] else None
-        return {"changes": list(map(_brief, found[:PER_PAGE])), "older": older}
+        return {"changes": [self._brief(each) for each in found[:PER_PAGE]], "older": older}
 
     def download(self, query: Query) -> tuple[Data, Iterator[bytes]]:
         if not (record := self._find(query)).get("path"):
@@ -167,7 +167,7 @@ class ReaderView:
         if (
             record
             and record["kind"] not in hidden
-            and not (self.is_read_only and record.get("change") == "gone")
+            and not (self.is_read_only and record.get("change") in OUT_OF_SIGHT)
         ):
             return record
         raise NotFound(self._why_not(query))
@@ -192,11 +192,12 @@ class ReaderView:
             return f"It could not be read whole ({row['error_code']})."
         return row.get("error")
 
-
-def _brief(change: Data) -> Data:
-    brief = {name: change.get(name) for name in ("url", "kind", "change", "changed_at", "cursor")}
-    brief["title"] = change.get("title") or change.get("name")
-    return brief | abridged(change.get("diff", {}), _LINES_OF_A_DIFF, _LONGEST_LINE)
+    def _brief(self, change: Data) -> Data:
+        brief = {n: change.get(n) for n in ("url", "kind", "change", "changed_at", "cursor")}
+        brief["title"] = change.get("title") or change.get("name")
+        if self.is_read_only:
+            return brief | for_readers(change, _LINES_OF_A_DIFF, _LONGEST_LINE)
+        return brief | abridged(change.get("diff", {}), _LINES_OF_A_DIFF, _LONGEST_LINE)
 
 
 def offset_in(query: Query, name: str = "offset") -> int:

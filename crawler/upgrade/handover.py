@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from crawler.entries import Requeue
+from crawler.entries import Entry, Requeue
 from crawler.errors import CrawlerError
 from crawler.frontier import keys
 from crawler.frontier.commands import as_dict, command
@@ -16,12 +16,14 @@ from crawler.frontier.crawl import STORE, Frontier
 from crawler.frontier.holds import Holds
 from crawler.frontier.passes import TASKS, Passes
 from crawler.frontier.seeds import SeedRegistry
+from crawler.frontier.shared import SharedState
 from crawler.seeds.seed import Seed
 from crawler.store.blocks import StoredBlocks
 from crawler.store.changes import ChangeLog
 from crawler.store.crawls import StoredCrawl
 from crawler.store.passes import StoredPasses, Work
 from crawler.store.records import Store
+from crawler.store.schema import HAS_OWN_REQUEST
 from crawler.store.seeds import StoredSeeds
 from crawler.sync import rebuilding
 from crawler.sync.pairing import other_store
@@ -49,6 +51,7 @@ def hand_over(frontier: Frontier, store: Store) -> bool:
     _take_passes(frontier, store)
     _convert_entries(frontier, store, has_seeds)
     _take_pushed_seeds(frontier, store)
+    _withhold_bodies(frontier, store)
     frontier.redis.unlink(map(frontier.key, _OLD_KEYS))
     frontier.redis.one(command("HDEL", frontier.key("meta"), *_OLD_FIELDS))
     if not (has_seeds or tally.admitted):
@@ -189,6 +192,15 @@ def _take_pushed_seeds(frontier: Frontier, store: Store) -> None:
             )
             redis.all([command(*remove, raw) for raw, _ in batch])  # type: ignore[arg-type]
             frontier.renew_lock()
+
+
+def _withhold_bodies(frontier: Frontier, store: Store) -> None:
+    """Moves to Redis the bodies and headers of requests that schema 1 has kept in their records."""
+    for row in store.rows("id, entry", f"{HAS_OWN_REQUEST} AND entry IS NOT NULL"):
+        if (entry := Entry.decode(row["entry"])).purpose.without_secrets():
+            frontier.redis.all([SharedState(frontier).withhold(entry)], replicate=True)
+            sql = "UPDATE records SET entry = ? WHERE id = ?"
+            store.db.query(sql, entry.for_store().encode(), row["id"])
 
 
 def _may_be_old(raw: bytes) -> bool:

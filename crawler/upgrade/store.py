@@ -17,6 +17,7 @@ from crawler.store.database import Row
 from crawler.store.passes import Pass, PassState, StoredPasses, Work
 from crawler.store.rows import RESERVED
 from crawler.store.seeds import StoredSeed, StoredSeeds
+from crawler.upgrade import privacy
 from crawler.upgrade.entries import without_former_methods
 from crawler.upgrade.seeds import converted
 
@@ -40,6 +41,8 @@ _BYTES_COMPARED = 65_536
 
 def to_schema_7(store: Storage, from_version: int) -> None:
     db = store.db
+    if db.dialect == "sqlite":
+        db.query("PRAGMA secure_delete = ON")
     db.query("INSERT INTO store VALUES (?)", secrets.token_hex(8))
     _split_entries(store)
     _convert_held_rows(store)
@@ -49,7 +52,12 @@ def to_schema_7(store: Storage, from_version: int) -> None:
         drop_former_methods(store)
     names = "SELECT crawl FROM old_passes UNION SELECT crawl FROM old_seeds"
     for row in db.query(f"{names} UNION SELECT crawl FROM records"):
-        _convert_crawl(store.of_crawl(row["crawl"]))
+        _convert_crawl(own := store.of_crawl(row["crawl"]))
+        privacy.mask_forms(own)
+        privacy.withhold_bins(own)
+        privacy.redate_pages(own)
+    if from_version:
+        privacy.close_folders(store)
 
 
 def drop_former_methods(store: Storage, crawl: str | None = None) -> None:

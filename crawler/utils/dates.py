@@ -4,6 +4,7 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_tz
+from functools import lru_cache
 
 _DATE_NAMES = """
     jan january feb february mar march apr april may jun june jul july aug august sep sept september
@@ -19,6 +20,7 @@ _DURATION = r"(\d{1,12}(?:\.\d+)?) ?([smhdw]) ?"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
+@lru_cache(64)  # The files of a site are often of one date.
 def http_date(text: str) -> float | None:
     """Seconds since 1970, from any of HTTP's three forms. A date without a zone is in GMT."""
     try:

@@ -208,14 +208,15 @@ def test_shell_and_fetch_work_and_leave_the_crawl_alone(project, serve, spider):
     assert project.frontier.tally() == (1, 0, 0, 0, 0, 0, 0)
 
 
-def test_a_rerun_that_empties_its_output_says_so(project, serve):
+def test_a_rerun_that_would_empty_its_output_is_refused(project, serve):
     project.settings["START"] = serve({"/": page("/a"), "/a": page()}).url + "/"
-    logs = []
-    for _ in range(2):
-        worker = project.spider("plain", "-sSCHEDULER_PERSIST=1", "-O", project.folder / "o.jsonl")
-        assert worker.wait() == 0
-        logs.append(worker.log)
-    assert ["-O empties" in log for log in logs] == [False, True]
+    output = project.folder / "o.jsonl"
+    flags = "plain", "-sSCHEDULER_PERSIST=1", "-O", output
+    assert project.spider(*flags).wait() == 0
+    items = output.read_text()
+    again = project.spider(*flags)
+    assert (again.wait(), "-O would empty" in again.log, output.read_text()) == (1, True, items)
+    assert project.spider(*flags, "-sSCHEDULER_FLUSH_ON_START=1").wait() == 0
 
 
 def test_without_a_store_a_long_queue_is_packed_in_redis(project, serve, stack):

@@ -9,7 +9,7 @@ from w3lib.http import basic_auth_header
 
 from tests.support import trees
 from tests.support.ftp import write_tree
-from tests.support.site import Reply, page, redirect
+from tests.support.site import Reply, behind_basic, page, redirect
 
 SPIDER = """
 import json
@@ -71,7 +71,9 @@ def test_it_has_its_seeds_secrets_and_delay_and_no_other_host_gets_them(run, ser
     other = serve(lambda hit: page(), host="127.0.0.2")
     own = {"url": "/own", "headers": {"X-Key": "own"}, "cookies": {"b": "2"}}
     elsewhere = {"url": other.url + "/a"}, {"url": other.url + "/b", "copy": True}
-    site = serve({"/": asking({"url": "/api"}, own, *elsewhere), "/api": "", "/own": ""})
+    site = serve(
+        behind_basic({"/": asking({"url": "/api"}, own, *elsewhere), "/api": "", "/own": ""})
+    )
     secrets = "--headers", "X-Key=secret", "--user", "me", "--cookies", "a=1"
     assert len(run(site.url, "--delay", 0.3, "--no-robots", *secrets)) == 5
 

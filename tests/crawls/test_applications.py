@@ -82,7 +82,7 @@ def test_commands_in_labels_and_icons_count_once_there_are_credentials(crawl, se
     icons = "<a href=/2><img alt=Delete></a><a href=/3 data-method=post>Star</a>"
     site = serve({"/": page(("/1", "删除"), "/more"), "/more": icons})
     crawl.run(site.url, "--max-pages", 1)
-    crawl.run(site.url, "--headers", "Cookie=s=1")
+    crawl.run(site.url, "--reset-options", "--headers", "Cookie=s=1")
     assert set(site.fetched) == {"/", "/more"}
 
 

@@ -12,9 +12,10 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from tests.support import servers
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import ROOT
-from tests.support.site import Reply, page, prose, redirect, tree_of_pages
+from tests.support.site import Reply, behind_basic, page, prose, redirect, tree_of_pages
 
 
 def save_recipe(crawl, heading, site, ftp=""):
@@ -65,7 +66,7 @@ def test_focused(crawl, serve, topic):
 
 def test_incremental(crawl, serve, ftp_root, stack):
     pages = {"/": page("/same", "/parent", "/gone", "/flaky"), "/same": page("/child")}
-    pages |= {path: page(text=path) for path in ("/parent", "/gone", "/flaky", "/child")}
+    pages |= {path: page(text=prose(path)) for path in ("/parent", "/gone", "/flaky", "/child")}
     bodies_sent = []
 
     def validated(hit):
@@ -85,7 +86,11 @@ def test_incremental(crawl, serve, ftp_root, stack):
     assert "Visiting 2 URLs" in crawl.command("recrawl", "--due")  # The two directories.
     crawl.command("recrawl")
     assert len(bodies_sent) == 6
-    assert (ftp_root.parent / "root-pyftpdlib/log").read_text().count("RETR") == 3
+    # Of a file that looks unchanged, it reads the last byte, which shows that it may still do so.
+    sent = re.findall(
+        r"RETR .*/edited .*bytes=(\d+)", (ftp_root.parent / "root-pyftpdlib/log").read_text()
+    )
+    assert sent == ["3", "1"]
     assert crawl.export("--changed") == []
 
     pages |= {
@@ -108,7 +113,10 @@ def test_incremental(crawl, serve, ftp_root, stack):
         "deleted": "gone",
     }
     flaky = crawl.by_path()["/flaky"]
-    assert (flaky["content"], flaky["last_error"]) == ("/flaky", "HTTP 500 Internal Server Error")
+    assert (flaky["content"], flaky["last_error"]) == (
+        prose("/flaky"),
+        "HTTP 500 Internal Server Error",
+    )
 
 
 class Members:
@@ -162,7 +170,7 @@ def test_login(crawl, serve):
 
 def test_basic_headers_and_cookies_go_only_to_their_host(crawl, serve):
     other = serve({"/other": page()}, "127.0.0.2")
-    site = serve({"/": page(f"{other.url}/other")})
+    site = serve(behind_basic({"/": page(f"{other.url}/other")}))
     options = "--headers", "X-Key=k", "--cookies", "c=1", "--scope", "any"
     crawl.run(site.url.replace("//", "//me:pw@"), *options)
     names = "Authorization", "X-Key", "Cookie"
@@ -184,7 +192,10 @@ def test_search_form(crawl, serve, method):
     assert [record["kind"] for record in crawl.records()] == ["page"] * 5
 
 
-def test_a_program_that_feeds_seeds(crawl, serve):
+def test_a_program_that_feeds_seeds(crawl, serve, tmp_path, stack):
+    redis = stack.enter_context(servers.Redis(tmp_path))
+    redis.client.config_set("requirepass", "secret")
+    crawl.settings["REDIS_URL"] = redis.url.replace("//", "//:secret@")
     section = (ROOT / "docs/recipes.md").read_text().partition("## A program that feeds")[2]
     script = re.search(r"```sh\n(.*?)```", section, re.S)[1]
     script = script.replace("sites:", f"{crawl.settings['CRAWL_NAME']}:")

@@ -68,7 +68,7 @@ def test_a_new_deny_holds_for_what_is_queued_until_it_is_lifted(crawl, serve):
     gate.set()
     crawl.run(site.url, "--max-pages", 1, "--user", "me", "--password", "hunter2")
     assert "max_pages is reached" in seeds(crawl)[site.url + "/"]["why"]
-    summary = crawl.command("run", site.url, "--deny", "news")
+    summary = crawl.command("run", site.url, "--reset-options", "--deny", "news")
     assert 'deny default -> ["news"], max_pages 1 -> default, password "***" -> default' in summary
     assert "30 links that were queued, and that the present options refuse" in summary
     assert not any("news" in target for target in site.fetched)

@@ -150,7 +150,7 @@ def test_names_and_sizes_choose_the_files_of_a_web_crawl(crawl, serve):
     crawl.run(site.url, "--include", "*.pdf", "--include", "*.jpg", "--min-size", 2)
     assert sorted(record["name"] for record in crawl.records("file")) == ["a.pdf", "c.jpg", "d.pdf"]
     assert "/b.doc" not in site.fetched
-    crawl.run(site.url, "--exclude", "*.zip")
+    crawl.run(site.url, "--reset-options", "--exclude", "*.zip")
     assert len(crawl.records("file")) == 6
 
 

@@ -26,7 +26,8 @@ def login(user):
 @pytest.mark.parametrize("path", ["/", "/other"], ids=["given again", "a second seed"])
 def test_a_seed_without_the_login_gets_none_of_its_cookies(crawl, serve, path):
     site = serve(blog)
-    first, second = crawl_in_turn(crawl, {"url": site.url, **login("ann")}, site.url + path)
+    without = {"url": site.url + path, "reset_options": True}
+    first, second = crawl_in_turn(crawl, {"url": site.url, **login("ann")}, without)
     assert (first["/"]["content"], second[path]["content"]) == ("For user=ann", "For None")
     assert [hit.headers["Cookie"] for hit in site.hits if "delete" in hit.path] == [None]
 

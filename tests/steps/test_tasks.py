@@ -19,7 +19,7 @@ def test_relinking_goes_on_from_its_cursor_after_a_stop(crawl, serve, monkeypatc
     async def run():
         async with in_process.worker(crawl.settings) as worker:
             assert len(await worker.crawl(seed | {"depth": 1})) == 250
-            unfinished = asyncio.create_task(worker.crawl(seed))
+            unfinished = asyncio.create_task(worker.crawl(seed | {"depth": None}))
             await in_process.until(lambda: len(cursors) == 2)
             unfinished.cancel()
         async with in_process.worker(crawl.settings) as worker:

@@ -187,5 +187,5 @@ def test_the_end_of_a_pass_reads_no_records_of_other_seeds(tmp_path):
         counts.of_other_seeds(seed, b"key")
         counts.own_record(seed.id, b"key")
         counts.has_rival(seed, is_running=True)
-        write_pending(store, [seed.id])
+        write_pending(store, {seed.id: b"key"})
     assert 0 < len(steps) < 500

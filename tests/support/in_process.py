@@ -1,6 +1,7 @@
 """A worker of `sites` in the test's own process and event loop, on a real Redis and store."""
 
 import asyncio
+import json
 import time
 from contextlib import asynccontextmanager, closing
 
@@ -12,7 +13,6 @@ from crawler.addon import change_base
 from crawler.bridge.components import components_of
 from crawler.entries import LINK, Entry
 from crawler.frontier.queues import Lease, Pace
-from crawler.seeds.seed import Seed
 from crawler.spiders.sites import SitesSpider
 from crawler.store.records import Store
 from crawler.worker.leasing.limits import ByteBudget
@@ -51,7 +51,7 @@ class Worker:
 
     async def crawl(self, *seeds):
         """Adds seeds, and returns all records by path once the crawl is drained."""
-        raw = [Seed.checked(s if isinstance(s, dict) else {"url": s}).to_json() for s in seeds]
+        raw = [json.dumps(seed) if isinstance(seed, dict) else seed for seed in seeds]
         await self.components.seeds.add([text.encode() for text in raw])
         await self.client.flush()
         await until(self.client.frontier.finished)

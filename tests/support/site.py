@@ -46,6 +46,12 @@ def redirect(location, status=302, **headers):
     return Reply("", status, {"Location": location, **headers})
 
 
+def behind_basic(pages):
+    """Serves the pages to anyone who sends a Basic login."""
+    challenge = Reply("", 401, {"WWW-Authenticate": 'Basic realm="x"'})
+    return lambda hit: pages.get(hit.target) if hit.headers["Authorization"] else challenge
+
+
 def prose(seed, words=60):
     """Text that no other seed gives."""
     dice = random.Random(str(seed))

@@ -19,8 +19,8 @@ OPTIONS = ("login", "proxy", "render", "requisites", "warc", "keep_html", "worke
 OPTIONS += ("headers", "POST")
 EVENTS = ("session ends", "503", "refusal", "new options", "pause", "drop", "recrawl")
 EVENTS += ("new password", "unreadable", "forget", "killed worker", "page away", "maintenance")
-EVENTS += ("Redis lost", "Redis older", "store restored")
-FACTORS_A_CRAWL = 17
+EVENTS += ("Redis lost", "Redis older", "store restored", "wall", "withdrawn right")
+FACTORS_A_CRAWL = 18
 
 
 def cases():
@@ -107,9 +107,21 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         trial.lose_a_page_for_a_pass()
     if "maintenance" in case:
         trial.close_for_maintenance()
+    if "wall" in case:
+        trial.meet_a_wall()
+    if "withdrawn right" in case:
+        trial.withdraw_a_right()
     if "forget" in case:
         trial.forget()
-    if {"unreadable", "new password", "page away", "maintenance", "forget"} & set(case):
+    if {
+        "unreadable",
+        "new password",
+        "page away",
+        "maintenance",
+        "wall",
+        "withdrawn right",
+        "forget",
+    } & set(case):
         trial.assert_stored_right()
     if "recrawl" in case:
         edits = trial.world.edit()
@@ -119,6 +131,8 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         trial.refuse(False)
         trial.give_bobs_seed_again()
         trial.run("recrawl")
+        if "refusal" in case:  # What was withheld is back, which is a change.
+            trial.run("recrawl")
         assert "0 new, 0 changed, 0 gone" in trial.summary
         assert not any(event["changed"] or event["gone"] for event in trial.last_events(trial.urls))
         trial.assert_stored_right()

@@ -33,7 +33,7 @@ class Trial:
         self.elsewhere = stack.enter_context(Site(lambda _: world.files[SIGNED], "127.0.0.20"))
         self.gates, self.sites, self.urls = {}, {}, {}
         for number, name in enumerate(("web", "index", "dav"), 21):
-            login = ("basic" if name == "dav" else "form") if "login" in self.case else None
+            login = ("digest" if name == "dav" else "form") if "login" in self.case else None
             upstream = served.get(name, served["index"]).url
             gate = self.gates[name] = Gate(
                 world, upstream, self.elsewhere.url, login, name == "web"
@@ -62,7 +62,13 @@ class Trial:
 
     def seeds(self, user="ann", **more):
         for name, url in self.urls.items():
-            seed = {"url": url, "warc": "warc" in self.case, **self.logins.get(name, {}), **more}
+            seed = {
+                "url": url,
+                "reset_options": True,
+                "warc": "warc" in self.case,
+                **self.logins.get(name, {}),
+                **more,
+            }
             if self.proxy and name != "smb":
                 seed["proxy"] = self.proxy
             if name == "web":
@@ -205,6 +211,33 @@ class Trial:
         self.crawl.command("retry")
         self.run("run")
 
+    def meet_a_wall(self):
+        """In the middle of a pass, a firewall answers for a while. It costs no text and no page."""
+        before = {url: record.get("content") for url, record in self.records().items()}
+        web = self.gates["web"]
+        web.after(4, web.put_up_a_wall)
+        self.run("recrawl", self.urls["web"])
+        assert {url: record.get("content") for url, record in self.records().items()} == before
+        [event] = self.last_events(["web"])
+        assert (event["changed"], event["failed"], "firewall" in self.summary) == (0, 0, True)
+        self.crawl.frontier.delete(self.crawl.frontier.keys.pattern + "}:host:*")  # Its delay.
+
+    def withdraw_a_right(self):
+        """Readers lose what is closed to the crawl's account, on every server, until it opens."""
+
+        def found():
+            chunks = self.crawl.command("export", "--format", "chunks")
+            return [text[:50] in chunks for text in closed]
+
+        closed = [text for path, text in self.world.texts.items() if path.startswith(CLOSED)]
+        self.refuse(True)
+        self.run("recrawl")
+        assert not any(found())
+        self.refuse(False)
+        self.crawl.command("retry")
+        self.run("run")
+        assert all(found())
+
     def refuse(self, is_closed, mode=0):
         (self.world.folder / CLOSED).chmod(mode if is_closed else 0o755)
         for gate in self.gates.values():
@@ -274,6 +307,8 @@ class Trial:
     def assert_changes_are(self, edits):
         found = {unquote(r["url"]): r["change"] for r in self.crawl.export("--changed")}
         tops = self.urls.values()
+        # A refusal in the same pass withholds some, and that is checked elsewhere.
+        found = {url: change for url, change in found.items() if change != "withheld"}
         expected = {top + path: change for change, path in edits.items() for top in tops}
         # These two pages list the new file and the deleted one.
         pages = {
@@ -313,6 +348,11 @@ class Trial:
             if "headers" in self.case:
                 assert any(hit.headers["X-Key"] == gate.key for hit in sites[name].hits)
         assert self.form["password"].encode() not in kept
+        # WebDAV offers Digest beside Basic, and the others ask for neither.
+        sent = [
+            hit.headers.get("Authorization", "") for site in sites.values() for hit in site.hits
+        ]
+        assert not [header for header in sent if header.startswith("Basic")]
         if self.proxy:
             assert {h.client for site in sites.values() for h in site.hits} == {
                 servers.PROXY_ADDRESS

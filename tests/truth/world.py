@@ -5,8 +5,10 @@ FTP, SFTP and SMB serve its folder directly. The web site, the index and WebDAV 
 """
 
 import gzip
+import hashlib
 import os
 import random
+import re
 import secrets
 import threading
 import time
@@ -86,9 +88,10 @@ class Gate:
 
     def __init__(self, world, upstream, elsewhere, login=None, has_pages=False):
         self.world, self._upstream, self._elsewhere = world, urlsplit(upstream), elsewhere
-        self.login, self._has_pages = login, has_pages  # "form", "basic" or None.
+        self.login, self._has_pages = login, has_pages  # "form", "digest" or None.
         self.password, self._mark = secrets.token_hex(8), secrets.token_hex(8)
         self.key = secrets.token_hex(8)  # What a seed may send as a header.
+        self.wall_until = 0
         self.away = None  # A path that answers 503.
         self.notice = None  # What is shown in place of every page and file.
         self.sessions, self.violations, self.readers = {}, [], set()
@@ -97,13 +100,16 @@ class Gate:
 
     @property
     def secrets(self):
-        return self.password, self.key, self._mark, self._basic("ann"), self._basic("bob")
+        return self.password, self.key, self._mark
 
     def after(self, requests, event):
         self._events.append((self._count + requests, event))
 
     def end_sessions(self):
         self.sessions.clear()
+
+    def put_up_a_wall(self):
+        self.wall_until = time.time() + 2.5
 
     def be_busy(self):
         self.busy_until = time.time() + 5  # Longer than retries alone would last.
@@ -120,14 +126,17 @@ class Gate:
             event()
         if time.time() < self.busy_until:
             return Reply("", 503, {"Retry-After": formatdate(self.busy_until + 1, usegmt=True)})
+        if time.time() < self.wall_until:
+            return f"<title>One moment</title><p>Checking your browser: {secrets.token_hex(8)}"
         user = self._user(hit)
         if hit.path == ACTING_LINK:
             self.violations += [f"{user} has deleted a post"] * bool(user)
             return page(text="Only its author can delete a post.")
         if self.login and not user:
             self.refusals += "Authorization" in hit.headers
-            challenge = Reply("", 401, {"WWW-Authenticate": 'Basic realm="files"'})
-            return challenge if self.login == "basic" else self._turn_away(hit)
+            offers = 'Basic realm="files", Digest realm="files", nonce="1", qop="auth"'
+            challenge = Reply("", 401, {"WWW-Authenticate": offers})
+            return challenge if self.login == "digest" else self._turn_away(hit)
         self.readers.add(user)
         return self._answer(hit, unquote(hit.path).removeprefix(f"/{self.world.name}/"))
 
@@ -179,9 +188,14 @@ class Gate:
         return Reply("Welcome", headers={"Set-Cookie": f"session={token}; Path=/"})
 
     def _user(self, hit):
-        sent = hit.headers.get("Authorization", "")
-        by_header = next((user for user in ("ann", "bob") if self._basic(user) in sent), None)
-        return by_header or self.sessions.get(hit.headers.get("Cookie", "").partition("=")[2])
+        given = dict(re.findall(r'(\w+)="?([^",]*)', hit.headers.get("Authorization", "")))
+        if "response" not in given:
+            return self.sessions.get(hit.headers.get("Cookie", "").partition("=")[2])
+        secret = _md5(given["username"], "files", self.password)
+        counted = (given[name] for name in ("nonce", "nc", "cnonce", "qop"))
+        is_right = given["response"] == _md5(secret, *counted, _md5(hit.method, hit.target))
+        return given["username"] if is_right else None
 
-    def _basic(self, user):
-        return b64encode(f"{user}:{self.password}".encode()).decode()
+
+def _md5(*parts):
+    return hashlib.md5(":".join(parts).encode()).hexdigest()

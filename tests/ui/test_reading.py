@@ -47,7 +47,7 @@ def test_readers_search_browse_and_see_changes_and_cannot_steer(any_crawl, ftp_r
         f"record?url={secret['url']}": "No record has this address",
         f"tree?url={ftp}/closed/": "FTP 550",
         f"tree?url={ftp}/z/": "0 folders, 1 file",
-        "changes": "Leave is 25 days.Leave is now 28 days.",
+        "changes": "1 line taken outLeave is now 28 days.",
     }.items():
         tab.goto(f"{url}#{address}")
         expect(tab.locator("main")).to_contain_text(words, use_inner_text=False)

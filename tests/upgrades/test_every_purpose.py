@@ -90,7 +90,7 @@ def test_it_ends_as_a_crawl_that_was_never_stopped(
     del old.settings["PYTHONPATH"]
     redis.client.config_set("maxmemory", 0)
     old.command("resume")
-    lifted = (json.dumps(seed | {"delay": 0}) for seed in seeds)
+    lifted = (json.dumps(seed | {"delay": 0, "reset_options": True}) for seed in seeds)
     assert "Finished" in old.command("run", "--spider", "spider.py", *lifted)
     assert essence(old) == essence(fresh)
     assert len(essence(old)) > 3 * len(MANY) + len(FILES)

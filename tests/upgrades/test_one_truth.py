@@ -6,6 +6,7 @@ from base64 import b64encode
 import pytest
 
 from tests.passes.conftest import Pages, counts
+from tests.safety.test_secrets import FORM, open_to_others, secrets_in_the_store
 from tests.support import servers
 from tests.support.crawls import Driver, Mirror
 from tests.support.ftp import ftp_server, write_tree
@@ -150,3 +151,17 @@ def test_a_refused_password_is_not_sent_again(code_of, crawl, serve):
     crawl.command("run", f"{site.url}/other", "--user", "ann", "--password", "wrong")
     assert not [hit for hit in site.hits if hit.headers["Authorization"]]
     assert {record["error_code"] for record in crawl.records()} == {"login"}
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_its_secrets_leave_the_store_and_its_folder_is_closed(code_of, crawl, serve, release):
+    site = serve({"/": page(text="An answer")})
+    crawl.settings["PYTHONPATH"] = code_of(release)
+    crawl.command("run", json.dumps({"url": site.url, "method": "POST", "form": FORM}))
+    assert secrets_in_the_store(crawl)
+    upgrade(crawl)
+    crawl.command("status")
+    assert not secrets_in_the_store(crawl)
+    assert not open_to_others(crawl.folder / "crawl-data")
+    assert "0 new, 0 changed, 0 gone" in crawl.command("recrawl")
+    assert sum(b"pin=zebratwo" in hit.body for hit in site.hits) == 2

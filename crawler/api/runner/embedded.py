@@ -23,6 +23,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from crawler.errors import CrawlerError
+from crawler.utils.private import make_folder
 
 _MAX_SOCKET_PATH_BYTES = 100
 _STOP_SECONDS = 10
@@ -39,7 +40,7 @@ class EmbeddedRedis(NamedTuple):
 @contextmanager
 def embedded_redis(folder: Path, maxmemory: int | None = None) -> Iterator[EmbeddedRedis]:
     folder = folder.resolve()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(folder)
     socket = _socket_path(folder)
     client = redis.Redis(unix_socket_path=str(socket), retry=Retry(NoBackoff(), 0), protocol=2)
     with (folder / "door.lock").open("w") as door, (folder / "users.lock").open("w") as users:
@@ -93,8 +94,8 @@ def _answers(client: redis.Redis) -> bool:
         return bool(client.ping())
     except redis.ConnectionError:
         return False
-    except redis.ResponseError:
-        return True  # As when its disk is full.
+    except (redis.ResponseError, redis.TimeoutError):
+        return True  # As when its disk is full, or it has stalled.
 
 
 def _program(folder: Path) -> str:

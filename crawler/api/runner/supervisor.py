@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Any
 
 from crawler.errors import CrawlerError
+from crawler.utils import private
 
 _STOP_SECONDS = 20
 # More deaths than a URL that kills its workers can cause, with no other work done in between.
@@ -79,7 +80,7 @@ class Supervisor:
                 worker.communicate()
 
     def _start(self) -> subprocess.Popen[bytes]:
-        with self._log.open("ab") as log:
+        with open(self._log, "ab", opener=private.opener) as log:
             worker = subprocess.Popen(
                 [sys.executable, "-P", "-m", "crawler.api.runner.worker_process"],
                 stdin=subprocess.PIPE,

@@ -11,7 +11,6 @@ from crawler.extract.main_text.outline import cut, linked_size
 from crawler.extract.page import layout
 
 _BLOCKS = frozenset((*layout.BLOCKS, *layout.AS_DIV, "td", "th", "pre"))
-_ANY_BLOCK = ",".join(_BLOCKS)
 _HEADINGS = ",".join(layout.HEADINGS)
 _SEPARATORS = re.compile(r" ?[|·•/>»] ?| ")
 _LINK_SHARE_OF_A_MENU = 0.6
@@ -57,7 +56,7 @@ def _lines(root: Element, backwards: bool) -> Iterator[_Line]:
         (block, children), line = open_blocks[-1], list[Node]()
         for child in children:
             if isinstance(child, Element) and (
-                child.tag in _BLOCKS or child.select_one(_ANY_BLOCK)
+                child.tag in _BLOCKS or next(child.iter_elements(_BLOCKS), None)
             ):
                 open_blocks.append((child, children_of(child)))
                 break

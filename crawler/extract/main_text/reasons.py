@@ -22,6 +22,9 @@ _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _NEAR = 20  # Cells or siblings. Looking at all of them for each would take quadratic time.
 _HOME = re.compile(r"(?:(?:\w+:)?//[^/]+|[./]*)/?(?:(?:index|default)\.\w+)?")
 _TEXT_BLOCKS = {"p", "pre", *layout.HEADINGS}
+_NOT_IN_PROSE = "div, article, time, img, svg, iframe, form, input, button, table, h1, h2, h3"
+_ENDS_A_SENTENCE = re.compile(r"[.!?:。！？：][\"'”»)）]?$")
+_LENGTH_OF_A_SENTENCE = 30
 _LABELS = {"button", "dt", "summary", "label", *layout.HEADINGS}
 
 
@@ -33,7 +36,7 @@ def has_reason(box: Element) -> bool:
     if tag in CONTROLS or role in _CONTROL_ROLES:
         return True
     name = name_of(box)
-    if name is Name.NOTE:
+    if name is Name.NOTE or (name and _is_in_the_flow(box)):
         return False
     if name is Name.CLUTTER:
         return not (_is_data(box) and is_inside_a_text(box) and not _is_mostly_links(box))
@@ -42,6 +45,37 @@ def has_reason(box: Element) -> bool:
             return not box.closest("blockquote, figure")  # There it names a source.
         return _is_mostly_links(box) or not (is_inside_a_text(box) or _is_mostly_code(box))
     return is_hidden(box) and not _is_folded(box)
+
+
+def _is_in_the_flow(box: Element) -> bool:
+    """Whether it is a part of the running text, so that its name alone is no reason to cut it.
+
+    That is bare sentences between two paragraphs, or a plain list that is named after its heading.
+    """
+    if box.tag not in ("div", "ul", "ol") or box.select_one(_NOT_IN_PROSE):
+        return False
+    if not (before := _beside(box, "previous_siblings")) or is_hidden(box):
+        return False
+    if before.tag in layout.HEADINGS and box.tag in ("ul", "ol"):
+        is_its_topic = (box.attr("id") or "\0").lower() in before.text.lower().split()
+        return is_its_topic and _is_bare(box)
+    if box.tag != "div" or not _is_a_paragraph(before) or not _is_bare(box):
+        return False
+    after = _beside(box, "next_siblings")
+    is_before_more = after and (after.tag in layout.HEADINGS or _is_a_paragraph(after))
+    return bool(is_before_more and _ENDS_A_SENTENCE.search(box.text.rstrip()))
+
+
+def _is_a_paragraph(block: Element) -> bool:
+    if block.tag in ("p", "pre", "blockquote"):
+        return True
+    is_plain = block.tag == "div" and not name_of(block) and _is_bare(block)
+    return is_plain and has_text(block, _LENGTH_OF_A_SENTENCE)
+
+
+def _is_bare(box: Element) -> bool:
+    """Whether it has only text, with none of the parts that adverts, forms and comments have."""
+    return not box.select_one(_NOT_IN_PROSE) and linked_size(box) < len(box.text.strip()) / 10
 
 
 def is_hidden(box: Element) -> bool:

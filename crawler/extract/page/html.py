@@ -43,6 +43,10 @@ _build_tree = partial(parse, positions=False, allow_declarative_shadow_roots=Fal
 _PLAIN_PATH = re.compile(r"https?://|[\w./][^:]*$")
 _LONGEST_CACHED = 300
 _resolve = lru_cache(8192)(urls.resolve)
+_BUTTONS = "button, input[type=submit], a.btn, a.button"
+_MOST_BUTTONS = 200
+_LONGEST_LABEL = 30
+_NUMBER = re.compile(r"\d[\d.,]*")
 _SPACE = " \t\n\f\r"
 
 
@@ -99,6 +103,18 @@ class Page:
         if with_byline and not self.is_manual and (body := tree.select_one("body")):
             said.read_byline(body, self.title, self.url)
         return said
+
+    def buttons(self) -> str:
+        """Returns the labels of its buttons, sorted and a line each. They are no part of its text.
+
+        Numbers are left out, since they count what is in a cart or how many like the page.
+        """
+        if self.is_manual or not any(word in self.source for word in ("button", "btn", "submit")):
+            return ""
+        found = (self._tree or self._parse()).select(_BUTTONS)[:_MOST_BUTTONS]
+        texts = (each.attr("value") if each.tag == "input" else each.text for each in found)
+        labels = {" ".join(_NUMBER.sub("", text).split()) for text in texts if text}
+        return "\n".join(sorted(label for label in labels if 0 < len(label) <= _LONGEST_LABEL))
 
     def markup(self) -> str:
         """Returns the HTML as a browser's inspector shows it, with a `tbody` in each table."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise
+from string import ascii_lowercase
 from urllib.parse import quote
 
 from turbohtml import Element, Markdown, Text
@@ -43,6 +44,8 @@ def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
         _add_id(heading)
     for pre in list(root.iter_elements("pre")):
         _make_plain_code(pre)
+    for lettered in root.select("ol[type]"):
+        _write_out_letters(lettered)
     for box in list(root.iter_elements(("div", "aside", "details"))):
         _set_off_if_a_note(box)
     for element, name, target in [
@@ -118,6 +121,21 @@ def _make_plain_code(pre: Element) -> None:
     code.set_text(pre.text)
     pre.clear()
     pre.append(code)
+
+
+def _write_out_letters(ordered: Element) -> None:
+    """Puts its letter before each item, since Markdown has only numbers and a text may cite (b)."""
+    labels = _LIST_LABELS.get((kind := ordered.attr("type") or "").lower(), ())
+    items = [each for each in ordered.children if getattr(each, "tag", "") == "li"]
+    start = int(first) if (first := ordered.attr("start") or "1").isdecimal() else 1
+    if not 0 < start <= len(labels) - len(items) + 1:
+        return
+    for item, label in zip(items, labels[start - 1 :], strict=False):
+        if words := next(
+            (n for n in item.descendants if isinstance(n, Text) and n.data.strip()), None
+        ):
+            words.data = f"{label.upper() if kind.isupper() else label}. {words.data.lstrip()}"
+    ordered.replace_with(Element("ul", children=list(ordered.children)))
 
 
 def _set_off_if_a_note(box: Element) -> None:
@@ -199,6 +217,11 @@ def _verbatim(element: Element, _: str) -> str:
 
 
 _DEEP = " > ".join(["*"] * 30)
+_ONES = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
+_LIST_LABELS = {
+    "a": list(ascii_lowercase),
+    "i": ["x" * (number // 10) + _ONES[number % 10] for number in range(1, 40)],
+}
 _MARKS = {"strong": "**", "b": "**", "em": "*", "i": "*"}
 _OPTIONS = Markdown(
     tables=Markdown.Tables(cell_blocks="text"),

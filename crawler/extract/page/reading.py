@@ -63,6 +63,7 @@ class PageReading(NamedTuple):
     commands: dict[str, str]
     requisites: list[str]
     is_shell: bool
+    buttons: str
 
     @classmethod
     def of(cls, page: Page, options: ReadOptions, parse_options: ParseOptions) -> Self:
@@ -72,6 +73,7 @@ class PageReading(NamedTuple):
             page.routes() if parse_options.routes else []
         )
         commands = page.commands() if parse_options.commands else {}
+        buttons = "" if options.content_css else page.buttons()
         fields = read_page(page, options)
         text = page.main_text() if options.content_css else fields["content"]
         needed = (
@@ -80,7 +82,7 @@ class PageReading(NamedTuple):
             else []
         )
         is_shell = not parse_options.routes and emptiness(page, text) >= Emptiness.LIKELY
-        return cls(fields, text, links, tags, refresh_target, commands, needed, is_shell)
+        return cls(fields, text, links, tags, refresh_target, commands, needed, is_shell, buttons)
 
 
 def is_heavy(body: bytes, options: ReadOptions | None = None) -> bool:

@@ -128,8 +128,8 @@ local function lease_from(host, most)
       redis.call('HSET', P .. 'slots', batch[1][1], now)
       host.active, slots_in_use[host.name] = host.active + 1, (slots_in_use[host.name] or 0) + 1
     end
-    batches[#batches + 1] =
-      {host.name, host.lane, slots_of(host), host.delay, host.given_up or '', cookies, batch}
+    batches[#batches + 1] = {host.name, host.lane, slots_of(host), host.delay,
+      host.given_up or '', cookies, batch, host.wall or ''}
   end
 end
 

@@ -7,6 +7,7 @@
 --   strikes, since        its back-off: failures in a row, and the time of the first
 --   struck, cause         the time and the words of the last failure
 --   cap, cap_until        a lower limit that the host itself has imposed
+--   wall, floor           how its firewall was known, and the least delay because of that
 --   lane                  `untried`, or by its last fetch `ready` (quick and well) or `slow`
 --   packed, low           the best rank in its blocks, and the size at which more must come back
 --   given_up_until        until when its queue fails, because the back-off has lasted too long
@@ -19,7 +20,7 @@ local function digits(number) return number == 1 and '1' or string.format('%d', 
 local function load_host(name)
   local v = redis.call('HMGET', P .. 'host:' .. name, 'limit', 'delay', 'active', 'next',
     'strikes', 'since', 'struck', 'cap', 'cap_until', 'cause', 'given_up_until', 'batch', 'lane',
-    'packed', 'low')
+    'packed', 'low', 'wall', 'floor')
   return {
     name = name, key = P .. 'host:' .. name,
     limit = tonumber(v[1] or 1), delay = tonumber(v[2] or 0), batch = tonumber(v[12] or 0),
@@ -28,7 +29,7 @@ local function load_host(name)
     cap = tonumber(v[9] or 0) > now and tonumber(v[8]),
     given_up = tonumber(v[11] or 0) > now and v[10],
     is_new = not v[1], lane = v[13] or v[1] and 'ready' or 'untried',
-    packed = tonumber(v[14]), low = tonumber(v[15]),
+    packed = tonumber(v[14]), low = tonumber(v[15]), wall = v[16], floor = tonumber(v[17]),
   }
 end
 

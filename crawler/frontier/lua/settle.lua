@@ -6,6 +6,7 @@
 
 local lease_ms, patience_ms = tonumber(ARGV[1]), tonumber(ARGV[2])
 local FIRST_PAUSE_MS, LONGEST_PAUSE_MS, CAP_MS = 1000, 60000, 60000
+local FIRST_FLOOR_MS, TOP_FLOOR_MS, RELIEF = 250, 30000, 0.99
 local actions, lost, done = {}, {}, 0
 
 local function strike(host, claimed_at, asked_ms, cause)
@@ -24,7 +25,25 @@ local function strike(host, claimed_at, asked_ms, cause)
   end
 end
 
-function actions.release(id, name, seed, effect, limit, delay, batch, pause, cause, lane)
+-- Each time that a wall goes up, the delay doubles. It shrinks again with every good answer.
+local function heed_wall(host, effect, delay, wall)
+  if effect == 'slow_down' then
+    if host.strikes == 0 or not host.floor then
+      host.floor = math.min(2 * math.max(host.floor or 0, delay, FIRST_FLOOR_MS / 2), TOP_FLOOR_MS)
+    end
+    redis.call('HSET', host.key, 'wall', wall, 'floor', digits(host.floor))
+  elseif effect == 'answered' and host.floor * RELIEF > math.max(delay, FIRST_FLOOR_MS / 5) then
+    host.floor = math.floor(host.floor * RELIEF)
+    redis.call('HSET', host.key, 'floor', digits(host.floor))
+  elseif effect == 'answered' then
+    host.floor = nil
+    redis.call('HDEL', host.key, 'wall', 'floor')
+  else
+    redis.call('HDEL', host.key, 'wall')  -- It is in other trouble now.
+  end
+end
+
+function actions.release(id, name, seed, effect, limit, delay, batch, pause, cause, lane, wall)
   local claimed_at = tonumber(redis.call('HGET', P .. 'slots', id))
   if not claimed_at then return end
   redis.call('HDEL', P .. 'slots', id)
@@ -39,6 +58,8 @@ function actions.release(id, name, seed, effect, limit, delay, batch, pause, cau
     host.lane = lane
     note_pace(name, seed, limit, delay)
     limit, delay = strictest_pace(name, limit, delay)
+    if host.floor or effect == 'slow_down' then heed_wall(host, effect, delay, wall) end
+    if host.floor then limit, delay = 1, math.max(delay, host.floor) end
     host.limit, host.delay, host.batch = limit, delay, batch
     -- The clock is rounded down, so one more millisecond keeps the whole delay.
     if delay > 0 then host.next = math.max(host.next, now + delay + 1) end

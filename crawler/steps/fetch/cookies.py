@@ -10,9 +10,11 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawler import urls
+from crawler.bridge.faults import redirect_target
+from crawler.entries import Entry
 from crawler.frontier.commands import Command
 from crawler.frontier.shared import SharedState, cookies_of
-from crawler.policy.cookies import Jar
+from crawler.policy.cookies import Jar, is_a_choice
 from crawler.seeds.options import revealed
 from crawler.seeds.seed import Seed
 from crawler.utils.dates import http_date
@@ -54,12 +56,18 @@ class Cookies:
             if own_header:
                 request.headers.setlist("Cookie", own_header)
 
-    def take_from(self, response: Response, request: Request) -> None:
+    def take_from(self, response: Response, request: Request, entry: Entry) -> None:
+        """Keeps the cookies that a response sets, but for the choices that a link has made."""
         if b"Set-Cookie" in response.headers and not request.meta.get("dont_merge_cookies"):
             self._jar = self._jar or self._load()
             date = http_date((response.headers.get(b"Date") or b"").decode("latin-1"))
             offset = time.time() - date if date else 0
-            self._jar.take(response.headers.getlist(b"Set-Cookie"), request.url, offset)
+            headers = response.headers.getlist(b"Set-Cookie")
+            # A cookie gate sets its cookie on the way back to the URL that was asked for.
+            is_a_gate = entry.redirects or redirect_target(response) == entry.url
+            if entry.is_found_link and request.url == entry.url and not is_a_gate:
+                headers = [each for each in headers if not is_a_choice(each, request.url)]
+            self._jar.take(headers, request.url, offset)
 
     def for_scripts(self, url: str) -> list[str]:
         """Returns those that a page's scripts may read, as name=value."""

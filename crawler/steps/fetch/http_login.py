@@ -21,6 +21,8 @@ _REFUSED = Refusal(Reach.ALL, "HTTP 401 Unauthorized: check user and password")
 _REFUSED_IN_A_PART = Refusal(Reach.PART)
 # Until a password is proven, requests take turns. After so many, it is worth one more to prove it.
 _REQUESTS_BEFORE_A_PROOF = 8
+# The strongest first. Negotiate may turn out to mean Kerberos alone, which we do not speak.
+_SCHEMES = ("ntlm", "digest", "negotiate", "basic")
 
 
 class Proof(NamedTuple):
@@ -28,6 +30,8 @@ class Proof(NamedTuple):
 
     authorization: Callable[[Request], str | bytes | None] = lambda _: None
     connection: str = ""  # NTLM logs a connection in. Requests that name the same one share it.
+    # Gives the `Authorization` with which a broken download goes on, where the first is used up.
+    renew: Callable[[], Awaitable[bytes | None]] | None = None
 
 
 Send = Callable[[Request, Proof], Awaitable[Response]]
@@ -37,8 +41,10 @@ Send = Callable[[Request, Proof], Awaitable[Response]]
 class _Site:
     """What a worker has learned about how a session logs in."""
 
-    scheme: str = "basic"
-    digest: Digest | None = None
+    scheme: str | None = None  # None until the site has asked for one.
+    wants_kerberos: bool = False
+    # A request has a nonce to itself, since some servers want its counts in order.
+    idle_digests: list[Digest] = field(default_factory=list)
     idle_connections: list[str] = field(default_factory=list)
     guarded_url: str | None = None  # It needs the password, and has taken it.
     # These have taken it too, but may be open to all.
@@ -47,7 +53,10 @@ class _Site:
 
 
 class HttpLogin:
-    """Starts with Basic, since some servers never ask. It changes when a server offers no Basic."""
+    """Waits for the server's challenge, and takes the strongest scheme that it offers.
+
+    Some servers never ask. They get Basic, but only over HTTPS with a verified certificate.
+    """
 
     def __init__(self, passwords: Passwords) -> None:
         self._passwords = passwords
@@ -61,7 +70,7 @@ class HttpLogin:
         seed = visit.seed.options
         passwords = self._passwords
         if not (refusal := await passwords.refusal(seed)) and passwords.has_just_worked(seed):
-            if not _asks(response := await self._with_password(visit, request, send)):
+            if not _asks(response := await self._with_password(visit, request, send, check)):
                 if passwords.has_just_worked(seed):
                     passwords.note_success(seed)
                 return response
@@ -89,7 +98,7 @@ class HttpLogin:
         """
         seed = visit.seed.options
         site = self._site_of(visit)
-        if _asks(response := await self._with_password(visit, request, send)):
+        if _asks(response := await self._with_password(visit, request, send, check)):
             await self._judge(visit, request, check)
         elif site.guarded_url:
             if not await self._is_refused(visit, site.guarded_url, check):
@@ -101,7 +110,7 @@ class HttpLogin:
             site.latest_urls.append(request.url)
             site.unproven_requests += 1
             is_time = site.unproven_requests % _REQUESTS_BEFORE_A_PROOF == 0
-            if is_time and await _is_guarded(visit, request.url, check):
+            if is_time and site.scheme and await _is_guarded(visit, request.url, check):
                 site.guarded_url = request.url
                 self._passwords.note_success(seed)
         return response
@@ -118,7 +127,7 @@ class HttpLogin:
             if refusal.reach is not Reach.FOLDER or request.url.startswith(refusal.folder):
                 return None
             await visit.slot.wait_for_delay()
-            if _asks(response := await self._with_password(visit, request, send)):
+            if _asks(response := await self._with_password(visit, request, send, check)):
                 await passwords.refuse(seed, _REFUSED_IN_A_PART)
             else:
                 self._site_of(visit).guarded_url = request.url
@@ -149,50 +158,107 @@ class HttpLogin:
 
     async def _is_refused(self, visit: Visit, url: str, check: Send) -> bool:
         await visit.slot.wait_for_delay()
-        return bool(_asks(await self._with_password(visit, _head(url), check)))
+        return bool(_asks(await self._with_password(visit, _head(url), check, check)))
 
     def _site_of(self, visit: Visit) -> _Site:
         if not (site := self._sites.get(session_id := visit.seed.options.session_id)):
             site = self._sites[session_id] = _Site()
         return site
 
-    async def _with_password(self, visit: Visit, request: Request, send: Send) -> Response:
-        site = self._site_of(visit)
-        scheme = site.scheme
-        used = site.digest
-        if not (
-            offered := _asks(response := await self._by_its_scheme(site, visit, request, send))
-        ):
-            return response
-        if scheme not in offered:
-            site.scheme = next(s for s in ("basic", "digest", "ntlm", "negotiate") if s in offered)
-        site.digest = new = (
-            Digest(offered["digest"]) if "digest" == site.scheme in offered else None
-        )
-        if scheme in offered and not (used and new and (new.is_stale or new.realm != used.realm)):
-            return response
-        return await self._by_its_scheme(site, visit, request.copy(), send)
-
-    async def _by_its_scheme(
-        self, site: _Site, visit: Visit, request: Request, send: Send
+    async def _with_password(
+        self, visit: Visit, request: Request, send: Send, check: Send
     ) -> Response:
-        user, password = visit.session.web_login or ("", "")
-        if site.scheme == "basic":
-            return await send(request, Proof(lambda _: basic_auth_header(user, password, "utf-8")))
-        if digest := site.digest:
-            proof = Proof(lambda r: digest.answer(user, password, r.method, urls.split(r.url)[2]))
-            return await send(request, proof)
-        is_logged_in = bool(site.idle_connections)
-        connection = site.idle_connections.pop() if is_logged_in else secrets.token_hex(8)
-        response = await send(request, Proof(connection=connection)) if is_logged_in else None
-        if response is None or _asks(response):
-            ntlm = Ntlm(site.scheme, user, password, urls.hostname(request.url))
+        site = self._site_of(visit)
+        login = _Login(site, *(visit.session.web_login or ("", "")), send, check)
+        if not site.scheme and request.url.startswith("https:") and visit.seed.options.verify:
+            site.scheme = "basic"
+        tried = [site.scheme]
+        response = await login.send(request)
+        while offered := _asks(response):
+            usable = offered.keys() - {"negotiate"} if site.wants_kerberos else offered.keys()
+            strongest = next((scheme for scheme in _SCHEMES if scheme in usable), None)
+            # A refusal by a scheme that it offers is final. Another would cost a second try.
+            if not strongest or strongest in tried or tried[-1] in usable:
+                break
+            site.scheme = strongest
+            tried.append(strongest)
+            await visit.slot.wait_for_delay()
+            response = await login.send(request.copy(), offered[strongest])
+        return response
+
+
+class _Login:
+    """Sends one request by its site's scheme."""
+
+    def __init__(self, site: _Site, user: str, password: str, send: Send, check: Send) -> None:
+        self._site = site
+        self._user = user
+        self._password = password
+        self._send = send
+        self._check = check
+
+    async def send(self, request: Request, challenge: str | None = None) -> Response:
+        if self._site.scheme == "basic":
+            header = basic_auth_header(self._user, self._password, "utf-8")
+            return await self._send(request, Proof(lambda _: header))
+        if self._site.scheme == "digest":
+            return await self._by_digest(request, challenge)
+        if self._site.scheme:
+            return await self._by_ntlm(request, self._site.scheme)
+        return await self._send(request, Proof())
+
+    async def _by_digest(self, request: Request, challenge: str | None) -> Response:
+        """Believes a refusal only of a new nonce, since not every server says `stale`."""
+        idle = self._site.idle_digests
+        if challenge is None:
+            digest = idle.pop() if idle else None
+            proof = self._digest_proof(digest, request) if digest else Proof()
+            response = await self._send(request, proof)
+            if (challenge := _asks(response).get("digest")) is None:
+                if digest:
+                    idle.append(digest)
+                return response
+        digest = Digest(challenge)
+        response = await self._send(request.copy(), self._digest_proof(digest, request))
+        if not _asks(response):
+            idle.append(digest)
+        return response
+
+    def _digest_proof(self, digest: Digest, request: Request) -> Proof:
+        def answer(sent: Request) -> bytes:
+            return digest.answer(self._user, self._password, sent.method, urls.split(sent.url)[2])
+
+        async def renew() -> bytes:
+            return answer(request)
+
+        return Proof(answer, renew=renew)
+
+    async def _by_ntlm(self, request: Request, scheme: str) -> Response:
+        idle = self._site.idle_connections
+        is_logged_in = bool(idle)
+        connection = idle.pop() if is_logged_in else secrets.token_hex(8)
+
+        async def handshake(send: Send, opening: Request) -> tuple[Response, str | None]:
+            ntlm = Ntlm(scheme, self._user, self._password, urls.hostname(request.url))
             first = ntlm.answer()
-            response = await send(request.copy(), Proof(lambda _: first, connection))
-            challenge = _asks(response).get(site.scheme)
-            if challenge and (second := ntlm.answer(challenge)):
-                response = await send(request.copy(), Proof(lambda _: second, connection))
-        site.idle_connections.append(connection)
+            answer = await send(opening, Proof(lambda _: first, connection))
+            challenge = _asks(answer).get(scheme)
+            return answer, ntlm.answer(challenge) if challenge else None
+
+        async def renew() -> bytes | None:
+            _, second = await handshake(self._check, _head(request.url))
+            return second.encode() if second else None
+
+        proof = Proof(connection=connection, renew=renew)
+        response = await self._send(request, proof) if is_logged_in else None
+        if response is None or _asks(response):
+            response, second = await handshake(self._send, request.copy())
+            if second:
+                proof = proof._replace(authorization=lambda _: second)
+                response = await self._send(request.copy(), proof)
+            elif scheme == "negotiate" and _asks(response):
+                self._site.wants_kerberos = True
+        idle.append(connection)
         return response
 
 

@@ -84,6 +84,8 @@ class Sender:
     async def _with_proof(
         self, visit: Visit, download: Download | None, request: Request, proof: Proof
     ) -> Response:
+        if download:
+            download.renew_login = proof.renew
         to_server = partial(self._to_web_server, visit, download, proof.connection)
         return await self._through_middlewares(visit, request, to_server, proof)
 
@@ -140,7 +142,7 @@ class Sender:
                     addresses_of=partial(self._addresses.checked, visit, proxy_of(request)),
                 )
         if self._uses_cookies:
-            cookies.take_from(response, request)
+            cookies.take_from(response, request, visit.entry)
         return response
 
     async def _to_file_server(

@@ -24,6 +24,7 @@ from crawler.schemes import scheme_of
 from crawler.steps.fetch.bodies import Bodies
 from crawler.steps.fetch.robots import RobotsCheck
 from crawler.steps.fetch.send import OWN_HANDLING, Sender
+from crawler.steps.fetch.walls import Walls
 from crawler.steps.visit import Visit
 from crawler.utils.recent import Recent
 from crawler.worker.exchange.frontier_client import FrontierClient
@@ -54,12 +55,14 @@ class Subrequests:
         robots: RobotsCheck,
         bodies: Bodies,
         archive: Archive,
+        walls: Walls,
     ) -> None:
         self._client = client
         self._sender = sender
         self._robots = robots
         self._bodies = bodies
         self._archive = archive
+        self._walls = walls
         self._holds: list[Hold] = []
         self._holds_read_at = -math.inf
         self._cache: OrderedDict[tuple[str, str], _Cached] = OrderedDict()
@@ -149,6 +152,8 @@ class Subrequests:
                 page.slot.take_trouble(visit.slot)
             elif visit.slot.effect is HostEffect.BACK_OFF:
                 self._paused_until[host] = time.monotonic() + max(visit.slot.pause, 1)
+        if host == page.lease.host and not is_login:  # A script may show a wall's text as data.
+            await self._walls.check(page, request, response, partial(self._sender.http, visit))
         if page.seed.options.warc and not is_login:
             await self._archive.write(
                 capture_of(response, page.lease.claimed_at, page.seed.options)

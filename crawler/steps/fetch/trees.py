@@ -44,7 +44,6 @@ class TreeFetcher:
             min_size=seed.min_size or 0,
             wants_lineage=listed.parents is None,
             is_revisit=entry.known is not None,
-            root=urls.path_bytes(seed.url) if seed.walks(seed.url) else b"/",
         )
         try:
             request = Request(entry.url, meta=OWN_HANDLING)

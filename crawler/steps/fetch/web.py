@@ -16,6 +16,7 @@ from crawler.steps.fetch.login import log_in
 from crawler.steps.fetch.rendering import Renderer
 from crawler.steps.fetch.robots import RobotsCheck
 from crawler.steps.fetch.send import OWN_HANDLING, Sender
+from crawler.steps.fetch.walls import Walls
 from crawler.steps.visit import Fetched, Visit
 
 _MOST_HALVINGS = 4
@@ -25,12 +26,13 @@ class WebFetcher:
     """Indexes, WebDAV and a hook's requests use its `prepare` and `request` too."""
 
     def __init__(
-        self, sender: Sender, robots: RobotsCheck, bodies: Bodies, renderer: Renderer
+        self, sender: Sender, robots: RobotsCheck, bodies: Bodies, renderer: Renderer, walls: Walls
     ) -> None:
         self._sender = sender
         self._robots = robots
         self._bodies = bodies
         self._renderer = renderer
+        self._walls = walls
         self.statuses = sender.statuses
 
     async def fetch(self, visit: Visit) -> Fetched:
@@ -52,11 +54,13 @@ class WebFetcher:
     async def request(
         self, visit: Visit, request: Request, download: Download | None = None
     ) -> Response:
-        """Sends `request`, and raises if its answer shows that the session has ended."""
+        """Sends `request`, and raises if its answer is a wall's, or the session has ended."""
         cookies = visit.session.cookies
+        await self._walls.wait_for_verdict(visit)
         response = await self._sender.http(visit, request, download)
         if cookies.may_have_caused(response):
             response = await self._with_fewer_cookies(visit, request, download, response)
+        await self._walls.check(visit, request, response, partial(self._sender.http, visit))
         if response.status >= 400:  # A middleware may have answered, as from a cache.
             visit.slot.note_error(self.statuses.error(response))
         # First, since an ended session's cookies must not replace those of a newer login.

@@ -27,7 +27,6 @@ from crawler.steps.fetch.web import WebFetcher
 from crawler.steps.visit import Fetched, Visit
 from crawler.trees import listings
 from crawler.trees.job import Directory, File, is_too_fresh, may_be_torn
-from crawler.utils.recent import Recent
 
 _LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
 _PROPFIND_HEADERS = {"Content-Type": "application/xml; charset=utf-8"}
@@ -48,16 +47,10 @@ class WebTreeFetcher:
         self._web = web
         self._subrequests = subrequests
         self._bodies = bodies
-        self._has_entries_until: Recent[str, float] = Recent(100)
 
     async def fetch(self, visit: Visit) -> Fetched:
         robots = await self._web.prepare(visit, visit.entry.url)
-        try:
-            fetched = await self._file_or_directory(visit)
-        except FetchError as error:
-            if error.status == 404 and visit.entry.known is not None:  # It would become `gone`.
-                await self._check_root(visit)
-            raise
+        fetched = await self._file_or_directory(visit)
         # A hook and a WARC file know the response by the URL that was listed.
         response = fetched.response
         is_unchanged = isinstance(file := fetched.in_tree, File) and file.outcome == "unchanged"
@@ -84,21 +77,6 @@ class WebTreeFetcher:
             return index_page(request, directory).replace(request=request)
         response = await self._web.request(visit, request.replace(url=url))
         return response.replace(url=request.url, request=request)
-
-    async def _check_root(self, visit: Visit) -> None:
-        """Raises unless the tree's root has entries.
-
-        A tree whose folder is not mounted is missing or empty, and its files are not gone.
-        """
-        root = _http_url(visit.seed.options.url)
-        is_one_file = visit.entry.url == visit.seed.options.url and not root.endswith("/")
-        if is_one_file or not _http_url(visit.entry.url).startswith(root):
-            return
-        if time.monotonic() > (self._has_entries_until.get(root) or 0):
-            found = await self._listing_if_any(visit, root.rstrip("/") + "/")
-            if not (found and found.entries):
-                raise FetchError(Fault.UNAVAILABLE) from None
-            self._has_entries_until[root] = time.monotonic() + 2
 
     async def _file_or_directory(self, visit: Visit) -> Fetched:
         if await self._is_directory(visit):
@@ -243,10 +221,11 @@ class WebTreeFetcher:
         if not modified or (is_fresh and not has_tag):  # It is made anew for each request.
             return
         if not is_fresh:
-            try:
-                now = self._check(await self._get(visit, Download(Sink()), "HEAD"))
-            except FetchError:
-                return  # Not every server answers a HEAD, and nothing else speaks against the file.
+            now = await self._get(visit, Download(Sink()), "HEAD")
+            if now.status in _NO_HEAD:
+                now = await self._get(visit, Download(Sink(), wants_body=lambda _: False))
+            if now.status >= 300:
+                return  # As after a link that works once. Nothing speaks against the file.
             if header(now, b"Last-Modified") in ("", modified):
                 return
         digest = hashlib.sha256(first.body).digest() if first.body else sink.digest

@@ -6,7 +6,7 @@ from crawler.entries import TreeEntry
 from crawler.errors import Fault, FetchError
 from crawler.extract.media_types import type_of_name
 from crawler.frontier.shared import MISREAD_NAME
-from crawler.items import DIRECTORY, UNCHANGED, Record
+from crawler.items import DIRECTORY, UNCHANGED, Findings, Record
 from crawler.omissions import Omission
 from crawler.steps.read.links import LINKS_AT_A_TIME, Links
 from crawler.steps.store.records import attach_bytes, record_of, skipped_record
@@ -84,4 +84,6 @@ async def _read_directory(visit: Visit, directory: Directory, links: Links) -> R
         links.follow(here.child(urls.tree_url(here.url, path), purpose))
     if directory.problem:
         raise FetchError(Fault.CUT_LISTING, directory.problem)
-    return record_of(visit, DIRECTORY, 200)
+    record = record_of(visit, DIRECTORY, 200)
+    record.findings = Findings(is_empty=not directory.entries)
+    return record

@@ -1,5 +1,6 @@
 """Tells what an HTTP response is (a page, a file, a redirect or a failure) and makes its record."""
 
+import time
 from typing import Any
 
 from scrapy.http import Response
@@ -10,7 +11,7 @@ from crawler.bridge.faults import Statuses, header, redirect_target
 from crawler.entries import Requisite, Validators
 from crawler.extract.media_types import download_name
 from crawler.extract.page import requisites
-from crawler.items import UNCHANGED, Findings, Record, iso_date
+from crawler.items import UNCHANGED, Findings, Record, iso_date, iso_time
 from crawler.steps.fetch.bodies import Bodies
 from crawler.steps.read import sitemaps
 from crawler.steps.read.links import Links
@@ -18,6 +19,9 @@ from crawler.steps.read.pages import PageReader, has_seed_moved, is_page, refres
 from crawler.steps.read.stored import StoredLinks, follow_stored
 from crawler.steps.store.records import attach_bytes, record_of, skipped_record
 from crawler.steps.visit import Fetched
+from crawler.utils.dates import http_date
+
+_FRESH_SECONDS = 60
 
 
 class WebReader:
@@ -74,6 +78,7 @@ class WebReader:
             record["truncated"] = True
         else:
             record.known = _validators(response)
+            record.last_modified = _own_date(record.known, response) if kind == "page" else None
         return record
 
 
@@ -121,6 +126,16 @@ def _unwanted_file(fetched: Fetched, fields: dict[str, Any], links: Links) -> Re
     media_type = fetched.content_type[0] or None
     fields |= {"size": size, "sha256": None, "content_type": media_type}
     return record_of(visit, "file", response.status, **fields)
+
+
+def _own_date(known: Validators, response: Response) -> str | None:
+    """Returns its `Last-Modified`, unless that only says when a script has made this response."""
+    if not (modified := http_date(known.get("last_modified", ""))):
+        return None
+    if "etag" not in known:
+        sent = http_date(header(response, b"Date")) or time.time()
+        return iso_time(modified) if modified < sent - _FRESH_SECONDS else None
+    return iso_time(modified)
 
 
 def _validators(response: Response) -> Validators:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrapy import Request
 from scrapy.exceptions import CloseSpider
@@ -28,15 +28,32 @@ from crawler.worker.seeds import CompiledSeed
 Hook = Callable[[Response, Record], Iterable[Any]]
 
 
+class OwnCode(NamedTuple):
+    """What a project has added that may change a record's text."""
+
+    hook: bool
+    pipelines: bool
+
+    def sees_text_of(self, record: Record) -> bool:
+        """Whether any of it gets the text. That of a file is read only after the hook."""
+        return self.pipelines or (self.hook and record["kind"] == "page")
+
+
 class Output:
     """Returns a receipt only when all that a URL yielded has passed the pipelines, and the URL has
     a committed row. If its record was dropped on purpose, that row is of the kind `UNSTORED`.
     """
 
     def __init__(
-        self, hook: Hook, scraping: Scraping, queue: RequestQueue, components: Components
+        self,
+        hook: Hook,
+        own_code: OwnCode,
+        scraping: Scraping,
+        queue: RequestQueue,
+        components: Components,
     ) -> None:
         self._hook = hook
+        self._own_code = own_code
         self._scraping = scraping
         self._queue = queue
         self._recorder = components.recorder
@@ -63,6 +80,8 @@ class Output:
                 await self._archive.write(capture_of_record(record, response))
             return await self._recorder.write(record)
         assert response.request
+        if self._own_code.sees_text_of(record):
+            record.findings = record.findings._replace(has_met_own_code=True)
         try:
             return await self._scrape(lease, seed, record, response, response.request)
         finally:

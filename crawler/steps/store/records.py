@@ -1,6 +1,5 @@
 """The record of a fetch."""
 
-import re
 from hashlib import sha256
 from typing import Any
 
@@ -9,10 +8,9 @@ from scrapy.http import Response
 from crawler.errors import FetchError
 from crawler.frontier.queues import Lease
 from crawler.items import UNSTORED, Findings, Record, iso_time
+from crawler.seeds.changes import masked_form
 from crawler.seeds.seed import Seed
 from crawler.steps.visit import Fetched, Visit
-
-_SECRET_FIELD = re.compile(r"((?:pass|pwd|secret|token|key(?!word))[^=&]*=)[^&]*", re.I)
 
 
 def record_of(
@@ -31,6 +29,8 @@ def skipped_record(visit: Visit, status: int) -> Record:
 def attach_bytes(record: Record, fetched: Fetched) -> None:
     """Gives `record` the response's body, or the file that its sink has put on disk."""
     response = record.response = fetched.response
+    if short_text := fetched.visit.slot.short_text:
+        record.findings = record.findings._replace(short_text=short_text)
     if (sink := fetched.sink) and sink.is_on_disk:
         record.spooled = sink.path
         record.update(size=sink.size, sha256=sink.sha256)
@@ -65,7 +65,7 @@ def make_record(
         **fields,
     )
     if form := entry.link.form:
-        record["form"] = _SECRET_FIELD.sub(r"\1***", form.body)
+        record["form"] = masked_form(form.body, seed.search_terms if seed else ())
     if seed and seed.ftp_encoding and seed.walks(entry.url):
         record["encoding"] = seed.ftp_encoding
     record.entry = entry

@@ -11,6 +11,7 @@ from itertools import repeat
 from typing import NamedTuple
 from zlib import crc32
 
+from crawler.items import OUT_OF_SIGHT
 from crawler.store.base import Storage
 from crawler.store.database import Database, Row, placeholders
 from crawler.utils import terms
@@ -46,7 +47,7 @@ def similarity(one: Sketch, other: Sketch) -> float:
 
 
 def prepare(store: Storage, row: Row) -> Prepared | None:
-    if not row["content"] or row["change"] == "gone":
+    if not row["content"] or row["change"] in OUT_OF_SIGHT:
         return None
     own = sketch(row["content"])
     return Prepared(own, _bands(store.crawl, own))

@@ -182,7 +182,7 @@ def _hit(store: Store, record: int, sought: Sought) -> Row | None:
             "key": bytes(row["key"]).hex(),
             "readable_url": urls.readable(row["url"], extra.get("encoding", "utf-8")),
             "windows_path": urls.windows_path(row["url"]),
-            "date": date_of(row, extra.get("published"))[:10],
+            "date": date_of(row, extra.get("published"))[:10] or None,
             "title_highlights": highlights_in_name(row["title"] or "", sought),
             "snippet": found.text,
             "highlights": found.highlights,

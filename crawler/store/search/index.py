@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from crawler import urls
-from crawler.items import is_litter, iso_time
+from crawler.items import OUT_OF_SIGHT, is_litter, iso_time
 from crawler.store.database import Database, Row, placeholders
 from crawler.store.filters import Condition
 from crawler.utils import terms
@@ -54,7 +54,11 @@ class Index(ABC):
 
     def prepare(self, row: Row) -> Document | None:
         """Returns what to index of a record, or None if it should not be found."""
-        if row["kind"] not in ("page", "file") or row["change"] == "gone" or row["is_for_machines"]:
+        if (
+            row["kind"] not in ("page", "file")
+            or row["change"] in OUT_OF_SIGHT
+            or row["is_for_machines"]
+        ):
             return None
         if row["kind"] == "file" and is_litter(row["title"] or ""):
             return None
@@ -67,7 +71,7 @@ class Index(ABC):
         asides = " ".join((*others, terms.joined_words(text[:MAX_CHARACTERS]))).split()
         body = " ".join([terms.joined(text[:MAX_CHARACTERS]), *(ASIDE + term for term in asides)])
         digest = int.from_bytes(blake2b(text.encode(), digest_size=7).digest()) if text else None
-        dated = moment_in(date_of(row, extra.get("published"))) or row["changed_at"]
+        dated = moment_in(date_of(row, extra.get("published"))) or 0
         return Document(self._columns(terms.joined(title), body), digest, dated)
 
     def update(self, documents: Mapping[int, Document | None]) -> None:
@@ -300,9 +304,12 @@ def _vector(title: list[str], body: list[str]) -> str:
 
 
 def date_of(row: Row, published: object) -> str:
-    """Returns a file's own date. A page has that of its change, publication or first fetch."""
-    own = published if isinstance(published, str) and row["change"] != "changed" else None
-    return str(row["modified"] or own or iso_time(row["changed_at"]))
+    """Returns a record's own date, or nothing. That of a page may be when it was seen to change."""
+    if row["kind"] == "page" and row["change"] == "changed":
+        return iso_time(row["changed_at"])
+    said = published if isinstance(published, str) else None
+    dates = (said, row["modified"]) if row["kind"] == "page" else (row["modified"], said)
+    return str(next(filter(None, dates), ""))
 
 
 def index_of(database: Database) -> Index:

@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ _WRONG_LOGIN = re.compile(r"incorrect|invalid|authentication failed|attempts", r
 _FORBIDDEN = re.compile(r"permission|denied|in use|being used", re.I)
 _ANNOUNCED_SIZE = re.compile(r"\(([0-9]{1,19}) bytes\)\.?$")
 _LINE_BREAK = re.compile(r"[\r\n\0]")
+_GUESTS = ("anonymous", "ftp")
 _CHUNK_BYTES = 256 * 1024
 # Routers forget a control connection that is idle during a long transfer.
 _KEEPALIVE_SECONDS = 30
@@ -48,20 +50,18 @@ class Connection:
         self.has_mlsd = False
         self.announced_size: int | None = None  # What the server said as the last transfer began.
         self._control = Control()
+        self._protects_data = False
 
     async def open(self, route: Route, has_worked: bool) -> None:
         account = self.account
-        control = self._control
         self._route = route
         if route.proxy and not account.passive:
             raise FetchError(Fault.PROXY, "active FTP cannot go through one (ftp_passive)")
         await self._connect()
         try:
             await self._final_reply()
-            if account.tls and account.scheme != "ftps":
-                await self.command("AUTH TLS")
-                await control.start_tls(route.tls_context, route.tls_name)
-                route.check_name(control.transport)
+            if account.scheme != "ftps":
+                await self._start_tls()
             user, password = (
                 t.encode().decode("latin-1") for t in (account.user, account.password)
             )
@@ -75,7 +75,7 @@ class Connection:
                 raise FetchError(Fault.FTP_FULL, text) from None
             raise FetchError(Fault.LOGIN_REFUSED, f"FTP login refused: {text}", 401) from None
         await self._negotiate()
-        self._data = DataConnections(control, self.command, route, account.passive)
+        self._data = DataConnections(self._control, self.command, route, account.passive)
 
     @property
     def is_stale(self) -> bool:
@@ -120,10 +120,28 @@ class Connection:
         if tls:
             route.check_name(self._control.transport)
 
+    async def _start_tls(self) -> None:
+        """Starts TLS if it was asked for, or if a password would otherwise cross in clear."""
+        account = self.account
+        if account.tls:
+            await self.command("AUTH TLS")
+        elif (
+            account.tls is False
+            or account.user.lower() in _GUESTS
+            or await self.ask("AUTH TLS") is None
+        ):
+            return
+        else:  # Any certificate is better than none.
+            self._route = replace(self._route, verifies=False)
+        await self._control.start_tls(self._route.tls_context, self._route.tls_name)
+        self._route.check_name(self._control.transport)
+
     async def _negotiate(self) -> None:
         if self._control.transport.get_extra_info("ssl_object"):
             await self.ask("PBSZ 0")
-            await self.command("PROT P")
+            is_required = self.account.tls or self.account.scheme == "ftps"
+            reply = await (self.command if is_required else self.ask)("PROT P")
+            self._protects_data = reply is not None
         features = (await self.ask("FEAT") or "").upper()
         self.has_mlsd = "MLST" in features or "MLSD" in features
         if self.has_mlsd and "UNIQUE" in features:
@@ -170,7 +188,8 @@ class Connection:
             await self._receive(data, write)
 
     async def _receive(self, data: socket.socket, write: Write) -> None:
-        if control := self._control.transport.get_extra_info("ssl_object"):
+        if self._protects_data:
+            control = self._control.transport.get_extra_info("ssl_object")
             # vsftpd takes no data connection that does not reuse the control connection's session.
             tls: Any = {"ssl": _Resuming(control), "server_hostname": self._route.tls_name}
             reader, writer = await asyncio.open_connection(sock=data.dup(), **tls)

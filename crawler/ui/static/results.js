@@ -124,13 +124,14 @@ export const changes = {
   },
 };
 
-function change({ url, kind, change: what, changed_at: time, cursor, title, before, after, fields, more_lines: more }) {
+function change({ url, kind, change: what, changed_at: time, cursor, title, before, after, fields, more_lines: more, removed_lines: removed }) {
   return h(
     "li", { "data-key": cursor },
     what === "forgotten" ? readable(url) : recordLink(url, title || readable(url)),
     badge(kind === "failure" ? "failed" : what),
     aside(`${readable(url)} · ${minute(time)} UTC`),
-    Object.entries(fields).map(([name, field]) => h("div", {}, `${name}: ${field.before} → ${field.after}`)),
+    Object.entries(fields).map(([name, field]) => h("div", {}, `${name}: ${[field.before, field.after].filter(Boolean).join(" → ")}`)),
+    removed > 0 && aside(`${counted(removed, "line")} taken out`),
     before.map((line) => h("del", {}, line)),
     after.map((line) => h("ins", {}, line)),
     more > 0 && aside(`and ${counted(more, "more line")}`),

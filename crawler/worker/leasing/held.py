@@ -51,7 +51,8 @@ class HeldLease:
         if entry.expiries >= _FATAL_EXPIRIES:
             return FetchError(Fault.CRASH, entry.expiries)
         if self.lease.given_up:
-            return FetchError(Fault.HOST_DOWN, self.lease.given_up)
+            fault = Fault.STILL_BLOCKED if self.lease.wall else Fault.HOST_DOWN
+            return FetchError(fault, self.lease.given_up)
         return None
 
     @property
@@ -113,7 +114,7 @@ class HeldLease:
             return self.lease.requeue(_BEHIND_OTHER_TASKS)
         if isinstance(outcome, Retry):
             self.lease.entry.attempts = outcome.attempts
-        if self.slot.effect in (HostEffect.BACK_OFF, HostEffect.DOUBT):
+        if self.slot.effect in (HostEffect.BACK_OFF, HostEffect.DOUBT, HostEffect.SLOW_DOWN):
             # The trouble may be with this one URL, so the host is judged by its others first.
             self.lease.rank = _LAST_RANK
         return self.lease.requeue(outcome.seconds)

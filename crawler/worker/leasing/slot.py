@@ -22,6 +22,8 @@ class Slot:
         "pause",
         "received",
         "reserved",
+        "short_text",
+        "wall",
     )
 
     def __init__(self, lease: Lease, large_bodies: ByteBudget) -> None:
@@ -31,6 +33,8 @@ class Slot:
         self.effect = HostEffect.NONE
         self.pause = 0.0  # Seconds for which nobody should ask the host.
         self.cause = ""
+        self.wall = ""  # How a firewall was known, if one has answered.
+        self.short_text = ""  # The fingerprint of an answer that may turn out to be a wall's.
         self.own_seconds = 0.0  # Spent on this machine, and not in waiting for the host.
         self.received = 0  # Bytes of the response that are held in memory.
         self.reserved = 0  # Those of them that `reserve` has got.
@@ -101,4 +105,5 @@ class Slot:
             self.cause = str(error).encode(errors="replace").decode()
 
     def release(self, batch: int, was_slow: bool) -> LeaseUpdate:
-        return self.lease.release(self.effect, self.pace, self.pause, self.cause, batch, was_slow)
+        trouble = self.pause, self.cause
+        return self.lease.release(self.effect, self.pace, *trouble, batch, was_slow, self.wall)

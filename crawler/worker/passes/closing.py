@@ -88,7 +88,8 @@ class Closer:
         more = list(map(Work, self._counts.with_uncounted_changes(idle)))
         ended: list[tuple[Pass, float | None]] = []
         if over:
-            write_pending(self._store, [each.seed_id for each in over])
+            own_keys = {each.seed_id: first_entry(seeds[each.seed_id]).key for each in over}
+            write_pending(self._store, own_keys)
             left_out = self._left_out([seeds[each.seed_id] for each in over])
             drops = Holds(self._frontier).drops()
             for each in over:

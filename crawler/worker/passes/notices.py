@@ -35,6 +35,11 @@ _LONGEST_WAIT_SECONDS = 3600
 _MOST_TRIES = 35
 # A process that is ending tries for this long to send what is due.
 _LAST_SECONDS = 8
+# A chat takes these for mentions, links or emphasis. In a URL they become escapes, which lead to
+# the same place, and in other crawled text their full-width forms.
+_MARKUP = "@[]<>*`~|"
+_AS_ESCAPES = {ord(sign): f"%{ord(sign):02X}" for sign in _MARKUP}
+_AS_PLAIN_SIGNS = {ord(sign): ord(sign) + 0xFEE0 for sign in _MARKUP}
 
 
 class Message(NamedTuple):
@@ -145,11 +150,9 @@ class Notifier:
         if since.number >= log.span()[0]:
             changes = log.read(since, last.number, Selection(seed_ids=[ended.seed_id]))
             found = (c for c in changes if c["change"] != FORGOTTEN and c["kind"] != "failure")
-            lines = [
-                f"{c['change']}: {urls.readable(c['url'])}" for c in islice(found, _URLS_SHOWN)
-            ]
+            lines = [f"{c['change']}: {_address(c['url'])}" for c in islice(found, _URLS_SHOWN)]
         if ended.failed:
-            lines.append(f"failed: {ended.error}")
+            lines.append(f"failed: {ended.error.translate(_AS_PLAIN_SIGNS)}")
         lines = [" ".join(line.split())[:_LONGEST_LINE] for line in lines]
         if since < last:
             lines.append(f"crawler changes --since {since} {self._flags()}")
@@ -163,6 +166,10 @@ class Notifier:
         )
 
 
+def _address(url: str) -> str:
+    return urls.readable(url).translate(_AS_ESCAPES)
+
+
 def _notify(service: Any, message: Message) -> bool:
     import apprise
 
@@ -171,4 +178,4 @@ def _notify(service: Any, message: Message) -> bool:
 
 def _heading(seed_url: str, ended: Pass) -> str:
     counts = ", ".join(f"{n:,} {name}" for name in _COUNTS if (n := getattr(ended, name)))
-    return f"{seed_url[:_LONGEST_LINE]}: {counts}"
+    return f"{seed_url.translate(_AS_ESCAPES)[:_LONGEST_LINE]}: {counts}"
