@@ -125,14 +125,18 @@ def _is_same(old: Row, new: Row, findings: Findings) -> bool:
         return bool(old["content"] == new["content"])
     if abs((old["size"] or 0) - (new["size"] or 0)) > _SIZE_OF_NOISE:
         return False
-    if findings.every_line:
-        still_there = _lines(f"{findings.every_line()}\n{new['content']}".replace("\t", "\n"))
-        if set(_lines((old["content"] or "").replace("\t", "\n"))) <= set(still_there):
-            return True
     before = _lines(old["content"])
     after = _lines(new["content"])
     lost = _missing(before, after)
     gained = _missing(after, before)
+    # A line that other rules have only let in was there before, and has not made the page longer.
+    growth = (new["size"] or 0) - (old["size"] or 0)
+    if any(len(f"<p>{line}".encode()) <= growth for line in gained):
+        return False
+    if findings.every_line:
+        still_there = _lines(f"{findings.every_line()}\n{new['content']}".replace("\t", "\n"))
+        if set(_lines((old["content"] or "").replace("\t", "\n"))) <= set(still_there):
+            return True
     if _neighbours(before, lost) & _neighbours(after, gained):
         return False
     # A line that has only grown or shrunk is missing on one side alone.

@@ -158,6 +158,7 @@ def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
     [
         ("Why?\nThe level is 31 metres.\nAnn\t31", 1003, "new"),
         ("The level is 31 metres.\nAnn\t³¹\nObjections within 30 days.", 1003, "new"),
+        ("The level is 31 metres.\nAnn\t31\nSold.", 1012, "changed"),
         ("The level is 31 metres now.\nAnn\t31", 1004, "changed"),
         ("Closed for repairs.\nAnn\n31", 1004, "changed"),
         ("Why?\nThe level is 32 metres.\nAnn\t31", 1000, "changed"),
