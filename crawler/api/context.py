@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from crawler import urls
 from crawler.api.runner.embedded import EmbeddedRedis, embedded_redis
@@ -16,6 +16,9 @@ from crawler.frontier.crawl import NO_STORE, STORE, Frontier
 from crawler.store.records import Store
 from crawler.sync.pairing import Pairing, is_in_use, other_store
 from crawler.sync.publishing import Publisher
+
+if TYPE_CHECKING:
+    from crawler.api.runner.spider_file import SpiderFile
 
 Listener = Callable[[dict[str, Any]], object]
 
@@ -28,6 +31,7 @@ class Context:
         self._listener = listener
         self._start_folder = Path.cwd()  # A program may change its directory between two calls.
         self.embedded: EmbeddedRedis | None = None
+        self.spider: SpiderFile | None = None  # The last one given, for later calls.
         self._frontier: Frontier | None = None
         self._lock = threading.Lock()
         self._opened = ExitStack()

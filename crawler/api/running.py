@@ -28,6 +28,7 @@ from crawler.worker.passes.notices import Notifier
 from crawler.worker.passes.starting import Starter
 
 _LOOK_SECONDS = 0.25
+_PLAIN_SPIDER = "sites"
 _NOTHING_TO_CRAWL = "nothing to crawl: give a seed, --seeds FILE or a crawl.toml"
 
 
@@ -37,6 +38,7 @@ class WorkerOptions(NamedTuple):
     processes: int
     spider: SpiderFile | None
     forever: bool = False  # They stay up when the crawl is drained, and start passes on time.
+    is_plain_on_purpose: bool = False
 
     @classmethod
     def checked(
@@ -50,8 +52,11 @@ class WorkerOptions(NamedTuple):
             least = "above 0" if fewest else "0 or more"
             raise CrawlerError(f"workers must be a whole number {least}, not {workers!r}")
         if not spider:
-            return cls(workers, None)
-        found = SpiderFile.inspect(spider)
+            return cls(workers, context.spider)
+        if spider == _PLAIN_SPIDER:
+            context.spider = None
+            return cls(workers, None, is_plain_on_purpose=True)
+        found = context.spider = SpiderFile.inspect(spider)
         context.configure(found.name, found.settings)
         return cls(workers, found)
 
@@ -109,8 +114,13 @@ def work(
         context.say("warning", warning)
     if workers.spider:
         frontier.note("spider", workers.spider.label)
-    elif spider := frontier.meta.get("spider"):
-        context.say("warning", f"This crawl has run with --spider {spider}, and now runs without.")
+    elif workers.is_plain_on_purpose:
+        frontier.switch("spider", False)
+    elif spider := frontier.meta.get("spider"):  # Its hook may keep something out of the records.
+        raise CrawlerError(
+            f"this crawl has run with --spider {spider}: give that again, "
+            f"or --spider {_PLAIN_SPIDER} to go on without it"
+        )
     if context.config.notify_urls:
         _provide_extra(context, "notify", "NOTIFY_URLS")
     notifier = Notifier(context.config, partial(context.say, "warning"))

@@ -24,7 +24,7 @@ def test_a_subclass_needs_no_redis_and_its_name_is_told(alone, serve):
     assert "export --name headings" in said
     assert [record["headings"] for record in alone.export("--name", "headings")] == [["Hi"]]
     later = alone.start("run", "--name", "headings")
-    assert later.wait() == 0
+    assert later.wait() == 1
     assert "has run with --spider headings.py:HeadingsSpider" in later.log
 
 

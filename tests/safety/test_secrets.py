@@ -227,6 +227,7 @@ def test_reread_brings_back_nothing_that_a_hook_has_taken_out(crawl, serve):
         serve({"/": page(text="Call 555-0100 now")}).url, "--keep-html", "--spider", "hook.py"
     )
     assert "--spider" in crawl.command("reread", "--markdown", status=1)
+    assert "--spider sites" in crawl.command("recrawl", status=1)
     assert "555" not in crawl.records()[0]["content"]
     crawl.command("reread", "--markdown", "--spider", "hook.py")
     [record] = crawl.records()
@@ -234,3 +235,5 @@ def test_reread_brings_back_nothing_that_a_hook_has_taken_out(crawl, serve):
         True,
         False,
     )
+    crawl.command("recrawl", "--spider", "sites")
+    assert "555" in crawl.records()[0]["content"]
