@@ -21,6 +21,7 @@ from crawler.store.passes import Pass, StoredPasses
 from crawler.store.records import Store
 from crawler.store.seeds import StoredSeeds
 from crawler.sync.publishing import Publisher
+from crawler.sync.seeds import stored_form, whole_seeds
 
 _KEYS_AT_A_TIME = 2000
 _REBUILDING = "rebuilding"
@@ -34,6 +35,7 @@ def rebuild(frontier: Frontier, store: Store, found: Progress, is_restored: bool
     _empty(frontier, found)
     state = StoredCrawl(store).state()
     frontier.note("announced", str(state.published))  # Those passes have had their events.
+    _move_secrets_to_redis(frontier, store)
     records = _fill_filter(frontier, store)
     if records or state.queued:
         _ask_for_lost_work(frontier, store, revision=0, queued=0)
@@ -103,6 +105,23 @@ def _empty(frontier: Frontier, found: Progress) -> None:
     frontier.redis.one(command("HDEL", frontier.key("meta"), *stale))
     frontier.note("id", secrets.token_hex(8))
     frontier.open()
+
+
+def _move_secrets_to_redis(frontier: Frontier, store: Store) -> None:
+    """Takes typed values out of the stored seeds' forms, where a backup may still have them."""
+    seeds = StoredSeeds(store)
+    for batch in seeds.batches():
+        due = {
+            row.id: row.due_at
+            for row in batch
+            if any(f'"{name}":' in (row.options or "") for name in ("form", "login_fields"))
+        }
+        whole = whole_seeds(frontier, (row for row in batch if row.id in due))
+        if rows := [row for row in stored_form(frontier, list(whole.values())) if row.lacks]:
+            for row in rows:
+                row.due_at = due[row.id]
+            with StoredCrawl(store).change() as state:
+                seeds.save(state, rows)
 
 
 def _fill_filter(frontier: Frontier, store: Store) -> int:

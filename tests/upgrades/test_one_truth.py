@@ -2,9 +2,12 @@
 
 import json
 from base64 import b64encode
+from contextlib import closing
 
 import pytest
 
+from crawler.config import Config
+from crawler.store.records import Store
 from tests.passes.conftest import Pages, counts
 from tests.safety.test_secrets import FORM, open_to_others, secrets_in_the_store
 from tests.support import servers
@@ -165,3 +168,15 @@ def test_its_secrets_leave_the_store_and_its_folder_is_closed(code_of, crawl, se
     assert not open_to_others(crawl.folder / "crawl-data")
     assert "0 new, 0 changed, 0 gone" in crawl.command("recrawl")
     assert sum(b"pin=zebratwo" in hit.body for hit in site.hits) == 2
+
+
+@pytest.mark.parametrize("release", ["5b4fe15"])
+def test_a_backup_without_its_redis_gives_up_its_forms_too(old, serve, redis):
+    site = serve({"/": page(text="An answer")})
+    form = {"пароль": "zebra"}  # That release has taken this name for a harmless one.
+    old.command("run", json.dumps({"url": site.url, "method": "POST", "form": form}))
+    redis.client.flushall()
+    upgrade(old)
+    assert old.seeds()[0]["state"] == "finished"
+    with closing(Store(Config.load(old.settings))) as store:
+        assert "zebra" not in str(store.db.query("SELECT * FROM seeds"))
