@@ -25,6 +25,7 @@ READ_FIELDS = (*ABOUT, "markdown", "fields", "rows", "page_starts")
 DIRECTORY = "directory"  # A recrawl starts from these.
 UNCHANGED = "unchanged"  # Only updates the time of the record that is there.
 UNSTORED = "unstored"  # The URL is done, and a hook, callback or pipeline kept no record of it.
+HIDDEN_KINDS = (DIRECTORY, UNSTORED)  # Those of them that have rows.
 # Values of a record's `change`. Such a record keeps its text, and readers no longer find it.
 GONE = "gone"
 WITHHELD = "withheld"  # Its server now refuses it to the crawl's account.
@@ -57,6 +58,7 @@ class Findings(NamedTuple):
     is_empty: bool = False  # It is a directory without entries.
     short_text: str | None = None  # Its fingerprint, if it might be a wall's (policy/walls.py).
     buttons: str | None = None  # Their labels, a line each. None if that is not known.
+    pictures: str | None = None  # A document's `pictures_of`.
     has_met_own_code: bool = False  # A project's hook or pipeline may have changed its text.
     notice: str | None = None  # On a recrawl, the text by which it says that it does not exist.
     # On a recrawl, gives every line of the page. It parses the page again, so it is seldom called.

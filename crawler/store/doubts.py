@@ -134,9 +134,11 @@ class _Judge:
     def _is_refused(self, key: bytes) -> bool:
         if self._pending_group(key) == Doubt.REFUSAL:
             return True
-        own = self._record(key)
-        code = own and (own["error_code"] if own["kind"] == "failure" else own["last_error_code"])
-        return code in (*_REFUSALS, Fault.LOGIN_REFUSED.code)
+        if not (own := self._record(key)):
+            return False
+        if own["last_error"]:
+            own = {"status": own["last_status"], "error_code": own["last_error_code"]}
+        return own["error_code"] == Fault.LOGIN_REFUSED.code or is_a_refusal(own)
 
     def _is_in_an_empty_folder(self, missing: Row) -> bool:
         """Whether the nearest folder above that is still there has lost all of several entries.
@@ -176,7 +178,8 @@ class _Judge:
         return len(self._store.db.query(sql, *values))
 
     def _record(self, key: bytes) -> Row | None:
-        columns = "kind, referrer, change, findings, doubted_at, error_code, last_error_code"
+        columns = "kind, referrer, change, findings, doubted_at, status, error_code, "
+        columns += "last_error, last_error_code, last_status"
         sql = f"SELECT {columns} FROM records WHERE crawl = ? AND key = ?"
         return next(iter(self._store.db.query(sql, self._store.crawl, key)), None)
 

@@ -22,8 +22,6 @@ _SHARE_OF_AN_EDIT = 0.6
 _LIKENESS = 0.7
 _BYTES_OF_SAVING = 512
 _SHARE_OF_SAVING = 0.02
-# An archive may hold files that have no text, and markup has data in its tags.
-_MORE_THAN_ITS_TEXT = re.compile(r"/(?:x-|vnd\.)?(?:zip|tar|rar|7z)|[/+](?:xml|html)$")
 
 
 def keeps_its_text(old: Row, new: Row) -> bool:
@@ -63,6 +61,7 @@ def noted(old: Row, new: Row, is_missing: bool = False) -> Row:
     """Returns the history of a record after a fetch that brought no new text."""
     note = old | {"fetched_at": new["fetched_at"], "last_error": new["error"]}
     note["last_error_code"] = new["error_code"]
+    note["last_status"] = new["status"] if new["error"] else None
     note["doubted_at"] = new["error"] and (old["doubted_at"] or new["doubted_at"])
     if new["location"]:
         note["last_error"] = f"redirects for now to {new['location']}"
@@ -99,7 +98,7 @@ def replaced(old: Row | None, new: Row, findings: Findings) -> Row:
     elif old and old["kind"] in _WORTH_KEEPING:
         history |= {"first_seen": old["first_seen"], "changes": old["changes"] + 1}
         history["change"] = "changed"
-    return {"stage": 0, "last_error": None, "last_error_code": None} | history
+    return {"stage": 0} | dict.fromkeys(("last_error", "last_error_code", "last_status")) | history
 
 
 def _is_gone(failure: Row) -> bool:
@@ -146,14 +145,15 @@ def _is_same(old: Row, new: Row, findings: Findings) -> bool:
 
 
 def _is_saved_again(old: Row, new: Row) -> bool:
-    """Whether a file has the same whole text in nearly as many bytes, so no new picture."""
+    """Whether a file has the same whole text and the same pictures."""
     if not new["content"] or old["content"] != new["content"] or old["error"] or new["error"]:
         return False
-    if _MORE_THAN_ITS_TEXT.search(new["content_type"] or ""):
-        return False
-    is_all_text = (new["content_type"] or "").startswith(("text/plain", "text/csv"))
+    if (new["content_type"] or "").startswith(("text/plain", "text/csv")):
+        return True
+    before, after = (Findings.from_json(row["findings"]).pictures for row in (old, new))
+    # Shapes are drawn in a document's markup, where only its size gives them away.
     slack = _BYTES_OF_SAVING + _SHARE_OF_SAVING * new["size"]
-    return bool(is_all_text or abs(old["size"] - new["size"]) <= slack)
+    return bool(after and before == after and abs(old["size"] - new["size"]) <= slack)
 
 
 def _has_a_likeness(lines: list[str], others: set[str]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from crawler.items import DIRECTORY, OUT_OF_SIGHT, UNSTORED
+from crawler.items import HIDDEN_KINDS, OUT_OF_SIGHT, UNSTORED
 from crawler.store.base import DELETING, Storage
 from crawler.store.changes import ChangeLog, Line
 from crawler.store.copying import as_new_record, upsert
@@ -15,7 +15,6 @@ from crawler.store.passes import StoredPasses, Work
 from crawler.store.seeds import StoredSeeds
 
 _ROWS_AT_A_TIME = 200
-_HIDDEN = DIRECTORY, UNSTORED
 
 
 def merge(source: Storage, target: Storage) -> Iterator[int]:
@@ -30,7 +29,7 @@ def merge(source: Storage, target: Storage) -> Iterator[int]:
         with target.db.transaction(DELETING):
             taken = _merge_records(target, rows)
         seed_ids.update(row["seed_id"] for row in taken)
-        yield sum(row["kind"] not in _HIDDEN for row in taken)
+        yield sum(row["kind"] not in HIDDEN_KINDS for row in taken)
     ids = sorted(seed_ids - {""})
     for start in range(0, len(ids), _ROWS_AT_A_TIME):
         with StoredCrawl(target).change() as state:
@@ -84,11 +83,11 @@ def _replaces(old: Row, new: Row) -> bool:
 
 def _change(old: Row | None, new: Row) -> str | None:
     """Returns what the target's log must say of a record that it takes."""
-    if new["kind"] in _HIDDEN:
+    if new["kind"] in HIDDEN_KINDS:
         return None
     if new["change"] in OUT_OF_SIGHT:
         return None if old and old["change"] == new["change"] else str(new["change"])
-    if not old or old["kind"] in (*_HIDDEN, "failure"):
+    if not old or old["kind"] in (*HIDDEN_KINDS, "failure"):
         return "new"
     is_same = bytes(old["digest"]) == bytes(new["digest"]) and old["change"] not in OUT_OF_SIGHT
     return None if is_same else "changed"

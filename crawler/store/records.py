@@ -6,7 +6,7 @@ from typing import Any
 
 from crawler import urls
 from crawler.errors import Fault
-from crawler.items import DIRECTORY, READ_FIELDS, UNSTORED
+from crawler.items import HIDDEN_KINDS, READ_FIELDS, Findings
 from crawler.seeds.read_options import ReadOptions
 from crawler.store import schema, writing
 from crawler.store.base import Storage
@@ -130,19 +130,20 @@ class Store(Storage):
     def text_of(self, sha256: str, reading: str) -> dict[str, Any] | None:
         """Returns what came of reading these bytes before, by options with this fingerprint."""
         for row in self.db.query(
-            "SELECT content, content_type, error, error_code, extra FROM records "
+            "SELECT content, content_type, error, error_code, extra, findings FROM records "
             "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 AND reading = ? "
             f"AND NOT ({_PASSED_A_CAP}) LIMIT 1",
             *(sha256, reading),
         ):
             extra = json.loads(row.pop("extra") or "{}")
+            row["pictures"] = Findings.from_json(row.pop("findings")).pictures
             return row | {name: value for name, value in extra.items() if name in READ_FIELDS}
         return None
 
     def counts(self) -> dict[str, int]:
         sql = "SELECT kind, count(*) AS n FROM records WHERE crawl = ? GROUP BY kind"
         rows = self.db.query(sql, self.crawl)
-        return {row["kind"]: row["n"] for row in rows if row["kind"] not in (DIRECTORY, UNSTORED)}
+        return {row["kind"]: row["n"] for row in rows if row["kind"] not in HIDDEN_KINDS}
 
     def why_empty(self) -> str | None:
         """Says where else to look, if the crawl has no records here."""

@@ -266,6 +266,7 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
         "ALTER TABLE records ADD COLUMN findings TEXT",  # JSON.
         # Since when its fetches have given an answer that is not believed (doubts.py).
         "ALTER TABLE records ADD COLUMN doubted_at DOUBLE PRECISION",
+        "ALTER TABLE records ADD COLUMN last_status INTEGER",  # That came with `last_error`.
         "DROP INDEX records_by_tree_url",
         "ALTER TABLE changes ADD COLUMN stamp TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE changes ADD COLUMN url TEXT",  # Of a forgotten record.

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from crawler.entries import Entry, Validators
 from crawler.errors import OTHER, Fault
-from crawler.items import DIRECTORY, OUT_OF_SIGHT, UNSTORED, Findings, Link
+from crawler.items import HIDDEN_KINDS, OUT_OF_SIGHT, Findings, Link
 from crawler.store.database import Row
 
 # The columns of `StoredRecord`, in the order of its fields.
@@ -84,7 +84,7 @@ class StoredRecord:
 
     @property
     def is_shown(self) -> bool:
-        return self.kind not in (DIRECTORY, UNSTORED)
+        return self.kind not in HIDDEN_KINDS
 
     @property
     def is_gone(self) -> bool:

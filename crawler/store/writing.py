@@ -5,7 +5,7 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
-from crawler.items import DIRECTORY, UNCHANGED, UNSTORED, Findings, Record
+from crawler.items import HIDDEN_KINDS, UNCHANGED, UNSTORED, Findings, Record
 from crawler.store import doubts, history
 from crawler.store.base import DELETING, Storage
 from crawler.store.changes import FORGOTTEN, ChangeLog, Commit, Line
@@ -21,12 +21,11 @@ _REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
     ELSE records.kind = '{UNSTORED}' OR records.fetched_at <= excluded.fetched_at END"""
 _NOTED = (
     *("fetched_at", "status", "changed_at", "changes", "change", "stage", "tag"),
-    *("last_error", "last_error_code", "doubted_at"),
+    *("last_error", "last_error_code", "last_status", "doubted_at"),
 )
 _BEFORE = ("id", "key", "kind", "digest", "first_seen", "reading", "seed_id", "sha256", "has_bytes")
 _TEXT = "size, content_type, title, links, content, extra, findings, error"
 _OF_ITS_SEED = "seed_id, tag, entry, purpose, depth, referrer"
-_HIDDEN = DIRECTORY, UNSTORED
 
 
 class UnknownSeed(Exception):
@@ -139,8 +138,8 @@ class Batch:
 
     def _log(self, old: Row | None, new: Row, after: Row) -> None:
         line = Line(new["key"], new["seed_id"], new["tag"], new["fetched_at"], new["kind"], "new")
-        was_shown = old is not None and old["kind"] not in _HIDDEN
-        if new["kind"] in _HIDDEN:
+        was_shown = old is not None and old["kind"] not in HIDDEN_KINDS
+        if new["kind"] in HIDDEN_KINDS:
             if was_shown:  # As when a directory that has failed is listed after all.
                 self._lines.append(line._replace(change=FORGOTTEN, url=new["url"]))
         elif not (old and was_shown):

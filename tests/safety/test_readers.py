@@ -16,7 +16,7 @@ from crawler.ui.reader import ReaderView
 from tests.support import trees
 from tests.support.ftp import write_tree
 from tests.support.processes import wait_for
-from tests.support.site import page, prose
+from tests.support.site import Reply, page, prose
 
 FILES = {"open.txt": b"For everyone", "pay.txt": b"zebra pay", "hr/list.txt": b"zebra list"}
 
@@ -143,3 +143,13 @@ def test_mcp_ends_on_sigterm_while_its_input_is_open(crawl, serve):
     wait_for(lambda: '"id"' in server.log)
     server.terminate()
     assert server.wait(30) == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_refusal_withholds_though_the_seeds_own_page_is_broken(any_crawl, serve, status):
+    any_crawl.settings["RETRY_TIMES"] = 0
+    pages = {"/": page("/pay", "/open"), "/pay": page(text="zebra"), "/open": page(text=prose(1))}
+    any_crawl.run(serve(pages).url)
+    pages |= {"/": Reply("", status), "/pay": Reply("", 403)}
+    any_crawl.command("recrawl")
+    assert any_crawl.by_path()["/pay"]["change"] == "withheld"
