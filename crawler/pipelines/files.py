@@ -110,7 +110,10 @@ class FilePipeline:
             item["content_type"] if item["content_type"] != "application/octet-stream" else ""
         )
         of_a_hook = {name: item[name] for name in READ_FIELDS if name in item}
-        item.update(dict.fromkeys(ABOUT) | text | of_a_hook)
+        fields = dict.fromkeys(ABOUT) | text | of_a_hook
+        if pictures := fields.pop("pictures", None):
+            item.findings = item.findings._replace(pictures=pictures)
+        item.update(fields)
         item["content_type"] = declared or text["content_type"] or "application/octet-stream"
         return item
 

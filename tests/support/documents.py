@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -149,3 +150,36 @@ def compound_file(tree):
     header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H6x10I", *numbers)
     table = struct.pack(f"<{len(chains)}I", *chains)
     return header.ljust(512, b"\xff") + table.ljust(512, b"\xff") + b"".join(sectors)
+
+
+def zipped(members):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return out.getvalue()
+
+
+def docx(body, **parts):
+    """A Word document from the XML in its body, and in other parts such as `numbering`."""
+    root = "http://schemas.openxmlformats.org"
+    word = f'xmlns:w="{root}/wordprocessingml/2006/main"'
+    kind = "application/vnd.openxmlformats-officedocument.wordprocessingml"
+
+    def related(targets):
+        links = "".join(
+            f'<Relationship Id="{name}" Target="{target}" '
+            f'Type="{root}/officeDocument/2006/relationships/{name}"/>'
+            for name, target in targets.items()
+        )
+        return f'<Relationships xmlns="{root}/package/2006/relationships">{links}</Relationships>'
+
+    return zipped(
+        {
+            "[Content_Types].xml": f'<Types xmlns="{root}/package/2006/content-types"><Override '
+            f'PartName="/word/document.xml" ContentType="{kind}.document.main+xml"/></Types>',
+            "_rels/.rels": related({"officeDocument": "word/document.xml"}),
+            "word/_rels/document.xml.rels": related({name: f"{name}.xml" for name in parts}),
+            "word/document.xml": f"<w:document {word}><w:body>{body}</w:body></w:document>",
+        }
+        | {f"word/{name}.xml": f"<w:{name} {word}>{xml}</w:{name}>" for name, xml in parts.items()}
+    )

@@ -52,7 +52,7 @@ def read(
     as_markdown: bool = False,
     ocr: Ocr | None = None,
 ) -> dict[str, Any]:
-    """Returns the fields of its record."""
+    """Returns the fields of its record, and `pictures` for its findings."""
     reader = _Reader(as_markdown, ocr)
     kind = kind_of(file, name)
     reader.read(file, kind, name, content_type)
@@ -74,6 +74,7 @@ def read(
         **(
             {"markdown": own.markdown and own.markdown[:MAX_TEXT_CHARACTERS]} if as_markdown else {}
         ),
+        **({"pictures": reader.pictures} if reader.pictures else {}),
         **({"page_starts": own.page_starts} if own.page_starts else {}),
     }
 
@@ -89,6 +90,7 @@ class _Reader:
         self.texts: list[str] = []
         self.errors: list[tuple[Fault, str]] = []
         self.own = Contents("")  # Of the file itself, and not of a member.
+        self.pictures: str | None = None
         self._as_markdown = as_markdown
         self._ocr = ocr
         self._characters = self._members = self._unpacked = 0
@@ -134,11 +136,15 @@ class _Reader:
     def _read_document(self, kind: str, file: IO[bytes], content_type: str, nesting: int) -> None:
         # Loading the libraries takes as long as reading a thousand text files.
         from crawler.extract.documents.formats import read_document
+        from crawler.extract.documents.pictures import pictures_of
 
         is_own = not nesting
         as_markdown = self._as_markdown and is_own
-        contents = read_document(kind, _whole(file), content_type, as_markdown, self._ocr)
-        self.own = contents if is_own else self.own
+        data = _whole(file)
+        contents = read_document(kind, data, content_type, as_markdown, self._ocr)
+        if is_own:
+            self.own = contents
+            self.pictures = pictures_of(data)
         self._add(contents.text)
         self._read_members(((name, BytesIO(d).read) for name, d in contents.attachments), nesting)
         if contents.problem:

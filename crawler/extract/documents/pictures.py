@@ -1,0 +1,64 @@
+"""A fingerprint of what a document shows beside its text, such as pictures and embedded files.
+
+Saving a document again changes its dates and its bookkeeping, and leaves these parts as they are.
+"""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from hashlib import blake2b
+from io import BytesIO
+from zlib import crc32
+
+import olefile  # type: ignore[import-untyped]
+
+# Markup holds the text. The others are made anew, or are about the machine that has saved it.
+_NOT_SHOWN_IN_ZIP = re.compile(
+    r"\.(?:xml|rels|rdf|opf|ncx|x?html?)$|thumbnail|printerSettings", re.I
+)
+_NOT_SHOWN_IN_PDF = re.compile(rb"/(?:Metadata|XRef|ObjStm|Length1|Type1C|CIDFontType0C)\b")
+_PDF_STREAM = re.compile(rb">>\s*stream\r?\n")
+_LONGEST_DICTIONARY = 1000
+_HEX_DATA = re.compile(rb"[0-9a-fA-F\r\n]{32,}")
+
+
+def pictures_of(data: bytes) -> str | None:
+    """Returns the fingerprint, or None if the format does not keep those parts apart."""
+    if data.startswith(b"PK"):
+        parts = _in_zip(data)
+    elif data.startswith(b"\xd0\xcf"):
+        parts = _in_compound_file(data)
+    elif data.startswith(b"{\\rtf"):
+        parts = (crc32(found[0]) for found in _HEX_DATA.finditer(data))
+    elif b"%PDF-" in data[:1024]:
+        parts = _in_pdf(data)
+    else:
+        return None
+    try:
+        return blake2b(repr(sorted(parts)).encode(), digest_size=8).hexdigest()
+    except (OSError, zipfile.BadZipFile):  # Its own parser has been more lenient.
+        return None
+
+
+def _in_zip(data: bytes) -> Iterator[int]:
+    for member in zipfile.ZipFile(BytesIO(data)).infolist():
+        if member.file_size and not _NOT_SHOWN_IN_ZIP.search(member.filename):
+            yield member.CRC
+
+
+def _in_compound_file(data: bytes) -> Iterator[int]:
+    with olefile.OleFileIO(BytesIO(data)) as file:
+        for path in file.listdir():
+            if not path[-1].startswith("\x05"):  # Such a stream has the properties.
+                yield crc32(file.openstream(path).read())
+
+
+def _in_pdf(data: bytes) -> Iterator[int]:
+    end = 0
+    while start := _PDF_STREAM.search(data, end):
+        before = data[max(end, start.start() - _LONGEST_DICTIONARY) : start.start()]
+        if (end := data.find(b"endstream", start.end())) < 0:
+            return
+        dictionary = before.rpartition(b" obj")[2]
+        if b"/Image" in dictionary or not _NOT_SHOWN_IN_PDF.search(dictionary):
+            yield crc32(memoryview(data)[start.end() : end])
