@@ -34,6 +34,7 @@ class Cookie(NamedTuple):
     expires: float | None = None
     created: float = 0
     http_only: bool = False
+    is_set_aside: bool = False  # It `is_a_choice`, so it is sent only where a page needs it.
 
     @classmethod
     def parse(cls, header: bytes, url: str, clock_offset: float = 0) -> Self | None:
@@ -60,7 +61,8 @@ class Cookie(NamedTuple):
 
     @property
     def key(self) -> str:
-        return _key(self.domain, self.path, self.name)
+        key = _key(self.domain, self.path, self.name)
+        return f"aside:{key}" if self.is_set_aside else key
 
     @property
     def pair(self) -> bytes:
@@ -89,16 +91,23 @@ class Jar:
             else:
                 self._cookies[cookie.key] = cookie
 
-    def take(self, headers: Iterable[bytes], url: str, clock_offset: float = 0) -> None:
-        """Apply a response's Set-Cookie headers."""
-        for cookie in filter(None, (Cookie.parse(header, url, clock_offset) for header in headers)):
+    def take(
+        self, headers: Iterable[bytes], url: str, clock_offset: float = 0, may_choose: bool = False
+    ) -> None:
+        """Applies a response's Set-Cookie headers. With `may_choose`, choices are set aside."""
+        for header in headers:
+            if not (cookie := Cookie.parse(header, url, clock_offset)):
+                continue
+            if may_choose and is_a_choice(header, url):
+                in_use = self._cookies.get(cookie.key)
+                cookie = cookie._replace(is_set_aside=not in_use or in_use.value != cookie.value)
             if old := self._cookies.get(cookie.key):
                 cookie = cookie._replace(created=old.created)
             if cookie != old:
                 self._put(cookie)
         self.trim(_MAX_JAR_BYTES)
 
-    def cookies_for(self, url: str) -> list[Cookie]:
+    def cookies_for(self, url: str, set_aside: bool = False) -> list[Cookie]:
         """Returns the cookies for a URL, in the order in which they are sent."""
         host = urls.hostname(url)
         path = _path_of(url)
@@ -106,9 +115,18 @@ class Jar:
         found = (
             cookie
             for cookie in self._cookies.values()
-            if cookie.is_for_host(host) and cookie.is_for_path(path) and is_secure >= cookie.secure
+            if cookie.is_set_aside == set_aside
+            and cookie.is_for_host(host)
+            and cookie.is_for_path(path)
+            and is_secure >= cookie.secure
         )
         return sorted(found, key=lambda cookie: (-len(cookie.path), cookie.created))
+
+    def take_up(self, set_aside: Iterable[Cookie]) -> None:
+        """Puts these cookies to use."""
+        for cookie in set_aside:
+            self._put(cookie._replace(expires=0))
+            self._put(cookie._replace(is_set_aside=False))
 
     def shared_with(self, url: str) -> dict[str, str]:
         """Returns the cookies that the jar of another host, or of another port, must hold

@@ -5,13 +5,15 @@ import os
 import shutil
 from contextlib import closing
 from email.utils import formatdate
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 
 from crawler.config import Config
 from crawler.store.records import Store
 from tests.passes.conftest import counts
-from tests.support import trees
+from tests.support import documents, trees
 from tests.support.crawls import Driver
 from tests.support.ftp import stored_bytes, write_tree
 from tests.support.site import Reply, page, prose, redirect
@@ -135,6 +137,27 @@ def test_a_link_does_not_change_the_language_of_other_pages(crawl, serve, switch
     assert "0 changed" in crawl.command("recrawl")
 
 
+@pytest.mark.parametrize(
+    "gate", [Reply("", 403), redirect("/"), page("/?accept=1", text="Please accept our terms.")]
+)
+def test_a_link_that_accepts_the_terms_opens_the_site_and_no_more(crawl, serve, gate):
+    def site(hit):
+        cookies = hit.headers.get("Cookie", "")
+        if hit.target == "/?lang=en":
+            return Reply(page("/?accept=1", text="en"), headers={"Set-Cookie": "lang=en"})
+        if hit.target == "/?accept=1":
+            return Reply(page(*paths, text="Thank you"), headers={"Set-Cookie": "terms=1"})
+        if hit.path == "/":
+            return page("/?lang=en", text="Welcome")
+        text = f"{'en' if 'lang' in cookies else 'ru'} {prose(hit.path)}"
+        return page(*paths, text=text) if "terms=1" in cookies else gate
+
+    paths = [f"/{name}" for name in "abcdefgh"]
+    records = crawl.run(serve(site).url, "--no-robots")
+    assert [records[path]["content"][:2] for path in paths] == ["ru"] * 8
+    assert "0 changed" in crawl.command("recrawl")
+
+
 def test_a_button_that_changes_is_a_change(crawl, serve):
     def product(label, in_cart):
         return page(text=prose(1)) + f"<button>{label}</button><button>Cart ({in_cart})</button>"
@@ -148,18 +171,35 @@ def test_a_button_that_changes_is_a_change(crawl, serve):
     assert 'buttons: ["Sold out"] -> ["Add to cart"]' in crawl.command("changes")
 
 
-def document(text, saved_at, picture=b""):
+def rtf(saved_at, picture):
     info, drawn = b"{\\info{\\doccomm %b}}" % saved_at, b"{\\pict %b}" % picture.hex().encode()
-    return b"{\\rtf1\\ansi%b%b %b}" % (info, drawn, text.encode())
+    return b"{\\rtf1\\ansi%b%b The plan}" % (info, drawn)
 
 
-def test_a_file_that_is_only_saved_again_has_not_changed(crawl, serve):
-    site = serve(files := {"/a.rtf": document("The plan", b"Monday")})
-    assert crawl.run(f"{site.url}/a.rtf")["/a.rtf"]["content"] == "The plan"
-    files["/a.rtf"] = document("The plan", b"Tuesday")
+def docx(saved_at, picture):
+    text = "<w:p><w:r><w:t>The plan</w:t></w:r></w:p>"
+    with ZipFile(out := BytesIO(documents.docx(text)), "a") as archive:
+        archive.writestr("docProps/app.xml", b"<Properties>%b</Properties>" % saved_at)
+        archive.writestr("word/media/image1.png", picture)
+    return out.getvalue()
+
+
+def pdf(saved_at, picture):
+    size = "/Width 8/Height 8/BitsPerComponent 8/ColorSpace/DeviceGray"
+    image = f"<</Subtype/Image{size}/Length 64>>stream\n{picture.hex()[:64]}\nendstream"
+    catalog = f"/Saved({saved_at.decode()})"
+    return documents.written_pdf("The plan", catalog=catalog, page="/Thumb 6 0 R", more=[image])
+
+
+@pytest.mark.parametrize("written", [rtf, docx, pdf])
+def test_a_file_that_is_only_saved_again_has_not_changed(crawl, serve, written):
+    picture, path = os.urandom(500), f"/a.{written.__name__}"
+    site = serve(files := {path: written(b"Monday", picture)})
+    assert crawl.run(site.url + path)[path]["content"] == "The plan"
+    files[path] = written(b"Tuesday", picture)
     assert "0 changed" in crawl.command("recrawl")
-    assert stored_bytes(crawl.records()[0]) == files["/a.rtf"]
-    files["/a.rtf"] = document("The plan", b"Tuesday", os.urandom(5000))
+    assert stored_bytes(crawl.records()[0]) == files[path]
+    files[path] = written(b"Tuesday", os.urandom(500))
     assert "1 changed" in crawl.command("recrawl")
 
 

@@ -14,7 +14,7 @@ from crawler.bridge.faults import redirect_target
 from crawler.entries import Entry
 from crawler.frontier.commands import Command
 from crawler.frontier.shared import SharedState, cookies_of
-from crawler.policy.cookies import Jar, is_a_choice
+from crawler.policy.cookies import Cookie, Jar
 from crawler.seeds.options import revealed
 from crawler.seeds.seed import Seed
 from crawler.utils.dates import http_date
@@ -57,7 +57,7 @@ class Cookies:
                 request.headers.setlist("Cookie", own_header)
 
     def take_from(self, response: Response, request: Request, entry: Entry) -> None:
-        """Keeps the cookies that a response sets, but for the choices that a link has made."""
+        """Keeps the cookies that a response sets. The choices that a link makes are set aside."""
         if b"Set-Cookie" in response.headers and not request.meta.get("dont_merge_cookies"):
             self._jar = self._jar or self._load()
             date = http_date((response.headers.get(b"Date") or b"").decode("latin-1"))
@@ -65,9 +65,15 @@ class Cookies:
             headers = response.headers.getlist(b"Set-Cookie")
             # A cookie gate sets its cookie on the way back to the URL that was asked for.
             is_a_gate = entry.redirects or redirect_target(response) == entry.url
-            if entry.is_found_link and request.url == entry.url and not is_a_gate:
-                headers = [each for each in headers if not is_a_choice(each, request.url)]
-            self._jar.take(headers, request.url, offset)
+            may_choose = entry.is_found_link and request.url == entry.url and not is_a_gate
+            self._jar.take(headers, request.url, offset, may_choose)
+
+    def set_aside_for(self, url: str) -> list[Cookie]:
+        return self._jar.cookies_for(url, set_aside=True) if self._jar else []
+
+    def take_up(self, set_aside: list[Cookie]) -> None:
+        if self._jar:
+            self._jar.take_up(set_aside)
 
     def for_scripts(self, url: str) -> list[str]:
         """Returns those that a page's scripts may read, as name=value."""

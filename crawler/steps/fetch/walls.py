@@ -88,7 +88,7 @@ class Walls:
             return
         if not (site := self._sites.get(key := _site_key(visit))):
             site = self._sites[key] = _Site()
-        answer = _answer_of(response) if is_bare or response.status == 403 else None
+        answer = answer_of(response) if is_bare or response.status == 403 else None
         if answer and answer != REFUSAL:
             visit.slot.short_text = answer
         if answer and await self._is_a_wall(visit, site, request, answer, send):
@@ -158,7 +158,7 @@ async def _is_unlike_the_site(
     visit: Visit, request: Request, witness: str, answer: str, send: Send
 ) -> bool:
     async def answer_to(asked: Request) -> str | None:
-        return _answer_of(await send(asked, Download(Sink(_PROBE_LIMIT), None, [Fault.TOO_LARGE])))
+        return answer_of(await send(asked, Download(Sink(_PROBE_LIMIT), None, [Fault.TOO_LARGE])))
 
     await asyncio.sleep(max(visit.slot.delay, _BREATH_SECONDS))
     if await answer_to(request.copy()) != answer:
@@ -167,7 +167,7 @@ async def _is_unlike_the_site(
     return await answer_to(Request(witness, meta=OWN_HANDLING)) == answer
 
 
-def _answer_of(response: Response) -> str | None:
+def answer_of(response: Response) -> str | None:
     """Returns what a wall's answers would have in common with this one, if it can be a wall's."""
     if response.status == 403:
         return REFUSAL

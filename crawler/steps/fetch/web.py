@@ -1,5 +1,6 @@
 """Fetches an HTTP URL: after robots.txt and the login, and in a browser if it needs one."""
 
+from copy import deepcopy
 from functools import partial
 
 from scrapy import Request
@@ -9,6 +10,7 @@ from crawler import urls
 from crawler.entries import Entry, Requisite
 from crawler.extract.page import forms
 from crawler.http.transfer import Download
+from crawler.policy.cookies import Cookie
 from crawler.policy.robots import Robots
 from crawler.schemes import scheme_of
 from crawler.steps.fetch.bodies import Bodies
@@ -16,10 +18,12 @@ from crawler.steps.fetch.login import log_in
 from crawler.steps.fetch.rendering import Renderer
 from crawler.steps.fetch.robots import RobotsCheck
 from crawler.steps.fetch.send import OWN_HANDLING, Sender
-from crawler.steps.fetch.walls import Walls
+from crawler.steps.fetch.walls import Walls, answer_of
 from crawler.steps.visit import Fetched, Visit
 
 _MOST_HALVINGS = 4
+_MOST_CHOICES_TRIED = 10
+_AT_A_GATE = (302, 303, 307, 403, 451)
 
 
 class WebFetcher:
@@ -60,6 +64,8 @@ class WebFetcher:
         response = await self._sender.http(visit, request, download)
         if cookies.may_have_caused(response):
             response = await self._with_fewer_cookies(visit, request, download, response)
+        if cookies.set_aside_for(request.url) and _may_be_a_gate(request, response):
+            response = await self._with_choices(visit, request, download, response)
         await self._walls.check(visit, request, response, partial(self._sender.http, visit))
         if response.status >= 400:  # A middleware may have answered, as from a cache.
             visit.slot.note_error(self.statuses.error(response))
@@ -98,6 +104,42 @@ class WebFetcher:
         if response.status == refusal.status:
             cookies.restore(jar)
         return response
+
+    async def _with_choices(
+        self, visit: Visit, request: Request, download: Download | None, first: Response
+    ) -> Response:
+        """Takes up the cookies that links have set, but only those without which it stays shut.
+
+        So `?accept=1` opens a site, and `?lang=en` changes none of its pages.
+        """
+        cookies = visit.session.cookies
+        jar = cookies.copy()
+
+        async def send_with(choices: list[Cookie]) -> Response:
+            cookies.restore(deepcopy(jar))
+            cookies.take_up(choices)
+            await visit.slot.wait_for_delay()
+            return await self._sender.http(visit, request.copy(), download)
+
+        needed = cookies.set_aside_for(request.url)
+        response = await send_with(needed)
+        if response.status not in (200, 304) or _may_be_a_gate(request, response):
+            cookies.restore(jar)
+            return first
+        if len(needed) == 1:
+            return response
+        for choice in needed[:_MOST_CHOICES_TRIED]:
+            others = [each for each in needed if each != choice]
+            if others and not _may_be_a_gate(request, await send_with(others)):
+                needed = others
+        return await send_with(needed)
+
+
+def _may_be_a_gate(request: Request, response: Response) -> bool:
+    """Whether it refuses, sends the visitor elsewhere for now, or shows next to nothing."""
+    if request.method != "GET":
+        return False
+    return response.status in _AT_A_GATE or answer_of(response) is not None
 
 
 def _request_for(entry: Entry) -> Request:
