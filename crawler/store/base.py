@@ -19,6 +19,7 @@ class Storage:
 
     def __init__(self, config: Config) -> None:
         self.crawl = config.crawl_name
+        self.crawl_dir = config.crawl_dir
         self.db = database.connect(config.store_location)
         self.files = open_files(config.files_location)
 

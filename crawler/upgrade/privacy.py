@@ -60,7 +60,10 @@ def close_folders(store: Storage) -> None:
     if store.db.dialect == "sqlite":
         database = Path(store.db.label)
         places += [*database.parent.glob(f"{database.name}*"), database.with_name("warc")]
+    own_folder = store.crawl_dir.resolve()
     for place in places:
+        # Elsewhere, several nodes may share a folder through its group.
+        closed_to = 0o077 if place.resolve().is_relative_to(own_folder) else 0o007
         with suppress(OSError):
-            place.chmod(place.stat().st_mode & ~0o007)
-        private.close_crawl_folder(place.parent)
+            place.chmod(place.stat().st_mode & ~closed_to)
+    private.close_crawl_folder(own_folder)

@@ -180,3 +180,18 @@ def test_a_backup_without_its_redis_gives_up_its_forms_too(old, serve, redis):
     assert old.seeds()[0]["state"] == "finished"
     with closing(Store(Config.load(old.settings))) as store:
         assert "zebra" not in str(store.db.query("SELECT * FROM seeds"))
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:])
+def test_a_folder_of_files_that_a_group_shares_stays_open_to_it(old, serve, tmp_path, release):
+    (shared := tmp_path / "shared").mkdir()
+    old.settings["FILES_STORE"] = str(shared / "files")
+    old.command("run", serve({"/a.txt": b"Some text"}).url + "/a.txt")
+    for folder in (shared, shared / "files"):
+        folder.chmod(0o775)
+    upgrade(old)
+    old.command("export")
+    assert [folder.stat().st_mode & 0o777 for folder in (shared, shared / "files")] == [
+        0o775,
+        0o770,
+    ]
