@@ -213,6 +213,11 @@ class StoredPasses:
     def finished_after(self, revision: int, most: int) -> list[Pass]:
         return self._select(f"revision > ? ORDER BY revision LIMIT {most:d}", revision)
 
+    def revision_before_latest(self, count: int) -> int:
+        """Returns the revision after which so many passes have finished."""
+        found = self._select(f"revision > 0 ORDER BY revision DESC LIMIT 1 OFFSET {count:d}")
+        return (found[0].revision or 0) if found else 0
+
     def tasks_after(self, number: int, most: int) -> dict[int, Work]:
         sql = "SELECT number, seed_id, work FROM tasks WHERE crawl = ? AND number > ? "
         rows = self._db.query(f"{sql} ORDER BY number LIMIT {most:d}", self._crawl, number)

@@ -34,7 +34,10 @@ def rebuild(frontier: Frontier, store: Store, found: Progress, is_restored: bool
     """Builds Redis anew. Returns a note for the user, unless the crawl is a new one."""
     _empty(frontier, found)
     state = StoredCrawl(store).state()
-    frontier.note("announced", str(state.published))  # Those passes have had their events.
+    # An event that nobody has read yet may have gone with Redis, so the latest come again.
+    kept = 0 if is_restored else frontier.config.events_kept
+    announced = min(StoredPasses(store).revision_before_latest(kept), state.published)
+    frontier.note("announced", str(announced))
     _move_secrets_to_redis(frontier, store)
     records = _fill_filter(frontier, store)
     if records or state.queued:

@@ -139,7 +139,7 @@ def test_a_flush_during_a_pass_costs_nothing(own_crawl, serve, redis, is_later):
     redis.client.flushall()
     server.go_on()
 
-    [event] = crawl.events(1)
+    event = crawl.events(1 + is_later)[-1]
     assert counts(event, "tag", "pass", "failed") == ("job", 1 + is_later, 0)
     assert counts(event, "new", "changed") == ((0, 100) if is_later else (100, 0))
     assert "/100" not in site.fetched
@@ -240,3 +240,12 @@ def test_a_reader_keeps_the_record_that_shares_a_forgotten_url(any_crawl, serve)
     crawl.command("forget", "--gone", "--yes")
     assert [record["content"] for record in crawl.records()] == ["The second answer."]
     Mirror(crawl).assert_equals_store()
+
+
+def test_events_that_nobody_has_read_outlast_redis(own_crawl, serve, redis):
+    own_crawl.run(serve({"/": "One"}).url)
+    own_crawl.command("recrawl")
+    before = own_crawl.events(2)
+    redis.lose_crawls()
+    own_crawl.command("run")
+    assert own_crawl.events() == before
