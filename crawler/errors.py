@@ -123,6 +123,7 @@ class Fault(Enum):
     UNREACHABLE     = "connection",      RETRY, BACK_OFF,    "cannot connect: {}"
     CONNECTION_LOST = "connection",      RETRY, BACK_OFF,    "connection lost"
     TLS_HANDSHAKE   = "tls",             RETRY, BACK_OFF,    "no secure connection: the server speaks no TLS or only an old one (DOWNLOAD_TLS_MIN_VERSION), or wants client_cert"
+    BROKEN_FTP_TLS  = "tls",             RETRY, BACK_OFF,    "the server offers TLS, and its handshake fails: --no-ftp-tls sends the password in clear"
     CERTIFICATE     = "tls",             FAIL,  ANSWERED,    "TLS certificate refused: {} (verify)"
     HOST_KEY        = "host_key",        FAIL,  ANSWERED,    "its SSH host key {}"
     PROXY           = "proxy",           FAIL,  NONE,        "the proxy cannot serve it: {}"

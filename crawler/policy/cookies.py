@@ -21,6 +21,7 @@ _LONGEST_LIFE_SECONDS = 400 * 86_400
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 _SHORTEST_TOKEN = 16
+_CONSENT = re.compile(rb"accept|agree|consent|terms|disclaim|confirm|adult|over_?18", re.I)
 
 
 class Cookie(NamedTuple):
@@ -207,10 +208,10 @@ def is_a_choice(header: bytes, url: str) -> bool:
     """Whether a `Set-Cookie` only notes what its URL has chosen, as `?lang=en` or `/theme/dark` do.
 
     Such a cookie would change every later page. Its value is short, or repeats a part of the URL,
-    while a session's id does neither.
+    while a session's id does neither. One that says that the visitor agrees is no choice.
     """
     value = unquote(header.partition(b";")[0].partition(b"=")[2].decode("latin-1")).strip('" ')
-    if len(value) >= 2 * _SHORTEST_TOKEN:
+    if len(value) >= 2 * _SHORTEST_TOKEN or _CONSENT.search(header.partition(b";")[0]):
         return False
     path, _, query = unquote(urls.split(url)[2]).lower().partition("?")
     if query and 0 < len(value) < _SHORTEST_TOKEN:

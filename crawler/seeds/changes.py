@@ -9,6 +9,7 @@ from urllib.parse import unquote_to_bytes
 from crawler.seeds.options import VARIABLE, Options, Trait, options_with
 from crawler.seeds.seed import Seed
 
+_TYPED_VALUE = re.compile(r"=\w|[\w+/-]{16}")
 _HIDDEN = "***"
 _FORM_ENCODINGS = ("utf-8", "gb18030", "cp1251")
 
@@ -88,10 +89,16 @@ def _holds_a_secret(name: str, value: Any, seed: Seed) -> bool:
         return False
     table = seed.secret_headers if name == "headers" else value
     pairs = table.items() if isinstance(table, dict) else [(name, value)]
-    literal = [key for key, text in pairs if not VARIABLE.search(str(text))]
+    literal = [key for key, text in pairs if _is_typed_out(str(text))]
     if name == "meta":
         literal = [key for key in literal if key not in ("http_user", "ftp_user")]
     return bool(literal)
+
+
+def _is_typed_out(text: str) -> bool:
+    """Whether it has more than variables and plain words around them, as in `Bearer ${...}`."""
+    rest, variables = VARIABLE.subn(" ", text)
+    return not variables or bool(_TYPED_VALUE.search(rest))
 
 
 def masked_form(body: str, search_terms: Sequence[str] = ()) -> str:

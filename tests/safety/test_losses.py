@@ -129,7 +129,9 @@ def test_a_link_does_not_change_the_language_of_other_pages(crawl, serve, switch
         if hit.target.endswith(switch):
             return redirect("/", **{"Set-Cookie": "locale=en_US; Path=/"})
         language = "en" if "locale" in hit.headers.get("Cookie", "") else "ru"
-        number = int(hit.path[1:]) if hit.path[1:].isdecimal() else 0
+        if hit.path == "/5" and language == "ru":
+            return redirect("/ru/5")
+        number = int(last) if (last := hit.path.rpartition("/")[2]).isdecimal() else 0
         return page(switch, f"/{min(number + 1, 12)}", text=f"{language} {prose(number)}")
 
     crawl.run(serve(site).url, "--no-robots")
@@ -138,19 +140,26 @@ def test_a_link_does_not_change_the_language_of_other_pages(crawl, serve, switch
 
 
 @pytest.mark.parametrize(
-    "gate", [Reply("", 403), redirect("/"), page("/?accept=1", text="Please accept our terms.")]
+    ("cookie", "gate"),
+    [
+        ("ok=1", Reply("", 403)),
+        ("ok=1", redirect("/", 301)),
+        ("ok=1", page("/?accept=1", text="Please accept our terms.")),
+        ("terms=1", page("/?accept=1", text=prose("terms", 900))),
+    ],
+    ids=["refusal", "redirect", "short page", "long page"],
 )
-def test_a_link_that_accepts_the_terms_opens_the_site_and_no_more(crawl, serve, gate):
+def test_a_link_that_accepts_the_terms_opens_the_site_and_no_more(crawl, serve, cookie, gate):
     def site(hit):
         cookies = hit.headers.get("Cookie", "")
         if hit.target == "/?lang=en":
             return Reply(page("/?accept=1", text="en"), headers={"Set-Cookie": "lang=en"})
         if hit.target == "/?accept=1":
-            return Reply(page(*paths, text="Thank you"), headers={"Set-Cookie": "terms=1"})
+            return Reply(page(*paths, text="Thank you"), headers={"Set-Cookie": cookie})
         if hit.path == "/":
             return page("/?lang=en", text="Welcome")
         text = f"{'en' if 'lang' in cookies else 'ru'} {prose(hit.path)}"
-        return page(*paths, text=text) if "terms=1" in cookies else gate
+        return page(*paths, text=text) if cookie in cookies else gate
 
     paths = [f"/{name}" for name in "abcdefgh"]
     records = crawl.run(serve(site).url, "--no-robots")
@@ -184,6 +193,12 @@ def docx(saved_at, picture):
     return out.getvalue()
 
 
+def struck_docx(saved_at, picture):
+    runs = (f"<w:r><w:rPr>{'<w:strike/>' * (n < picture[0])}</w:rPr></w:r>" for n in range(2))
+    text = f"<w:p>{''.join(runs)}<w:r><w:t>The plan</w:t></w:r></w:p>"
+    return documents.docx(text, settings=saved_at.decode())
+
+
 def pdf(saved_at, picture):
     size = "/Width 8/Height 8/BitsPerComponent 8/ColorSpace/DeviceGray"
     image = f"<</Subtype/Image{size}/Length 64>>stream\n{picture.hex()[:64]}\nendstream"
@@ -191,15 +206,15 @@ def pdf(saved_at, picture):
     return documents.written_pdf("The plan", catalog=catalog, page="/Thumb 6 0 R", more=[image])
 
 
-@pytest.mark.parametrize("written", [rtf, docx, pdf])
+@pytest.mark.parametrize("written", [rtf, docx, struck_docx, pdf])
 def test_a_file_that_is_only_saved_again_has_not_changed(crawl, serve, written):
-    picture, path = os.urandom(500), f"/a.{written.__name__}"
+    picture, path = b"\0" + os.urandom(500), f"/a.{written.__name__}"
     site = serve(files := {path: written(b"Monday", picture)})
     assert crawl.run(site.url + path)[path]["content"] == "The plan"
     files[path] = written(b"Tuesday", picture)
     assert "0 changed" in crawl.command("recrawl")
     assert stored_bytes(crawl.records()[0]) == files[path]
-    files[path] = written(b"Tuesday", os.urandom(500))
+    files[path] = written(b"Tuesday", b"\1" + os.urandom(500))
     assert "1 changed" in crawl.command("recrawl")
 
 

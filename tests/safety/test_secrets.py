@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import secrets
+import socket
 import stat
 import threading
 from base64 import b64decode, b64encode
@@ -17,8 +18,10 @@ from pyftpdlib.handlers import FTPHandler, TLS_FTPHandler
 from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer
 
+from crawler.seeds.changes import split_secrets
+from crawler.seeds.seed import Seed
 from tests.support.ftp import stored_bytes, write_tree
-from tests.support.site import Reply, page, prose, tree_of_pages
+from tests.support.site import Reply, Site, _Handler, page, prose, redirect, tree_of_pages
 
 LOGIN = "--user", "ann", "--password", "open sesame"
 
@@ -237,3 +240,47 @@ def test_reread_brings_back_nothing_that_a_hook_has_taken_out(crawl, serve):
     )
     crawl.command("recrawl", "--spider", "sites")
     assert "555" in crawl.records()[0]["content"]
+
+
+ASKS_FOR_BASIC = Reply("", 401, {"WWW-Authenticate": 'Basic realm="x"'})
+
+
+def test_plain_http_gets_no_password_that_only_https_has_asked_for(crawl, certificates, stack):
+    class BothOnOnePort(Site):
+        def finish_request(self, request, address):
+            if request.recv(1, socket.MSG_PEEK) == b"\x16":
+                request = certificates.context.wrap_socket(request, server_side=True)
+                address = ("tls", 0)
+            _Handler(request, address, self)
+
+    def answer(hit):
+        if hit.client != "tls":
+            return redirect(site.url.replace("http:", "https:") + hit.target, 301)
+        if hit.path != "/robots.txt":
+            return page(f"{site.url}/old") if hit.headers["Authorization"] else ASKS_FOR_BASIC
+        return None
+
+    site = stack.enter_context(BothOnOnePort(answer))
+    crawl.settings["SSL_CERT_FILE"] = certificates.authority
+    assert "2 pages" in crawl.command("run", site.url, *LOGIN)
+    assert {hit.client for hit in site.hits if hit.headers["Authorization"]} == {"tls"}
+
+
+def test_closed_pages_cost_no_others_on_a_server_that_knows_no_head(crawl, serve):
+    def answer(hit):
+        if hit.method == "HEAD" or hit.path == "/robots.txt":
+            return Reply("", 405)
+        if not hit.headers["Authorization"] or hit.path.startswith("/closed"):
+            return ASKS_FOR_BASIC
+        return page("/closed1", "/closed2", *(f"/{n}" for n in range(20)), text=prose(hit.path))
+
+    crawl.settings["DOWNLOAD_DELAY"] = "0.02"
+    assert "21 pages" in crawl.command("run", serve(answer).url, *LOGIN)
+
+
+def test_a_typed_value_beside_a_variable_stays_out_of_the_store():
+    def stored(header):
+        return split_secrets(Seed.parse("http://a.test/", {"headers": {"X-Key": header}}))[0]
+
+    assert "headers" in stored("Bearer ${CRAWLER_TOKEN}")
+    assert "headers" not in stored("sid=abc; key=${CRAWLER_TOKEN}")

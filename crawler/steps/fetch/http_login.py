@@ -21,6 +21,7 @@ _REFUSED = Refusal(Reach.ALL, "HTTP 401 Unauthorized: check user and password")
 _REFUSED_IN_A_PART = Refusal(Reach.PART)
 # Until a password is proven, requests take turns. After so many, it is worth one more to prove it.
 _REQUESTS_BEFORE_A_PROOF = 8
+_NO_HEAD = (405, 501)
 # The strongest first. Negotiate may turn out to mean Kerberos alone, which we do not speak.
 _SCHEMES = ("ntlm", "digest", "negotiate", "basic")
 
@@ -41,7 +42,8 @@ Send = Callable[[Request, Proof], Awaitable[Response]]
 class _Site:
     """What a worker has learned about how a session logs in."""
 
-    scheme: str | None = None  # None until the site has asked for one.
+    # By origin, once it has asked for one. What HTTPS was sent must not go to HTTP unasked.
+    schemes: dict[str, str] = field(default_factory=dict)
     wants_kerberos: bool = False
     # A request has a nonce to itself, since some servers want its counts in order.
     idle_digests: list[Digest] = field(default_factory=list)
@@ -110,7 +112,7 @@ class HttpLogin:
             site.latest_urls.append(request.url)
             site.unproven_requests += 1
             is_time = site.unproven_requests % _REQUESTS_BEFORE_A_PROOF == 0
-            if is_time and site.scheme and await _is_guarded(visit, request.url, check):
+            if is_time and site.schemes and await _is_guarded(visit, request.url, check):
                 site.guarded_url = request.url
                 self._passwords.note_success(seed)
         return response
@@ -157,8 +159,7 @@ class HttpLogin:
         await self._passwords.refuse(seed, refusal)
 
     async def _is_refused(self, visit: Visit, url: str, check: Send) -> bool:
-        await visit.slot.wait_for_delay()
-        return bool(_asks(await self._with_password(visit, _head(url), check, check)))
+        return await _is_asked(visit, url, lambda r: self._with_password(visit, r, check, check))
 
     def _site_of(self, visit: Visit) -> _Site:
         if not (site := self._sites.get(session_id := visit.seed.options.session_id)):
@@ -170,9 +171,10 @@ class HttpLogin:
     ) -> Response:
         site = self._site_of(visit)
         login = _Login(site, *(visit.session.web_login or ("", "")), send, check)
-        if not site.scheme and request.url.startswith("https:") and visit.seed.options.verify:
-            site.scheme = "basic"
-        tried = [site.scheme]
+        origin = urls.origin(request.url)
+        if origin.startswith("https:") and visit.seed.options.verify:
+            site.schemes.setdefault(origin, "basic")
+        tried = [site.schemes.get(origin)]
         response = await login.send(request)
         while offered := _asks(response):
             usable = offered.keys() - {"negotiate"} if site.wants_kerberos else offered.keys()
@@ -180,7 +182,7 @@ class HttpLogin:
             # A refusal by a scheme that it offers is final. Another would cost a second try.
             if not strongest or strongest in tried or tried[-1] in usable:
                 break
-            site.scheme = strongest
+            site.schemes[origin] = strongest
             tried.append(strongest)
             await visit.slot.wait_for_delay()
             response = await login.send(request.copy(), offered[strongest])
@@ -198,13 +200,14 @@ class _Login:
         self._check = check
 
     async def send(self, request: Request, challenge: str | None = None) -> Response:
-        if self._site.scheme == "basic":
+        scheme = self._site.schemes.get(urls.origin(request.url))
+        if scheme == "basic":
             header = basic_auth_header(self._user, self._password, "utf-8")
             return await self._send(request, Proof(lambda _: header))
-        if self._site.scheme == "digest":
+        if scheme == "digest":
             return await self._by_digest(request, challenge)
-        if self._site.scheme:
-            return await self._by_ntlm(request, self._site.scheme)
+        if scheme:
+            return await self._by_ntlm(request, scheme)
         return await self._send(request, Proof())
 
     async def _by_digest(self, request: Request, challenge: str | None) -> Response:
@@ -264,8 +267,16 @@ class _Login:
 
 async def _is_guarded(visit: Visit, url: str, check: Send) -> bool:
     """Asks without the password, which no account is charged for."""
+    return await _is_asked(visit, url, lambda request: check(request, Proof()))
+
+
+async def _is_asked(visit: Visit, url: str, send: Callable[[Request], Awaitable[Response]]) -> bool:
+    """Whether the URL asks for a password. A server that knows no HEAD gets a GET."""
     await visit.slot.wait_for_delay()
-    return bool(_asks(await check(_head(url), Proof())))
+    if (response := await send(_head(url))).status in _NO_HEAD:
+        await visit.slot.wait_for_delay()
+        response = await send(_head(url).replace(method="GET"))
+    return bool(_asks(response))
 
 
 def _head(url: str) -> Request:

@@ -7,6 +7,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawler import urls
+from crawler.bridge.faults import redirect_target
 from crawler.entries import Entry, Requisite
 from crawler.extract.page import forms
 from crawler.http.transfer import Download
@@ -23,7 +24,7 @@ from crawler.steps.visit import Fetched, Visit
 
 _MOST_HALVINGS = 4
 _MOST_CHOICES_TRIED = 10
-_AT_A_GATE = (302, 303, 307, 403, 451)
+_REFUSALS = (401, 403, 451)
 
 
 class WebFetcher:
@@ -121,25 +122,32 @@ class WebFetcher:
             await visit.slot.wait_for_delay()
             return await self._sender.http(visit, request.copy(), download)
 
+        def is_open(response: Response) -> bool:
+            is_no_better = first.status == 200 and _may_be_a_gate(request, response)
+            return response.status in (200, 304) and not is_no_better
+
         needed = cookies.set_aside_for(request.url)
-        response = await send_with(needed)
-        if response.status not in (200, 304) or _may_be_a_gate(request, response):
+        if not is_open(response := await send_with(needed)):
             cookies.restore(jar)
             return first
         if len(needed) == 1:
             return response
         for choice in needed[:_MOST_CHOICES_TRIED]:
             others = [each for each in needed if each != choice]
-            if others and not _may_be_a_gate(request, await send_with(others)):
+            if others and is_open(await send_with(others)):
                 needed = others
         return await send_with(needed)
 
 
 def _may_be_a_gate(request: Request, response: Response) -> bool:
-    """Whether it refuses, sends the visitor elsewhere for now, or shows next to nothing."""
+    """Whether it refuses, sends the visitor elsewhere, or shows next to nothing."""
     if request.method != "GET":
         return False
-    return response.status in _AT_A_GATE or answer_of(response) is not None
+    if target := redirect_target(response):
+        # From /start to /de/start, a site only picks a language for its visitor.
+        own, other = (urls.split(urls.without_query(url))[2] for url in (request.url, target))
+        return not other.rstrip("/").endswith(own.rstrip("/"))
+    return response.status in _REFUSALS or answer_of(response) is not None
 
 
 def _request_for(entry: Entry) -> Request:

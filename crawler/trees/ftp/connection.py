@@ -133,7 +133,12 @@ class Connection:
             return
         else:  # Any certificate is better than none.
             self._route = replace(self._route, verifies=False)
-        await self._control.start_tls(self._route.tls_context, self._route.tls_name)
+        try:
+            await self._control.start_tls(self._route.tls_context, self._route.tls_name)
+        except (ssl.SSLError, ConnectionError):
+            if account.tls:
+                raise
+            raise FetchError(Fault.BROKEN_FTP_TLS) from None
         self._route.check_name(self._control.transport)
 
     async def _negotiate(self) -> None:
