@@ -38,24 +38,17 @@ def ours(served, folder, files, workers):
             return ended - store.db.query("SELECT min(fetched_at) AS time FROM records")[0]["time"]
 
 
+def peer_command(served, folder, target):
+    url = urlsplit(served.url)
+    if url.scheme == "ftp":
+        return [program("lftp"), "-c", f"open {served.url}; mirror --parallel=4 /{folder} {target}"]
+    remote = _remote(url, served.options, folder)
+    return [program("rclone"), "copy", "-q", "--config=/dev/null", *remote, target]
+
+
 def peer(served, folder, files):
-    url, options = urlsplit(served.url), served.options
     with measure.scratch() as target:
-        if url.scheme == "ftp":
-            command = [
-                program("lftp"),
-                "-c",
-                f"open {served.url}; mirror --parallel=4 /{folder} {target}",
-            ]
-        else:
-            command = [
-                program("rclone"),
-                "copy",
-                "-q",
-                "--config=/dev/null",
-                *_remote(url, options, folder),
-                target,
-            ]
+        command = peer_command(served, folder, target)
         seconds = measure.timed(lambda: subprocess.run(command, check=True))
         assert sum(path.is_file() for path in target.rglob("*")) == files
         return seconds

@@ -174,12 +174,19 @@ class Requeue(Task):
 
     seed_id: str  # Empty for the requests that a subclass has made outside any seed.
     asked_at: float  # A record that has been fetched since then is not fetched again.
-    # The records to fetch again: all, those that have probably changed, or the failing ones.
-    refetch: Literal["", "all", "due", "failures"] = ""
+    # The records to fetch again: all, those that have probably changed, the failing ones, or the
+    # rest, which the task for all has deferred and the pass has not met.
+    refetch: Literal["", "all", "due", "failures", "rest"] = ""
     failures: Failures = Failures()  # noqa: RUF009
     relink: bool = False  # Follow the stored links of the records that are not fetched again.
     checks_store: bool = False  # The store says which links are new, and not the Bloom filter.
     after: int = 0  # The id of the last record that is done.
+    changed_after: int | None = None  # Only the records with a later line in the log.
+
+    @property
+    def defers(self) -> bool:
+        """Whether it leaves a tree's files to their listings, and what is absent to its links."""
+        return self.refetch == "all" and self.checks_store and not self.relink
 
     def fields(self) -> Fields:
         return {"requeue": astuple(self)}
@@ -195,6 +202,7 @@ class Check(NamedTuple):
 
     since: float  # When the pass began. An older robots.txt is fetched again.
     counts_refusals: bool  # The pass sees all pages of its seed, so it counts their links anew.
+    meets_deferred: bool = False  # It must see to the records that its task `defers`.
 
 
 LINK = PageLink()

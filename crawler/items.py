@@ -20,7 +20,7 @@ KINDS = ("page", "file", "redirect", "failure")
 # What a page or a document says about itself.
 ABOUT = ("language", "published", "author", "description", "canonical")
 # The fields that reading gives, beside `title` and `content`.
-READ_FIELDS = (*ABOUT, "markdown", "fields", "rows", "page_starts")
+READ_FIELDS = (*ABOUT, "markdown", "fields", "rows", "page_starts", "places", "outline")
 # These kinds are for the store alone, and are never exported.
 DIRECTORY = "directory"  # A recrawl starts from these.
 UNCHANGED = "unchanged"  # Only updates the time of the record that is there.
@@ -96,6 +96,7 @@ class Record(Item):
     last_modified: str | None = None  # Of a page, by its server's word.
     declared_type = ""  # The Content-Type that it is read by, with its charset.
     spooled: str | None = None  # Where a large file's bytes are. Others are the response's body.
+    confirms: Sequence[int] = ()  # Of a directory, the ids of its files' unchanged records.
     receipt: object = None  # Set once the record is committed.
 
     @property

@@ -44,7 +44,8 @@ class Scheduler(BaseScheduler):
         self._queue = RequestQueue(crawler, worker.client, self._own_filter)
         if make_steps := getattr(self._spider, "make_steps", None):
             self._steps = make_steps(self._queue)
-            self._vault: StoredBlocks | None = StoredBlocks(Store(components_of(crawler).config))
+            store = Store(components_of(crawler).config, shares_connection=True)
+            self._vault: StoredBlocks | None = StoredBlocks(store)
             restores = crawler.settings.getbool("SCHEDULER_PERSIST")
             keeps_cookies = getattr(self._spider, "may_log_in_itself", True)
             self._keeper: PassKeeper | None = PassKeeper(

@@ -13,8 +13,8 @@ from urllib.parse import unquote
 from crawler import urls
 from crawler.api.context import Context
 from crawler.api.seeding import read_seed
+from crawler.chunks.passages import chunks_of
 from crawler.errors import CrawlerError
-from crawler.export.chunks import chunks_of
 from crawler.items import DIRECTORY, UNSTORED, WITHHELD
 from crawler.store.changes import FORGOTTEN
 from crawler.store.diffs import for_readers

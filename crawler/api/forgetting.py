@@ -20,6 +20,7 @@ from crawler.frontier.seeds import SeedRegistry
 from crawler.frontier.shared import SharedState
 from crawler.holds import Hold, labels_of_seed
 from crawler.omissions import Omission
+from crawler.schemes import PREFIXES
 from crawler.seeds.options import SeedError
 from crawler.seeds.seed import Seed, describe
 from crawler.store import erasing, file_marker, forgetting
@@ -144,6 +145,9 @@ def _records(store: Store, seeds: Iterable[str], text: str, gone: bool) -> Itera
         own = chain.from_iterable(map(store.of_seed, seeds))
         return (record for record in own if record.is_gone or not gone)
     escaped = urls.escape_non_ascii(text, "utf-8").replace(" ", "%20")
+    # An address inside another URL's query is not meant.
+    if escaped.startswith(PREFIXES) and text.isascii() and not gone:
+        return store.starting_with(escaped)
     return (
         record
         for record in (store.gone() if gone else store.stored())
@@ -170,6 +174,7 @@ class _Eraser:
         self._store = store
         self._redis = frontier.redis
         self._origins = set[str]()
+        self._began = time.monotonic()
         self.counts = Counter[str]()
         self.examples = list[str]()
         self.sites = set[str]()
@@ -196,7 +201,9 @@ class _Eraser:
 
     def finish(self, seeds: dict[str, str]) -> None:
         erasing.finish_abandoned(self._store, seconds=0)
-        forgetting.sweep(self._store)
+        for seed_id in seeds:
+            forgetting.blank_changes(self._store, seed_id)
+        forgetting.sweep(self._store, seconds=time.monotonic() - self._began)
         number, stamp = ChangeLog(self._store).last()
         self._redis.one(
             ProgressNotes(self._frontier).advance("changes", number, changes_stamp=stamp)
@@ -215,11 +222,13 @@ class _Eraser:
         frontier = self._frontier
         shared = SharedState(self._frontier)
         busy = set(SeedRegistry(frontier).busy_hosts())
-        hosts = {urls.host(f"{origin}/") for origin in origins} - busy
-        for url, _ in self._store.fetched_urls():
-            hosts.discard(urls.host(url))
-            if not hosts:
-                return
+        # All of a host's schemes share what Redis knows about it.
+        kin = {o: [prefix + o.partition("://")[2] for prefix in PREFIXES] for o in origins}
+        in_use = {
+            urls.host(f"{o}/") for own in kin.values() for o in own if self._store.has_any_on(o)
+        }
+        if not (hosts := {urls.host(f"{origin}/") for origin in origins} - busy - in_use):
+            return
         parking = Parking(frontier)
         blocks = Blocks(frontier, StoredBlocks(self._store))
         parking.discard(chain(*parking.patterns_on(hosts).values()), blocks)

@@ -37,7 +37,11 @@ _OF_A_HIT = (
     "page",
     "place",
     "partial",
+    "place_name",
+    "headings",
+    "anchor",
     "copies",
+    "copy_dates",
     "copy_count",
 )
 
@@ -183,6 +187,11 @@ def search(
             | record
             | {"snippet": hit["snippet"]}
             | {name: list(map(list, hit[name])) for name in ("highlights", "title_highlights")}
+            | {
+                "passages": [
+                    p | {"highlights": [*map(list, p["highlights"])]} for p in hit["passages"]
+                ]
+            }
             for hit in list(hits)
             if (record := store.with_id(hit["id"]))
         )

@@ -38,9 +38,8 @@ class Components:
     @cached_property
     def recorder(self) -> Recorder:
         worker = self.worker
-        return Recorder(
-            Store(self.config), worker.outages, lambda: worker.leases.is_fetching, worker.client
-        )
+        store = Store(self.config, shares_connection=True)
+        return Recorder(store, worker.outages, lambda: worker.leases.is_fetching, worker.client)
 
     @cached_property
     def archive(self) -> Archive:

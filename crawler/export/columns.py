@@ -16,7 +16,8 @@ USUAL = (
 )
 # They come last, and yield their names to a field or a subclass.
 _OF_HISTORY = ("seed", "tag", "first_seen", "changed_at")
-_ON_REQUEST = {"hrefs": list, "links": dict, "last_error": str, "page_starts": dict, "fields": dict}
+_ON_REQUEST = {"hrefs": list, "links": dict, "last_error": str, "fields": dict}
+_ON_REQUEST |= dict.fromkeys(("page_starts", "places", "outline"), dict)
 _OF_SCRIPTS = {"needs_js": bool, "rendered": bool, "render_problem": str, "requisite": bool}
 _NUMBERS = ("status", "depth", "size")
 _PREFIX = "fields."

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, TextIO
 
 from crawler import urls
@@ -11,6 +12,9 @@ from crawler.export.columns import Records
 from crawler.export.csv import write_table
 from crawler.export.registry import Export
 from crawler.store.records import Store
+
+_LINKS_AT_A_TIME = 10_000
+_MOST_REDIRECTS = 10
 
 
 def export_links(job: Export) -> int:
@@ -37,14 +41,21 @@ def write_broken(store: Store, records: Records, out: TextIO) -> int:
         if each.kind != "file" or each.is_gone:
             requisites[each.referrer].append(each.url)
 
-    def rows() -> Iterator[tuple[Any, ...]]:
+    def links() -> Iterator[tuple[str, str, str]]:
         for record in records:
             if record["kind"] in ("page", "file") and record["change"] != "gone":
-                links = [(link["url"], link["text"]) for link in record.get("links", ())]
-                needed = set(requisites.get(record["url"], ())) - {url for url, _ in links}
-                for url, text in links + [(url, "") for url in sorted(needed)]:
-                    if failure := _failure(store, url):
-                        yield url, *failure, record["url"], text
+                own = [(link["url"], link["text"]) for link in record.get("links", ())]
+                needed = set(requisites.get(record["url"], ())) - {url for url, _ in own}
+                for url, text in own + [(url, "") for url in sorted(needed)]:
+                    yield url, record["url"], text
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        rest = links()
+        while some := list(islice(rest, _LINKS_AT_A_TIME)):
+            failures = _failures(store, {url for url, _, _ in some})
+            yield from (
+                (url, *failures[url], page, text) for url, page, text in some if url in failures
+            )
 
     return write_table(("url", "status", "error", "page", "text"), rows(), out)
 
@@ -55,16 +66,21 @@ def _links(records: Records) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
             yield from ((record, link) for link in record["links"])
 
 
-def _failure(store: Store, url: str) -> tuple[int | None, str | None] | None:
-    """Returns the status and the cause if `url`, or where it redirects, could not be fetched."""
-    for _ in range(10):
-        key = urls.request_key(url)
-        if not (record := store.by_keys([key]).get(key)):
-            return None
-        if record.is_gone:
-            return record.status, record.last_error
-        if record.kind != "redirect":
-            is_broken = record.kind == "failure" and record.error_code != Fault.ROBOTS.code
-            return (record.status, record.error) if is_broken else None
-        url = record.location or ""
-    return None
+def _failures(store: Store, targets: set[str]) -> dict[str, tuple[int | None, str | None]]:
+    """Returns the status and the cause of each that could not be fetched, also after redirects."""
+    failures = {}
+    leads_to = {url: urls.request_key(url) for url in targets}
+    for _ in range(_MOST_REDIRECTS):
+        records = store.by_keys(set(leads_to.values()))
+        further = {}
+        for url, key in leads_to.items():
+            if not (record := records.get(key)):
+                continue
+            if record.is_gone:
+                failures[url] = record.status, record.last_error
+            elif record.kind == "redirect":
+                further[url] = urls.request_key(record.location or "")
+            elif record.kind == "failure" and record.error_code != Fault.ROBOTS.code:
+                failures[url] = record.status, record.error
+        leads_to = further
+    return failures

@@ -76,6 +76,14 @@ class LinkRules:
         is_way = is_way or _may_be_directory(entry)
         return self._extractor_refusal(entry, is_way) or self._tree_refusal(entry)
 
+    def takes_all_files_in(self, directory: Entry) -> bool:
+        """Whether no rule can refuse a file of a directory that the rules have let in."""
+        seed = self._seed
+        by_name = seed.allow or seed.deny or seed.include or seed.exclude or self._extensions
+        by_size = seed.min_size or seed.max_size is not None
+        is_too_deep = seed.depth is not None and directory.depth >= seed.depth
+        return not (by_name or by_size or is_too_deep or self._logout)
+
     def refuses_part(self, url: str) -> Omission | None:
         """Returns why a page may not load this URL.
 

@@ -217,6 +217,10 @@ class Seed(Options):
         kind = "an index" if self.tree and not scheme.is_tree else kind
         return f"{', '.join(given)} cannot apply to {kind}, such as {self.url}" if given else None
 
+    def archives_revisits(self, url: str) -> bool:
+        """Whether a WARC file notes each answer that says that this URL has not changed."""
+        return self.warc and bool(scheme_of(url).http_scheme)
+
     def walks(self, url: str) -> bool:
         """Whether `url` is a part of a tree, and not of the web."""
         return self.tree or scheme_of(url).is_tree

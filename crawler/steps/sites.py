@@ -29,6 +29,7 @@ from crawler.items import Record
 from crawler.omissions import Omission
 from crawler.schemes import scheme_of
 from crawler.steps.fetch.bodies import Bodies
+from crawler.steps.fetch.listed import ListedFiles
 from crawler.steps.fetch.rendering import Renderer
 from crawler.steps.fetch.robots import RobotsCheck
 from crawler.steps.fetch.send import Sender
@@ -46,6 +47,7 @@ from crawler.steps.read.stored import StoredLinks
 from crawler.steps.read.trees import read_tree
 from crawler.steps.read.web import WebReader
 from crawler.steps.requeuing import Requeuer
+from crawler.steps.store.bytes import LostBytes
 from crawler.steps.store.output import Output, OwnCode
 from crawler.steps.visit import AlreadyStored, Fetched, Result, Visit
 from crawler.worker.leasing.slot import Slot
@@ -85,9 +87,12 @@ class SiteSteps:
         subrequests = Subrequests(client, sender, robots, bodies, components.archive, walls)
         self._renderer = Renderer(config, browsers, subrequests, components.archive)
         web = WebFetcher(sender, robots, bodies, self._renderer, walls)
-        web_trees = WebTreeFetcher(web, subrequests, bodies)
-
         self._sifter = Sifter(client, components.recorder, self._seeds)
+        lost_bytes = LostBytes(components.recorder.files, components.worker.outages)
+        listed = ListedFiles(components.recorder, self._sifter, lost_bytes)
+        trees = TreeFetcher(sender, spool, listed, config.retry_times)
+        web_trees = WebTreeFetcher(web, subrequests, bodies, listed)
+
         self._follower = LinkFollower(client, spider.filter_link, self._sifter)
         self._stored = StoredLinks(self._follower, components.recorder)
         self._pages = PageReader(components, spider.process_value)
@@ -98,11 +103,10 @@ class SiteSteps:
         self._web = Source(web.fetch, reader.read)
         self._hooks = Source(hooks.fetch, hooks.read)
         self._web_trees = Source(web_trees.fetch, read_tree)
-        self._trees = Source(TreeFetcher(sender, spool, config.retry_times).fetch, read_tree)
+        self._trees = Source(trees.fetch, read_tree)
         own_code = OwnCode(spider.has_own_hook, bool(crawler.settings.getdict("ITEM_PIPELINES")))
         self._output = Output(spider.parse_record, own_code, scraping, queue, components)
-        outages = components.worker.outages
-        self._requeuer = Requeuer(self._stored, self._seeds, components.recorder, outages)
+        self._requeuer = Requeuer(self._stored, self._seeds, components.recorder, lost_bytes)
 
     async def open(self) -> None:
         await self._output.open()
@@ -115,7 +119,8 @@ class SiteSteps:
     async def fetch(self, slot: Slot) -> Fetched | AlreadyStored:
         entry = slot.lease.entry
         seed = await self._seed_that_wants(entry)
-        if entry.is_tentative and (stored := await self._already_stored(entry, seed)):
+        is_in_doubt = entry.is_tentative and entry.known is None
+        if is_in_doubt and (stored := await self._already_stored(entry, seed)):
             return stored
         slot.pace = seed.pace(entry.url)
         await self._spend_budget(entry, seed)

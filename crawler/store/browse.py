@@ -11,7 +11,7 @@ from crawler.items import OUT_OF_SIGHT
 from crawler.store.database import Row
 from crawler.store.filters import IS_IN_SIGHT, REVISITED_AT
 from crawler.store.records import Store
-from crawler.store.schema import ERROR, ERROR_CODE, FROM_A_TREE, IS_FAILING, tree_url
+from crawler.store.schema import ERROR, ERROR_CODE, FROM_A_TREE, IS_FAILING, indexed_url
 
 PER_PAGE = 500
 _MOST_ENTRIES = 100_000
@@ -42,7 +42,7 @@ def list_directory(
     entries.sort(key=lambda entry: (entry["kind"] != "directory", _natural(entry["name"])))
     itself = store.db.query(
         f"SELECT {_COLUMNS} FROM records WHERE {FROM_A_TREE} AND crawl = ? "
-        f"AND {tree_url(store.db)} IN (?, ?)",
+        f"AND {indexed_url(store.db)} IN (?, ?)",
         *(store.crawl, url, url.removesuffix("/")),
     )
     return {
@@ -58,7 +58,7 @@ def list_directory(
 
 def _first_rows(store: Store, url: str, with_gone: bool) -> Iterator[tuple[Row, str | None]]:
     """Yields each file's row, and the first row in each folder with that folder's URL."""
-    path = tree_url(store.db)
+    path = indexed_url(store.db)
     current = "" if with_gone else f"AND {IS_IN_SIGHT}"
     sql = (
         f"SELECT {_COLUMNS} FROM records WHERE {FROM_A_TREE} AND crawl = ? "

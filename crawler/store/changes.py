@@ -6,22 +6,21 @@ Each line is written in its record's transaction.
 import json
 import secrets
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from crawler import urls
 from crawler.errors import CrawlerError
 from crawler.items import OUT_OF_SIGHT, iso_time
-from crawler.schemes import PREFIXES
-from crawler.store.base import Storage
+from crawler.store.base import Storage, by_weight
 from crawler.store.database import Row, Statement, placeholders, storable
 from crawler.store.filters import IS_IN_SIGHT, IS_SHOWN
 from crawler.store.rows import WHOLE_RECORD, to_record
-from crawler.store.schema import FROM_A_TREE, HAS_OWN_REQUEST, tree_url
+from crawler.store.schema import FROM_A_TREE, ON_THE_WEB, indexed_url
 
 FORGOTTEN = "forgotten"
 _STAMP_DIGITS = 6
 _NUMBER_DIGITS = 12
-_LINES_AT_A_TIME = 100
+_LINES_AT_A_TIME = 500
 _LINES_PER_INSERT = 500
 _TRIMMED_AT_A_TIME = 5000
 
@@ -57,6 +56,7 @@ class Line(NamedTuple):
     change: str
     diff: str | None = None
     url: str | None = None  # Only if it is forgotten, since no record has it then.
+    owner_id: str | None = None  # The seed of its record, if that is another.
 
 
 class Commit(NamedTuple):
@@ -177,9 +177,9 @@ class ChangeLog:
             yield from self._with_records(lines)
             after = Cursor(lines[-1]["number"], lines[-1]["stamp"])
 
-    def latest(self, before: int, only: Selection, limit: int) -> list[dict[str, Any]]:
-        """Returns some of the changes before a number, the newest first."""
-        return list(self._with_records(self._lines(only, f"number < {before:d}", "DESC", limit)))
+    def latest(self, before: int, only: Selection, limit: int) -> Iterator[dict[str, Any]]:
+        """Yields some of the changes before a number, the newest first."""
+        return self._with_records(self._lines(only, f"number < {before:d}", "DESC", limit))
 
     def trim(self, before: float) -> None:
         """Deletes the lines from before that time, unless a pass has yet to count them."""
@@ -213,23 +213,30 @@ class ChangeLog:
         both, since it is told only the URL, so it is given the one that stays again.
         """
         forgotten = {line.url: line.at for line in lines if line.url}
-        select = f"SELECT key, url, tag, kind, change FROM records WHERE crawl = ? AND {IS_SHOWN}"
-        ways: dict[str, list[Any]] = {
-            "key": [urls.request_key(url) for url in forgotten if url.startswith(PREFIXES)],
-            f"{FROM_A_TREE} AND {tree_url(self._db)}": [url[:2000] for url in forgotten],
-            f"{HAS_OWN_REQUEST} AND substr(url, 1, 500)": [url[:500] for url in forgotten],
-        }
+        select = "SELECT key, url, seed_id, tag, kind, change FROM records "
+        select += f"WHERE crawl = ? AND {IS_SHOWN}"
+        starts = [url[:2000] for url in forgotten]
         found = {
             bytes(row["key"]): row
-            for test, values in ways.items()
+            for origin in (FROM_A_TREE, ON_THE_WEB)
             for row in self._db.query_each(
-                f"{select} AND {test} IN (...)", self._crawl, among=values
+                f"{select} AND {origin} AND {indexed_url(self._db)} IN (...)",
+                self._crawl,
+                among=starts,
             )
             if row["url"] in forgotten
         }
         # They name no seed, so that no pass counts them.
         return [
-            Line(key, "", row["tag"], forgotten[row["url"]], row["kind"], row["change"])
+            Line(
+                key,
+                "",
+                row["tag"],
+                forgotten[row["url"]],
+                row["kind"],
+                row["change"],
+                owner_id=row["seed_id"],
+            )
             for key, row in found.items()
         ]
 
@@ -237,6 +244,8 @@ class ChangeLog:
         self, only: Selection, span: str, order: str, limit: int = _LINES_AT_A_TIME
     ) -> list[Row]:
         has_record = IS_SHOWN.replace("kind", "records.kind")
+        # An earlier line is about a record that was forgotten since.
+        has_record += " AND (at >= first_seen OR changes.kind <> records.kind)"
         tests = ["crawl = ?", span, "at >= ?", f"(changes.change = '{FORGOTTEN}' OR {has_record})"]
         values: list[Any] = [self._crawl, only.since]
         if only.tag:
@@ -245,30 +254,43 @@ class ChangeLog:
         if only.is_for_readers:
             tests.append(f"changes.kind IN ('page', 'file') AND changes.change <> '{FORGOTTEN}'")
             tests += (f"{table}.{IS_IN_SIGHT}" for table in ("records", "changes"))
-        if ids := only.seed_ids:
-            # One seed's pass may have found the change of another's record.
-            among = f"IN ({placeholders(ids)})"
-            tests.append(f"(changes.seed_id {among} OR records.seed_id {among})")
-            values += [*ids, *ids]
-        return self._db.query(
-            "SELECT number, stamp, id, changes.tag, at, changes.change, diff, changes.url "
-            f"FROM changes LEFT JOIN records USING (crawl, key) WHERE {' AND '.join(tests)} "
-            f"ORDER BY number {order} LIMIT {limit:d}",
-            *values,
+        sql = (
+            "SELECT number, stamp, id, changes.tag, at, changes.change, changes.url, "
+            "coalesce(length(diff), 0) + coalesce(weight, 0) AS weight "
+            f"FROM changes LEFT JOIN records USING (crawl, key) WHERE {' AND '.join(tests)}"
         )
+        ordered = f"ORDER BY number {order} LIMIT {limit:d}"
+        if not only.seed_ids:
+            return self._db.query(f"{sql} {ordered}", *values)
+        # One seed's pass may have found the change of another's record. Each way has its index.
+        found = {
+            line["number"]: line
+            for column in ("changes.seed_id", "owner_id")
+            for seed_id in only.seed_ids
+            for line in self._db.query(f"{sql} AND {column} = ? {ordered}", *values, seed_id)
+        }
+        return sorted(found.values(), key=itemgetter("number"), reverse=order == "DESC")[:limit]
 
     def _with_records(self, lines: list[Row]) -> Iterator[dict[str, Any]]:
-        for line in lines:
-            change = {"change": line["change"], "changed_at": iso_time(line["at"])}
-            cursor = {"cursor": str(Cursor(line["number"], line["stamp"]))}
-            if line["change"] == FORGOTTEN:
-                yield {"url": line["url"]} | change | cursor
-                continue
-            if line["tag"]:
-                change["tag"] = line["tag"]
-            diff = {"diff": json.loads(line["diff"])} if line["diff"] else {}
-            sql = f"SELECT {WHOLE_RECORD} FROM records WHERE id = ?"
-            for row in self._db.query(sql, line["id"]):
-                if row["change"] in OUT_OF_SIGHT:
-                    change["out_of_sight"] = True
-                yield to_record(row, self._store.files) | change | cursor | diff
+        for batch in by_weight(lines):
+            sql = f"SELECT {WHOLE_RECORD} FROM records WHERE id IN (...)"
+            rows = self._db.query_each(sql, among={line["id"] for line in batch} - {None})
+            records = {row["id"]: row for row in rows}
+            sql = "SELECT number, diff FROM changes WHERE crawl = ? AND number IN (...)"
+            changed = (line["number"] for line in batch if line["change"] == "changed")
+            diffs = {
+                r["number"]: r["diff"] for r in self._db.query_each(sql, self._crawl, among=changed)
+            }
+            for line in batch:
+                change = {"change": line["change"], "changed_at": iso_time(line["at"])}
+                cursor = {"cursor": str(Cursor(line["number"], line["stamp"]))}
+                if line["change"] == FORGOTTEN:
+                    yield {"url": line["url"]} | change | cursor
+                elif row := records.get(line["id"]):
+                    if line["tag"]:
+                        change["tag"] = line["tag"]
+                    if row["change"] in OUT_OF_SIGHT:
+                        change["out_of_sight"] = True
+                    diff = diffs.get(line["number"])
+                    details = {"diff": json.loads(diff)} if diff else {}
+                    yield to_record(row, self._store.files) | change | cursor | details

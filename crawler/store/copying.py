@@ -10,7 +10,7 @@ from pathlib import Path
 
 from crawler.errors import CrawlerError
 from crawler.store import file_marker, forgetting
-from crawler.store.base import Storage
+from crawler.store.base import Storage, by_weight
 from crawler.store.changes import ChangeLog
 from crawler.store.crawls import StoredCrawl
 from crawler.store.database import Row, placeholders
@@ -28,6 +28,7 @@ _TABLES = {
     "blocks": ("id",),
     "changes": ("number",),
 }
+_LARGE_COLUMNS = {"changes": "diff", "blocks": "data"}
 _ROWS_AT_A_TIME = 200
 
 
@@ -106,8 +107,7 @@ def copy_rows(source: Storage, target: Storage, files_id: str) -> Iterator[int]:
     if forgotten:
         forgetting.sweep(target)
     with target.db.transaction(f"control:{target.crawl}"):
-        records = source.rows("*")
-        while rows := list(islice(records, _ROWS_AT_A_TIME)):
+        for rows in source.in_batches("*", source.rows("id, weight")):
             upsert(target, "records", ("key",), list(map(as_new_record, rows)))
             yield len(rows)
         for table, key in _TABLES.items():
@@ -154,11 +154,14 @@ def _own_row(store: Storage, table: str) -> list[Row]:
 def _pages(store: Storage, table: str) -> Iterator[list[Row]]:
     key = _TABLES[table]
     columns = ", ".join(key)
+    weight = f"coalesce(length({_LARGE_COLUMNS[table]}), 0)" if table in _LARGE_COLUMNS else "0"
     after = list[object]()
     while True:
         later = f"AND ({columns}) > ({placeholders(key)})" if after else ""
-        sql = f"SELECT * FROM {table} WHERE crawl = ? {later} ORDER BY {columns}"
-        if not (rows := store.db.query(f"{sql} LIMIT {_ROWS_AT_A_TIME}", store.crawl, *after)):
+        rest = f"FROM {table} WHERE crawl = ? {later} ORDER BY {columns} LIMIT"
+        sql = f"SELECT {weight} AS weight {rest} {_ROWS_AT_A_TIME}"
+        fitting = next(by_weight(store.db.query(sql, store.crawl, *after)), [])
+        if not (rows := store.db.query(f"SELECT * {rest} {len(fitting)}", store.crawl, *after)):
             return
         yield rows
         after = [rows[-1][name] for name in key]

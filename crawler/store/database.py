@@ -5,9 +5,11 @@ import re
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import cache
 from itertools import chain
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from crawler import urls
@@ -20,8 +22,9 @@ Statement = tuple[str, Sequence[Any]]
 _SQLITE_ROWS_PER_INSERT = 16
 _POSTGRES_ROWS_PER_MESSAGE = 500
 # Far below both databases' limits on parameters.
-_VALUES_PER_QUERY = 500
+_VALUES_PER_QUERY = 2000
 _FROZEN_SECONDS = 30
+_SHARING_SECONDS = 5
 # PostgreSQL's classes of errors about transactions, statements, tables, rights and its own state.
 _NOT_A_ROWS_FAULT = ("25", "26", "3D", "3F", "42501", "42703", "42P01", "42P05", "XX")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -67,6 +70,9 @@ class Database(ABC):
             rows += self.query(sql.replace("(...)", f"({placeholders(some)})"), *values, *some)
         return rows
 
+    def query_by_index(self, sql: str, *values: Any) -> list[Row]:
+        return self.query(sql, *values)
+
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         if rows := list(rows):
             with self._cursor() as cursor:
@@ -84,17 +90,18 @@ class Database(ABC):
 
         It excludes all others that give one of its `exclusive` names in either way.
         """
-        try:
-            self._is_in_transaction = True
-            self._begin(exclusive, shared)
-            yield
-            if self._is_in_transaction:
-                self.commit()
-        except BaseException:
-            self.close()  # Which rolls back, whatever state the connection is in.
-            raise
-        finally:
-            self._is_in_transaction = False
+        with self._in_use():
+            try:
+                self._is_in_transaction = True
+                self._begin(exclusive, shared)
+                yield
+                if self._is_in_transaction:
+                    self.commit()
+            except BaseException:
+                self.close()  # Which rolls back, whatever state the connection is in.
+                raise
+            finally:
+                self._is_in_transaction = False
 
     def commit(self, *last: Statement) -> list[Row]:
         """Ends the transaction with these statements, and returns the rows of the last of them.
@@ -109,11 +116,12 @@ class Database(ABC):
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Makes all reads in a block see the store at one moment. Writers go on meanwhile."""
-        try:
-            self.query(self._BEGIN_SNAPSHOT)
-            yield
-        finally:
-            self.close()
+        with self._in_use():
+            try:
+                self.query(self._BEGIN_SNAPSHOT)
+                yield
+            finally:
+                self.close()
 
     def checkpoint(self) -> None:  # noqa: B027
         """Brings the database's own file up to date, for whoever copies only that."""
@@ -127,18 +135,23 @@ class Database(ABC):
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:
-        try:
-            if self._connection is None:
-                self._connection = self._connect()
-            # Left open by an error, a cursor would keep SQLite's lock even after `close`.
-            with closing(self._new_cursor()) as cursor:
-                yield cursor
-        except Exception as error:
-            if problem := self._diagnose(error):
-                self.close()
-                cause = " ".join(str(error).split())
-                raise problem(f"cannot use the store at {self.label}: {cause}") from None
-            raise
+        with self._in_use():
+            try:
+                if self._connection is None:
+                    self._connection = self._connect()
+                # Left open by an error, a cursor would keep SQLite's lock even after `close`.
+                with closing(self._new_cursor()) as cursor:
+                    yield cursor
+            except Exception as error:
+                if problem := self._diagnose(error):
+                    self.close()
+                    cause = " ".join(str(error).split())
+                    raise problem(f"cannot use the store at {self.label}: {cause}") from None
+                raise
+
+    def _in_use(self) -> AbstractContextManager[None]:
+        """Wraps each use of the connection. Uses may be nested."""
+        return nullcontext()
 
     def _new_cursor(self) -> Any:
         return self._connection.cursor()
@@ -260,6 +273,13 @@ class Postgres(Database):
                 values = ", ".join(literal(one_row, row) for row in some)
                 cursor.execute(f"INSERT INTO {into} VALUES {values} {on_conflict}")
 
+    def query_by_index(self, sql: str, *values: Any) -> list[Row]:
+        """Runs a query whose conditions are too dear to test on rows that no index has picked."""
+        settings = "enable_seqscan = off", "work_mem = '64MB'", "jit = off"
+        return self._run_together(
+            [*((f"SET LOCAL {each}", ()) for each in settings), (sql, values)]
+        )
+
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT to_regclass(?) AS found", name)[0]["found"])
 
@@ -318,14 +338,51 @@ class Postgres(Database):
         return SetupError if self._connection is None or is_about_store else None
 
 
+class SharedPostgres(Postgres):
+    """Takes turns on one connection with the process's other threads.
+
+    A server allows only 100 by default. A thread that has waited long opens one for a moment.
+    """
+
+    _is_in_use = False
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        if self._is_in_use:
+            yield
+            return
+        shared: SimpleQueue[Any] | None = _shared_connection(self.url)
+        try:
+            self._connection = _shared_connection(self.url).get(timeout=_SHARING_SECONDS)
+        except Empty:
+            shared = None
+        self._is_in_use = True
+        try:
+            yield
+        finally:
+            self._is_in_use = False
+            if shared:
+                shared.put(self._connection)
+                self._connection = None
+            self.close()
+
+
+@cache
+def _shared_connection(url: str) -> SimpleQueue[Any]:
+    """Returns a queue that holds the connection while nobody uses it. None is not opened yet."""
+    queue = SimpleQueue[Any]()
+    queue.put(None)
+    return queue
+
+
 def _rows_of(cursor: Any) -> list[Row]:
     names = [column[0] for column in cursor.description or ()]
     return [dict(zip(names, row, strict=True)) for row in cursor] if names else []
 
 
-def connect(url: str) -> Database:
+def connect(url: str, is_shared: bool = False) -> Database:
     if url.startswith("sqlite:///"):
         return Sqlite(url)
     if url.startswith(("postgresql://", "postgres://")):
-        return Postgres(url)
+        return SharedPostgres(url) if is_shared else Postgres(url)
     raise CrawlerError(f"STORE_URL must start with sqlite:/// or postgresql://: {urls.redact(url)}")

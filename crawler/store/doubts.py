@@ -19,7 +19,7 @@ from crawler.schemes import scheme_of
 from crawler.store import notices
 from crawler.store.base import Storage
 from crawler.store.database import Row, placeholders
-from crawler.store.schema import FROM_A_TREE, tree_url
+from crawler.store.schema import FROM_A_TREE, indexed_url
 
 _DOUBT_SECONDS = 86_400
 _FEWEST_PAGES = 3  # That must show one text, for it to be a notice.
@@ -169,7 +169,7 @@ class _Judge:
 
     def _count_below(self, folder: str, missing: Row) -> int:
         """Counts the entries that are not gone yet, but only as far as it matters."""
-        path = tree_url(self._store.db)
+        path = indexed_url(self._store.db)
         sql = (
             f"SELECT 1 FROM records WHERE {FROM_A_TREE} AND crawl = ? AND {path} > ? "
             f"AND {path} < ? AND tree_user = ? AND change <> '{GONE}' LIMIT {_FEWEST_ENTRIES}"

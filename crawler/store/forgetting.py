@@ -3,6 +3,7 @@
 Each transaction does a bounded amount of work, so that workers go on storing in between.
 """
 
+import math
 from collections.abc import Sequence
 
 from crawler.items import DIRECTORY, UNSTORED
@@ -13,10 +14,12 @@ from crawler.store.crawls import StoredCrawl
 from crawler.store.database import placeholders
 from crawler.store.passes import StoredPasses
 from crawler.store.search import catchup, duplicates
-from crawler.store.search.index import index_of
+from crawler.store.search.engines import index_of
 from crawler.store.seeds import StoredSeeds
 
 _LINES_AT_A_TIME = 20_000
+_BLANK = "key = ?, tag = NULL, kind = '', change = '', diff = NULL"
+_PURGING_SECONDS = 1
 _ROWS_AT_A_TIME = 200
 
 
@@ -51,7 +54,12 @@ def delete_records(store: Storage, keys: Sequence[bytes], now: float | None = No
         rows = db.query(f"DELETE FROM records WHERE {own} RETURNING {columns}", store.crawl, *keys)
         if ids := [row["id"] for row in rows]:
             index_of(db).update(dict.fromkeys(ids))
-            duplicates.forget(db, ids)
+            duplicates.forget(store, ids)
+            db.query_each("DELETE FROM confirmations WHERE id IN (...)", among=ids)
+        # A line keeps its number and its stamp, since a reader's cursor may name it.
+        db.query(
+            f"UPDATE changes SET {_BLANK} WHERE {own} AND diff IS NOT NULL", b"", store.crawl, *keys
+        )
         hashes = [row["sha256"] for row in rows if row["has_bytes"]]
         for table in ("old_bytes", "held"):
             deleted = db.query(
@@ -68,23 +76,26 @@ def delete_records(store: Storage, keys: Sequence[bytes], now: float | None = No
     erasing.delete_listed(store, unused)
 
 
-def sweep(store: Storage) -> None:
-    """Deletes what has belonged to deleted records, and cannot be found by their keys."""
-    db = store.db
-    oldest = db.query("SELECT min(number) AS n FROM changes WHERE crawl = ?", store.crawl)[0]["n"]
-    for start in range(oldest, ChangeLog(store).span()[1] + 1, _LINES_AT_A_TIME) if oldest else ():
-        # The line keeps its number and its stamp, since a reader's cursor may name it.
-        db.query(
-            "UPDATE changes SET key = ?, tag = NULL, kind = '', change = '', diff = NULL "
-            f"WHERE crawl = ? AND number >= ? AND number < ? AND change NOT IN ('', '{FORGOTTEN}') "
-            "AND NOT EXISTS "
-            "(SELECT 1 FROM records WHERE crawl = changes.crawl AND key = changes.key)",
-            *(b"", store.crawl, start, start + _LINES_AT_A_TIME),
-        )
-    db.query(
-        "DELETE FROM bands WHERE NOT EXISTS (SELECT 1 FROM sketches WHERE sketches.id = bands.id)"
+def blank_changes(store: Storage, seed_id: str) -> None:
+    """Empties the lines of a forgotten seed whose records are deleted. They still have its tag."""
+    is_left = (
+        f"crawl = ? AND seed_id = ? AND number > ? AND change NOT IN ('', '{FORGOTTEN}') AND NOT "
+        "EXISTS (SELECT 1 FROM records WHERE crawl = changes.crawl AND key = changes.key)"
     )
-    index_of(db).purge()
+    some = f"SELECT number FROM changes WHERE {is_left} ORDER BY number LIMIT {_LINES_AT_A_TIME}"
+    sql = f"UPDATE changes SET {_BLANK} WHERE crawl = ? AND number IN ({some}) RETURNING number"
+    after = 0
+    while rows := store.db.query(sql, b"", store.crawl, store.crawl, seed_id, after):
+        after = max(row["number"] for row in rows)
+
+
+def sweep(store: Storage, seconds: float = 0) -> None:
+    """Clears what the search index and SQLite's log still hold of deleted records.
+
+    A large index needs longer than these `seconds`, and `trim` then does the rest.
+    """
+    db = store.db
+    index_of(db).purge(max(seconds, _PURGING_SECONDS), begins=True)
     if db.dialect == "sqlite":
         db.query("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still has the pages as they were.
 
@@ -96,6 +107,7 @@ def trim(store: Storage, before: float) -> None:
     while _delete_old_bytes(store, "crawl = ? AND at < ?", store.crawl, before):
         pass
     erasing.finish_abandoned(store)
+    index_of(store.db).purge(seconds=math.inf)
 
 
 def delete_crawl(store: Storage) -> None:
@@ -116,7 +128,7 @@ def delete_crawl(store: Storage) -> None:
         "trimmed_stamp = ? WHERE crawl = ?",
         *(new_stamp(), store.crawl),
     )
-    sweep(store)
+    sweep(store, seconds=math.inf)
 
 
 def _delete_old_bytes(store: Storage, where: str, *values: object) -> bool:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 from crawler.items import HIDDEN_KINDS, OUT_OF_SIGHT, UNSTORED
 from crawler.store.base import DELETING, Storage
@@ -23,9 +22,8 @@ def merge(source: Storage, target: Storage) -> Iterator[int]:
     Each seed that has got any then ends a pass, so that no later pass counts them as its own.
     """
     _merge_seeds(source, target)
-    records = source.rows("*")
     seed_ids = set[str]()
-    while rows := list(islice(records, _ROWS_AT_A_TIME)):
+    for rows in source.in_batches("*", source.rows("id, weight")):
         with target.db.transaction(DELETING):
             taken = _merge_records(target, rows)
         seed_ids.update(row["seed_id"] for row in taken)

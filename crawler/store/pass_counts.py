@@ -1,6 +1,5 @@
 """What a seed's pass has come to. These are asked once its records are committed."""
 
-import json
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
@@ -9,9 +8,12 @@ from crawler import urls
 from crawler.seeds.seed import Seed
 from crawler.store.base import Storage
 from crawler.store.changes import ChangeLog, Cursor
+from crawler.store.database import Row
 from crawler.store.passes import IS_OPEN
-from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
+from crawler.store.rows import links_of
+from crawler.store.schema import FROM_A_TREE, IS_FAILING, indexed_url
 from crawler.store.seeds import ANY_SITE
+from crawler.store.selections import CHANGED_RECORDS
 
 _COUNTED = "change IN ('new', 'changed', 'gone')"
 
@@ -106,19 +108,22 @@ class PassCounts:
         )
         return OwnRecord(**rows[0]) if rows else OwnRecord()
 
-    def of_other_seeds(self, seed: Seed, own_key: bytes) -> int:
-        """Counts the URLs that this seed leads to, and that other seeds have stored first."""
+    def of_other_seeds(self, seed: Seed, own_key: bytes, after: int | None) -> int:
+        """Counts the URLs that this seed leads to, and that other seeds have stored first.
+
+        With `after`, it reads only the pages that have a later line in the log.
+        """
         if not self._has_neighbour(seed, "id <> ?", seed.id):
             return 0
         foreign = "SELECT count(*) AS n FROM records WHERE crawl = ? AND seed_id NOT IN ('', ?)"
         if seed.walks(seed.url):
-            path = tree_url(self._db)
+            path = indexed_url(self._db)
             top = seed.url.rstrip("/") + "/"
             # Another user's files are other records, which keep none from this seed.
             below = f"{FROM_A_TREE} AND {path} >= ? AND {path} < ? AND tree_user = ?"
             values = self._crawl, seed.id, top, top + "\x7f", seed.ftp_user or ""
             return int(self._db.query(f"{foreign} AND {below}", *values)[0]["n"])
-        keys = {own_key, *map(urls.request_key, self._links(seed.id, own_key))}
+        keys = {own_key, *map(urls.request_key, self._links(seed.id, own_key, after))}
         groups = self._db.query_each(
             f"{foreign} AND key IN (...)", self._crawl, seed.id, among=keys
         )
@@ -150,10 +155,12 @@ class PassCounts:
         sql = "SELECT 1 FROM seeds WHERE crawl = ? AND site > ? AND is_forgotten = 0"
         return bool(self._db.query(f"{sql} AND {condition} LIMIT 1", self._crawl, ANY_SITE, value))
 
-    def _links(self, seed_id: str, own_key: bytes) -> set[str]:
+    def _links(self, seed_id: str, own_key: bytes, after: int | None) -> set[str]:
         sql = "SELECT links FROM records WHERE crawl = ? AND key = ?"
-        pages = chain(
-            self._db.query(sql, self._crawl, own_key),
-            self._store.rows_of_seed(seed_id, "id, links"),
-        )
-        return {link[0] for page in pages for link in json.loads(page["links"] or "[]")}
+        own = self._db.query(sql, self._crawl, own_key)
+        others: Iterable[Row]
+        if after is None:
+            others = self._store.rows_of_seed(seed_id, "id, links")
+        else:
+            others = self._db.query(f"SELECT links {CHANGED_RECORDS}", self._crawl, seed_id, after)
+        return {link[0] for page in chain(own, others) for link in links_of(page)}

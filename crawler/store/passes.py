@@ -36,6 +36,8 @@ class Pass:
     revisit: str = ""  # "all" or "due", if it fetches the seed's records again.
     revisited_at: float = 0  # When the latest pass that did so began, which may be this one.
     checks_store: int = 0  # Whether the store has the last word on which links are new.
+    has_seen_all: int = 0  # Whether a task has gone through all records of its seed.
+    has_asked_for_rest: int = 0  # For the records that its revisit has deferred.
     tags: str = ""  # Those that have asked for it, a line each. Each gets the event.
     last_task: int = 0
     counted_to: int = 0  # The last change that this pass, or else the one before, has counted.
@@ -196,6 +198,7 @@ class StoredPasses:
         tasks = []
         for each in lost:
             passes.append(current := _open(each.seed_id, each, now))
+            current.has_seen_all = 1
             current.last_task = state.next_task()
             work = Work(each.seed_id, requeue=_lost_work(current, now))
             tasks.append((self._crawl, current.last_task, each.seed_id, work.to_json()))
@@ -311,6 +314,8 @@ def _joined(current: Pass, work: Work) -> Work:
     if not (requeue := work.requeue):
         return work
     current.checks_store |= requeue.checks_store
+    current.has_asked_for_rest |= requeue.refetch == "rest"
+    current.has_seen_all |= requeue.refetch != "failures" and requeue.changed_after is None
     if requeue.refetch not in ("all", "due"):
         return work
     if current.revisit in ("all", requeue.refetch):

@@ -2,23 +2,27 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from crawler import urls
-from crawler.errors import Fault
 from crawler.items import HIDDEN_KINDS, READ_FIELDS, Findings
 from crawler.seeds.read_options import ReadOptions
 from crawler.store import schema, writing
-from crawler.store.base import Storage
+from crawler.store.base import PAGE_ROWS, Storage
 from crawler.store.changes import Commit
 from crawler.store.database import Row
 from crawler.store.filters import Filter
-from crawler.store.rows import WHOLE_RECORD, read_anew, to_record
-from crawler.store.schema import FROM_A_TREE, IS_FAILING, tree_url
-from crawler.store.stored import COLUMNS, PAGE_COLUMNS, Owner, StoredPage, StoredRecord
-
-# Such a file may be read after all, once the cap is raised.
-_PASSED_A_CAP = f"kind = 'file' AND coalesce(error_code, '') = '{Fault.PARSE_LIMIT.code}'"
+from crawler.store.rows import WHOLE_RECORD, read_anew, to_record, unpacked_links
+from crawler.store.schema import FROM_A_TREE, IS_ABSENT, IS_FAILING, ON_THE_WEB, indexed_url
+from crawler.store.stored import (
+    COLUMNS,
+    PAGE_COLUMNS,
+    PASSED_A_CAP,
+    Owner,
+    StoredPage,
+    StoredRecord,
+)
 
 
 class Store(Storage):
@@ -54,11 +58,11 @@ class Store(Storage):
         return self.select(Filter(kinds, changed))
 
     def select(self, only: Filter) -> Iterator[dict[str, Any]]:
-        return (to_record(row, self.files) for row in self._rows_of(WHOLE_RECORD, only))
+        return (to_record(row, self.files) for row in self._texts_of(WHOLE_RECORD, only))
 
     def extras(self, only: Filter) -> Iterator[dict[str, Any]]:
         """Yields the fields of each record that have no column."""
-        return (json.loads(row["extra"] or "{}") for row in self._rows_of("id, url, extra", only))
+        return (json.loads(row["extra"] or "{}") for row in self._texts_of("id, url, extra", only))
 
     def with_id(self, record_id: int) -> dict[str, Any] | None:
         return self._find("id", record_id)
@@ -70,9 +74,8 @@ class Store(Storage):
         """Returns the record of a normal URL, also where a file server's user is in its key."""
         if record := self.with_key(urls.request_key(url)):
             return record
-        sql = (
-            f"SELECT id FROM records WHERE {FROM_A_TREE} AND crawl = ? AND {tree_url(self.db)} = ?"
-        )
+        sql = f"SELECT id FROM records WHERE {FROM_A_TREE} AND crawl = ? "
+        sql += f"AND {indexed_url(self.db)} = ?"
         return next((self.with_id(row["id"]) for row in self.db.query(sql, self.crawl, url)), None)
 
     # Records as the crawler sees them. These include the hidden kinds, unless a filter is given.
@@ -95,7 +98,7 @@ class Store(Storage):
 
     def to_retry(self) -> Iterator[StoredRecord]:
         """Yields those that have a `failure`, and that can be fetched again."""
-        where = f"({IS_FAILING} OR {_PASSED_A_CAP}) AND entry IS NOT NULL"
+        where = f"({IS_FAILING} OR {PASSED_A_CAP}) AND entry IS NOT NULL"
         return map(StoredRecord.from_row, self.rows(COLUMNS, where))
 
     def by_keys(self, keys: Iterable[bytes]) -> dict[bytes, StoredRecord]:
@@ -107,32 +110,53 @@ class Store(Storage):
         return {page.record.key: page for page in pages}
 
     def owners(self, keys: Iterable[bytes]) -> dict[bytes, Owner]:
-        rows = self._with_keys("key, seed_id, coalesce(depth, 0) AS depth, kind", keys)
-        return {bytes(row["key"]): Owner(row["seed_id"], row["depth"], row["kind"]) for row in rows}
+        columns = "key, seed_id, coalesce(depth, 0) AS depth, kind, "
+        columns += f"CASE WHEN {IS_ABSENT} THEN fetched_at END AS absent_at"
+        return {bytes(row.pop("key")): Owner(**row) for row in self._with_keys(columns, keys)}
 
     def fetched_urls(self) -> Iterator[tuple[str, bytes]]:
         """Yields the URL and the key of every record that a fetch has made."""
         return ((row["url"], bytes(row["key"])) for row in self.rows("id, key, url", "host <> ''"))
+
+    def has_any_on(self, origin: str) -> bool:
+        return any(self._starting_with(f"{origin}/", most=1))
+
+    def starting_with(self, start: str) -> Iterator[StoredRecord]:
+        """Yields those whose URL starts so. It reads no others."""
+        ids = self._starting_with(start)
+        while some := list(islice(ids, PAGE_ROWS)):
+            sql = f"SELECT {COLUMNS} FROM records WHERE id IN (...)"
+            records = map(StoredRecord.from_row, self.db.query_each(sql, among=some))
+            yield from (record for record in records if record.url.startswith(start))
+
+    def _starting_with(self, start: str, most: int = 2**62) -> Iterator[int]:
+        url = indexed_url(self.db)
+        for origin in (FROM_A_TREE, ON_THE_WEB):
+            sql = (
+                f"SELECT id FROM records WHERE {origin} AND crawl = ? AND {url} >= ? AND {url} < ?"
+            )
+            values = self.crawl, start[:2000], f"{start[:2000]}\x7f", most
+            yield from (row["id"] for row in self.db.query(f"{sql} LIMIT ?", *values))
 
     def has_any(self, only: Filter) -> bool:
         return any(self._rows_of("id, url", only))
 
     def page_linking_to(self, url: str) -> StoredPage | None:
         """Returns the shallowest page that links to it."""
-        position = "instr" if self.db.dialect == "sqlite" else "strpos"
-        rows = self.db.query(
-            f"SELECT {COLUMNS}, {PAGE_COLUMNS} FROM records WHERE crawl = ? AND entry IS NOT NULL "
-            f"AND {position}(links, ?) > 0 ORDER BY depth LIMIT 1",
-            *(self.crawl, f"[{json.dumps(url)},"),
-        )
-        return next(map(StoredPage.from_row, rows), None)
+        sought = f"[{json.dumps(url)},"
+        pages = self.rows("id, depth, links", "links IS NOT NULL AND entry IS NOT NULL")
+        linking = (page for page in pages if sought in (unpacked_links(page) or ""))
+        if not (nearest := min(linking, key=lambda page: page["depth"] or 0, default=None)):
+            return None
+        sql = f"SELECT {COLUMNS}, {PAGE_COLUMNS} FROM records WHERE id = ?"
+        return next(map(StoredPage.from_row, self.db.query(sql, nearest["id"])), None)
 
     def text_of(self, sha256: str, reading: str) -> dict[str, Any] | None:
         """Returns what came of reading these bytes before, by options with this fingerprint."""
         for row in self.db.query(
             "SELECT content, content_type, error, error_code, extra, findings FROM records "
             "WHERE kind = 'file' AND sha256 = ? AND +has_bytes = 1 AND reading = ? "
-            f"AND NOT ({_PASSED_A_CAP}) LIMIT 1",
+            f"AND NOT coalesce({PASSED_A_CAP}, false) LIMIT 1",
             *(sha256, reading),
         ):
             extra = json.loads(row.pop("extra") or "{}")
@@ -157,6 +181,12 @@ class Store(Storage):
         where = only.condition(self)
         rows = self.rows(columns, f"{where.sql} AND {more}", *where.values)
         return (row for row in rows if only.admits(row["url"]))
+
+    def _texts_of(self, columns: str, only: Filter) -> Iterator[Row]:
+        where = only.condition(self)
+        found = self.rows("id, url, weight", where.sql, *where.values)
+        wanted = (row for row in found if only.admits(row["url"]))
+        return chain.from_iterable(self.in_batches(columns, wanted))
 
     def _with_keys(self, columns: str, keys: Iterable[bytes]) -> list[Row]:
         sql = f"SELECT {columns} FROM records WHERE crawl = ? AND key IN (...)"

@@ -14,6 +14,7 @@ from crawler.store.database import Row, placeholders, storable
 from crawler.store.filters import IS_SHOWN
 from crawler.store.passes import StoredPasses
 from crawler.store.records import Store
+from crawler.store.rows import unpacked_links
 from crawler.store.schema import ERROR, ERROR_CODE, IS_FAILING
 from crawler.store.seeds import StoredSeeds
 
@@ -203,7 +204,7 @@ def pages_linking_to(
     ):
         if not (is_whole := time.monotonic() < deadline):
             break
-        for url in leads_to.keys() & _LINK_TARGET.findall(page["links"]):
+        for url in leads_to.keys() & _LINK_TARGET.findall(unpacked_links(page) or ""):
             if len(pages := found[leads_to[url]]) < _LINKING_PAGES:
                 pages[page["url"]] = None
     return {url: list(pages) for url, pages in found.items()}, is_whole

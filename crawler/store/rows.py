@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
@@ -52,7 +53,9 @@ WHOLE_RECORD = """*, (
     SELECT original.url FROM sketches JOIN records AS original ON original.id = sketches.original
     WHERE sketches.id = records.id) AS duplicate_of, (
     SELECT seeds.url FROM seeds
-    WHERE seeds.crawl = records.crawl AND seeds.id = seed_id) AS seed_url"""
+    WHERE seeds.crawl = records.crawl AND seeds.id = seed_id) AS seed_url, (
+    SELECT at FROM confirmations WHERE confirmations.id = records.id) AS confirmed_at"""
+_QUICKLY = 3
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -190,7 +193,8 @@ def read_anew(row: Row, reading: Mapping[str, Any], options: ReadOptions) -> Row
     new["extra"] = _to_json(extra) if extra else None
     new = {name: text and storable(text) for name, text in new.items()}
     new |= how_read(reading, options, row["kind"])
-    return new | {"digest": digest(row | new, row["kind"]), "stage": 0}
+    whole = row | {"links": unpacked_links(row)} | new
+    return new | {"digest": digest(whole, row["kind"]), "weight": weight_of(whole), "stage": 0}
 
 
 def _links(item: Mapping[str, Any]) -> str:
@@ -200,6 +204,25 @@ def _links(item: Mapping[str, Any]) -> str:
         details = {link[0]: link for link in links}
         links = [details.get(url, (url, "", False)) for url in item["hrefs"]]
     return _to_json(links)
+
+
+def packed_links(text: str | None) -> bytes | None:
+    """Returns the JSON of a page's links as the column `links` has it, in a quarter of the room."""
+    return None if text is None else zlib.compress(text.encode(), _QUICKLY)
+
+
+def unpacked_links(row: Row) -> str | None:
+    return None if row["links"] is None else zlib.decompress(row["links"]).decode()
+
+
+def links_of(row: Row) -> list[list[Any]]:
+    """Returns the URL, the text and `nofollow` of each link in a stored row."""
+    links: list[list[Any]] = json.loads(unpacked_links(row) or "[]")
+    return links
+
+
+def weight_of(row: Row) -> int:
+    return len(row["content"] or "") + len(row["extra"] or "") + len(row["links"] or "")
 
 
 def link_fields(page_url: str, links: list[Any]) -> dict[str, Any]:
@@ -219,14 +242,15 @@ def to_record(row: Row, files: Files) -> dict[str, Any]:
     """Returns the record as `export` writes it."""
     path = files.path(row["sha256"]) if row["has_bytes"] else None
     extra = json.loads(row["extra"] or "{}")
-    record = {"kind": row["kind"], "url": row["url"], "fetched_at": iso_time(row["fetched_at"])}
+    fetched_at = iso_time(max(row["fetched_at"], row["confirmed_at"] or 0))
+    record = {"kind": row["kind"], "url": row["url"], "fetched_at": fetched_at}
     history = {name: iso_time(row[name]) for name in ("first_seen", "changed_at")}
     extra = {"seed": row["seed_url"], "tag": row["tag"]} | history | extra
     if row["kind"] not in _FIELDS:
         return record | extra  # type: ignore[no-any-return]
     values = row | {"name": row["title"], "path": path}
     if row["kind"] == "page":
-        values |= link_fields(row["url"], json.loads(row["links"] or "[]"))
+        values |= link_fields(row["url"], links_of(row))
         extra = {"needs_js": False} | extra
     names = ("status", "depth", "referrer", *_FIELDS[row["kind"]], "change", "last_error")
     record |= {name: values[name] for name in names}

@@ -54,12 +54,16 @@ _CODE_OF_OLD_ERROR = "CASE {} ELSE 'other' END".format(
         for pattern, code in codes.items()
     )
 )
-# Whether a record is from a file server. A query must say it in these words to use the index.
 HAS_OWN_REQUEST = "purpose IN ('form', 'request')"
+# Whether a record is from a file server, or not. A query must use these words to use an index.
 FROM_A_TREE = "host <> '' AND (url NOT LIKE 'http%' OR kind = 'directory' OR purpose = 'listed')"
 _FROM_A_TREE_IN_SCHEMA_2 = FROM_A_TREE.replace(
     "purpose = 'listed'", """entry LIKE '%"parents":%'"""
 )
+ON_THE_WEB = "host <> '' AND url LIKE 'http%' AND kind <> 'directory' AND purpose <> 'listed'"
+# Whether something has led to it, and its server has said that it is not there.
+IS_ABSENT = """(referrer IS NOT NULL AND purpose NOT IN ('form', 'request')
+    AND (change = 'gone' OR (kind = 'failure' AND coalesce(status, 0) IN (404, 410))))"""
 # Whether its latest fetch has failed. A query must say this too in these words.
 IS_FAILING = "(kind = 'failure' OR (last_error IS NOT NULL AND change <> 'gone'))"
 
@@ -68,6 +72,11 @@ ERROR = "coalesce(last_error, error)"
 ERROR_CODE = (
     f"coalesce(CASE WHEN kind = 'failure' THEN error_code ELSE last_error_code END, '{OTHER}')"
 )
+
+# What PostgreSQL's search index is made of. No row has to keep it.
+_VECTOR = "array_to_tsvector(array_remove(string_to_array({}, ' '), ''))"
+BY_TERMS = _VECTOR.format("terms")
+BY_TITLE = _VECTOR.format("title")
 
 
 class Conversion(NamedTuple):
@@ -306,7 +315,8 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
         """CREATE TABLE passes (
             crawl TEXT, seed_id TEXT, number BIGINT, started_at DOUBLE PRECISION NOT NULL,
             state TEXT NOT NULL, revisit TEXT NOT NULL, revisited_at DOUBLE PRECISION NOT NULL,
-            checks_store INTEGER NOT NULL, tags TEXT NOT NULL, last_task BIGINT NOT NULL,
+            checks_store INTEGER NOT NULL, has_seen_all INTEGER NOT NULL,
+            has_asked_for_rest INTEGER NOT NULL, tags TEXT NOT NULL, last_task BIGINT NOT NULL,
             counted_to BIGINT NOT NULL, revision BIGINT, finished_at DOUBLE PRECISION,
             since TEXT NOT NULL, cursor TEXT NOT NULL,
             new BIGINT NOT NULL, changed BIGINT NOT NULL, gone BIGINT NOT NULL,
@@ -331,10 +341,55 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
             has_lost_links INTEGER NOT NULL DEFAULT 0,
             PRIMARY KEY (crawl, label)
         )""",
+        # The characters of its text, links and `extra`, by which batches are measured.
+        "ALTER TABLE records ADD COLUMN weight BIGINT NOT NULL DEFAULT 0",
+        # When a listing has last shown a file to be unchanged. Its own row is dear to rewrite.
+        "CREATE TABLE confirmations (id {number} PRIMARY KEY, at DOUBLE PRECISION NOT NULL)",
+        "ALTER TABLE changes ADD COLUMN owner_id TEXT",  # Its record's seed, if that is another.
         Conversion("to_schema_7"),
+        {
+            "postgresql": "ALTER TABLE records ALTER links TYPE BYTEA "
+            "USING convert_to(links, 'UTF8')"
+        },
+        Conversion("compact"),
+        "CREATE INDEX changes_by_owner ON changes (crawl, owner_id, number) "
+        "WHERE owner_id IS NOT NULL",
+        "CREATE INDEX changes_with_diffs ON changes (crawl, key) WHERE diff IS NOT NULL",
+        # Nobody had deleted the bands of earlier versions, so copies are marked anew.
+        "DELETE FROM bands",
+        "DELETE FROM sketches",
+        # The search index has a row for each passage (search/index.py).
+        "DROP TABLE search",
+        "DELETE FROM texts",
+        {
+            "sqlite": "CREATE TABLE passages (id INTEGER PRIMARY KEY, record INTEGER NOT NULL, "
+            "start INTEGER NOT NULL, stop INTEGER NOT NULL)",
+            "postgresql": "CREATE TABLE passages (id {id}, record BIGINT NOT NULL, "
+            "start INTEGER NOT NULL, stop INTEGER NOT NULL, title TEXT, terms TEXT NOT NULL)",
+        },
+        {
+            "sqlite": "CREATE VIRTUAL TABLE search USING fts5(body, heading, title, "
+            "content = '', tokenize = 'ascii')",
+            "postgresql": "CREATE INDEX passages_by_record ON passages (record)",
+        },
+        {
+            "sqlite": "CREATE TABLE indexed_terms (record INTEGER PRIMARY KEY, "
+            "first_passage INTEGER NOT NULL, terms BLOB NOT NULL)",
+            "postgresql": f"CREATE INDEX passages_by_terms ON passages USING GIN ({BY_TERMS}) "
+            "WITH (gin_pending_list_limit = 64)",  # KB. Each search reads all that is pending.
+        },
+        {
+            "sqlite": "ALTER TABLE store ADD COLUMN needs_purge INTEGER NOT NULL DEFAULT 0",
+            "postgresql": f"CREATE INDEX passages_by_title ON passages USING GIN ({BY_TITLE}) "
+            "WITH (fastupdate = off) WHERE title IS NOT NULL",
+        },
         "CREATE INDEX records_withheld ON records (crawl) WHERE change = 'withheld'",
-        "CREATE INDEX requests_by_url ON records (crawl, substr(url, 1, 500)) "
-        f"WHERE {HAS_OWN_REQUEST}",
+        {
+            "sqlite": "CREATE INDEX records_by_web_url ON records (crawl, substr(url, 1, 2000)) "
+            f"WHERE {ON_THE_WEB}",
+            "postgresql": "CREATE INDEX records_by_web_url ON records "
+            f'(crawl, (substr(url, 1, 2000) COLLATE "C")) WHERE {ON_THE_WEB}',
+        },
         "DROP TABLE old_passes",
         "DROP TABLE old_seeds",
         {
@@ -347,8 +402,8 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
 ]
 
 
-def tree_url(database: Database) -> str:
-    """Returns a record's URL in the words of the index `records_by_tree_url`."""
+def indexed_url(database: Database) -> str:
+    """Returns a record's URL in the words of `records_by_tree_url` and `records_by_web_url`."""
     prefix = "substr(url, 1, 2000)"
     return f'{prefix} COLLATE "C"' if database.dialect == "postgresql" else prefix
 

@@ -8,13 +8,18 @@ from crawler.entries import Entry, Validators
 from crawler.errors import OTHER, Fault
 from crawler.items import HIDDEN_KINDS, OUT_OF_SIGHT, Findings, Link
 from crawler.store.database import Row
+from crawler.store.rows import links_of
 
 # The columns of `StoredRecord`, in the order of its fields.
 COLUMNS = """id, key, kind, url, seed_id, purpose, referrer, status, location, title, content_type,
-    declared_type, modified, sha256, has_bytes, content IS NOT NULL AS has_text, reading, scripts,
+    declared_type, size, modified, sha256, has_bytes,
+    CASE WHEN kind = 'page' THEN content IS NOT NULL END AS has_text, reading, scripts,
     change, changes, first_seen, fetched_at, error, error_code, last_error, last_error_code,
     entry, known, findings,
-    CASE WHEN kind <> 'page' AND extra LIKE '%"encoding":%' THEN extra END AS extra"""
+    CASE WHEN kind <> 'page' AND url LIKE '%!%%' ESCAPE '!' AND extra LIKE '%"encoding":%'
+        THEN extra END AS extra"""
+# Such a file may be read after all, once the cap is raised.
+PASSED_A_CAP = f"kind = 'file' AND error_code = '{Fault.PARSE_LIMIT.code}'"
 
 
 @dataclass(slots=True)
@@ -33,10 +38,11 @@ class StoredRecord:
     title: str | None  # Of a file, its name.
     content_type: str | None
     declared_type: str | None
+    size: int | None
     modified: str | None
     sha256: str
     has_bytes: bool
-    has_text: bool
+    has_text: bool  # Of a page.
     reading: str | None  # The fingerprint of the options by which it was read.
     scripts: str | None  # Of a page: "needed", "run" or "partly run".
     change: str
@@ -128,7 +134,8 @@ class StoredPage(NamedTuple):
     @classmethod
     def from_row(cls, row: Row) -> Self:
         """Takes `COLUMNS` and `PAGE_COLUMNS`."""
-        links = json.loads(row.pop("links") or "[]")
+        links = links_of(row)
+        del row["links"]
         content = row.pop("text")
         return cls(StoredRecord.from_row(row), list(map(Link._make, links)), content)
 
@@ -142,3 +149,4 @@ class Owner(NamedTuple):
     seed_id: str
     depth: int
     kind: str
+    absent_at: float | None  # When it was last asked for, if it `IS_ABSENT`.

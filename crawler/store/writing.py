@@ -1,18 +1,18 @@
 """Writes rows into the store, with their history and their lines in the log."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
-from crawler.items import HIDDEN_KINDS, UNCHANGED, UNSTORED, Findings, Record
+from crawler.items import HIDDEN_KINDS, OUT_OF_SIGHT, UNCHANGED, UNSTORED, Findings, Record
 from crawler.store import doubts, history
-from crawler.store.base import DELETING, Storage
+from crawler.store.base import DELETING, Storage, by_weight
 from crawler.store.changes import FORGOTTEN, ChangeLog, Commit, Line
 from crawler.store.database import Row
 from crawler.store.diffs import diff
 from crawler.store.erasing import ErasedBytes, Erasures
-from crawler.store.rows import to_row
+from crawler.store.rows import packed_links, to_row, unpacked_links, weight_of
 
 # Of two fetches the newer wins, but a real record is never lost to a mere note that the URL is
 # done. Only a failure is, once the URL has been fetched after all. `_is_superseded` says the same.
@@ -23,9 +23,20 @@ _NOTED = (
     *("fetched_at", "status", "changed_at", "changes", "change", "stage", "tag"),
     *("last_error", "last_error_code", "last_status", "doubted_at"),
 )
-_BEFORE = ("id", "key", "kind", "digest", "first_seen", "reading", "seed_id", "sha256", "has_bytes")
-_TEXT = "size, content_type, title, links, content, extra, findings, error"
-_OF_ITS_SEED = "seed_id, tag, entry, purpose, depth, referrer"
+_BEFORE = (
+    "id",
+    "key",
+    "kind",
+    "digest",
+    "first_seen",
+    "reading",
+    "seed_id",
+    "sha256",
+    "has_bytes",
+    "weight",
+)
+_TEXT = ("size", "content_type", "title", "links", "content", "extra", "findings", "error")
+_OF_ITS_SEED = ("seed_id", "tag", "entry", "purpose", "depth", "referrer")
 
 
 class UnknownSeed(Exception):
@@ -42,7 +53,8 @@ def write(store: Storage, items: Iterable[Mapping[str, Any]]) -> Commit | None:
     records = [item for item in items if isinstance(item, Record)]
     findings = {record.entry.key: record.findings for record in records}
     revisits = {record.entry.key for record in records if record.entry.known is not None}
-    return _commit(store, list(map(to_row, items)), findings, revisits)
+    listings = [record for record in records if record.confirms]
+    return _commit(store, list(map(to_row, items)), findings, revisits, listings)
 
 
 def write_pending(store: Storage, own_keys: dict[str, bytes]) -> None:
@@ -54,14 +66,34 @@ def write_pending(store: Storage, own_keys: dict[str, bytes]) -> None:
 
 
 def _commit(
-    store: Storage, rows: list[Row], findings: Mapping[bytes, Findings], revisits: set[bytes] | None
+    store: Storage,
+    rows: list[Row],
+    findings: Mapping[bytes, Findings],
+    revisits: set[bytes] | None,
+    listings: Sequence[Record] = (),
 ) -> Commit | None:
     erasures = Erasures(store, {row["sha256"] for row in rows if row["has_bytes"]})
     while True:
         with store.db.transaction(shared=DELETING):
             if not erasures.has_unchecked():
+                for directory in listings:
+                    _confirm(store, directory)
                 return Batch(store, findings, revisits).write(rows)
         erasures.check()  # Outside the transaction, since it may have to ask S3.
+
+
+def _confirm(store: Storage, directory: Record) -> None:
+    """Notes that the files which a listing has shown to be unchanged were asked for now."""
+    own = "crawl || '' = ? AND id IN (...)"
+    store.db.query_each(
+        f"INSERT INTO confirmations SELECT id, ? FROM records WHERE {own} "
+        "ON CONFLICT (id) DO UPDATE SET at = excluded.at",
+        *(directory.time, store.crawl),
+        among=directory.confirms,
+    )
+    tag = "(SELECT tag FROM seeds WHERE crawl = records.crawl AND id = records.seed_id)"
+    sql = f"UPDATE records SET tag = {tag} WHERE coalesce(tag, '') <> ? AND {own}"
+    store.db.query_each(sql, directory["tag"] or "", store.crawl, among=directory.confirms)
 
 
 class Batch:
@@ -79,6 +111,7 @@ class Batch:
         self._crawl = store.crawl
         self._findings = findings
         self._revisits = revisits
+        self._more: dict[int, Row] = {}  # Further columns of some old rows, by id.
         self._whole: list[Row] = []
         self._notes: list[Row] = []
         self._pending: list[tuple[str, Row, Row]] = []
@@ -93,14 +126,20 @@ class Batch:
         sql = f"SELECT {', '.join(_BEFORE + _NOTED)} FROM records WHERE crawl = ? AND key IN (...)"
         found = self._db.query_each(sql, self._crawl, among=newest)
         before = {bytes(old["key"]): old | {"digest": bytes(old["digest"])} for old in found}
+        compared = []
         for key, row in newest.items():
-            if old := before.get(key):
-                if not _is_superseded(old, row):
-                    self._compare(old, row, self._findings.get(key, Findings()))
-            elif row["kind"] == UNCHANGED:
-                raise RecordMissing
-            else:
+            if not (old := before.get(key)):
+                if row["kind"] == UNCHANGED:
+                    raise RecordMissing
                 self._replace(None, row, Findings())
+            elif not _is_superseded(old, row):
+                compared.append(old | {"key": key})
+        for group in by_weight(compared):
+            self._load_more([old for old in group if _may_need_more(old, newest[old["key"]])])
+            for old in group:
+                key = old["key"]
+                self._compare(dict(old), newest[key], self._findings.get(key, Findings()))
+        self._whole.sort(key=itemgetter("key"))
         self._save()
         return ChangeLog(self._store).commit(self._lines)
 
@@ -133,11 +172,13 @@ class Batch:
             row |= self._more_of(old, _OF_ITS_SEED)
         if old and (old["sha256"], old["has_bytes"]) != (new["sha256"], new["has_bytes"]):
             self._note_bytes(old, new)
-        self._whole.append(row)
+        self._whole.append(row | {"links": packed_links(row["links"]), "weight": weight_of(row)})
         self._log(old, new, row)
 
     def _log(self, old: Row | None, new: Row, after: Row) -> None:
         line = Line(new["key"], new["seed_id"], new["tag"], new["fetched_at"], new["kind"], "new")
+        if after["seed_id"] != new["seed_id"]:
+            line = line._replace(owner_id=after["seed_id"])
         was_shown = old is not None and old["kind"] not in HIDDEN_KINDS
         if new["kind"] in HIDDEN_KINDS:
             if was_shown:  # As when a directory that has failed is listed after all.
@@ -173,8 +214,13 @@ class Batch:
         update = "ON CONFLICT (crawl, key, sha256) DO UPDATE SET at = excluded.at"
         self._db.insert("old_bytes", self._old_bytes, update)
 
-    def _more_of(self, old: Row, columns: str) -> Row:
-        return self._db.query(f"SELECT {columns} FROM records WHERE id = ?", old["id"])[0]
+    def _load_more(self, olds: list[Row]) -> None:
+        sql = f"SELECT id, {', '.join(_TEXT + _OF_ITS_SEED)} FROM records WHERE id IN (...)"
+        rows = self._db.query_each(sql, among=(old["id"] for old in olds))
+        self._more = {row["id"]: row | {"links": unpacked_links(row)} for row in rows}
+
+    def _more_of(self, old: Row, columns: Sequence[str]) -> Row:
+        return {name: self._more[old["id"]][name] for name in columns}
 
     def _take_tags(self, rows: list[Row]) -> None:
         """Gives each row its seed's tag. A worker's own copy of the seed may be a moment old."""
@@ -185,6 +231,14 @@ class Batch:
             if row["seed_id"] and row["seed_id"] not in tags:
                 raise UnknownSeed
             row["tag"] = tags.get(row["seed_id"])
+
+
+def _may_need_more(old: Row, new: Row) -> bool:
+    """Whether anything may be compared with the old row's text, or be taken from its seed."""
+    if new["kind"] == UNCHANGED:
+        return False
+    is_the_same = (old["digest"], old["seed_id"]) == (new["digest"], new["seed_id"])
+    return not is_the_same or old["change"] in OUT_OF_SIGHT or history.needs_its_text(old, new)
 
 
 def _is_superseded(old: Row, new: Row) -> bool:

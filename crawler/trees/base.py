@@ -5,10 +5,11 @@ against it, add its server to SERVERS in tests/support/trees.py.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from crawler.entries import TreeEntry
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
 from crawler.trees.watchdog import Watchdog
@@ -43,6 +44,11 @@ class Listed(NamedTuple):
     modified: str | None = None  # As in 2024-03-05T12:00:00Z.
     exact: bool = False  # Whether `modified` is right to the second. If not, it is asked for.
     unique: str | None = None  # Equal for two names of one directory, such as an inode number.
+    rights: bytes | None = None  # Its mode, owner and group, if those say who may read it.
+
+    def as_purpose(self, parents: list[str] | None = None) -> TreeEntry:
+        """Returns the purpose of a file's entry."""
+        return TreeEntry("file", self.size, self.modified, self.exact, parents)
 
 
 class Listing(NamedTuple):
@@ -77,6 +83,7 @@ class TreeClient(ABC):
     """
 
     supports_proxy = False  # Whether every connection that it makes is by `route.connect`.
+    opens_at_once = 1  # How many calls of `can_read` may run side by side.
 
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         self.account = account
@@ -112,6 +119,27 @@ class TreeClient(ABC):
         Without, a recrawl downloads every file again.
         """
         return None
+
+    async def dates(self, paths: Sequence[bytes]) -> Sequence[str | None]:
+        """Returns what `modified` does, for many files."""
+        return [await self.modified(path) for path in paths]
+
+    async def can_read(self, path: bytes, size: int) -> bool:
+        """Opens a file, since a right can be withdrawn with no change of size or date.
+
+        Raises Refused if it is closed or missing. Returns False if only a download can tell.
+        """
+
+        async def discard(chunk: bytes) -> None:
+            self.watchdog.feed()
+
+        try:
+            await self.read(path, discard, offset=max(size - 1, 0))
+        except Refused as refusal:
+            if refusal.status in (403, 404):
+                raise
+            return refusal.fault is Fault.LOCKED
+        return True
 
     async def confirms_absence(self, path: bytes, kind: str | None) -> bool:
         """Whether the path is really gone, on a server whose "not found" may mean "not allowed"."""

@@ -1,8 +1,14 @@
 """Fetching one path from any tree: a directory's entries, or a file that is known to be whole."""
 
+import asyncio
+import math
+import random
 import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
 from crawler.errors import Fault, FetchError
@@ -12,6 +18,7 @@ from crawler.trees.base import Listed, Refused, TreeClient
 
 # A larger file comes in parts, and could be rewritten between two of them.
 _ONE_READ = 64 * 1024
+_SHARE_OPENED = 0.01
 
 
 def may_be_torn(size: int) -> bool:
@@ -32,6 +39,21 @@ class Directory(NamedTuple):
     lineage: tuple[str, ...] = ()  # See TreeClient.lineage. Empty unless it was asked for.
     fingerprint: str | None = None  # Of its entries, where nothing else can show a loop.
     is_a_loop: bool = False
+    unchanged: Mapping[bytes, int] = {}  # By name, the records of the files that need no fetch.
+
+
+class StoredFile(NamedTuple):
+    """A listed file, with the size and the date that its record has."""
+
+    record_id: int
+    path: bytes
+    listed: Listed
+    size: int
+    modified: str | None
+
+
+# Asks the server, and returns those that are as they were stored and can still be read.
+AskServer = Callable[[list[StoredFile]], Awaitable[list[StoredFile]]]
 
 
 class File(NamedTuple):
@@ -56,6 +78,8 @@ class TreeJob:
     wants_lineage: bool = False
     min_size: int = 0  # So is a smaller one.
     is_revisit: bool = False
+    # Finds the unchanged files of a directory, while the connection is still at hand.
+    compare: Callable[[Directory, AskServer], Awaitable[Directory]] | None = None
     result: Directory | File | None = None
 
     async def run(self, client: TreeClient) -> Directory | File:
@@ -93,7 +117,23 @@ class TreeJob:
         listing = await client.list(path)
         lineage = await client.lineage(path) if self.wants_lineage else ()
         real_path = (listing.real_path or path).rstrip(b"/") + b"/"
-        return Directory(real_path, listing.entries, listing.problem, lineage)
+        directory = Directory(real_path, listing.entries, listing.problem, lineage)
+        if not self.compare or real_path != path:
+            return directory
+
+        async def ask(files: list[StoredFile]) -> list[StoredFile]:
+            client.watchdog.feed()
+            found = await unchanged_among(client, files)
+            client.watchdog.rest()  # A slow store is not a silent server.
+            return found
+
+        client.watchdog.rest()
+        try:
+            return await self.compare(directory, ask)
+        except (FetchError, OSError):  # The listing is good, and each file gets its own fetch.
+            client.close()
+            await asyncio.sleep(0)  # So that the pool finds it closed.
+            return directory
 
     async def _file(self, client: TreeClient) -> File:
         path = self.path
@@ -107,7 +147,7 @@ class TreeJob:
         ):
             size = await self._size(client)
         is_as_known = self.known and modified and (size, modified) == self.known[:2]
-        if is_as_known and await _can_still_read(client, path, size or 0):
+        if is_as_known and await client.can_read(path, size or 0):
             return File(size, modified, "unchanged")
         if sink is None or (size is not None and not self.wants(size)):
             if size is None and self.file_type != "file":
@@ -153,22 +193,41 @@ class TreeJob:
             raise
 
 
-async def _can_still_read(client: TreeClient, path: bytes, size: int) -> bool:
-    """Reads the file's last byte, since a right can be withdrawn with no change of size or date.
+async def unchanged_among(client: TreeClient, files: list[StoredFile]) -> list[StoredFile]:
+    """Returns those that have their stored size and date, and can still be read.
 
-    Raises if the server refuses. Returns False if it cannot resume, so that only a download tells.
+    Of the files that are listed with the same rights, a sample stands for all.
     """
+    files = [each for each in files if each.listed.size is not None]
+    vague = [each.path for each in files if not each.listed.exact]
+    dates = dict(zip(vague, await client.dates(vague), strict=True))
+    alike = [f for f in files if dates.get(f.path, f.modified) == f.modified]
+    by_rights = defaultdict(list)
+    for file in alike:
+        by_rights[file.listed.rights].append(file)
+    to_open = by_rights.pop(None, [])
+    readable = []
+    for group in by_rights.values():
+        sample = random.sample(group, math.ceil(len(group) * _SHARE_OPENED))
+        if len(await _readable(client, sample)) == len(sample):
+            readable += group
+        else:
+            to_open += group
+    return readable + await _readable(client, to_open)
 
-    async def discard(chunk: bytes) -> None:
+
+async def _readable(client: TreeClient, files: list[StoredFile]) -> list[StoredFile]:
+    async def opens(file: StoredFile) -> bool:
+        with suppress(Refused):
+            return await client.can_read(file.path, file.size)
+        return False
+
+    answers = []
+    for start in range(0, len(files), client.opens_at_once):
+        some = files[start : start + client.opens_at_once]
+        answers += await asyncio.gather(*map(opens, some))
         client.watchdog.feed()
-
-    try:
-        await client.read(path, discard, offset=max(size - 1, 0))
-    except Refused as refusal:
-        if refusal.status in (403, 404):
-            raise
-        return refusal.fault is Fault.LOCKED
-    return True
+    return list(compress(files, answers))
 
 
 async def _download(client: TreeClient, path: bytes, sink: Sink, date: str | None) -> int | None:

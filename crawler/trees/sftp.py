@@ -43,6 +43,7 @@ class SftpClient(TreeClient):
     """It uses no key, agent or configuration of the worker's own: any seed could use those."""
 
     supports_proxy = True
+    opens_at_once = 32
 
     def __init__(self, account: Account, watchdog: Watchdog) -> None:
         super().__init__(account, watchdog)
@@ -117,6 +118,11 @@ class SftpClient(TreeClient):
         if not stat.S_ISREG(facts.permissions or stat.S_IFREG):
             raise Refused(Fault.NO_SIZE)
         return facts.size
+
+    async def can_read(self, path: bytes, size: int) -> bool:
+        with _as_faults():
+            async with self._sftp.open(path, "rb", encoding=None):
+                return True
 
     async def modified(self, path: bytes) -> str | None:
         try:

@@ -145,6 +145,17 @@ class SmbClient(TreeClient):
             raise Refused(Fault.NO_SIZE)
         return int(facts.st_size)
 
+    async def can_read(self, path: bytes, size: int) -> bool:
+        def try_to_open() -> None:
+            smbclient.open_file(self._unc(path), "rb", 0, share_access="rwd", **self._login).close()
+
+        try:
+            await self._run(try_to_open)
+        except Refused as refusal:
+            if refusal.fault is not Fault.LOCKED:
+                raise
+        return True
+
     async def modified(self, path: bytes) -> str | None:
         with suppress(Refused):
             return iso_time((await self._stat(path)).st_mtime_ns // 10**9)

@@ -35,6 +35,7 @@ _FOR_READERS = {
     *("kind", "url", "title", "name", "content", "links", "content_type", "size", "modified"),
     *("fetched_at", "first_seen", "changed_at", "location", "fields", "rows", *ABOUT),
 }
+_NOT_SENT = ("hrefs", "markdown", "page_starts", "places", "outline")
 Query = Mapping[str, str]
 Data = dict[str, Any]
 
@@ -128,7 +129,7 @@ class ReaderView:
             "content": len(content) - end,
             "links": len(links) - len(shown["links"]),
         }
-        fields = {n: v for n, v in shown.items() if n not in ("hrefs", "markdown", "page_starts")}
+        fields = {n: v for n, v in shown.items() if n not in _NOT_SENT}
         return fields | {"view": view, "cut": cut}
 
     def tree(self, query: Query) -> Data:
@@ -144,9 +145,10 @@ class ReaderView:
         with self._store() as store:
             log = ChangeLog(store)
             before = offset_in(query, "before") or log.span()[1] + 1
-            found = log.latest(before, Selection(is_for_readers=self.is_read_only), PER_PAGE + 1)
+            only = Selection(is_for_readers=self.is_read_only)
+            found = list(map(self._brief, log.latest(before, only, PER_PAGE + 1)))
         older = found[PER_PAGE - 1]["cursor"] if found[PER_PAGE:] else None
-        return {"changes": [self._brief(each) for each in found[:PER_PAGE]], "older": older}
+        return {"changes": found[:PER_PAGE], "older": older}
 
     def download(self, query: Query) -> tuple[Data, Iterator[bytes]]:
         if not (record := self._find(query)).get("path"):

@@ -13,9 +13,9 @@ from crawler.items import Findings
 from crawler.seeds.seed import Seed
 from crawler.store.base import Storage
 from crawler.store.crawls import CrawlState, StoredCrawl
-from crawler.store.database import Row
+from crawler.store.database import Database, Row
 from crawler.store.passes import Pass, PassState, StoredPasses, Work
-from crawler.store.rows import RESERVED
+from crawler.store.rows import RESERVED, packed_links
 from crawler.store.seeds import StoredSeed, StoredSeeds
 from crawler.upgrade import privacy
 from crawler.upgrade.entries import without_former_methods
@@ -37,6 +37,7 @@ _CHARSETS = (
     *("iso-8859-2", "iso-8859-5", "iso-8859-7", "iso-8859-15"),
 )
 _BYTES_COMPARED = 65_536
+_LARGE_COLUMNS = ("extra", "links", "content")
 
 
 def to_schema_7(store: Storage, from_version: int) -> None:
@@ -58,6 +59,54 @@ def to_schema_7(store: Storage, from_version: int) -> None:
         privacy.redate_pages(own)
     if from_version:
         privacy.close_folders(store)
+
+
+def compact(store: Storage, from_version: int) -> None:
+    """Weighs each record, compresses its links, and notes its seed in other seeds' changes.
+
+    Each is also indexed and compared with others anew.
+    """
+    db = store.db
+    lengths = " + ".join(f"coalesce(length({name}), 0)" for name in _LARGE_COLUMNS)
+    if db.dialect == "sqlite":
+        _put_large_columns_last(db, lengths)
+    else:
+        db.query(f"UPDATE records SET weight = {lengths}, stage = 0")
+    as_bytes = "CAST(links AS BLOB) AS links" if db.dialect == "sqlite" else "links"
+    for rows in _records(store, as_bytes, "links IS NOT NULL"):
+        packed = ((packed_links(bytes(row["links"]).decode()), row["id"]) for row in rows)
+        db.run_many("UPDATE records SET links = ? WHERE id = ?", packed)
+    owner = (
+        "SELECT seed_id FROM records WHERE crawl = changes.crawl AND key = changes.key "
+        "AND seed_id <> changes.seed_id"
+    )
+    db.query(f"UPDATE changes SET owner_id = ({owner}) WHERE EXISTS ({owner})")
+
+
+def _put_large_columns_last(db: Database, weight: str) -> None:
+    """Rewrites `records`. To reach a column, SQLite reads through all that stand before it."""
+    columns = db.query("SELECT * FROM pragma_table_info('records') WHERE name <> 'id'")
+    columns.sort(key=lambda column: column["name"] in _LARGE_COLUMNS)
+    sql = "SELECT sql FROM sqlite_master WHERE tbl_name = 'records' AND type = 'index'"
+    indexes = [row["sql"] for row in db.query(sql) if row["sql"]]
+    db.query("ALTER TABLE records RENAME TO old_records")
+    definitions = ", ".join(map(_definition, columns))
+    db.query(f"CREATE TABLE records (id INTEGER PRIMARY KEY, {definitions}, UNIQUE (crawl, key))")
+    new_values = {"weight": weight, "stage": "0"}
+    values = (new_values.get(name := str(column["name"]), name) for column in columns)
+    db.query(f"INSERT INTO records SELECT id, {', '.join(values)} FROM old_records")
+    db.query("DROP TABLE old_records")
+    for index in indexes:
+        db.query(index)
+
+
+def _definition(column: Row) -> str:
+    parts = [column["name"], "BLOB" if column["name"] == "links" else column["type"]]
+    if column["notnull"]:
+        parts.append("NOT NULL")
+    if column["dflt_value"] is not None:
+        parts.append(f"DEFAULT {column['dflt_value']}")
+    return " ".join(parts)
 
 
 def drop_former_methods(store: Storage, crawl: str | None = None) -> None:

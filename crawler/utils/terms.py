@@ -4,8 +4,9 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
+from typing import Any
 
 import Stemmer
 
@@ -14,6 +15,7 @@ from crawler.utils.radicals import as_characters
 # Han and kana: scripts that put no spaces between words.
 UNSPACED = r"\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]{{1,64}}")
+_HAN = re.compile(r"[\u3400-\u9fff\U00020000-\U000323af]")
 _CYRILLIC = re.compile("[а-я]")
 # As in "паводок" and "паводка".
 _FLEETING_VOWEL = re.compile("(?<=.[^аеиоуыэюя])[ое](?=[кц]$)")
@@ -35,8 +37,34 @@ def normalize(text: str) -> str:
     return _STRESS_AND_SOFT_HYPHENS.sub("", unicodedata.normalize("NFKC", as_characters(text)))
 
 
+class _Simplified(dict[int, int]):
+    """A table for `str.translate`, which is filled as characters are met."""
+
+    def __missing__(self, code: int) -> int:
+        other = _converter().convert(chr(code)) if _HAN.match(chr(code)) else chr(code)
+        self[code] = ord(other) if len(other) == 1 else code
+        return self[code]
+
+
+_simplified = _Simplified()
+
+
+@cache
+def _converter() -> Any:
+    from opencc import OpenCC
+
+    return OpenCC("t2s")
+
+
+def simplified(text: str) -> str:
+    """Returns a text of the same length, with each traditional character in its simplified form."""
+    return text.translate(_simplified) if not text.isascii() and _HAN.search(text) else text
+
+
 @lru_cache(maxsize=100_000)
 def stem(word: str) -> str:
+    if _HAN.match(word):
+        return simplified(word)
     word = word.casefold().replace("ё", "е")
     with _stemming:
         if not _CYRILLIC.match(word):

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from crawler import urls
 from crawler.config import Config
-from crawler.entries import Entry, Form, PageLink, Requisite
+from crawler.entries import Entry, Form, PageLink, Requisite, Validators
 from crawler.errors import CrawlerError, Forgotten
 from crawler.extract.documents.ocr import check_tesseract
 from crawler.frontier.commands import Command
@@ -20,6 +20,7 @@ from crawler.frontier.seeds import SeedRegistry
 from crawler.policy.rules import LinkRules
 from crawler.policy.score import FIRST, Ranking
 from crawler.schemes import scheme_of
+from crawler.seeds.read_options import ReadOptions
 from crawler.seeds.seed import Seed, describe
 from crawler.store.records import Store
 from crawler.store.stored import StoredRecord
@@ -77,7 +78,30 @@ class CompiledSeed:
             or not (page.has_text or self.obeys_tags)
         )
 
-    def can_follow_again(self, page: StoredRecord, entry: Entry) -> bool:
+    def validators_of(self, record: StoredRecord, entry: Entry) -> Validators:
+        """Returns what a revisit sends. That is nothing where "not modified" would not do."""
+        options = self.options
+        findings = record.findings
+        if (
+            not record.is_in_sight or findings.lists_urls
+        ):  # The store does not keep a sitemap's URLs.
+            return {}
+        if record.kind == "page":
+            reading = record.reading or ReadOptions().fingerprint("page")
+            is_as_asked = reading == options.read_options.fingerprint("page")
+            if not (is_as_asked and self._can_follow_again(record, entry)):
+                return {}
+        elif findings.has_met_own_code and record.reading != options.read_options.fingerprint(
+            "file"
+        ):
+            return {}  # `reread` has left it to a fetch.
+        elif options.ftp_encoding and "\ufffd" in (record.title or ""):
+            return {}  # Its name was read without that option.
+        known = record.validators
+        # A revisit record needs a response to refer to.
+        return {} if options.archives_revisits(entry.url) and "archived" not in known else known
+
+    def _can_follow_again(self, page: StoredRecord, entry: Entry) -> bool:
         """Whether the store has all that a page has led to, so that a 304 loses nothing."""
         is_search_form = self.options.search_terms and entry.depth == 0
         lacks_selection = self.is_selective and page.findings.selected is None

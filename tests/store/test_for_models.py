@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
 from crawler import Crawl, CrawlerError
-from crawler.export.chunks import chunks_of
+from crawler.chunks.passages import chunks_of
 from tests.support.site import page, prose, redirect
 
 CODE = "```python\n# no heading\n\nprint(1)\n```"

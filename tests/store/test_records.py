@@ -185,7 +185,7 @@ def test_the_end_of_a_pass_reads_no_records_of_other_seeds(tmp_path):
         store.db._connection.set_progress_handler(lambda: steps.append(1), 1)
         counts.changes(seed.id, 0)
         counts.failing(seed.id)
-        counts.of_other_seeds(seed, b"key")
+        counts.of_other_seeds(seed, b"key", None)
         counts.own_record(seed.id, b"key")
         counts.has_rival(seed, is_running=True)
         write_pending(store, {seed.id: b"key"})

@@ -244,9 +244,14 @@ def test_a_prefix_finds_words_that_start_with_it(ask):
 def test_only_equal_texts_are_one_hit_and_it_names_its_copies(ask):
     hits = {hit["title"]: hit for hit in ask("annual leave")}
     assert {name: hit["copies"] for name, hit in hits.items()} == {
-        "2026.txt": ["smb://nas/docs/HR-old/copy.txt"],
+        "copy.txt": ["smb://nas/docs/HR/2026.txt"],
         "2027.txt": [],
     }
+    assert (hits["copy.txt"]["date"], hits["copy.txt"]["copy_dates"]) == (
+        "2026-02-01",
+        ["2026-01-05"],
+    )
+    assert ends(ask("annual leave 2026")) == ["2026.txt"]
     assert (hits["2027.txt"]["windows_path"], hits["2027.txt"]["date"]) == (
         r"\\nas\docs\HR\2027.txt",
         "2027-01-05",
@@ -270,7 +275,7 @@ def test_the_snippet_and_the_page_are_where_most_words_stand_together(store):
 
 
 def test_more_matches_than_are_ranked_keep_their_total_and_can_all_be_paged(store, monkeypatch):
-    for module in ("index", "hits"):
+    for module in ("sqlite", "postgres", "ranking"):
         monkeypatch.setattr(f"crawler.store.search.{module}.RANKED_MATCHES", 25)
     store.write(record(f"/{n}", f"river {n}") for n in range(52))
     pages = [names(store, "river", offset=offset) for offset in range(0, 70, 10)]

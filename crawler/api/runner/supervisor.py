@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -14,6 +16,7 @@ from crawler.errors import CrawlerError
 from crawler.utils import private
 
 _STOP_SECONDS = 20
+_LARGEST_LOG = 10_000_000
 # More deaths than a URL that kills its workers can cause, with no other work done in between.
 _MOST_DEATHS_IN_A_ROW = 5
 
@@ -47,6 +50,7 @@ class Supervisor:
         return self
 
     def check(self, done: int) -> None:
+        self._rotate_log()
         if done != self._done:
             self._deaths = 0
             self._done = done
@@ -78,6 +82,17 @@ class Supervisor:
             for worker in self._workers:
                 worker.kill()
                 worker.communicate()
+
+    def _rotate_log(self) -> None:
+        """Moves a large log's lines aside. Workers append to it, so the file itself must stay."""
+        with suppress(OSError):
+            if self._log.stat().st_size > _LARGEST_LOG:
+                with (
+                    open(f"{self._log}.1", "wb", opener=private.opener) as earlier,
+                    self._log.open("r+b") as log,
+                ):
+                    shutil.copyfileobj(log, earlier)
+                    log.truncate(0)
 
     def _start(self) -> subprocess.Popen[bytes]:
         with open(self._log, "ab", opener=private.opener) as log:

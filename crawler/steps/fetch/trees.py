@@ -1,6 +1,7 @@
 """Fetches a directory or a file from a server that has a tree client, such as FTP, SFTP or SMB."""
 
 from collections import OrderedDict
+from functools import partial
 
 from scrapy import Request
 from scrapy.http import Response
@@ -8,6 +9,7 @@ from scrapy.http import Response
 from crawler import urls
 from crawler.errors import FetchError
 from crawler.net.sinks import FileSink
+from crawler.steps.fetch.listed import ListedFiles
 from crawler.steps.fetch.send import OWN_HANDLING, Sender
 from crawler.steps.visit import Fetched, Visit
 from crawler.store.spool import Spool
@@ -20,7 +22,8 @@ _PARTIAL_FILES_KEPT = 16
 class TreeFetcher:
     """A large file streams into the spool. A broken one resumes if this worker gets it again."""
 
-    def __init__(self, sender: Sender, spool: Spool, retry_times: int) -> None:
+    def __init__(self, sender: Sender, spool: Spool, listed: ListedFiles, retry_times: int) -> None:
+        self._listed = listed
         self._sender = sender
         self._spool = spool
         self._retry_times = retry_times
@@ -44,6 +47,7 @@ class TreeFetcher:
             min_size=seed.min_size or 0,
             wants_lineage=listed.parents is None,
             is_revisit=entry.known is not None,
+            compare=partial(self._listed.with_unchanged, visit) if entry.check else None,
         )
         try:
             request = Request(entry.url, meta=OWN_HANDLING)

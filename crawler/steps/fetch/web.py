@@ -1,5 +1,6 @@
 """Fetches an HTTP URL: after robots.txt and the login, and in a browser if it needs one."""
 
+import re
 from copy import deepcopy
 from functools import partial
 
@@ -22,6 +23,7 @@ from crawler.steps.fetch.send import OWN_HANDLING, Sender
 from crawler.steps.fetch.walls import Walls, answer_of
 from crawler.steps.visit import Fetched, Visit
 
+_CODING_IN_A_TAG = re.compile(r'-(?:gzip|br|zstd|deflate)"$')
 _MOST_HALVINGS = 4
 _MOST_CHOICES_TRIED = 10
 _REFUSALS = (401, 403, 451)
@@ -150,6 +152,12 @@ def _may_be_a_gate(request: Request, response: Response) -> bool:
     return response.status in _REFUSALS or answer_of(response) is not None
 
 
+def _either_tag(etag: str) -> str:
+    """Adds the tag without its coding. Apache sends `"abc-gzip"`, and compares with `"abc"`."""
+    plain = _CODING_IN_A_TAG.sub('"', etag)
+    return etag if plain == etag else f"{plain}, {etag}"
+
+
 def _request_for(entry: Entry) -> Request:
     headers = {}
     form = entry.link.form
@@ -161,7 +169,7 @@ def _request_for(entry: Entry) -> Request:
         headers["Content-Type"] = forms.FORM_TYPE
     else:
         if "etag" in known:
-            headers["If-None-Match"] = known["etag"]
+            headers["If-None-Match"] = _either_tag(known["etag"])
         if "last_modified" in known:
             headers["If-Modified-Since"] = known["last_modified"]
     method, body = form or ("GET", "")

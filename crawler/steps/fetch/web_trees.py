@@ -12,6 +12,7 @@ from scrapy.http import Response
 
 from crawler import urls
 from crawler.bridge.faults import describe_status, header, login_hint, redirect_target
+from crawler.entries import TreeEntry
 from crawler.errors import Fault, FetchError, UrlEffect
 from crawler.extract.media_types import type_of_name
 from crawler.handlers.tree import index_page
@@ -21,15 +22,18 @@ from crawler.items import iso_date
 from crawler.net.sinks import FileSink, Limit, SecondReading, Sink
 from crawler.schemes import scheme_of
 from crawler.steps.fetch.bodies import Bodies
+from crawler.steps.fetch.listed import ListedFiles
 from crawler.steps.fetch.send import OWN_HANDLING
 from crawler.steps.fetch.subrequests import Subrequests
 from crawler.steps.fetch.web import WebFetcher
 from crawler.steps.visit import Fetched, Visit
 from crawler.trees import listings
-from crawler.trees.job import Directory, File, is_too_fresh, may_be_torn
+from crawler.trees.job import Directory, File, StoredFile, is_too_fresh, may_be_torn
 
 _LISTING_LIMIT = Limit(64_000_000, "the limit for a listing")
 _PROPFIND_HEADERS = {"Content-Type": "application/xml; charset=utf-8"}
+# Sizes are those of the file, and not of a compressed copy.
+_AS_IT_IS = {"Accept-Encoding": "identity"}
 _MOST_REDIRECTS = 10
 # Linux follows up to 40 links in one path, and servers refuse long paths.
 _MOST_STEPS = 24
@@ -43,7 +47,10 @@ _NO_HEAD = (400, 403, 405, 501)
 class WebTreeFetcher:
     """Gives a directory's entries or a file, as `TreeFetcher` does, or else a redirect."""
 
-    def __init__(self, web: WebFetcher, subrequests: Subrequests, bodies: Bodies) -> None:
+    def __init__(
+        self, web: WebFetcher, subrequests: Subrequests, bodies: Bodies, listed: ListedFiles
+    ) -> None:
+        self._listed = listed
         self._web = web
         self._subrequests = subrequests
         self._bodies = bodies
@@ -51,6 +58,10 @@ class WebTreeFetcher:
     async def fetch(self, visit: Visit) -> Fetched:
         robots = await self._web.prepare(visit, visit.entry.url)
         fetched = await self._file_or_directory(visit)
+        if isinstance(directory := fetched.in_tree, Directory) and not directory.is_a_loop:
+            ask = partial(self._unchanged_among, visit)
+            directory = await self._listed.with_unchanged(visit, directory, ask, robots)
+            fetched = fetched._replace(in_tree=directory)
         # A hook and a WARC file know the response by the URL that was listed.
         response = fetched.response
         is_unchanged = isinstance(file := fetched.in_tree, File) and file.outcome == "unchanged"
@@ -168,7 +179,7 @@ class WebTreeFetcher:
         if "size" in known or not options.download:
             response = await self._get(visit, Download(Sink()), "HEAD")
             if response.status < 300:
-                file = _describe(visit, response)
+                file = _describe(visit.entry.listed, response)
                 if file.modified and file[:2] == (known.get("size"), known.get("modified")):
                     return Fetched(visit, response, in_tree=file._replace(outcome="unchanged"))
                 if not options.download:
@@ -181,6 +192,24 @@ class WebTreeFetcher:
         except BaseException:
             self._bodies.discard(sink)
             raise
+
+    async def _unchanged_among(self, visit: Visit, files: list[StoredFile]) -> list[StoredFile]:
+        """Sends a HEAD for each, since no listing says whether a file may still be read."""
+        unchanged = []
+        for file in files:
+            url = _http_url(urls.tree_url(visit.entry.url, file.path))
+            try:
+                response = await self._send(visit, url, Download(Sink()), "HEAD", headers=_AS_IT_IS)
+            except FetchError as error:
+                if error.fault.url is UrlEffect.WAIT:
+                    raise
+                break
+            if response.status not in (200, 403, 404) or visit.slot.pause:
+                break  # The fetch of each file knows what to do with any other answer.
+            now = _describe(file.listed.as_purpose(), response)
+            if response.status == 200 and now[:2] == (file.size, file.modified):
+                unchanged.append(file)
+        return unchanged
 
     async def _download(self, visit: Visit, sink: FileSink) -> Fetched:
         options = visit.seed.options
@@ -198,7 +227,7 @@ class WebTreeFetcher:
             self._bodies.discard(sink)
             return Fetched(visit, response)
         fetched = Fetched(visit, response, sink=sink)
-        file = _describe(visit, response)
+        file = _describe(visit.entry.listed, response)
         if not is_wanted:
             return fetched._replace(in_tree=file)
         listed_size = visit.entry.listed.size
@@ -236,10 +265,7 @@ class WebTreeFetcher:
     async def _get(self, visit: Visit, download: Download, method: str = "GET") -> Response:
         """Requests a file, and follows a redirect that only says where its bytes are."""
         download.keeps_coding = partial(_is_itself_compressed, visit)
-        # Sizes are those of the file, and not of a compressed copy.
-        send = partial(
-            self._send, download=download, method=method, headers={"Accept-Encoding": "identity"}
-        )
+        send = partial(self._send, download=download, method=method, headers=_AS_IT_IS)
         response = await send(visit, _http_url(visit.entry.url))
         if not (target := redirect_target(response)) or _has_moved(visit, response.status, target):
             return response
@@ -306,12 +332,11 @@ def _is_something_else(visit: Visit, response: Response) -> bool:
     listed_size = visit.entry.listed.size
     return (is_page and not has_its_name) or listed_size not in (
         None,
-        _describe(visit, response).size,
+        _describe(visit.entry.listed, response).size,
     )
 
 
-def _describe(visit: Visit, response: Response) -> File:
-    listed = visit.entry.listed
+def _describe(listed: TreeEntry, response: Response) -> File:
     length = header(response, b"Content-Length")
     is_plain = length.isdecimal() and b"Content-Encoding" not in response.headers
     modified = iso_date(header(response, b"Last-Modified")) or listed.modified

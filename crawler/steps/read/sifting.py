@@ -78,7 +78,7 @@ class Sifter:
         client.add_cache(self._parked.clear)
 
     async def sift(self, links: Sequence[Admission], seed: CompiledSeed) -> list[Admission]:
-        """Returns those that must be queued. The seed's own records are its task's affair."""
+        """Returns those that must be queued. Its task sees to most of the seed's own records."""
         owners = await self.owners.many([link.key or b"" for link in links])
         wanted = []
         for link in links:
@@ -88,6 +88,11 @@ class Sifter:
             if not (owner := owners.get(key)):
                 is_counted = await self._is_set_aside(link, key)
                 wanted.append(link if is_counted else link._replace(mode="missing"))
+            elif _may_be_back(owner, entry):
+                entry.known = {}
+                entry.fresh = False
+                if not await self._is_dropped(entry):
+                    wanted.append(link._replace(mode="missing"))
             elif await self.reaches_beyond(owner, entry, seed):
                 once = blake2b(key + repr(entry.check).encode(), digest_size=16).digest()
                 wanted.append(link._replace(key=once, mode="once"))
@@ -106,22 +111,35 @@ class Sifter:
                 return options.depth is not None and entry.depth < owner.depth
         return True
 
+    async def holds(self) -> list[Hold]:
+        """Returns the pauses and drops of a moment ago."""
+        if time.monotonic() > self._holds[0]:
+            holds = await self._client.call(Holds(self._client.frontier).all)
+            self._holds = time.monotonic() + _HOLDS_SECONDS, holds
+        return self._holds[1]
+
+    async def _is_dropped(self, entry: Entry) -> bool:
+        holds = await self.holds()
+        return any(hold.is_drop and hold.applies_to(entry.url, entry.seed_id) for hold in holds)
+
     async def _is_set_aside(self, link: Admission, key: bytes) -> bool:
         """Whether it is parked, or would be. Then the filter keeps it from being parked twice."""
         entry = link.entry
         client = self._client
-        if time.monotonic() > self._holds[0]:
-            holds = await client.call(Holds(client.frontier).all)
-            self._holds = time.monotonic() + _HOLDS_SECONDS, holds
-        if any(
-            hold.is_drop and hold.applies_to(entry.url, entry.seed_id) for hold in self._holds[1]
-        ):
+        if await self._is_dropped(entry):
             return True
         which = _HostInPass(link.host, entry.seed_id, entry.check.since if entry.check else 0)
         if (parked := self._parked.get(which)) is None:
             read = partial(ParkedKeys, client.frontier, host=link.host, seed_id=entry.seed_id)
             parked = self._parked[which] = await self._recorder.call(read)
         return key in parked
+
+
+def _may_be_back(owner: Owner, entry: Entry) -> bool:
+    """Whether it leads to an absent record of its seed, which this pass has not asked for yet."""
+    if not (entry.check and entry.check.meets_deferred and owner.seed_id == entry.seed_id):
+        return False
+    return owner.absent_at is not None and owner.absent_at < entry.check.since
 
 
 def _number(key: bytes) -> int:

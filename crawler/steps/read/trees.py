@@ -67,9 +67,10 @@ async def _read_directory(visit: Visit, directory: Directory, links: Links) -> R
     for number, listed in enumerate(directory.entries, 1):
         if number % LINKS_AT_A_TIME == 0:
             await links.pass_on()
+        if listed.name in directory.unchanged:
+            continue
         if listed.kind == "file":
-            above = list[str]() if directory.fingerprint else None
-            purpose = TreeEntry("file", listed.size, listed.modified, listed.exact, above)
+            purpose = listed.as_purpose([] if directory.fingerprint else None)
         elif listed.kind == "link":
             purpose = TreeEntry(parents=parents if directory.fingerprint else None)
         elif listed.unique in parents:
@@ -86,4 +87,5 @@ async def _read_directory(visit: Visit, directory: Directory, links: Links) -> R
         raise FetchError(Fault.CUT_LISTING, directory.problem)
     record = record_of(visit, DIRECTORY, 200)
     record.findings = Findings(is_empty=not directory.entries)
+    record.confirms = list(directory.unchanged.values())
     return record

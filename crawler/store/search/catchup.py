@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from crawler.store.base import Storage
 from crawler.store.database import Row, placeholders
 from crawler.store.filters import IS_REQUISITE, IS_SITEMAP
-from crawler.store.search import duplicates
-from crawler.store.search.index import index_of
+from crawler.store.search import documents, duplicates
+from crawler.store.search.engines import index_of
 
 LOCK = "catch-up:"  # With a crawl's name. Its holder may change the index and the sketches.
 # The values of a record's `stage`.
@@ -35,8 +35,8 @@ MARKED = Goal(
 )
 SEARCHABLE = Goal(
     {_NEITHER: _ONLY_SEARCHABLE, _ONLY_MARKED: _BOTH},
-    lambda store, row: index_of(store.db).prepare(row),
-    lambda store, documents: index_of(store.db).update(documents),
+    lambda store, row: documents.prepare(row),
+    lambda store, prepared: index_of(store.db).update(prepared),
 )
 
 
@@ -57,7 +57,7 @@ def catch_up(store: Storage, goal: Goal) -> Iterator[int]:
 def _next_batch(store: Storage, goal: Goal, newest: int) -> list[int]:
     # So SQLite reads the index in its order. With `stage = ?`, it would sort all that is behind.
     sql = (
-        "SELECT id, stage, size FROM records WHERE crawl = ? AND stage < 2 AND stage >= ? "
+        "SELECT id, stage, weight FROM records WHERE crawl = ? AND stage < 2 AND stage >= ? "
         f"ORDER BY stage, id LIMIT {_BATCH_ROWS}"
     )
     rows = [
@@ -70,7 +70,7 @@ def _next_batch(store: Storage, goal: Goal, newest: int) -> list[int]:
     characters = 0
     for row in sorted(rows, key=itemgetter("id"))[:_BATCH_ROWS]:
         ids.append(row["id"])
-        if (characters := characters + (row["size"] or 0)) > _BATCH_CHARACTERS:
+        if (characters := characters + row["weight"]) > _BATCH_CHARACTERS:
             break
     return ids
 

@@ -58,7 +58,7 @@ def link_copies(store: Storage, records: dict[int, Prepared | None]) -> None:
 
     Each is compared with the originals in the store, and with those before it in `records`.
     """
-    forget(store.db, list(records))
+    forget(store, list(records))
     texts = {record: text for record, text in records.items() if text}
     found, members = compare(store.db, texts)
     sketches = [(record, found[record], _LAYOUT.pack(*texts[record].sketch)) for record in texts]
@@ -86,14 +86,21 @@ def compare(
     return found, members
 
 
-def forget(database: Database, ids: list[int]) -> None:
+def forget(store: Storage, ids: list[int]) -> None:
     """Deletes what is known about these records' copies.
 
     A record that has changed is no longer what its duplicates were compared with.
     """
+    database = store.db
     changed = database.query(
-        f"DELETE FROM sketches WHERE id IN ({placeholders(ids)}) RETURNING id", *ids
+        f"DELETE FROM sketches WHERE id IN ({placeholders(ids)}) RETURNING id, sketch", *ids
     )
+    members = (
+        (band, row["id"])
+        for row in changed
+        for band in _bands(store.crawl, _LAYOUT.unpack(row["sketch"]))
+    )
+    database.run_many("DELETE FROM bands WHERE band = ? AND id = ?", members)
     if ids := [row["id"] for row in changed]:
         sql = f"DELETE FROM sketches WHERE original IN ({placeholders(ids)}) RETURNING id"
         copies = ([row["id"]] for row in database.query(sql, *ids))

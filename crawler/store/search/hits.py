@@ -1,28 +1,29 @@
 """Ranked search, with one hit for equal texts."""
 
 import json
-from collections.abc import Iterator
+import re
+from bisect import bisect_right
 from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
 from crawler import urls
-from crawler.items import DIRECTORY
-from crawler.store.database import Row, placeholders
+from crawler.chunks.markdown import anchor_of
+from crawler.chunks.passages import Layout
+from crawler.items import DIRECTORY, iso_time
+from crawler.store.database import Row
 from crawler.store.filters import Condition, Filter
 from crawler.store.records import Store
 from crawler.store.search import loose as loosely
-from crawler.store.search.index import (
-    MAX_CHARACTERS,
-    RANKED_MATCHES,
-    Clause,
-    Phrase,
-    date_of,
-    index_of,
-)
-from crawler.store.search.query import Query, parse_query
+from crawler.store.search.documents import Phrase, date_of, layout_of
+from crawler.store.search.engines import index_of
+from crawler.store.search.index import Match
+from crawler.store.search.query import parse_query
+from crawler.store.search.ranking import Ranking, by_record
 from crawler.store.search.snippets import Sought, highlights_in_name, snippet
 
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_START_SHOWN = 2000
 _FOLDED_AT_A_TIME = 20
 _COPIES_NAMED = 20
 # A few records that happen to have all words of a question need not hold its answer.
@@ -51,7 +52,7 @@ class Hits(list[dict[str, Any]]):
             for typed, meant in self.read_as.items()
         ]
         if self.total > self.complete == 0:
-            notes.append("No record has every word. These are the best partial matches.")
+            notes.append("No passage has every word. These are the best partial matches.")
         elif self.total > self.complete:
             notes.append(f"Every word is in only {self.complete}, so partial matches count too.")
         return " ".join(notes)
@@ -80,20 +81,27 @@ def search(
     phrases = [*query.shown, *chain(*corrections.values())]
     weights: dict[Phrase, float] = {phrase: len("".join(phrase)) for phrase in phrases}
 
-    enough = _ENOUGH_FOR_A_QUESTION if loose and query.is_a_question else 1
+    # Somewhere in a book stand all words of any question, so those must stand together.
+    is_a_question = loose and query.is_a_question
+    enough = _ENOUGH_FOR_A_QUESTION if is_a_question else 1
     wanted = max(offset + limit, enough)
-    ranked = _ranked(store, query, clauses, where)
+    ranking = Ranking(store, query, clauses, where)
+    ranked = ranking.records(apart=not is_a_question)
     ids = dict[int, int]()
     while len(ids) <= wanted and (more := list(islice(ranked, _FOLDED_AT_A_TIME))):
         _fold(store, more, ids)
-    hits.complete = hits.total = len(ids) if len(ids) <= wanted else index.count(clauses, where)
+    is_all = len(ids) <= wanted
+    hits.complete = hits.total = (
+        len(ids) if is_all else index.count(clauses, where, not is_a_question)
+    )
+    passages = ranking.passages
     partial: set[int] = set()
     if loose and len(ids) < enough:
-        records = store.db.query("SELECT count(*) AS n FROM texts")[0]["n"]
-        found, weights_by_rarity = loosely.partial(index, phrases, where, records)
+        matches, weights_by_rarity = loosely.partial(index, phrases, where)
+        passages = passages | (likeliest := by_record(matches))
         whole = ids
         ids = {}
-        _fold(store, [*found, *whole.values()], ids)
+        _fold(store, [*islice(likeliest, loosely.PARTIAL_HITS), *whole.values()], ids)
         partial = ids.keys() - whole.keys()
         hits.total = len(ids)
         weights = weights_by_rarity or weights
@@ -105,10 +113,9 @@ def search(
         hits.empty_folder = urls.readable(only.under)
     sought = Sought(loosely.other_spellings(query) | weights, query.literals)
     for text_hash, record in islice(ids.items(), offset, offset + limit):
-        if hit := _hit(store, record, sought):
-            hits.append(
-                hit | _copies(store, record, text_hash, where) | {"partial": text_hash in partial}
-            )
+        newest, copies = _newest_copy(store, record, text_hash, where, sought)
+        if hit := _hit(store, newest, passages.get(record, []), sought):
+            hits.append(hit | copies | {"partial": text_hash in partial})
     hits.read_as = {
         query.words[word]: " or ".join(meant.values()) for word, meant in corrections.items()
     }
@@ -123,70 +130,82 @@ def _in_another_case(store: Store, folder: str) -> str | None:
     return next((url for url in stored if unquote(url).casefold() == wanted), None)
 
 
-def _ranked(store: Store, query: Query, widest: list[Clause], where: Condition) -> Iterator[int]:
-    """Ranks first the records that have the query's signs, then its runs whole, then the rest."""
-    position = "instr" if store.db.dialect == "sqlite" else "strpos"
-    index = index_of(store.db)
-    has = f" AND ({position}(lower(records.title), ?) > 0 OR {position}(lower(content), ?) > 0)"
-    values = [*where.values, *(word for word in query.literals for _ in range(2))]
-    tiers = [(query.exact, Condition(where.sql + has * len(query.literals), values))]
-    if query.literals:
-        tiers.append((query.exact, where))
-    if query.apart != query.exact:
-        tiers.append((query.apart, where))
-    if widest != query.apart:
-        tiers.append((widest, where))
-    is_cut = False
-    for clauses, condition in tiers:
-        for in_title in (True, False):
-            yield from (ids := index.best(clauses, in_title, condition))
-            is_cut |= len(ids) == RANKED_MATCHES
-    if is_cut:
-        yield from index.every(widest, where)
-
-
 def _fold(store: Store, ids: list[int], kept: dict[int, int]) -> None:
     """Adds the first record of each text to `kept`, by that text's hash."""
-    rows = store.db.query(
-        f"SELECT id, hash FROM texts WHERE id IN ({placeholders([0, *ids])})", 0, *ids
-    )
+    rows = store.db.query_each("SELECT id, hash FROM texts WHERE id IN (...)", among=ids)
     hashes = {row["id"]: row["hash"] for row in rows}
     for record in ids:
         kept.setdefault(hashes.get(record, -record), record)
 
 
-def _copies(store: Store, record: int, text_hash: int, where: Condition) -> Row:
-    """Returns the other records with this text, whether or not their own names match."""
-    others = "FROM texts CROSS JOIN records WHERE records.id = texts.id "
-    others += f"AND hash = ? AND texts.id <> ? AND {where.sql}"
-    values = text_hash, record, *where.values
-    rows = store.db.query(f"SELECT url {others} ORDER BY texts.id LIMIT {_COPIES_NAMED}", *values)
-    is_cut = len(rows) == _COPIES_NAMED
-    count = (
-        store.db.query(f"SELECT count(*) AS n {others}", *values)[0]["n"] if is_cut else len(rows)
+def _newest_copy(
+    store: Store, record: int, text_hash: int, where: Condition, sought: Sought
+) -> tuple[int, Row]:
+    """Returns the record that stands for all with this text, and the hit's fields for the others.
+
+    That is the newest, unless the query names another. Equal dates go by the years in the URLs.
+    """
+    alike = (
+        f"FROM texts CROSS JOIN records WHERE records.id = texts.id AND hash = ? AND {where.sql}"
     )
-    return {"copies": [row["url"] for row in rows], "copy_count": count}
+    values = text_hash, *where.values
+    rows = store.db.query(
+        f"SELECT texts.id, url, dated {alike} ORDER BY texts.id = ? DESC, dated DESC, texts.id "
+        f"LIMIT {_COPIES_NAMED + 1}",
+        *(*values, record),
+    )
+    rows.sort(key=lambda row: (row["dated"], _YEAR.findall(row["url"])), reverse=True)
+    count = len(rows)
+    if count > _COPIES_NAMED:
+        count = store.db.query(f"SELECT count(*) AS n {alike}", *values)[0]["n"]
+    if count > 1:
+        named = max(rows, key=lambda r: len(highlights_in_name(unquote(r["url"]), sought)))
+        record = named["id"]
+    others = [row for row in rows if row["id"] != record]
+    return record, {
+        "copies": [row["url"] for row in others],
+        "copy_dates": [iso_time(row["dated"])[:10] if row["dated"] else None for row in others],
+        "copy_count": max(count - 1, 0),
+    }
 
 
-def _hit(store: Store, record: int, sought: Sought) -> Row | None:
+def _hit(store: Store, record: int, matches: list[Match], sought: Sought) -> Row | None:
     for row in store.db.query(
         "SELECT id, key, kind, url, title, content_type, size, modified, change, changed_at, "
-        f"extra, substr(content, 1, {MAX_CHARACTERS}) AS content FROM records WHERE id = ?",
+        "extra, content FROM records WHERE id = ?",
         record,
     ):
         extra = json.loads(row["extra"] or "{}")
-        found = snippet(row["content"] or "", sought, extra.get("page_starts"))
+        layout = layout_of(row, extra)
+        spans = [(match.start, match.stop) for match in matches] or [(0, _START_SHOWN)]
+        best, *others = (_passage(layout, span, sought) for span in spans)
+        further = {p["place"]: p for p in others if p["highlights"] and p["place"] != best["place"]}
         return {
-            name: row[name] for name in ("id", "kind", "url", "title", "content_type", "size")
-        } | {
+            **{name: row[name] for name in ("id", "kind", "url", "title", "content_type", "size")},
             "key": bytes(row["key"]).hex(),
             "readable_url": urls.readable(row["url"], extra.get("encoding", "utf-8")),
             "windows_path": urls.windows_path(row["url"]),
             "date": date_of(row, extra.get("published"))[:10] or None,
             "title_highlights": highlights_in_name(row["title"] or "", sought),
-            "snippet": found.text,
-            "highlights": found.highlights,
-            "page": found.page,
-            "place": found.place,
+            **best,
+            "passages": [best, *further.values()],
         }
     return None  # It has just been forgotten.
+
+
+def _passage(layout: Layout, span: tuple[int, int], sought: Sought) -> Row:
+    found = snippet(layout.content, span, sought)
+    passage: Row = {"snippet": found.text, "highlights": found.highlights, "place": found.place}
+    if not found.highlights:  # The match is in its name.
+        return passage | {"headings": []} | dict.fromkeys(("page", "place_name", "anchor"))
+    # A match may begin in a heading that has others right below it.
+    headings = layout.headings_at(max(found.place, span[1] - 1))
+    place = layout.place_at(found.place)
+    return passage | {
+        "headings": [heading.text for heading in headings],
+        "page": max(bisect_right(layout.page_starts, found.place), 1)
+        if layout.page_starts
+        else None,
+        "place_name": place or None,
+        "anchor": anchor_of(place, headings) or None,
+    }

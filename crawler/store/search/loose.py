@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import chain, islice, pairwise
 from string import ascii_lowercase
 from typing import NamedTuple
 
 from crawler.store.filters import Condition
-from crawler.store.search.index import ASIDE, PREFIX, Clause, Index, Phrase
+from crawler.store.search.documents import ASIDE, PREFIX, Clause, Phrase
+from crawler.store.search.index import Index, Match
 from crawler.store.search.query import Query
 from crawler.utils import terms
 
@@ -18,8 +20,9 @@ _SHORTEST_TYPO = 4
 _LONGEST_TYPO = 24
 _MOST_TYPOS = 3
 _GUESSES = 2
-_SHORTEST_TYPO_IN_A_QUESTION = 7
-# A phrase that so many records have says little, and is slow to rank by.
+# A word that the dictionary has is a typo only for one that is so many times more common.
+_RARER = 100
+# A phrase that so many passages have says little, and is slow to rank by.
 _COMMON = 10_000
 # The rarest phrases pick the candidates, until they have about so many.
 _CANDIDATES = 6000
@@ -29,9 +32,9 @@ _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
 
 
 class Partial(NamedTuple):
-    """The records that have the most telling of a query's words."""
+    """The passages that have the most telling of a query's words."""
 
-    ids: list[int]
+    matches: list[Match]
     weights: dict[Phrase, float]
 
 
@@ -58,14 +61,12 @@ def other_spellings(query: Query) -> dict[Phrase, float]:
 
 def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, dict[Phrase, str]]:
     """Returns the commonest words that are one typo away from those that no record has."""
-    # A question has short words that no answer needs.
-    shortest = _SHORTEST_TYPO_IN_A_QUESTION if query.is_a_question else _SHORTEST_TYPO
     words = {
         p: found[0].lower()
         for p, text in query.words.items()
         if len(found := terms.WORD.findall(text)) == 1
     }
-    words = {p: word for p, word in words.items() if shortest <= len(word) <= _LONGEST_TYPO}
+    words = {p: word for p, word in words.items() if _SHORTEST_TYPO <= len(word) <= _LONGEST_TYPO}
     known = index.frequencies([*words, *map(_aside, words)], 1) if words else {}
     unknown = [phrase for phrase in words if phrase not in known and _aside(phrase) not in known]
     guesses = {phrase: _guesses(index, words[phrase], where) for phrase in unknown[:_MOST_TYPOS]}
@@ -75,7 +76,10 @@ def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, di
 def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
     """Returns words as the records write them, by their terms."""
     near: dict[Phrase, list[str]] = defaultdict(list)
+    uses = _uses(word)
     for each in _typos(word):
+        if uses and _uses(each) < _RARER * uses:
+            continue
         near[(terms.stem(each),)].append(each)
     counts = index.frequencies(list(near), _COMMON) if near else {}
     found = {}
@@ -92,8 +96,9 @@ def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
     return dict(islice(found.items(), _GUESSES))
 
 
-def partial(index: Index, phrases: list[Phrase], where: Condition, records: int) -> Partial:
-    """Ranks by BM25. `records` is about how many the index has."""
+def partial(index: Index, phrases: list[Phrase], where: Condition) -> Partial:
+    """Ranks by BM25."""
+    passages = index.size()
     parts = list(dict.fromkeys(part for phrase in phrases for part in _parts(phrase)))
     counts = index.frequencies(parts[:_MOST_PHRASES], _COMMON)
     by_rarity = sorted(counts, key=lambda phrase: counts[phrase])
@@ -104,9 +109,28 @@ def partial(index: Index, phrases: list[Phrase], where: Condition, records: int)
         if (candidates := candidates + counts[phrase]) <= _CANDIDATES or not rare:
             rare.append(phrase)
     weights = {
-        p: math.log(1 + (max(records - counts[p], 0) + 0.5) / (counts[p] + 0.5)) for p in telling
+        p: math.log(1 + (max(passages - counts[p], 0) + 0.5) / (counts[p] + 0.5)) for p in telling
     }
-    return Partial(index.likeliest(weights, rare, where, PARTIAL_HITS) if rare else [], weights)
+    return Partial(index.likeliest(weights, rare, where) if rare else [], weights)
+
+
+def _uses(word: str) -> int:
+    """Returns how common a word is in its language, in any form. It is 0 for no word."""
+    dictionary = _dictionary("en" if word.isascii() else "ru")
+    return int(dictionary.get(word if word.isascii() else terms.stem(word), 0))
+
+
+@cache
+def _dictionary(language: str) -> Mapping[str, int]:
+    from spellchecker import SpellChecker
+
+    counts = SpellChecker(language).word_frequency.dictionary
+    if language == "en":
+        return counts
+    by_stem = Counter[str]()  # The Russian one has too few of each word's forms.
+    for word, count in counts.items():
+        by_stem[terms.stem(word)] += count
+    return by_stem
 
 
 def _parts(phrase: Phrase) -> list[Phrase]:

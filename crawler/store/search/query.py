@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from crawler.errors import CrawlerError
 from crawler.store.database import storable
-from crawler.store.search.index import PREFIX, Clause, Phrase
+from crawler.store.search.documents import PREFIX, Clause, Phrase
 from crawler.utils import terms
 
 MAX_CHARACTERS = 1000

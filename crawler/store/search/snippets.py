@@ -1,13 +1,12 @@
 """The place in a text where the most words of a search stand together, and the words around it."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import nlargest
-from itertools import accumulate, chain, islice, pairwise
+from itertools import chain, islice
 from typing import NamedTuple
 
-from crawler.store.search.index import PREFIX, Phrase
+from crawler.store.search.documents import PREFIX, Phrase
 from crawler.utils import terms
 
 _BEFORE = 60
@@ -15,6 +14,7 @@ _AFTER = 180
 _PLACES_SEEN = 1000
 _PLACES_TRIED = 150
 _JOINED = re.compile(f"[^\\W_]+[{terms.HYPHENS}][^\\W_]+")
+_LETTER = re.compile(".[\u0300-\u036f\u3099\u309a]*", re.S)  # With the marks that belong to it.
 Span = tuple[int, int]
 
 
@@ -30,36 +30,32 @@ class Snippet(NamedTuple):
 
     text: str
     highlights: list[Span]
-    page: int | None  # Of a PDF, from 1.
     place: int  # In the whole text.
 
 
-def snippet(content: str, sought: Sought, page_starts: list[int] | None = None) -> Snippet:
-    starts = page_starts or [0]
-    text = content
-    first = _best_place(content, sought)
-    if first is None and terms.normalize(content) != content:
-        # No match shows in the text as it was written, so each page is shown as it is indexed.
-        pages = [terms.normalize(content[a:b]) for a, b in pairwise([*starts, len(content)])]
-        text = "".join(pages)
-        starts = [0, *accumulate(map(len, pages[:-1]))]
-        first = _best_place(text, sought)
-    page = max(bisect_right(starts, first or 0), 1)
-    page_start, page_end = [*starts, len(text)][page - 1 : page + 1]
-    start = max((first or 0) - _BEFORE, page_start)
-    end = min((first or 0) + _AFTER, page_end)
+def snippet(content: str, passage: Span, sought: Sought) -> Snippet:
+    """Returns the words around a passage's best match, or else its beginning."""
+    offset, stop = passage
+    text = content[offset:stop]
+    first = _best_place(text, sought)
+    if first is None:  # A phrase may go on in the next passage.
+        first = _best_place(text := content[offset : stop + _AFTER], sought)
+    place = offset + (first or 0)
+    start = max((first or 0) - _BEFORE, 0)
+    end = min((first or 0) + _AFTER, len(text))
     words = text[start:end].split()
     # The window's edges may have cut a word in two.
-    is_cut = start > page_start and not text[start - 1].isspace()
+    is_cut = start > 0 and not text[start - 1].isspace()
     if is_cut and len(words) > 3 and len(words[0]) < _BEFORE // 2:
         words = words[1:]
-    shown = ("…" if start > page_start else "") + " ".join(words) + ("…" if end < page_end else "")
-    number = page if page_starts and first is not None else None
-    return Snippet(shown, highlights(shown, sought), number, first or 0)
+    shown = ("…" if start else "") + " ".join(words) + ("…" if end < len(text) else "")
+    return Snippet(shown, highlights(shown, sought), place)
 
 
 def highlights(text: str, sought: Sought) -> list[Span]:
-    spans = {span for phrase in sought.weights for span in _occurrences(text, phrase)}
+    indexed = _AsIndexed(text)
+    found = (span for phrase in sought.weights for span in _occurrences(indexed.text, phrase))
+    spans = {(indexed.original(start), indexed.original(end)) for start, end in found}
     spans |= {
         f.span() for word in sought.literals for f in re.finditer(re.escape(word), text, re.I)
     }
@@ -87,7 +83,28 @@ def _merged(spans: set[Span]) -> list[Span]:
     return merged
 
 
+class _AsIndexed:
+    """A text as its terms are made from it, such as with `fl` for a ligature."""
+
+    def __init__(self, text: str) -> None:
+        self.text = terms.simplified(text)
+        self._places: Sequence[int] = range(len(text) + 1)
+        if not text.isascii() and terms.normalize(text) != text:
+            letters = [(each.start(), terms.normalize(each[0])) for each in _LETTER.finditer(text)]
+            self.text = terms.simplified("".join(letter for _, letter in letters))
+            self._places = [*(place for place, letter in letters for _ in letter), len(text)]
+
+    def original(self, place: int) -> int:
+        return self._places[place]
+
+
 def _best_place(text: str, sought: Sought) -> int | None:
+    indexed = _AsIndexed(text)
+    place = _best_place_in(indexed.text, sought)
+    return None if place is None else indexed.original(place)
+
+
+def _best_place_in(text: str, sought: Sought) -> int | None:
     """Tries the places around the rarest words, and returns the start of the first match there."""
     lower = text.lower()
     by_rarity = sorted(

@@ -4,7 +4,7 @@ import asyncio
 import re
 import socket
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,9 @@ _WRONG_LOGIN = re.compile(r"incorrect|invalid|authentication failed|attempts", r
 _FORBIDDEN = re.compile(r"permission|denied|in use|being used", re.I)
 _ANNOUNCED_SIZE = re.compile(r"\(([0-9]{1,19}) bytes\)\.?$")
 _LINE_BREAK = re.compile(r"[\r\n\0]")
+_FACTS = "type;size;modify;unique;unix.mode;unix.uid;unix.gid;unix.owner;unix.group;"
+_COMMANDS_AT_ONCE = 50
+_SECOND_REPLY_SECONDS = 1
 _GUESTS = ("anonymous", "ftp")
 _CHUNK_BYTES = 256 * 1024
 # Routers forget a control connection that is idle during a long transfer.
@@ -51,6 +54,7 @@ class Connection:
         self.announced_size: int | None = None  # What the server said as the last transfer began.
         self._control = Control()
         self._protects_data = False
+        self._takes_several: bool | None = None  # Commands at once. None until it was tried.
 
     async def open(self, route: Route, has_worked: bool) -> None:
         account = self.account
@@ -102,9 +106,38 @@ class Connection:
                 raise
             return None
 
+    async def ask_each(self, verb: str, paths: Sequence[bytes]) -> list[str | None]:
+        """Does `ask` for each path. Unless the server loses some, commands go out together."""
+        lines = [f"{verb} {path.decode('latin-1')}" for path in paths]
+        is_plain = not re.search("[\r\n\0\xff]", "".join(lines))
+        if len(lines) < 3 or not (is_plain and await self._can_take_several()):
+            return [await self.ask(verb, path) for path in paths]
+        replies = []
+        for start in range(0, len(lines), _COMMANDS_AT_ONCE):
+            some = lines[start : start + _COMMANDS_AT_ONCE]
+            self._control.send("\r\n".join(some))
+            replies += await self._control.replies(len(some))
+            self.watchdog.feed()
+        return [reply[4:] if reply.startswith("2") else None for reply in replies]
+
     async def transfer(self, verb: str, write: Write, path: bytes = b"", offset: int = 0) -> str:
         """Pass what the command sends to `write`. Returns the reply that ends it."""
         return await _in_any_spelling(partial(self._transfer, write, offset), verb, path)
+
+    async def _can_take_several(self) -> bool:
+        """Tries two commands at once. Some small servers read only the first of a packet."""
+        if self._takes_several is None:
+            self._control.send("NOOP\r\nNOOP")
+            await self._control.reply()
+            try:
+                await asyncio.wait_for(self._control.reply(), _SECOND_REPLY_SECONDS)
+                self._takes_several = True
+            except TimeoutError:
+                self._takes_several = False
+                self._send("PWD")  # The second reply may only be late.
+                while not (await self._reply()).startswith("257"):
+                    pass
+        return self._takes_several
 
     async def _connect(self) -> None:
         route = self._route
@@ -150,7 +183,7 @@ class Connection:
         features = (await self.ask("FEAT") or "").upper()
         self.has_mlsd = "MLST" in features or "MLSD" in features
         if self.has_mlsd and "UNIQUE" in features:
-            await self.ask("OPTS MLST type;size;modify;unique;")
+            await self.ask(f"OPTS MLST {_FACTS}")
         if self.account.encoding == "utf-8" and "UTF8" in features:
             await self.ask("OPTS UTF8 ON")
         with suppress(Refused):  # A server that lacks it knows no other type.

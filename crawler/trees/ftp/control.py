@@ -26,6 +26,7 @@ class Control(asyncio.Protocol):
         self._lines: list[str] = []  # Of a reply that has not ended.
         self._rest = ""
         self._unread = 0
+        self._awaited = 1
         self._waiter: asyncio.Future[None] | None = None
         self._error: Exception | None = None
         self._on_error_reply: Callable[[], None] | None = None
@@ -59,13 +60,21 @@ class Control(asyncio.Protocol):
             self._on_error_reply = None
 
     async def reply(self) -> str:
-        while not self._replies:
+        await self._wait_for(1)
+        return self._replies.popleft()
+
+    async def replies(self, count: int) -> list[str]:
+        await self._wait_for(count)
+        return [self._replies.popleft() for _ in range(count)]
+
+    async def _wait_for(self, count: int) -> None:
+        self._awaited = count
+        while len(self._replies) < count:
             if self._error:
                 raise self._error
             self._waiter = self._loop.create_future()
             await self._waiter
         self._unread = 0
-        return self._replies.popleft()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -96,5 +105,6 @@ class Control(asyncio.Protocol):
     def _wake(self) -> None:
         if self._on_error_reply and self._replies and self._replies[-1].startswith(("4", "5")):
             self._on_error_reply()
-        if self._waiter and not self._waiter.done():
+        is_due = self._error or len(self._replies) >= self._awaited
+        if is_due and self._waiter and not self._waiter.done():
             self._waiter.set_result(None)

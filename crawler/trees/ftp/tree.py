@@ -1,6 +1,7 @@
 """FTP as a tree: which commands list a directory, read a file and describe it."""
 
 import re
+from collections.abc import Sequence
 
 from crawler.errors import Fault, FetchError
 from crawler.net.route import Route
@@ -77,6 +78,10 @@ class FtpClient(TreeClient):
 
     async def modified(self, path: bytes) -> str | None:
         return listing.timestamp(await self._connection.ask("MDTM", path) or "")
+
+    async def dates(self, paths: Sequence[bytes]) -> Sequence[str | None]:
+        replies = await self._connection.ask_each("MDTM", paths)
+        return [reply and listing.timestamp(reply) for reply in replies]
 
     async def confirms_absence(self, path: bytes, kind: str | None) -> bool:
         """Whether the path is gone, and not only closed.

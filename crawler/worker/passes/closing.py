@@ -25,6 +25,7 @@ from crawler.store.crawls import StoredCrawl
 from crawler.store.pass_counts import PassCounts
 from crawler.store.passes import Pass, PassState, StoredPasses, Work
 from crawler.store.records import Store
+from crawler.store.selections import next_records
 from crawler.store.writing import write_pending
 from crawler.sync.publishing import Publisher
 from crawler.worker.seeds import first_entry
@@ -33,6 +34,7 @@ logger = logging.getLogger("crawler.worker")
 _PASSES_LOGGED = 10  # Of those that end together.
 _FEWEST_LINKS_PACKED = 20
 _COOKIE_BYTES_KEPT = 1000
+_FEW_RECORDS = 2000
 
 
 class LeftOut(NamedTuple):
@@ -86,6 +88,9 @@ class Closer:
         # Links that were released from parking are fetched without anybody asking for a pass.
         idle = (id_ for id_ in seeds if id_ not in latest or latest[id_].is_finished)
         more = list(map(Work, self._counts.with_uncounted_changes(idle)))
+        rests = {p.seed_id: rest for p in over if (rest := self._rest_of(p))}
+        more += (Work(seed_id, requeue=rest) for seed_id, rest in rests.items())
+        over = [each for each in over if each.seed_id not in rests]
         ended: list[tuple[Pass, float | None]] = []
         if over:
             own_keys = {each.seed_id: first_entry(seeds[each.seed_id]).key for each in over}
@@ -94,11 +99,17 @@ class Closer:
             drops = Holds(self._frontier).drops()
             for each in over:
                 seed = seeds[each.seed_id]
-                counted = self._counted(each, seed, left_out[seed.id], drops, now)
-                if self._may_reach_further(counted, seed):
-                    look_again = Requeue(seed.id, now, relink=True, checks_store=True)
+                after = self._only_after(each)
+                foreign = self._counts.of_other_seeds(seed, own_keys[seed.id], after)
+                if self._may_reach_further(each, seed, foreign):
+                    look_again = Requeue(
+                        seed.id, now, relink=True, checks_store=True, changed_after=after
+                    )
                     more.append(Work(seed.id, requeue=look_again))
                 else:
+                    counted = self._counted(each, seed, left_out[seed.id], drops, now)
+                    before = after is not None and self._passes.get(seed.id, each.number - 1)
+                    counted.of_other_seeds = max(foreign, before.of_other_seeds if before else 0)
                     ended.append((counted, now + seed.period if seed.period else None))
         if more or ended:
             with StoredCrawl(self._store).change() as state:
@@ -112,10 +123,24 @@ class Closer:
             )
         return bool(more)
 
+    def _rest_of(self, running: Pass) -> Requeue | None:
+        """Returns the task for the deferred records that no listing or link has led to."""
+        if running.revisit != "all" or running.has_asked_for_rest:
+            return None
+        task = Requeue(running.seed_id, running.revisited_at, "rest", checks_store=True)
+        return task if next_records(self._store, task, most=1) else None
+
+    def _only_after(self, running: Pass) -> int | None:
+        """Returns where its lines begin in the log, if it has touched only a few records."""
+        if running.has_seen_all or running.number == 1:
+            return None
+        changes = self._counts.changes(running.seed_id, running.counted_to)
+        return running.counted_to if changes.new + changes.changed <= _FEW_RECORDS else None
+
     def _counted(
         self, running: Pass, seed: Seed, left_out: LeftOut, drops: list[Hold], now: float
     ) -> Pass:
-        """Returns the pass with all that its event says."""
+        """Returns the pass with its counts."""
         counts = self._counts
         key = first_entry(seed).key
         changes = counts.changes(seed.id, running.counted_to)
@@ -136,7 +161,6 @@ class Closer:
             failed=failing.records or int(bool(own.error)),
             left_out=left_out.refused + left_out.parked,
             parked=left_out.parked,
-            of_other_seeds=counts.of_other_seeds(seed, key),
             owner_url=own.owner_url,
             error=error,
         )
@@ -150,11 +174,11 @@ class Closer:
                 counted.message_at = time.time()
         return counted
 
-    def _may_reach_further(self, counted: Pass, seed: Seed) -> bool:
+    def _may_reach_further(self, running: Pass, seed: Seed, foreign: int) -> bool:
         """Whether the filter may have stopped this pass at pages that another seed has taken."""
-        if counted.checks_store or seed.depth == 0:
+        if running.checks_store or seed.depth == 0:
             return False
-        if counted.of_other_seeds:
+        if foreign:
             return self._counts.has_rival(seed)
         # A page that the other has only queued so far has no record to count.
         return not seed.walks(seed.url) and self._counts.has_rival(seed, is_running=True)

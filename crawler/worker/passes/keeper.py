@@ -32,7 +32,7 @@ _WARNING_SECONDS = 8
 
 
 class PassKeeper:
-    """It has connections of its own, so that no lease waits for it."""
+    """It has a connection to Redis of its own, so that no lease waits for it."""
 
     def __init__(self, frontier: Frontier, keeps_cookies: bool, restores: bool) -> None:
         """Prepares the keeper of one worker.
@@ -43,7 +43,7 @@ class PassKeeper:
         self._config = frontier.config
         self._restores = restores
         self._frontier = Frontier(self._config, frontier.seeds_key)
-        self._store = Store(self._config)
+        self._store = Store(self._config, shares_connection=True)
         self._pairing = Pairing(self._frontier, self._store)
         self._publisher = Publisher(self._frontier, self._store)
         self._starter = Starter(self._frontier, self._store)

@@ -96,8 +96,7 @@ class Notifier:
             stop_at = self._stop_at
             next_at = None
             try:
-                # It connects each time, since a worker's connections to PostgreSQL are precious.
-                with closing(Store(self._config)) as store:
+                with closing(Store(self._config, shares_connection=True)) as store:
                     next_at = self._send_due(store)
             except CrawlerError as error:
                 self._warn(f"cannot look for messages to send: {error}")

@@ -46,7 +46,7 @@ def is_selected(record: StoredRecord, task: Requeue) -> bool:
         failure = record.failure
         return bool(failure and task.failures.includes(record.key, record.url, *failure))
     # Only its listing can show what is new in a directory, and listing is cheap.
-    if task.refetch == "all" or record.kind == DIRECTORY:
+    if task.refetch in ("all", "rest") or record.kind == DIRECTORY:
         return True
     return is_due(record.first_seen, record.fetched_at, record.changes, task.asked_at)
 

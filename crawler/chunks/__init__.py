@@ -1,0 +1,1 @@
+"""Texts in pieces: the chunks of an export, and the passages that search ranks."""
