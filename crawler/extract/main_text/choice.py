@@ -31,10 +31,11 @@ _LITTLE = 1000
 
 def main_part(body: Element, title: str) -> Element:
     """Returns the element that has the main text, with all else taken out of it."""
-    container = _marked_container(body)
+    container = marked_container(body)
     if (unwanted := _unwanted_in_a_document(container)) is None:
-        if 1 < len(outline := Outline(body)) <= _MOST_UNITS and _choose_by_model(outline, title):
-            return body
+        outline = Outline(container)
+        if 1 < len(outline) <= _MOST_UNITS and _choose_by_model(outline, title):
+            return container
         unwanted = _unwanted_in(container)
     for box in unwanted:
         cut(box)
@@ -42,7 +43,7 @@ def main_part(body: Element, title: str) -> Element:
     return container
 
 
-def _marked_container(body: Element) -> Element:
+def marked_container(body: Element) -> Element:
     """Returns the one box that says that it has the content, with the heading. Or else `body`."""
     marked = body.select(_MAIN_ELEMENTS) or body.select("article")
     outer = [box for box in marked[:20] if not any(map(marked[:20].__contains__, box.ancestors))]

@@ -13,6 +13,8 @@ from crawler.extract.page import layout
 
 _NEARLY_ALL = 0.9
 _FEW_LINKS = 0.2
+_SURELY_NOT = -1
+_OF_A_TEXT = (*layout.HEADINGS, "pre", "table", "dl", "blockquote")
 _SENTENCE = re.compile(r"[^\W\d]{2}[.!?](?: |$)|[。！？]")
 
 
@@ -23,6 +25,7 @@ class Selection:
         self._outline = outline
         kept = [bool(text) and n > 0 for text, n in zip(outline.texts, scores, strict=True)]
         self.kept = kept
+        self._scores = scores
         sizes = list(map(len, outline.texts))
         self._all = [0, *accumulate(sizes)]
         self._linked = [0, *accumulate(outline.linked)]
@@ -61,6 +64,7 @@ class Selection:
     def _fill(self, container: int) -> None:
         """Keeps all that has no reason to go, in each box that is at least half text."""
         outline = self._outline
+        chosen = [unit for unit, is_kept in enumerate(self.kept) if is_kept]
         waiting = [(container, False)]
         while waiting:
             unit, is_in_text = waiting.pop()
@@ -69,8 +73,17 @@ class Selection:
             if unit != container and kept < size / 2 and self._has_reason(unit):
                 continue
             is_in_text = is_in_text or kept >= size / 2 or (kept > 0 and self._is_a_document(unit))
-            self.kept[unit] |= is_in_text and bool(outline.texts[unit])
+            if is_in_text and outline.texts[unit]:
+                self.kept[unit] |= chosen[0] < unit < chosen[-1] or not self._is_a_trimming(unit)
             waiting += ((child, is_in_text) for child in outline.children(unit))
+
+    def _is_a_trimming(self, unit: int) -> bool:
+        """Whether a leaf before or after the text is only about it, as a source or a credit is."""
+        outline = self._outline
+        if self._scores[unit] > _SURELY_NOT or _SENTENCE.search(outline.texts[unit]):
+            return False
+        blocks = (node for node in outline.nodes[unit] if isinstance(node, Element))
+        return not any(next(block.iter_elements(_OF_A_TEXT, True), None) for block in blocks)
 
     def _is_a_document(self, unit: int) -> bool:
         """Whether the page's heading stands in it beside its text, or it is mostly sections."""
