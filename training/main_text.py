@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks import corpus
-from crawler.extract.main_text import model
+from crawler.extract.main_text import choice, model
 from crawler.extract.main_text.features import Features, Words, features
 from crawler.extract.main_text.outline import Outline
 from crawler.extract.page import readable
@@ -58,8 +58,11 @@ def examples(cases):
     words = Words(lambda word: numbers.setdefault(word, len(numbers)))
     for case in cases:
         page = Page(case.url, case.body, corpus.CONTENT_TYPE)
-        outline = Outline(readable.without_controls(readable.readable(page._give_up_tree())))
-        if len(outline) > 1:
+        body = readable.without_controls(readable.readable(page._give_up_tree()))
+        # It is used on the marked container. The whole body teaches it about unmarked pages.
+        for outline in map(Outline, dict.fromkeys((choice.marked_container(body), body))):
+            if len(outline) < 2:
+                continue
             seen = features(outline, page.title, words)
             for number in np.unique(seen.words):
                 sites[number].add(case.site)

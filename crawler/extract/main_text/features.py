@@ -143,7 +143,6 @@ def _measures(outline: Outline, title: str, parents: Array, lasts: Array) -> tup
     children = np.bincount(parents, minlength=len(parents))
     columns = [
         *_around_the_densest(prose, parents, lasts),
-        *_around_the_article(outline, lasts),
         *np.log1p([size_in, prose_in, texts_in, size_in / texts_in, earlier[1], blocks]) / 4,
         *within[6:] / size_in,
         *(size_in / whole, prose_in / whole_prose, prose_in / size_in, size_in / size_in[parents]),
@@ -162,11 +161,3 @@ def _around_the_densest(prose: Array, parents: Array, lasts: Array) -> tuple[Arr
     densest = np.argmax(prose + 0.9 * below + 0.5 * np.bincount(parents[1:], below[1:], len(units)))
     is_after = units > lasts[densest]
     return (units >= densest) & ~is_after, lasts < densest, is_after
-
-
-def _around_the_article(outline: Outline, lasts: Array) -> tuple[Array, Array, Array]:
-    """Returns how each unit lies to the box that turbohtml takes for the page's article."""
-    units = np.arange(len(lasts))
-    article = outline.boxes[0][0].main_content()
-    unit = next((n for n, boxes in enumerate(outline.boxes) if article in boxes), 0)
-    return (units >= unit) & (units <= lasts[unit]) & (unit > 0), lasts < unit, units > lasts[unit]
