@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
@@ -9,10 +10,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from crawler import urls
+from crawler.chunks.passages import Layout
 from crawler.export.folder import File, safe_name
 from crawler.export.paths import Paths, segments
 from crawler.export.registry import Export
-from crawler.extract.page.markdown import markdown_of_text
+from crawler.extract.documents.blocks import Block, Heading, Paragraph, Place, contents_of
 from crawler.items import ABOUT, OUT_OF_SIGHT
 from crawler.store.filters import Filter
 from crawler.store.stored import StoredRecord
@@ -38,7 +40,7 @@ def export(job: Export) -> int:
                 if body := record.get("markdown"):
                     body = _with_relative_links(body, partial(paths.link, record["url"], here=path))
                 else:
-                    body = markdown_of_text(record["content"], record.get("page_starts"))
+                    body = _from_text(record)
                 data = f"---\n{''.join(said)}---\n\n{body}\n".encode()
                 folder.write(path.split("/"), File([data], sha256(data).hexdigest()))
                 count += 1
@@ -53,6 +55,20 @@ def warn_of_plain_text(job: Export, pages: int) -> None:
             f"{pages:,} of them have plain text only, since they were read without --markdown. "
             "`crawler reread --markdown` adds it, or says how to."
         )
+
+
+def _from_text(record: dict[str, Any]) -> str | None:
+    """Returns its text so that nothing in it becomes markup, with its headings and its places."""
+    layout = Layout(record)
+    levels = {heading.start: heading.level for heading in layout.outline if record.get("outline")}
+    places = deque(place for place in layout.places if place[1])
+    blocks: list[Block] = []
+    for line in re.finditer(r"[^\n]+", layout.content):
+        while places and places[0][0] <= line.start():
+            blocks.append(Place(places.popleft()[1]))
+        level = levels.get(line.start())
+        blocks.append(Heading(level, line[0]) if level else Paragraph(line[0]))
+    return contents_of(blocks, as_markdown=True).markdown
 
 
 def _has_a_file(record: dict[str, Any]) -> bool:

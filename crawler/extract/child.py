@@ -1,5 +1,6 @@
 """A parser process: a JSON line of jobs in, a line for each out, until the pipe is closed."""
 
+import gc
 import json
 import os
 import resource
@@ -18,6 +19,7 @@ def main(caps: Caps) -> None:
     # A parser that prints must not write into the answers.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    gc.set_threshold(100_000)  # A document has many small parts, and hardly any are garbage.
     os.nice(5)  # The worker has leases to renew and servers waiting.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # macOS has no such limit.

@@ -4,6 +4,8 @@ import re
 
 from turbohtml.detect import detect_language
 
+from crawler.utils import dictionary
+
 _SAMPLE = 1200
 _FIRST_TRY = 300
 _FEWEST_LETTERS = 20
@@ -18,6 +20,9 @@ _SCRIPTS = {tag: script for script, tags in _WRITTEN_IN.items() for tag in tags.
 # Of Cyrillic letters, those that Russian lacks, and those that it has unlike its neighbours.
 _NOT_RUSSIAN = re.compile("[\u0452-\u04ffґ]")
 _RUSSIAN = re.compile("[ыэё]")
+_BULGARIAN = re.compile(r"ъ[^еёюя]|\b(?:се|са|е|ще|това)\b")
+_WORD = re.compile(r"\b(?:[A-Za-z]{4,}|[А-яЁё]{4,})\b")
+_KNOWN_WORDS = 0.75
 # Words that English alone uses much. Looking for them takes a tenth of the detector's time.
 _ENGLISH = (" the ", " and ", " that ", " with ", " this ", " which ", " are ", " from ", " be ")
 _ENGLISH_WORDS_NEEDED = 3
@@ -58,6 +63,22 @@ def language_of(text: str, declared: str | None = None) -> str | None:
     if (found := detect_language(letters[:_FIRST_TRY])).confidence < 1 and letters[_FIRST_TRY:]:
         found = detect_language(letters)
     return _TWO_LETTERS.get(found.language or "") if found.confidence >= _SURE else None
+
+
+def language_of_document(text: str, declared: str | None) -> str | None:
+    """Does what `language_of` does, also for slides and sheets, whose lone words mislead it."""
+    guess = language_of(text, declared)
+    if declared or guess in (None, "en", "ru") or _SCRIPTS.get(guess or "") == "Han":
+        return guess
+    sample = text[:_SAMPLE]
+    words = set(_WORD.findall(sample))
+    if sum(bool(dictionary.uses(word)) for word in words) >= _KNOWN_WORDS * len(words) > 0:
+        if _script(sample)[0] != "Cyrillic":
+            return "en"
+        if not (_NOT_RUSSIAN.search(sample.lower()) or _BULGARIAN.search(sample)):
+            return "ru"
+    in_sentences = sum(len(line) for line in re.split("[\t\n]", sample) if line.count(" ") > 7)
+    return guess if in_sentences > len(sample) / 2 or not words else None
 
 
 def _is_plainly_english(sample: str) -> bool:

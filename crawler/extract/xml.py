@@ -3,7 +3,9 @@
 import html
 import re
 from html.entities import html5
+from typing import Any
 
+from lxml import etree
 from w3lib.encoding import html_to_unicode
 
 _DECLARATION = re.compile(r"^\s*<\?xml[^>]*>")
@@ -51,3 +53,13 @@ def _as_html(token: re.Match[str]) -> str:
         return html.escape(data, quote=False)
     # To HTML, </br> is a second <br>.
     return f"<{name}{attributes}></{name}>" if name and name != "br" else token[0]
+
+
+def parse(data: bytes) -> Any:
+    """Returns the root element, and passes over what is broken."""
+    return etree.fromstring(mended(data), etree.XMLParser(recover=True, resolve_entities=False))
+
+
+def local_name(element: Any) -> str:
+    """Returns an element's name without its namespace. A comment has none."""
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""

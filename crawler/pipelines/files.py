@@ -109,7 +109,7 @@ class FilePipeline:
         declared = (
             item["content_type"] if item["content_type"] != "application/octet-stream" else ""
         )
-        of_a_hook = {name: item[name] for name in READ_FIELDS if name in item}
+        of_a_hook = {name: item[name] for name in (*READ_FIELDS, "title") if name in item}
         fields = dict.fromkeys(ABOUT) | text | of_a_hook
         if pictures := fields.pop("pictures", None):
             item.findings = item.findings._replace(pictures=pictures)

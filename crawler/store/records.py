@@ -161,7 +161,9 @@ class Store(Storage):
         ):
             extra = json.loads(row.pop("extra") or "{}")
             row["pictures"] = Findings.from_json(row.pop("findings")).pictures
-            return row | {name: value for name, value in extra.items() if name in READ_FIELDS}
+            return row | {
+                name: value for name, value in extra.items() if name in (*READ_FIELDS, "title")
+            }
         return None
 
     def counts(self) -> dict[str, int]:

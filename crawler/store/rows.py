@@ -65,7 +65,9 @@ def to_row(item: Mapping[str, Any]) -> Row:
     url = str(item.get("url") or "")
     is_ours = isinstance(item, Record) or (kind in KINDS and url.startswith(PREFIXES))
     fields = item if is_ours else {}
-    extra = {name: item[name] for name in item if not (is_ours and name in _MAPPED)}
+    # A file's name takes the column of a title, and its own title has none.
+    mapped = _MAPPED - {"title"} if "name" in fields and kind == "file" else _MAPPED
+    extra = {name: item[name] for name in item if not (is_ours and name in mapped)}
     seed = item.seed if isinstance(item, Item) else None
     if isinstance(item, Record):
         extra = _without_reserved(extra, item, kind)
@@ -79,7 +81,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "url": url,
         "host": urls.hostname(url) if is_ours else "",
         "has_bytes": int(bool(fields.get("path"))),
-        "title": fields.get("title", fields.get("name")),
+        "title": fields.get("title", fields.get("name")) if mapped is _MAPPED else fields["name"],
         "links": _links(fields) if "hrefs" in fields else None,
         "extra": _to_json(extra) if extra else None,
         "fetched_at": time.time(),
@@ -190,6 +192,8 @@ def read_anew(row: Row, reading: Mapping[str, Any], options: ReadOptions) -> Row
     extra = {name: value for name, value in extra.items() if name not in READ_FIELDS}
     extra |= without_unknowns({name: reading[name] for name in reading if name in READ_FIELDS})
     new = {n: reading[n] for n in ("title", "content", "error", "error_code") if n in reading}
+    if row["kind"] == "file" and (title := new.pop("title", None)):
+        extra["title"] = title
     new["extra"] = _to_json(extra) if extra else None
     new = {name: text and storable(text) for name, text in new.items()}
     new |= how_read(reading, options, row["kind"])

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import office_oxide
 import pytest
 
-from crawler.extract.documents import pdf
 from crawler.extract.documents import reading as documents
 from crawler.extract.documents.ocr import Ocr
+from crawler.extract.documents.pdf.hyphens import Joiner
 from crawler.extract.parsers import Caps, Job, Parsers
 from tests.support.documents import compound_file, rar, scan_of, seven_zip, written_pdf
 from tests.support.processes import ROOT, program
@@ -23,7 +23,7 @@ CHINESE = "长江今年夏天的水位比去年高，沿岸的城市都做好了
 
 
 def read(data, name="file"):
-    return SimpleNamespace(**documents.read(io.BytesIO(data), name))
+    return SimpleNamespace(**documents.read(io.BytesIO(data), name, as_markdown=True))
 
 
 def zipped(members):
@@ -268,5 +268,6 @@ def test_a_document_that_no_reader_knows_says_so(name, data, code):
 
 def test_a_hyphen_at_the_end_of_a_pdfs_line_stays_where_no_word_is_broken():
     broken = "mainte-nance COVID-19 Rostov-Don IN-TRO state-of-the-art h/annual-report.pdf"
+    broken += " statically-typed"
     lines = re.sub(r"(?<!state)(?<!of)-", "\ufffe", broken)
-    assert pdf._with_words_joined([lines]) == [broken.replace("e-n", "en").replace("N-T", "NT")]
+    assert Joiner([lines]).join([lines]) == broken.replace("e-n", "en").replace("N-T", "NT")

@@ -1,25 +1,26 @@
-"""The text of one document, by the library that reads its format."""
+"""Reads one document, by the module for its format, and adds what it says about itself."""
 
-import json
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
 import anydoc
 import office_oxide
-from lxml import etree
+import olefile
 from w3lib.encoding import html_to_unicode
 
 from crawler.errors import Fault, FetchError
+from crawler.extract.documents import books, outlook, sheets, slides, writings
+from crawler.extract.documents.blocks import Block, Paragraph, contents_of
 from crawler.extract.documents.contents import Contents
 from crawler.extract.documents.kinds import OFFICE
 from crawler.extract.documents.ocr import Ocr
-from crawler.extract.documents.outlook import read_message
-from crawler.extract.documents.pdf import read_pdf
+from crawler.extract.documents.opendocument import read_opendocument
+from crawler.extract.documents.pdf.reading import read_pdf
 from crawler.extract.page.html import Page
-from crawler.extract.page.markdown import markdown_of_text
-from crawler.extract.xml import mended
+from crawler.extract.xml import local_name, parse
 
 # In OOXML's core.xml, OpenDocument's meta.xml and an EPUB's package. The earlier wins.
 _PROPERTIES = {
@@ -29,6 +30,7 @@ _PROPERTIES = {
     "published": ("created", "creation-date", "date"),
 }
 _LARGEST_PROPERTIES = 1_000_000
+_LARGEST_DECK = 5_000_000
 
 
 class Encrypted(Exception):
@@ -39,29 +41,47 @@ def read_document(
     kind: Any, data: bytes, content_type: str, as_markdown: bool, ocr: Ocr | None
 ) -> Contents:
     if kind == "pdf":
-        pdf = read_pdf(data, ocr)
-        return (
-            pdf._replace(markdown=markdown_of_text(pdf.text, pdf.page_starts))
-            if as_markdown
-            else pdf
-        )
+        return read_pdf(data, ocr, as_markdown)
     if kind in ("html", "htm"):
         return _read_html(data, content_type, as_markdown)
     if kind == "xml":
-        return Contents("\n".join(filter(None, map(str.strip, _parse(data).itertext()))))
+        return _read_xml(parse(data), as_markdown)
+    if kind == "ofd":
+        return books.read_ofd(data, as_markdown)
+    if kind == "csv":
+        text = html_to_unicode(content_type, data)[1].rstrip("\0")
+        table = sheets.read_csv(text)
+        return contents_of(table, as_markdown) if table else Contents(text)
     if data.startswith(b"\xd0\xcf") and "EncryptedPackage".encode("utf-16-le") in data:
         raise Encrypted
-    if kind in OFFICE:
-        document = office_oxide.Document.from_bytes(data, kind)
-        said = _zipped_properties(data) if kind.endswith("x") else _ole_properties(document)
-        markdown = document.to_markdown() if as_markdown else None
-        return Contents(document.plain_text(), markdown, **said)
     if kind == "ole":
-        if not (message := read_message(data)):
+        if not (message := outlook.read_message(data)):
             raise FetchError(Fault.NOT_READ, "no reader knows its format")
         return message
-    text = anydoc.to_markdown_bytes(data, kind, ocr="reject")
-    return Contents(text, text if as_markdown else None, **_zipped_properties(data))
+    said = _zipped_properties(data)
+    if kind in OFFICE:
+        is_large = kind == "pptx" and len(data) > _LARGEST_DECK
+        document = office_oxide.Document.from_bytes(
+            slides.without_media(data) if is_large else data, kind
+        )
+        blocks = _read_office(document, kind, data)
+        said = said if kind.endswith("x") else _ole_properties(data)
+    elif kind in ("odt", "ods", "odp"):
+        blocks = read_opendocument(data)
+    else:
+        blocks = writings.read_writing(data, kind)
+    return contents_of(blocks, as_markdown)._replace(**said)
+
+
+def _read_office(document: Any, kind: str, data: bytes) -> Iterable[Block]:
+    if kind.startswith("xls"):
+        return sheets.read_workbook(document, data)
+    if kind.startswith("ppt"):
+        return slides.read_deck(document)
+    try:
+        return writings.with_missing_lines(writings.read_writing(data, kind), document.plain_text())
+    except anydoc.ConvertError:  # It is the stricter of the two.
+        return map(Paragraph, document.plain_text().splitlines())
 
 
 def _read_html(data: bytes, content_type: str, as_markdown: bool) -> Contents:
@@ -69,38 +89,38 @@ def _read_html(data: bytes, content_type: str, as_markdown: bool) -> Contents:
     metadata = page.metadata()
     said = {name: getattr(metadata, name) for name in _PROPERTIES}
     markdown = page.markdown("body", absolute_only=True) if as_markdown else None
-    return Contents(f"{page.title}\n{page.all_text()}", markdown, **said)
+    return Contents(f"{page.title}\n{page.all_text()}", markdown, page.title, **said)
 
 
-def _parse(xml: bytes) -> Any:
-    return etree.fromstring(mended(xml), etree.XMLParser(recover=True, resolve_entities=False))
+def _read_xml(root: Any, as_markdown: bool) -> Contents:
+    if local_name(root) == "FictionBook":
+        return books.read_fictionbook(root, as_markdown)
+    return Contents("\n".join(filter(None, map(str.strip, root.itertext()))))
 
 
 def _zipped_properties(data: bytes) -> dict[str, Any]:
     with suppress(Exception), zipfile.ZipFile(BytesIO(data)) as archive:  # The text counts more.
         names = archive.namelist()
         name = next(n for n in names if n in ("docProps/core.xml", "meta.xml") or n[-4:] == ".opf")
-        root = _parse(archive.open(name).read(_LARGEST_PROPERTIES))
+        root = parse(archive.open(name).read(_LARGEST_PROPERTIES))
         return {
             field: next(filter(None, (root.findtext(f".//{{*}}{tag}") for tag in tags)), None)
-            for field, tags in _PROPERTIES.items()
+            for field, tags in (_PROPERTIES | {"title": ("title",)}).items()
         }
     return {}
 
 
-def _ole_properties(document: Any) -> dict[str, Any]:
-    with suppress(Exception):
-        said = json.loads(document.to_ir_json())["metadata"]
-        texts = {"author": said.get("author"), "description": said.get("description")}
-        return {name: _recoded(text) for name, text in texts.items() if text} | {
-            "published": said.get("created")
+def _ole_properties(data: bytes) -> dict[str, Any]:
+    with suppress(Exception), olefile.OleFileIO(BytesIO(data)) as file:
+        said = file.get_metadata()
+        texts = {
+            "title": said.title,
+            "author": said.author,
+            "description": said.comments or said.subject,
         }
+        found = {
+            name: outlook.decoded(text, said.codepage) if isinstance(text, bytes) else text
+            for name, text in texts.items()
+        }
+        return found | {"published": said.create_time and said.create_time.isoformat()}
     return {}
-
-
-def _recoded(text: str) -> str:
-    """Decodes a document's property with its own code page.
-
-    The library gives a property's bytes as if they were Latin-1, whatever its code page.
-    """
-    return html_to_unicode(None, text.encode("latin-1"))[1] if max(text) <= "\xff" else text

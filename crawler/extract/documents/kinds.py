@@ -42,15 +42,16 @@ _SIGNATURES = {
     rb"(?s)\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP|BM.{4}\0{4}": PICTURE,
     rb"(?s)AT&TFORM|ITSF\x03|\xffWPC|%!PS-|.{60}BOOKMOBI": UNREAD,
     rb"(?s).{257}ustar": "tar",
+    rb"From \S+ .*\d\d:\d\d.*\n[\w-]+:": "mbox",
     rb"(?i)(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?(?:received|message-id|mime-version):": "eml",
 }
 _COMPILED_SIGNATURES = [(re.compile(signature), kind) for signature, kind in _SIGNATURES.items()]
 OFFICE = ("doc", "docx", "xls", "xlsx", "ppt", "pptx")
-_OPEN_FORMATS = ("odt", "ods", "odp", "epub")
+_OPEN_FORMATS = ("odt", "ods", "odp", "epub", "ofd")
 # Documents that no reader here knows. Their records say so, as those of programs or films need not.
 _UNREAD_FORMATS = """
-    accdb azw azw3 caj ceb chm djv djvu dvi dwg hlp hwp indd kdh lit lwp mdb mobi msg nh one ost pdg
-    pst sep sdw wpd wps wri
+    accdb azw azw3 caj ceb chm djv djvu dps dvi dwg et hlp hwp indd kdh lit lwp mdb mobi msg nh one
+    ost pdg pst sep sdw wpd wps wri
 """
 _NO_DOCUMENTS = ("db", "msi", "msp", "mst", "suo")  # They only share a document's container.
 _ZIP_MARKERS = {"[Content_Types].xml", "mimetype"}
@@ -76,7 +77,10 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
     kind = next((kind for signature, kind in _COMPILED_SIGNATURES if signature.match(head)), None)
     if kind == "ole" and extension in _NO_DOCUMENTS:
         return None
-    if kind == "ole" or (kind == "zip" and _is_zipped_document(file)):
+    members = _members_of(file) if kind == "zip" else set()
+    if "OFD.xml" in members:
+        return "ofd"
+    if kind == "ole" or members & _ZIP_MARKERS:
         import anydoc
 
         found = anydoc.format_from_bytes(file.read(MAX_DOCUMENT_BYTES))
@@ -95,7 +99,11 @@ def kind_of(file: IO[bytes], name: str) -> str | None:
         return extension if extension in ("pdf", "zip", *OFFICE, *_OPEN_FORMATS) else None
     if extension in ("html", "htm", "eml"):
         return extension
-    return "xml" if extension == "xml" or b"<?xml" in head[:16].replace(b"\0", b"") else "txt"
+    if extension in ("csv", "tsv"):
+        return "csv"
+    return (
+        "xml" if extension in ("xml", "fb2") or b"<?xml" in head[:16].replace(b"\0", b"") else "txt"
+    )
 
 
 def _is_binary(head: bytes) -> bool:
@@ -106,10 +114,10 @@ def _is_binary(head: bytes) -> bool:
     return not chardet.detect(head.rstrip(b"\0") or head)["encoding"]
 
 
-def _is_zipped_document(file: IO[bytes]) -> bool:
+def _members_of(file: IO[bytes]) -> set[str]:
     try:
-        return bool(_ZIP_MARKERS & set(zipfile.ZipFile(file).namelist()))
+        return set(zipfile.ZipFile(file).namelist())
     except zipfile.BadZipFile:
-        return False
+        return set()
     finally:
         file.seek(0)

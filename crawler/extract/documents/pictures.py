@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from io import BytesIO
 
-import olefile  # type: ignore[import-untyped]
+import olefile
 
 # Markup holds the text. The others are made anew, or are about the machine that has saved it.
 _NOT_SHOWN_IN_ZIP = re.compile(

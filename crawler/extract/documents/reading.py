@@ -1,13 +1,11 @@
 """The text of a file, whatever it is. This runs in the child processes of `parsers`."""
 
 import bz2
-import email
-import email.policy
 import gzip
 import lzma
 import re
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from io import BytesIO
@@ -16,11 +14,12 @@ from typing import IO, Any
 from w3lib.encoding import html_to_unicode
 
 from crawler.errors import Fault, FetchError
-from crawler.extract.documents import archives
-from crawler.extract.documents.contents import Contents
+from crawler.extract.documents import archives, mail
+from crawler.extract.documents.blocks import Paragraph, contents_of
+from crawler.extract.documents.contents import Contents, OverLimit, Unreadable
 from crawler.extract.documents.kinds import MAX_DOCUMENT_BYTES, PICTURE, UNREAD, kind_of
 from crawler.extract.documents.ocr import Ocr
-from crawler.extract.language import language_of
+from crawler.extract.language import language_of_document
 from crawler.extract.media_types import type_of_name
 from crawler.extract.page.calendar import day_in
 
@@ -29,20 +28,19 @@ MAX_MEMBERS = 10_000
 MAX_NESTING = 3
 MAX_TEXT_CHARACTERS = 10_000_000
 _LONGEST_PROPERTY = 1000
+# What a program fills in, where the author has given no title.
+_NO_TITLE = re.compile(
+    r"^(?:untitled|document|presentation|powerpoint \w+|slide|без имени|презентация\b.*|слайд"
+    r"|powerpoint 演示文稿|幻灯片|无标题) ?\d*$|^microsoft \w+ - "
+    r"|\.(?:docx?|xlsx?|pdf|dvi|indd|cdr)$",
+    re.I,
+)
 
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
 }
-
-
-class Unreadable(Exception):
-    """It is past one of the limits above. The message is the record's `error`."""
-
-
-class OverLimit(Unreadable):
-    """Ends a whole archive, where another error only costs one member."""
 
 
 def read(
@@ -56,27 +54,47 @@ def read(
     reader = _Reader(as_markdown, ocr)
     kind = kind_of(file, name)
     reader.read(file, kind, name, content_type)
-    content = "\n\n".join(reader.texts).strip() if reader.texts else None
-    is_vague = kind in ("txt", "ole", PICTURE, UNREAD, *_DECOMPRESSORS)
+    whole = "\n\n".join(reader.texts)
+    content = whole.strip() if reader.texts else None
+    blank = len(whole) - len(whole.lstrip())
+
+    def in_content(marks: Sequence[Any]) -> list[Any]:
+        return [[max(start - blank, 0), *rest] for start, *rest in marks if start < len(whole)]
+
+    is_vague = kind in ("txt", "csv", "ole", PICTURE, UNREAD, *_DECOMPRESSORS)
     by_kind = None if is_vague else type_of_name(f"x.{kind}")
     # Such a file is read again after `retry`, so that code wins.
     faults = sorted((fault for fault, _ in reader.errors), key=lambda f: f is not Fault.PARSE_LIMIT)
     own = reader.own
+    title = _tidy(own.title)
+    details = {
+        "title": None if not title or _NO_TITLE.search(title) else title,
+        "page_starts": own.page_starts and [min(n, len(content or "")) for n in own.page_starts],
+        "places": in_content(reader.places),
+        "outline": in_content(reader.outline),
+        "pictures": reader.pictures,
+    }
     return {
         "content": content,
         "content_type": by_kind or type_of_name(name) or {"txt": "text/plain"}.get(kind or ""),
         "error": "; ".join(text for _, text in reader.errors[:5]) or None,
         "error_code": faults[0].code if faults else None,
-        "language": language_of(content or "", own.language),
+        "language": language_of_document(content or "", own.language),
         "published": day_in(own.published),
         "author": _tidy(own.author),
         "description": _tidy(own.description),
-        **(
-            {"markdown": own.markdown and own.markdown[:MAX_TEXT_CHARACTERS]} if as_markdown else {}
-        ),
-        **({"pictures": reader.pictures} if reader.pictures else {}),
-        **({"page_starts": own.page_starts} if own.page_starts else {}),
+        **({"markdown": _markdown_of(reader)} if as_markdown else {}),
+        **{name: value for name, value in details.items() if value},
     }
+
+
+def _markdown_of(reader: "_Reader") -> str | None:
+    """Returns the document's own, and then the text of its attachments."""
+    if not reader.own.markdown:
+        return None
+    lines = (line for text in reader.texts[1:] for line in text.splitlines())
+    attached = contents_of(map(Paragraph, lines), as_markdown=True).markdown
+    return "\n\n".join(filter(None, (reader.own.markdown, attached)))[:MAX_TEXT_CHARACTERS]
 
 
 def _tidy(value: str | None) -> str | None:
@@ -91,6 +109,8 @@ class _Reader:
         self.errors: list[tuple[Fault, str]] = []
         self.own = Contents("")  # Of the file itself, and not of a member.
         self.pictures: str | None = None
+        self.outline: list[tuple[int, int, str]] = []
+        self.places: list[tuple[int, str]] = []
         self._as_markdown = as_markdown
         self._ocr = ocr
         self._characters = self._members = self._unpacked = 0
@@ -120,8 +140,11 @@ class _Reader:
         elif kind in _DECOMPRESSORS:
             self._read_compressed(_DECOMPRESSORS[kind](file), name, nesting)
         elif kind == "eml":
-            self._read_email(file, nesting)
-        elif kind == "txt":
+            self._read_email(_whole(file), nesting, is_own=not nesting)
+        elif kind == "mbox":
+            for message in mail.messages_in(file):
+                self._read_email(message, nesting, is_own=False)
+        elif kind == "txt" or (kind == "csv" and _size_of(file) > MAX_TEXT_CHARACTERS):
             text = html_to_unicode(content_type, file.read(4 * MAX_TEXT_CHARACTERS + 4))[1]
             self._add(text.rstrip("\0"))
         elif kind == PICTURE:
@@ -145,10 +168,22 @@ class _Reader:
         if is_own:
             self.own = contents
             self.pictures = pictures_of(data)
+        start = self._end
+        self.outline += (
+            (start + at, level + 2 * nesting, text) for at, level, text in contents.outline
+        )
+        self.places += ((start + at, name) for at, name in contents.places)
         self._add(contents.text)
+        if contents.places and not is_own:
+            self.places.append((self._end, ""))
         self._read_members(((name, BytesIO(d).read) for name, d in contents.attachments), nesting)
         if contents.problem:
             raise contents.problem
+
+    @property
+    def _end(self) -> int:
+        """Where the next text will start."""
+        return self._characters + len("\n\n") * len(self.texts)
 
     def _add(self, text: str) -> None:
         self.texts.append(text[: MAX_TEXT_CHARACTERS - self._characters])
@@ -178,6 +213,7 @@ class _Reader:
             self._members += 1
             if self._members > MAX_MEMBERS:
                 raise OverLimit(f"more members than the limit of {MAX_MEMBERS}")
+            self.outline.append((self._end, nesting + 1, name))
             self._add(name)
             try:
                 self._read(self._unpack(read_bytes, nesting), name, "", nesting + 1)
@@ -187,36 +223,43 @@ class _Reader:
                 cause = _diagnose(error)
                 self.errors.append((cause.fault, f"{name}: {cause}"))
 
-    def _read_email(self, file: IO[bytes], nesting: int) -> None:
-        message = email.message_from_bytes(_whole(file), policy=email.policy.default)
-        names = ("From", "To", "Subject", "Date")
-        self._add("\n".join(f"{name}: {message[name]}" for name in names if message[name]))
-        if not nesting:
-            self.own = Contents("", author=message["From"])
+    def _read_email(self, data: bytes, nesting: int, is_own: bool) -> None:
+        message = mail.parse_message(data)
+        headers = mail.headers_of(message)
+        if not is_own and "Subject" in headers:
+            self.outline.append((self._end, nesting + 1, headers["Subject"]))
+        self._add("\n".join(f"{name}: {text}" for name, text in headers.items()))
+        if is_own:
+            self.own = Contents("", title=headers.get("Subject"), author=headers.get("From"))
             with suppress(ValueError):
-                day = parsedate_to_datetime(message["Date"]).isoformat()
+                day = parsedate_to_datetime(headers.get("Date", "")).isoformat()
                 self.own = self.own._replace(published=day)
         # Of the same text in several forms, one is enough.
         choices = (part for part in message.walk() if part.get_content_subtype() == "alternative")
         repeats = {id(form) for choice in choices for form in list(choice.iter_parts())[1:]}
         for part in message.walk():
-            if not isinstance(data := part.get_payload(decode=True), bytes):
+            if not isinstance(body := part.get_payload(decode=True), bytes):
                 continue
             if attachment := part.get_filename():
-                self._read_members([(attachment, BytesIO(data).read)], nesting)
+                self._read_members([(attachment, BytesIO(body).read)], nesting)
             elif part.get_content_maintype() == "text" and id(part) not in repeats:
                 name = f"body.{part.get_content_subtype()}"
-                self._read(BytesIO(data), name, part.get("Content-Type", ""), nesting + 1)
+                self._read(BytesIO(body), name, part.get("Content-Type", ""), nesting + 1)
 
 
 def _too_much_unpacked() -> OverLimit:
     return OverLimit(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
 
 
-def _whole(file: IO[bytes]) -> bytes:
-    if file.seek(0, 2) > MAX_DOCUMENT_BYTES:
-        raise Unreadable(f"larger than the limit of {MAX_DOCUMENT_BYTES} bytes for a document")
+def _size_of(file: IO[bytes]) -> int:
+    size = file.seek(0, 2)
     file.seek(0)
+    return size
+
+
+def _whole(file: IO[bytes]) -> bytes:
+    if _size_of(file) > MAX_DOCUMENT_BYTES:
+        raise Unreadable(f"larger than the limit of {MAX_DOCUMENT_BYTES} bytes for a document")
     return file.read()
 
 

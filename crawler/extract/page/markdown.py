@@ -1,9 +1,9 @@
 """A part of a page as Markdown."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from string import ascii_lowercase
 from urllib.parse import quote
 
@@ -23,16 +23,6 @@ _AROUND_BLOCKS = (
 _OF_A_NOTE = re.compile(r"(?<![\w-])(?:alert|custom-block|notice|notecard)(?![\w-])")
 _TITLE = re.compile(r"title|head|label", re.I)
 _NOT_IN_AN_ID = re.compile(r"[^\w.:-]")
-
-
-def markdown_of_text(text: str, page_starts: Sequence[int] | None = None) -> str:
-    """Returns plain text so that nothing in it becomes markup, with a mark before each page."""
-    body = Element("div")
-    for number, (start, end) in enumerate(pairwise([*(page_starts or [0]), len(text)]), 1):
-        if page_starts:
-            body.append(Element("p", children=[layout.verbatim(f"<!-- page {number} -->")]))
-        body.extend(Element("p", children=[Text(line)]) for line in text[start:end].splitlines())
-    return body.to_markdown(_OPTIONS)
 
 
 def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:

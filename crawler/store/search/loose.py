@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 from string import ascii_lowercase
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from crawler.store.filters import Condition
 from crawler.store.search.documents import ASIDE, PREFIX, Clause, Phrase
 from crawler.store.search.index import Index, Match
 from crawler.store.search.query import Query
-from crawler.utils import terms
+from crawler.utils import dictionary, terms
 
 _ALPHABETS = (ascii_lowercase, "абвгдежзийклмнопрстуфхцчшщъыьэюя")
 _SHORTEST_TYPO = 4
@@ -76,9 +75,9 @@ def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, di
 def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
     """Returns words as the records write them, by their terms."""
     near: dict[Phrase, list[str]] = defaultdict(list)
-    uses = _uses(word)
+    uses = dictionary.uses(word)
     for each in _typos(word):
-        if uses and _uses(each) < _RARER * uses:
+        if uses and dictionary.uses(each) < _RARER * uses:
             continue
         near[(terms.stem(each),)].append(each)
     counts = index.frequencies(list(near), _COMMON) if near else {}
@@ -112,25 +111,6 @@ def partial(index: Index, phrases: list[Phrase], where: Condition) -> Partial:
         p: math.log(1 + (max(passages - counts[p], 0) + 0.5) / (counts[p] + 0.5)) for p in telling
     }
     return Partial(index.likeliest(weights, rare, where) if rare else [], weights)
-
-
-def _uses(word: str) -> int:
-    """Returns how common a word is in its language, in any form. It is 0 for no word."""
-    dictionary = _dictionary("en" if word.isascii() else "ru")
-    return int(dictionary.get(word if word.isascii() else terms.stem(word), 0))
-
-
-@cache
-def _dictionary(language: str) -> Mapping[str, int]:
-    from spellchecker import SpellChecker
-
-    counts = SpellChecker(language).word_frequency.dictionary
-    if language == "en":
-        return counts
-    by_stem = Counter[str]()  # The Russian one has too few of each word's forms.
-    for word, count in counts.items():
-        by_stem[terms.stem(word)] += count
-    return by_stem
 
 
 def _parts(phrase: Phrase) -> list[Phrase]:
