@@ -1,6 +1,7 @@
 """The settings that this package reads, checked once and typed."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +34,10 @@ def _as_dict(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
 
+def _as_paths(value: Any) -> Any:
+    return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value
+
+
 def _as_megabytes(value: Any) -> Any:
     has_unit = isinstance(value, str) and not value.strip().isdecimal()
     return TypeAdapter(ByteSize).validate_python(value) // 1_000_000 if has_unit else value
@@ -54,6 +59,7 @@ class Config(BaseModel):
     crawl_name: Annotated[str, Field(pattern=r"^[^{}]+$")]
     store_url: str | None
     files_store: str | Path | None
+    file_roots: Annotated[list[Path], BeforeValidator(_as_paths)]
     bloom_capacity: Annotated[int, Field(gt=0)]
     bloom_error_rate: Annotated[float, Field(gt=0, lt=1)]
     partitions: Annotated[int, Field(gt=0, le=1024)]

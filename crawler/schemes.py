@@ -45,6 +45,7 @@ SCHEMES = {
     "ftps": Scheme(990, "crawler.trees.ftp.tree.FtpClient", "ftp://"),
     "sftp": Scheme(22, "crawler.trees.sftp.SftpClient", "sftp://"),
     "smb": Scheme(445, "crawler.trees.smb.SmbClient", "smb://"),
+    "file": Scheme(0, "crawler.trees.folder.FolderClient", "file://"),
     "dav": Scheme(80, None, "dav://", http_scheme="http"),
     "davs": Scheme(443, None, "dav://", http_scheme="https"),
 }

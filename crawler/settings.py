@@ -19,6 +19,8 @@ OWN: dict[str, Any] = {
     "CRAWL_NAME": None,
     # Default: SQLite in CRAWL_DIR.
     "STORE_URL": None,
+    # The folders that seeds may name, with `:` between them. Without any, a seed reads no disk.
+    "FILE_ROOTS": "",
     # The next three are fixed when a crawl is created; later workers adopt them.
     "BLOOM_CAPACITY": 1_000_000,
     "BLOOM_ERROR_RATE": 1e-6,

@@ -4,9 +4,11 @@ Everything else handles *normal* URLs: absolute, ASCII, written as a browser wou
 without fragment, credentials or default port.
 """
 
+import os
 import re
 from functools import cache, lru_cache
 from hashlib import blake2b
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 
@@ -22,6 +24,8 @@ MAX_LENGTH = 4096
 _IN_THE_URL_STANDARD = ("http:", "https:", "ftp:")
 _PROXY_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+_PATH = re.compile(r"/(?!/)|(?:~\w*|\.\.?)(?:/|$)")
+_EXTENSION = re.compile(r"[^/]\.\w{1,5}$")
 _ROUTE = re.compile(r"#!?/[^#]+")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
@@ -46,7 +50,7 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
         href = path + separator + escape_non_ascii(query, encoding)
     try:
         url = ada_url.join_url(base, href)
-        if not url.startswith(PREFIXES):
+        if not url.startswith(PREFIXES) or url.startswith("file:"):  # No link leads to a folder.
             return None
         if not url.startswith(_IN_THE_URL_STANDARD):
             url = _normal_as_ftp(url)
@@ -56,6 +60,19 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
     if "@" in url and "@" in split(url)[1]:
         return _CREDENTIALS.sub("", url, count=1)
     return url
+
+
+def of_folder(typed: str, beside: Path | None = None) -> str | None:
+    """Returns the URL of what is written as a path, such as `~/Documents`. It asks no disk.
+
+    A relative path that was written in a file starts `beside` that file.
+    """
+    if not _PATH.match(typed := typed.strip()):
+        return None
+    start = beside.parent if beside else Path()
+    path = os.path.abspath(start / os.path.expanduser(typed))  # noqa: PTH100, PTH111
+    slash = "" if _EXTENSION.search(path) else "/"
+    return f"file://{quote(os.fsencode(path.rstrip('/')))}{slash}"
 
 
 def with_route(url: str, href: str) -> str:
@@ -106,7 +123,7 @@ def _server(url: str) -> str:
 
 
 def hostname(url: str) -> str:
-    netloc = _server(url)
+    netloc = _server(url) or ("localhost" if url.startswith("file:") else "")
     return netloc[1:].partition("]")[0] if netloc.startswith("[") else netloc.partition(":")[0]
 
 

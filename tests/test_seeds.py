@@ -30,7 +30,8 @@ def test_a_seed_is_read_as_it_was_meant(typed, url):
     [
         ("123", "not a URL"),
         ("url", "not a URL"),
-        ("file:///etc/passwd", "scheme 'file'"),
+        ("file://nas/share/", "with no host"),
+        ("/etc/passwd", "not a URL"),
         ("http://a.org http://b.org", "second URL"),
         ("http://h:99999/", "host and port"),
         ("ftp://h/a%0D%0ADELE", "line break"),

@@ -114,6 +114,7 @@ def _warn_of_shared_files(context: Context, store: Store) -> None:
 
 def _seeds_named(context: Context, store: Store, text: str) -> dict[str, str]:
     """Returns their URLs by id. A bare name is never a seed, as with `drop`."""
+    text = urls.of_folder(text) or text
     try:
         url = Seed.parse(text).url if "://" in text or text.startswith("\\\\") else ""
     except SeedError:
@@ -144,6 +145,8 @@ def _records(store: Store, seeds: Iterable[str], text: str, gone: bool) -> Itera
     if seeds:
         own = chain.from_iterable(map(store.of_seed, seeds))
         return (record for record in own if record.is_gone or not gone)
+    if text.startswith(("./", "../", "~")):  # What begins with `/` may be a part of any URL.
+        text = urls.of_folder(text) or text
     escaped = urls.escape_non_ascii(text, "utf-8").replace(" ", "%20")
     # An address inside another URL's query is not meant.
     if escaped.startswith(PREFIXES) and text.isascii() and not gone:

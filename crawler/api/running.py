@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from crawler.api import seeding
 from crawler.api.context import Context
 from crawler.api.left_out import with_sentences
+from crawler.api.runner import folders
 from crawler.api.runner.indexer import Indexer
 from crawler.api.runner.spider_file import SpiderFile
 from crawler.api.runner.supervisor import Supervisor
@@ -64,6 +65,7 @@ class WorkerOptions(NamedTuple):
 def run(context: Context, given: seeding.Given, workers: WorkerOptions) -> dict[str, Any]:
     start_urls = workers.spider.start_urls if workers.spider else []
     own = {seed.id: seed for url in start_urls if (seed := seeding.read_seed(url, given.options))}
+    folders.allow(context, given.folders)
     has_reason = given.has_seeds or workers.spider or workers.forever or context.has_own_store
     frontier = context.paired_frontier(bool(has_reason), to_change=True, binds=True)
     registry = SeedRegistry(frontier)
@@ -168,7 +170,10 @@ def _has_had_no_work(frontier: Frontier) -> bool:
 def _supervisor(context: Context, workers: WorkerOptions) -> Supervisor:
     config = context.config
     embedded = context.embedded
-    settings = context.settings | {"STAYS_UP": workers.forever}
+    settings = context.settings | {
+        "STAYS_UP": workers.forever,
+        "FILE_ROOTS": folders.roots(context),
+    }
     if embedded:
         settings["REDIS_URL"] = embedded.url
     if workers.forever:

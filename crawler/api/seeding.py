@@ -1,11 +1,14 @@
 """Seeds from arguments, a seed list and crawl.toml."""
 
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from crawler import urls
 from crawler.api.context import Context
 from crawler.errors import CrawlerError, Outage
 from crawler.frontier.crawl import Frontier
@@ -35,6 +38,7 @@ class Given(NamedTuple):
     has_seeds: bool
     options: dict[str, Any]
     rejected: list[tuple[str, str]]  # Lines of a seed list, and why. It grows meanwhile.
+    folders: list[str]  # The URLs of those among the arguments and in crawl.toml.
 
 
 def read_seeds(
@@ -56,12 +60,19 @@ def read_seeds(
         options = defaults | options
         if not (isinstance(config, DefaultsFile) and (arguments or seeds_file)):
             seeds += listed
-    seeds += [read_seed(argument, options) for argument in arguments]
+    seeds += [read_seed(_with_dot_if_a_folder(argument), options) for argument in arguments]
+    folders = [seed.url for seed in seeds if seed.url.startswith("file:")]
     lines = _read_list(context, Path(seeds_file), options, rejected) if seeds_file else iter(())
     seeds += islice(lines, 1)  # So a file that cannot be used stops all, too.
     if seeds_file and not seeds:
         raise CrawlerError(f"{seeds_file} holds no seed that can be crawled")
-    return Given(chain(seeds, lines), bool(seeds), options, rejected)
+    return Given(chain(seeds, lines), bool(seeds), options, rejected, folders)
+
+
+def _with_dot_if_a_folder(given: GivenSeed) -> GivenSeed:
+    """Tells `Documents` from a host. A name with a dot, such as `example.org`, stays one."""
+    is_a_name = isinstance(given, str) and re.match(r"[^./~:{\\]+(?:/|$)", given)
+    return f"./{given}" if is_a_name and os.path.isdir(str(given)) else given  # noqa: PTH112
 
 
 def _read_list(
@@ -85,8 +96,9 @@ def read_seed(given: object, options: Mapping[str, Any]) -> Seed:
         )
     try:
         if isinstance(given, str):
-            return Seed.parse(given, options)
-        return Seed.checked({**options, **given})
+            return Seed.parse(urls.of_folder(given) or given, options)
+        folder = urls.of_folder(str(given.get("url", "")))
+        return Seed.checked({**options, **given} | ({"url": folder} if folder else {}))
     except SeedError as error:
         url = given if isinstance(given, str) else str(given.get("url", ""))
         raise CrawlerError(f"bad seed {describe(url)!r}: {error}") from None

@@ -168,7 +168,7 @@ def seeds_named(context: Context, text: str) -> dict[str, str]:
     A form or an FTP user is part of a seed's id, so one URL may name several.
     """
     try:
-        url = Seed.parse(text).url
+        url = Seed.parse(urls.of_folder(text) or text).url
     except SeedError:
         return {}
     waiting = SeedRegistry(context.paired_frontier()).waiting()

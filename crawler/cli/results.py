@@ -12,6 +12,7 @@ from crawler.cli.terminal import counted, plain, positive
 from crawler.export.registry import FORMATS
 
 _COPIES_SHOWN = 3
+_HEADINGS_SHOWN = 2
 
 
 def search_arguments(parser: ArgumentParser) -> None:
@@ -29,8 +30,9 @@ def search_arguments(parser: ArgumentParser) -> None:
 
 
 def search(arguments: Namespace) -> None:
-    names = ("host", "kind", "type", "under", "since", "limit", "offset")
+    names = ("host", "kind", "type", "since", "limit", "offset")
     filters = {name: vars(arguments)[name] for name in names}
+    filters["under"] = urls.of_folder(arguments.under) or arguments.under
     loose = not arguments.json if arguments.loose is None else arguments.loose
     with open_crawl(arguments) as crawl:
         hits = crawl.search(" ".join(arguments.query), loose=loose, **filters)
@@ -43,16 +45,21 @@ def search(arguments: Namespace) -> None:
 
 
 def _describe(hit: dict[str, Any]) -> str:
-    title = plain(hit.get("title") or hit.get("name") or hit["readable_url"])
-    page = f", page {hit['page']}" if hit["page"] else ""
+    name = plain(hit.get("name") or hit.get("title") or hit["readable_url"])
     date = f" ({plain(hit['date'])})" if hit["date"] else ""
     lines = [
-        f"{_highlighted(title, hit['title_highlights'])}{page}{date}",
+        f"{_highlighted(name, hit['title_highlights'])}{date}",
         plain(hit["windows_path"] or hit["readable_url"]),
-        _highlighted(plain(hit["snippet"]), hit["highlights"]),
     ]
+    for passage in hit["passages"]:
+        headings = " > ".join(passage["headings"][-_HEADINGS_SHOWN:])
+        if where := ", ".join(filter(None, (headings, passage["place_name"]))):
+            lines.append(f"{plain(where)}:")
+        lines.append(_highlighted(plain(passage["snippet"]), passage["highlights"]))
     named = hit["copies"][:_COPIES_SHOWN]
-    lines += (plain(f"Same text: {urls.windows_path(url) or urls.readable(url)}") for url in named)
+    for url, day in zip(named, hit["copy_dates"], strict=False):
+        address = urls.windows_path(url) or urls.readable(url)
+        lines.append(plain(f"Same text: {address}" + (f" ({day})" if day else "")))
     if hit["copy_count"] > len(named):
         lines.append(f"and {hit['copy_count'] - len(named):,} more")
     return "\n  ".join(lines) + "\n"

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from crawler.errors import CrawlerError
+from crawler.trees.folder import SYNC_LIST
 
 _MAX_NAME_BYTES = 240
 _NAMES_SHOWN = 3
@@ -101,7 +102,7 @@ class SyncedFolder(Folder):
         """
         super().__init__(path)
         self._signs = {sha256(sign.encode()).hexdigest()[:12] for sign in signs}
-        self._list = path / f".crawler-sync-{sha256(purpose.encode()).hexdigest()[:8]}"
+        self._list = path / f"{SYNC_LIST}{sha256(purpose.encode()).hexdigest()[:8]}"
         self._warn = warn
         self._foreign = list[str]()
         self._written: dict[str, set[str]] = defaultdict(set)  # By earlier exports.

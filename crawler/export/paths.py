@@ -16,7 +16,7 @@ def segments(url: str, name: str = "", encoding: str = "utf-8") -> list[str]:
     _, netloc, path = urls.split(urls.without_query(url))
     *folders, last = path[1:].split("/")
     readable = [unquote_to_bytes(part).decode(encoding, "replace") for part in (*folders, last)]
-    return [netloc, *readable[:-1], name or readable[-1]]
+    return [netloc or "localhost", *readable[:-1], name or readable[-1]]
 
 
 class Paths:

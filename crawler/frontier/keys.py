@@ -20,6 +20,7 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     budget:SEED     set     keys of the requests of this pass that count against max_pages
     spent_pages     hash    seed id -> how many of those its earlier passes had
     closing:SEED    string  the worker that is counting that seed's pass
+    lacking:SEED    zset    worker -> when it has last found that it lacks the seed's folder
     turn:JOB        string  the process that publishes, or queues tasks, just now
     login:SESSION   string  when the session logged in, or why it could not
     storage:SESSION string  JSON of what its login has left in the browser

@@ -10,6 +10,7 @@ from crawler.seeds.seed import Seed
 # It is counted as a reason for refusing links is, though such a file is stored.
 MISREAD_NAME = "encoding"
 _WALL_SECONDS = 86_400
+_LACKING_SECONDS = 20
 _COOKIE_JAR_SECONDS = 30 * 86400
 
 
@@ -57,6 +58,19 @@ class SharedState:
 
     def unlock(self, key: str, holder: str) -> Command:
         return script("lock", key, holder, 0)
+
+    def note_lacking_folder(self, seed_id: str, worker: str) -> bool:
+        """Notes that a worker cannot read a seed's folder, and returns whether none can."""
+        key = self._frontier.key(f"lacking:{seed_id}")
+        now = self._frontier.now()
+        *_, lacking = self._frontier.redis.all(
+            [
+                command("ZADD", key, now, worker),
+                command("EXPIRE", key, _LACKING_SECONDS),
+                command("ZRANGE", key, now - _LACKING_SECONDS, "+inf", "BYSCORE"),
+            ]
+        )
+        return all(each["name"].encode() in lacking for each in self._frontier.pulse().workers)
 
     def begin_session(self, seed: Seed) -> Command:
         return script("session", self.login_key(seed), "begin")

@@ -10,6 +10,7 @@ from typing import Any
 
 from w3lib.encoding import html_to_unicode, read_bom
 
+from crawler import urls
 from crawler.errors import CrawlerError
 from crawler.seeds import tables
 from crawler.seeds.options import Options, SeedError
@@ -83,6 +84,8 @@ def read_toml(path: Path, overrides: Mapping[str, Any]) -> tuple[dict[str, Any],
         for number, seed in enumerate(listed, 1):
             where = f"seed {number}"
             own = seed if isinstance(seed, dict) else {"url": seed}
+            if folder := urls.of_folder(str(own.get("url", "")), beside=path):
+                own = own | {"url": folder}
             seeds.append(Seed.checked({"reset_options": True, **defaults, **own, **overrides}))
     except SeedError as error:
         raise CrawlerError(f"{path}, {where}: {error}") from None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from hashlib import blake2b, pbkdf2_hmac
 from typing import Any, Self
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 import ada_url
 from pydantic import model_validator
@@ -298,6 +298,8 @@ def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
     if not (traits := SCHEMES.get(scheme.lower())):
         *others, last = SCHEMES
         raise ValueError(f"scheme {scheme!r} is not {', '.join(others)} or {last}")
+    if scheme.lower() == "file":
+        return _folder_url(rest), "", ""
     if re.match(r"//(?!localhost:)[\w-]+:[^/@]*[/?#][^@]*@[\w-]", rest):
         raise ValueError("a password must have / ? # written as %2F %3F %23")
     if traits.is_tree:
@@ -311,6 +313,14 @@ def _read_url(text: str, ftp_encoding: str) -> tuple[str, str, str]:
         raise ValueError("an FTP path cannot hold a line break")
     parsed = ada_url.URL(text)
     return url, unquote(parsed.username), unquote(parsed.password)
+
+
+def _folder_url(rest: str) -> str:
+    """Returns the normal URL for what follows `file:`."""
+    path = unquote_to_bytes(re.sub(r"^//(?:localhost)?(?=/)", "", rest))
+    if not (url := urls.of_folder(os.fsdecode(path)) if path.startswith(b"/") else None):
+        raise ValueError("a folder is written as file:///path, with no host")
+    return url
 
 
 def describe(raw: bytes | str) -> str:

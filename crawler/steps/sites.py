@@ -29,6 +29,7 @@ from crawler.items import Record
 from crawler.omissions import Omission
 from crawler.schemes import scheme_of
 from crawler.steps.fetch.bodies import Bodies
+from crawler.steps.fetch.folders import Folders
 from crawler.steps.fetch.listed import ListedFiles
 from crawler.steps.fetch.rendering import Renderer
 from crawler.steps.fetch.robots import RobotsCheck
@@ -90,7 +91,9 @@ class SiteSteps:
         self._sifter = Sifter(client, components.recorder, self._seeds)
         lost_bytes = LostBytes(components.recorder.files, components.worker.outages)
         listed = ListedFiles(components.recorder, self._sifter, lost_bytes)
-        trees = TreeFetcher(sender, spool, listed, config.retry_times)
+        trees = TreeFetcher(sender.tree, spool, listed, config.retry_times)
+        on_disk = Folders(client, crawler.settings.getfloat("DOWNLOAD_TIMEOUT"))
+        folders = TreeFetcher(on_disk.run, spool, listed, config.retry_times)
         web_trees = WebTreeFetcher(web, subrequests, bodies, listed)
 
         self._follower = LinkFollower(client, spider.filter_link, self._sifter)
@@ -104,6 +107,7 @@ class SiteSteps:
         self._hooks = Source(hooks.fetch, hooks.read)
         self._web_trees = Source(web_trees.fetch, read_tree)
         self._trees = Source(trees.fetch, read_tree)
+        self._folders = Source(folders.fetch, read_tree)
         own_code = OwnCode(spider.has_own_hook, bool(crawler.settings.getdict("ITEM_PIPELINES")))
         self._output = Output(spider.parse_record, own_code, scraping, queue, components)
         self._requeuer = Requeuer(self._stored, self._seeds, components.recorder, lost_bytes)
@@ -229,7 +233,7 @@ class SiteSteps:
         if isinstance(entry.purpose, HookRequest):
             return self._hooks
         if scheme_of(entry.url).tree_client:
-            return self._trees
+            return self._folders if entry.url.startswith("file:") else self._trees
         return self._web_trees if seed.options.walks(entry.url) else self._web
 
     async def _seed_that_wants(self, entry: Entry) -> CompiledSeed:

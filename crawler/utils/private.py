@@ -4,7 +4,15 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_IN_A_CRAWLS_FOLDER = ("crawl.sqlite", "files", "redis", "spool", "warc", "workers.log")
+_IN_A_CRAWLS_FOLDER = (
+    "crawl.sqlite",
+    "files",
+    "folders.json",
+    "redis",
+    "spool",
+    "warc",
+    "workers.log",
+)
 
 
 def make_folder(path: Path) -> None:

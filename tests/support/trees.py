@@ -154,7 +154,13 @@ def _ftp(name, root):
         yield Served(url, {}, {})
 
 
+@contextmanager
+def folder(root):
+    yield Served(root.as_uri(), {}, {"FILE_ROOTS": str(root)})
+
+
 SERVERS = {
+    "folder": folder,
     **{name: partial(_ftp, name) for name in ftp.SERVERS},
     "openssh": openssh,
     "samba": samba,

@@ -16,8 +16,10 @@ from crawler.net.sinks import Sink
 from crawler.net.tls import Tls
 from crawler.seeds.seed import Seed
 from crawler.trees.base import Account, Refused
+from crawler.trees.folder import FolderClient
 from crawler.trees.job import Directory, File, TreeJob
 from crawler.trees.pool import Pool
+from crawler.trees.watchdog import Watchdog
 from tests.support import ftp, in_process
 from tests.support.servers import public_folder
 from tests.support.trees import SERVERS
@@ -107,8 +109,12 @@ async def run(served, fetches):
     try:
         for each in fetches:
             each.path = top.rstrip(b"/") + each.path
+            if url.scheme == "file":
+                running = each.run(FolderClient(top, (), Watchdog(30)))
+            else:
+                running = pool.run(each, account, Route(url.hostname, Tls()), 30)
             try:
-                results.append(await pool.run(each, account, Route(url.hostname, Tls()), 30))
+                results.append(await running)
             except Refused as refusal:
                 results.append(refusal)
     finally:
@@ -145,7 +151,7 @@ def test_a_file_that_may_not_be_read_is_refused(fetch, files):
         TreeJob(b"/closed", "file", Sink()), TreeJob(b"/plain.txt", "file", Sink())
     )
     keeps_its_user = files[0] in ("nginx", "nginx-dav", "http.server", "pyftpdlib", "caddy")
-    keeps_its_user |= files[0] == "wsgidav"
+    keeps_its_user |= files[0] in ("wsgidav", "folder")
     is_root = os.geteuid() == 0 and keeps_its_user
     assert (isinstance(result, FetchError), after.size) == (not is_root, 5)
 

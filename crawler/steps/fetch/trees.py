@@ -1,6 +1,7 @@
-"""Fetches a directory or a file from a server that has a tree client, such as FTP, SFTP or SMB."""
+"""Fetches a directory or a file with a tree client: over FTP, SFTP or SMB, or from a folder."""
 
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from scrapy import Request
@@ -10,21 +11,22 @@ from crawler import urls
 from crawler.errors import FetchError
 from crawler.net.sinks import FileSink
 from crawler.steps.fetch.listed import ListedFiles
-from crawler.steps.fetch.send import OWN_HANDLING, Sender
+from crawler.steps.fetch.send import OWN_HANDLING
 from crawler.steps.visit import Fetched, Visit
 from crawler.store.spool import Spool
 from crawler.trees.base import Elsewhere
 from crawler.trees.job import File, TreeJob
 
 _PARTIAL_FILES_KEPT = 16
+Run = Callable[[Visit, Request, TreeJob], Awaitable[Response]]
 
 
 class TreeFetcher:
     """A large file streams into the spool. A broken one resumes if this worker gets it again."""
 
-    def __init__(self, sender: Sender, spool: Spool, listed: ListedFiles, retry_times: int) -> None:
+    def __init__(self, run: Run, spool: Spool, listed: ListedFiles, retry_times: int) -> None:
         self._listed = listed
-        self._sender = sender
+        self._run = run
         self._spool = spool
         self._retry_times = retry_times
         self._partial: OrderedDict[bytes, FileSink] = OrderedDict()
@@ -51,7 +53,7 @@ class TreeFetcher:
         )
         try:
             request = Request(entry.url, meta=OWN_HANDLING)
-            response = await self._sender.tree(visit, request, job)
+            response = await self._run(visit, request, job)
         except Elsewhere as link:
             moved = Response(entry.url, 302, {"Location": link.url}, request=request)
             return Fetched(visit, moved)

@@ -32,17 +32,22 @@ export const search = {
 
 function hit(found, words) {
   const address = found.windows_path ?? found.readable_url;
-  const facts = [address, found.date, bytes(found.size), found.page && `page ${found.page}`];
+  const facts = [address, found.date, bytes(found.size)];
+  const passage = ({ place, headings, place_name: name, snippet, highlights }) => {
+    const where = [headings.slice(-2).join(" › "), name].filter(Boolean).join(", ");
+    const link = h("a", { href: route("record", { key: found.key, at: place, q: words }) }, where);
+    return [where && aside(link), h("p", {}, marked(snippet, highlights))];
+  };
   const unnamed = found.copy_count - found.copies.length;
   return h(
     "li", { "data-key": found.key },
     h("a", { href: route("record", { key: found.key, at: found.place, q: words }) },
       found.title ? marked(found.title, found.title_highlights) : address),
     aside(facts.filter(Boolean).join(" · ")),
-    h("p", {}, marked(found.snippet, found.highlights)),
+    found.passages.flatMap(passage),
     found.copy_count > 0 && h(
       "details", {}, h("summary", {}, `The same text is in ${counted(found.copy_count, "other place")}`),
-      found.copies.map((url) => aside(recordLink(url))), unnamed > 0 && aside(`and ${number(unnamed)} more`)),
+      found.copies.map((url, n) => aside(recordLink(url), found.copy_dates[n] && ` · ${found.copy_dates[n]}`)), unnamed > 0 && aside(`and ${number(unnamed)} more`)),
   );
 }
 
