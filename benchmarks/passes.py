@@ -21,7 +21,7 @@ from crawler.seeds.seed import Seed
 from crawler.store.records import Store
 from tests.support import servers
 from tests.support.crawls import Driver, assert_clean
-from tests.support.ftp import write_tree
+from tests.support.ftp import ftp_server, write_tree
 from tests.support.network import own_network
 from tests.support.processes import ROOT, wait_for
 from tests.support.site import page, prose
@@ -80,13 +80,18 @@ def unchanged(stack):
 
 
 def soak(stack):
-    """After each five passes, ten seeds are forgotten, ten are added, and ten pages are edited."""
+    """After each five passes, ten seeds are forgotten, ten are added, and ten pages are edited.
+
+    Every other seed is a tree on vsftpd.
+    """
     folder, redis = (
         stack.enter_context(servers.public_folder()),
         stack.enter_context(measure.fresh_redis()),
     )
     root, crawl = folder / "root", stack.enter_context(Driver(redis.folder, redis.url))
+    root.mkdir()
     base, _ = stack.enter_context(servers.nginx(folder, root))
+    ftp = stack.enter_context(ftp_server("vsftpd", root))
     crawl.settings |= {"EVENTS_KEPT": 1000, "CONCURRENT_REQUESTS_PER_DOMAIN": 16}
     [worker], library = crawl.add_workers(), stack.enter_context(Crawl(settings=crawl.settings))
     store, numbers, living = (
@@ -94,6 +99,9 @@ def soak(stack):
         count(),
         [],
     )
+
+    def url_of(n):
+        return f"{ftp}/{n}/" if n % 2 else f"{base}/{n}/index.html"
 
     def add(seeds):
         for n in islice(numbers, seeds):
@@ -104,9 +112,7 @@ def soak(stack):
             }
             write_tree(root / str(n), {name: text.encode() for name, text in texts.items()})
             living.append(n)
-            crawl.push(
-                {"url": f"{base}/{n}/index.html", "scope": "path", "every": "1s", "tag": f"job-{n}"}
-            )
+            crawl.push({"url": url_of(n), "scope": "path", "every": "1s", "tag": f"job-{n}"})
 
     def passes_done():
         """By the seeds that stay."""
@@ -136,7 +142,7 @@ def soak(stack):
             flush=True,
         )
         for _ in range(10):
-            library.forget(f"{base}/{living.pop(SEEDS // 2)}/index.html")
+            library.forget(url_of(living.pop(SEEDS // 2)))
         add(10)
         for n in living[:10]:
             (root / f"{n}/a.html").write_text(page(text=f"{prose(-n)} {'edit ' * done}"))

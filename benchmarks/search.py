@@ -83,6 +83,7 @@ if __name__ == "__main__":
     with servers.Postgres() as server:
         for postgres in (None, server):
             questions.report(partial(new_store, postgres))
+            questions.report_on_books(partial(new_store, postgres))
             if "questions" not in sys.argv:
                 with new_store(postgres) as large:
                     report(large)

@@ -35,7 +35,8 @@ def _as_dict(value: Any) -> Any:
 
 
 def _as_paths(value: Any) -> Any:
-    return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value
+    is_one_text = isinstance(value, str | Path)
+    return list(filter(None, str(value).split(os.pathsep))) if is_one_text else value
 
 
 def _as_megabytes(value: Any) -> Any:

@@ -49,4 +49,5 @@ def _read(job: Job, caps: Caps) -> Reading:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # If its worker is killed, it ends in silence.
     main(Caps(*json.loads(sys.argv[1])))

@@ -30,6 +30,10 @@ _NOT_A_ROWS_FAULT = ("25", "26", "3D", "3F", "42501", "42703", "42P01", "42P05",
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
+class Overtaken(Exception):
+    """Another transaction has just inserted the same row. This one must start again."""
+
+
 def placeholders(values: Sequence[Any]) -> str:
     return ", ".join("?" * len(values))
 
@@ -48,6 +52,8 @@ class Database(ABC):
     """Connects when it is first used, and again after an outage. One thread at a time."""
 
     dialect: str
+    # Ends a query, so that nobody else changes its rows until the commit. SQLite has one writer.
+    locking = ""
     _BEGIN_SNAPSHOT: str
 
     def __init__(self, url: str) -> None:
@@ -83,6 +89,10 @@ class Database(ABC):
             self.run_many(
                 f"INSERT INTO {into} VALUES ({placeholders(rows[0])}) {on_conflict}", rows
             )
+
+    def insert_new(self, into: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Inserts rows that this transaction has found to be absent, or raises Overtaken."""
+        self.insert(into, rows, "")
 
     @contextmanager
     def transaction(self, *exclusive: str, shared: str | None = None) -> Iterator[None]:
@@ -249,6 +259,7 @@ class Postgres(Database):
     """
 
     dialect = "postgresql"
+    locking = "FOR UPDATE"
     _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
     def __init__(self, url: str) -> None:
@@ -272,6 +283,12 @@ class Postgres(Database):
                 one_row = self._in_own_style(f"({placeholders(some[0])})")
                 values = ", ".join(literal(one_row, row) for row in some)
                 cursor.execute(f"INSERT INTO {into} VALUES {values} {on_conflict}")
+
+    def insert_new(self, into: str, rows: Sequence[Sequence[Any]]) -> None:
+        try:
+            super().insert_new(into, rows)
+        except self._driver.errors.UniqueViolation:
+            raise Overtaken from None
 
     def query_by_index(self, sql: str, *values: Any) -> list[Row]:
         """Runs a query whose conditions are too dear to test on rows that no index has picked."""

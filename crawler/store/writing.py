@@ -9,16 +9,11 @@ from crawler.items import HIDDEN_KINDS, OUT_OF_SIGHT, UNCHANGED, UNSTORED, Findi
 from crawler.store import doubts, history
 from crawler.store.base import DELETING, Storage, by_weight
 from crawler.store.changes import FORGOTTEN, ChangeLog, Commit, Line
-from crawler.store.database import Row
+from crawler.store.database import Overtaken, Row
 from crawler.store.diffs import diff
 from crawler.store.erasing import ErasedBytes, Erasures
 from crawler.store.rows import packed_links, to_row, unpacked_links, weight_of
 
-# Of two fetches the newer wins, but a real record is never lost to a mere note that the URL is
-# done. Only a failure is, once the URL has been fetched after all. `_is_superseded` says the same.
-_REPLACES = f"""CASE WHEN excluded.kind = '{UNSTORED}'
-    THEN records.kind = '{UNSTORED}' OR (records.kind = 'failure' AND excluded.error IS NULL)
-    ELSE records.kind = '{UNSTORED}' OR records.fetched_at <= excluded.fetched_at END"""
 _NOTED = (
     *("fetched_at", "status", "changed_at", "changes", "change", "stage", "tag"),
     *("last_error", "last_error_code", "last_status", "doubted_at"),
@@ -74,7 +69,7 @@ def _commit(
 ) -> Commit | None:
     erasures = Erasures(store, {row["sha256"] for row in rows if row["has_bytes"]})
     while True:
-        with store.db.transaction(shared=DELETING):
+        with suppress(Overtaken), store.db.transaction(shared=DELETING):
             if not erasures.has_unchecked():
                 for directory in listings:
                     _confirm(store, directory)
@@ -112,7 +107,8 @@ class Batch:
         self._findings = findings
         self._revisits = revisits
         self._more: dict[int, Row] = {}  # Further columns of some old rows, by id.
-        self._whole: list[Row] = []
+        self._added: list[Row] = []
+        self._replaced: list[Row] = []
         self._notes: list[Row] = []
         self._pending: list[tuple[str, Row, Row]] = []
         self._lines: list[Line] = []
@@ -124,6 +120,8 @@ class Batch:
         newest = dict(sorted({row["key"]: row for row in by_age}.items()))
         self._take_tags(rows)
         sql = f"SELECT {', '.join(_BEFORE + _NOTED)} FROM records WHERE crawl = ? AND key IN (...)"
+        # Of two workers that have fetched one URL, the second must compare with the first's row.
+        sql += f" ORDER BY key {self._db.locking}"
         found = self._db.query_each(sql, self._crawl, among=newest)
         before = {bytes(old["key"]): old | {"digest": bytes(old["digest"])} for old in found}
         compared = []
@@ -139,7 +137,6 @@ class Batch:
             for old in group:
                 key = old["key"]
                 self._compare(dict(old), newest[key], self._findings.get(key, Findings()))
-        self._whole.sort(key=itemgetter("key"))
         self._save()
         return ChangeLog(self._store).commit(self._lines)
 
@@ -172,7 +169,8 @@ class Batch:
             row |= self._more_of(old, _OF_ITS_SEED)
         if old and (old["sha256"], old["has_bytes"]) != (new["sha256"], new["has_bytes"]):
             self._note_bytes(old, new)
-        self._whole.append(row | {"links": packed_links(row["links"]), "weight": weight_of(row)})
+        whole = row | {"links": packed_links(row["links"]), "weight": weight_of(row)}
+        (self._replaced if old else self._added).append(whole)
         self._log(old, new, row)
 
     def _log(self, old: Row | None, new: Row, after: Row) -> None:
@@ -197,14 +195,13 @@ class Batch:
             self._old_bytes.append((self._crawl, new["key"], unused["sha256"], new["fetched_at"]))
 
     def _save(self) -> None:
-        if self._whole:
-            names = list(self._whole[0])
-            self._db.insert(
-                f"records ({', '.join(names)})",
-                list(map(itemgetter(*names), self._whole)),
-                "ON CONFLICT (crawl, key) DO UPDATE SET "
-                f"{', '.join(f'{name} = excluded.{name}' for name in names)} WHERE {_REPLACES}",
-            )
+        if written := self._added or self._replaced:
+            names = list(written[0])
+            into, values = f"records ({', '.join(names)})", itemgetter(*names)
+            self._db.insert_new(into, list(map(values, self._added)))
+            update = ", ".join(f"{name} = excluded.{name}" for name in names)
+            on_conflict = f"ON CONFLICT (crawl, key) DO UPDATE SET {update}"
+            self._db.insert(into, list(map(values, self._replaced)), on_conflict)
         self._db.run_many(
             f"UPDATE records SET {', '.join(f'{name} = ?' for name in _NOTED)} "
             "WHERE id = ? AND fetched_at <= ?",
@@ -242,6 +239,11 @@ def _may_need_more(old: Row, new: Row) -> bool:
 
 
 def _is_superseded(old: Row, new: Row) -> bool:
+    """Whether the old row stays. Of two fetches, the newer wins.
+
+    But a real record is never lost to a mere note that the URL is done. Only a failure is, once the
+    URL has been fetched after all.
+    """
     if old["kind"] == UNSTORED:
         return False
     if new["kind"] == UNSTORED:

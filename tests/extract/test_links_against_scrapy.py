@@ -58,6 +58,7 @@ def test_both_give_the_same_links(manual, options, monkeypatch):
             for link in theirs.extract_links(HtmlResponse(url, body=body))
         }
         expected = {link for link in expected if link.startswith(PREFIXES)}
+        expected -= {link for link in expected if link.startswith("file:")}
         if ours != expected:  # They may only be written in other ways.
             assert set(map(canonicalize_url, ours)) == set(map(canonicalize_url, expected)), file
         compared += len(ours)

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
+from crawler.extract.documents.blocks import Paragraph, Place, contents_of
 from crawler.extract.main_text import model
 from crawler.extract.page import requisites
 from crawler.extract.page.fields import pick_rows
 from crawler.extract.page.html import Page
-from crawler.extract.page.markdown import markdown_of_text
 
 INTRO = "The gauge reads the level of the river once a minute, and sends it to your own server."
 MATHML = "<math><semantics><msup><mi>x</mi><mn>2</mn></msup>{}</semantics></math>"
@@ -209,6 +209,7 @@ def test_every_author_is_named():
     assert Page("http://h/", tags.encode()).metadata().author == "Li, Wen; Reed, Tom"
 
 
-def test_plain_text_keeps_its_pages_and_becomes_no_markup():
-    markdown = markdown_of_text("# One\n\n<b>Two", [0, 7])
+def test_a_documents_text_keeps_its_pages_and_becomes_no_markup():
+    blocks = Place("page 1"), Paragraph("# One"), Place("page 2"), Paragraph("<b>Two")
+    markdown = contents_of(blocks, as_markdown=True).markdown
     assert markdown.split("\n\n") == ["<!-- page 1 -->", r"\# One", "<!-- page 2 -->", r"\<b>Two"]

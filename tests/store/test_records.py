@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Barrier
 
 import pytest
 
@@ -190,3 +192,18 @@ def test_the_end_of_a_pass_reads_no_records_of_other_seeds(tmp_path):
         counts.has_rival(seed, is_running=True)
         write_pending(store, {seed.id: b"key"})
     assert 0 < len(steps) < 500
+
+
+def test_writers_that_race_for_one_url_log_each_change_once(config, store):
+    def write(version):
+        with closing(Store(config)) as own:
+            for number in range(20):
+                together.wait()
+                own.write([record(f"/{number}", f"Version {version}", time=version)])
+
+    together = Barrier(3)
+    with ThreadPoolExecutor(3) as pool:
+        for version in (1, 2):
+            list(pool.map(write, [version] * 3))
+    changes = store.db.query("SELECT change FROM changes ORDER BY number")
+    assert [row["change"] for row in changes] == ["new"] * 20 + ["changed"] * 20

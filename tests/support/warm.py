@@ -30,6 +30,7 @@ _LIBRARIES = (
 )
 _PACKAGES = ("crawler", "scrapy.commands", "scrapy.extensions", "scrapy.downloadermiddlewares")
 _PR_SET_CHILD_SUBREAPER, _CLONE_NEWNET, _MADV_COLLAPSE = 36, 0x40000000, 25
+_CAPABILITIES_3, _OVERRIDE_RIGHTS = 0x20080522, 0b110
 _libc = ctypes.CDLL(None, use_errno=True)
 _start_cold = subprocess.Popen._execute_child
 
@@ -165,6 +166,16 @@ def _become(job, files):
     warnings.simplefilter("default" if "PYTHONWARNINGS" in os.environ else "ignore")
     sys.path[:0] = [] if job["is_safe_path"] else [job["folder"]]
     sys.argv = job["command"]
+    if "KEEPS_TO_FILE_RIGHTS" in os.environ:
+        _keep_to_file_rights()
+
+
+def _keep_to_file_rights():
+    """Even root is then refused a file that is closed to it."""
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITIES_3, 0), (ctypes.c_uint32 * 6)()
+    _libc.capget(header, sets)
+    sets[0] &= ~_OVERRIDE_RIGHTS  # The effective ones.
+    assert _libc.capset(header, sets) == 0
 
 
 def _run(module):

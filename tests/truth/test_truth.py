@@ -94,7 +94,7 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         trial.bring_back_an_older_redis()
         trial.assert_stored_right()
     if "unreadable" in case:  # It can be entered, and not listed.
-        trial.refuse(True, 0o711)
+        trial.refuse(True, 0o311)
         trial.run("recrawl")
         assert " 0 changed, 0 gone" in trial.summary
         assert all(event["failed"] for event in trial.last_events(trial.urls))

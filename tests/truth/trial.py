@@ -41,6 +41,8 @@ class Trial:
             site = self.sites[name] = stack.enter_context(Site(gate, f"127.0.0.{number}"))
             self.urls[name] = site.url.replace("http", "dav" if name == "dav" else "http")
         self.urls |= {name: served[name].url for name in ("ftp", "sftp", "smb")}
+        if os.geteuid() or "COLD_START" not in os.environ:  # Or root could read what is closed.
+            self.urls["folder"] = root.as_uri()
         self.urls = {name: f"{url}/{world.name}/" for name, url in self.urls.items()}
         self.logins = {name: served[name].options for name in ("sftp", "smb")}
         self.form = {"name": "ann", "password": prose([SEED, case, "password"], 1) + "-secret"}
@@ -54,7 +56,10 @@ class Trial:
         if {"killed worker", "Redis older"} & set(case):
             self.crawl.settings["LEASE_SECONDS"] = 6
         self.mirror = Mirror(self.crawl)
-        self.crawl.settings |= served["sftp"].settings
+        self.crawl.settings |= served["sftp"].settings | {
+            "FILE_ROOTS": root,
+            "KEEPS_TO_FILE_RIGHTS": 1,
+        }
         scheme = self.dice.choice(["http", "socks5"])
         self.proxy = stack.enter_context(servers.proxy(scheme, folder)) if "proxy" in case else None
         self.flags = "--workers", 2 if "workers" in case else 1
@@ -69,7 +74,7 @@ class Trial:
                 **self.logins.get(name, {}),
                 **more,
             }
-            if self.proxy and name != "smb":
+            if self.proxy and name not in ("smb", "folder"):
                 seed["proxy"] = self.proxy
             if name == "web":
                 seed |= {option: option in self.case for option in ("requisites", "keep_html")}

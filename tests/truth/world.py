@@ -1,7 +1,8 @@
 """A small world of pages, directories and files whose bytes and text are known, and its servers.
 
-FTP, SFTP and SMB serve its folder directly. The web site, the index and WebDAV each stand behind a
-`Gate`, which asks for logins, brings events about, and notes every request.
+FTP, SFTP and SMB serve its folder directly, and it is a seed itself. The web site, the index and
+WebDAV each stand behind a `Gate`, which asks for logins, brings events about, and notes every
+request.
 """
 
 import gzip

@@ -14,7 +14,8 @@ from crawler.extract.page import layout
 _NEARLY_ALL = 0.9
 _FEW_LINKS = 0.2
 _SURELY_NOT = -1
-_OF_A_TEXT = (*layout.HEADINGS, "pre", "table", "dl", "blockquote")
+_MOST_TRIMMINGS = 12  # More short lines than this are a part of the text.
+_OF_A_TEXT = (*layout.HEADINGS, "pre", "table", "dl", "ul", "ol", "li", "blockquote")
 _SENTENCE = re.compile(r"[^\W\d]{2}[.!?](?: |$)|[。！？]")
 
 
@@ -65,6 +66,7 @@ class Selection:
         """Keeps all that has no reason to go, in each box that is at least half text."""
         outline = self._outline
         chosen = [unit for unit, is_kept in enumerate(self.kept) if is_kept]
+        trimmings = []
         waiting = [(container, False)]
         while waiting:
             unit, is_in_text = waiting.pop()
@@ -74,8 +76,12 @@ class Selection:
                 continue
             is_in_text = is_in_text or kept >= size / 2 or (kept > 0 and self._is_a_document(unit))
             if is_in_text and outline.texts[unit]:
-                self.kept[unit] |= chosen[0] < unit < chosen[-1] or not self._is_a_trimming(unit)
+                self.kept[unit] = True
+                if not chosen[0] <= unit <= chosen[-1] and self._is_a_trimming(unit):
+                    trimmings.append(unit)
             waiting += ((child, is_in_text) for child in outline.children(unit))
+        for unit in trimmings if len(trimmings) <= _MOST_TRIMMINGS else ():
+            self.kept[unit] = False
 
     def _is_a_trimming(self, unit: int) -> bool:
         """Whether a leaf before or after the text is only about it, as a source or a credit is."""

@@ -29,6 +29,10 @@ _MOST_PHRASES = 80
 PARTIAL_HITS = 100
 _IS_UNSPACED = re.compile(f"[{terms.UNSPACED}]").match
 
+# These only make a question of the rest. Few answers have them, which would make them weigh much.
+_ASKING = "what which who is are does do the a что такое какой какие кто ли 什么 是 吗 么 什"
+_ONLY_ASKS = {tuple(terms.split(word)) for word in _ASKING.split()}
+
 
 class Partial(NamedTuple):
     """The passages that have the most telling of a query's words."""
@@ -100,7 +104,7 @@ def partial(index: Index, phrases: list[Phrase], where: Condition) -> Partial:
     passages = index.size()
     parts = list(dict.fromkeys(part for phrase in phrases for part in _parts(phrase)))
     counts = index.frequencies(parts[:_MOST_PHRASES], _COMMON)
-    by_rarity = sorted(counts, key=lambda phrase: counts[phrase])
+    by_rarity = sorted(counts.keys() - _ONLY_ASKS or counts, key=lambda p: (counts[p], p))
     telling = [phrase for phrase in by_rarity if counts[phrase] < _COMMON] or by_rarity[:1]
     rare = list[Phrase]()
     candidates = 0

@@ -7,7 +7,7 @@ PostgreSQL's own rank does not know how rare a word is.
 import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from statistics import fmean
+from statistics import harmonic_mean
 
 from crawler.store.database import Row
 from crawler.store.filters import Condition
@@ -97,7 +97,8 @@ class PostgresIndex(Index):
 def _ranked(rows: list[Row], weights: Mapping[Phrase, float], title_weight: int) -> list[Match]:
     needles = [(_needle(phrase), weight) for phrase, weight in weights.items()]
     lengths = [row["terms"].count(" ") for row in rows]
-    usual_length = fmean(lengths or [1])
+    # A long passage is more likely to match, and this mean takes that out.
+    usual_length = harmonic_mean(lengths or [1])
     matches = []
     for row, length in zip(rows, lengths, strict=True):
         damping = _K1 * (1 - _B + _B * length / usual_length)
