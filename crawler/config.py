@@ -75,6 +75,7 @@ class Config(BaseModel):
     render_tabs: Annotated[int, Field(gt=0)]
     render_memory_mb: Annotated[int, BeforeValidator(_as_megabytes), Field(gt=0)]
     warc_max_bytes: Annotated[ByteSize, Field(gt=0)]
+    job_hours: Annotated[float, Field(gt=0)]
     history_days: Seconds
     events_kept: Annotated[int, Field(gt=0)]
     notify_urls: str | list[str] | None

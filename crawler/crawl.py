@@ -10,6 +10,7 @@ from crawler.api import (
     copying,
     explaining,
     forgetting,
+    jobs,
     reading,
     rereading,
     revisits,
@@ -99,6 +100,11 @@ class Crawl:
         """Add seeds for workers that run elsewhere."""
         given = seeding.read_seeds(self._context, seeds, seeds_file, config, options)
         return seeding.seed(self._context, given)
+
+    @reporting_os_errors()
+    def fetch(self, url: str, **options: Any) -> Data:
+        """Returns the record of one page or file, with `markdown`. It stores nothing."""
+        return jobs.fetch(self._context, url, options)
 
     @reporting_os_errors()
     def demo(self, *, workers: int = 1) -> Data:
@@ -291,16 +297,20 @@ class Crawl:
         port: int = 8642,
         token: str | None = None,
         read_only: bool = False,
+        *,
+        api_token: str | None = None,
+        allow_private: bool = False,
     ) -> Iterator[str]:
-        """Serves the live page during a `with` block, and gives its URL."""
-        from crawler.ui.live import LiveView
-        from crawler.ui.reader import ReaderView
-        from crawler.ui.server import serve
+        """Serves the live page and the APIs during a `with` block, and gives their URL."""
+        from crawler.api.assistant import Tools
+        from crawler.ui.guards import Tokens
+        from crawler.ui.server import Service, serve
 
-        if token and len(token) < 12:
+        if any(each and len(each) < 12 for each in (token, api_token)):
             self._context.say("warning", "A token of under 12 characters is easy to guess.")
-        view = ReaderView(self._context) if read_only else LiveView(self._context)
-        with serve(view, host, port, token) as url:
+        tools = Tools(self, self._context)
+        service = Service(self._context, tools, Tokens(token, api_token), read_only, allow_private)
+        with serve(service, host, port) as url:
             yield url
 
     @reporting_os_errors()

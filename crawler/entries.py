@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
+from hashlib import blake2b
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypedDict
 
 from crawler import urls
 
 Fields = dict[str, Any]
+JOB_MARK = "~"  # A job's id starts with it, and no seed's does.
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 # Nearly every link has one of these, and the encoder is slow to start.
 _USUAL_FIELDS = {(): "{}", ("private",): '{"private":1}'}
@@ -256,6 +258,7 @@ class Entry:
     is_private: bool = False  # Its seed is on a private address.
     home: str | None = None  # Where its seed redirected to, out of scope.
     redirects: tuple[str, ...] = ()  # Short hashes of the redirects that led here.
+    asked_url: str = ""  # Where they began, in a job.
 
     # What it is known by, beside its URL.
     tree_user: str = ""
@@ -289,6 +292,7 @@ class Entry:
             is_private="private" in fields,
             home=fields.get("home"),
             redirects=tuple(fields.get("redirects", ())),
+            asked_url=fields.get("asked", ""),
             tree_user=fields.get("ftp_user", ""),
             fixed_key=fields.get("key", ""),
             has_secrets_in_redis="withheld" in fields,
@@ -324,7 +328,14 @@ class Entry:
         if self.fixed_key:
             return bytes.fromhex(self.fixed_key)
         method, body = self.link.form or ("GET", "")
-        return urls.request_key(self.url, method, body.encode(), self.tree_user)
+        key = urls.request_key(self.url, method, body.encode(), self.tree_user)
+        if self.is_of_a_job:
+            return blake2b(key + self.seed_id.encode(), digest_size=len(key)).digest()
+        return key
+
+    @property
+    def is_of_a_job(self) -> bool:
+        return self.seed_id.startswith(JOB_MARK)
 
     @property
     def is_seed(self) -> bool:
@@ -362,6 +373,7 @@ class Entry:
         if self.attempts or self.home or self.redirects or self.fixed_key:
             fields |= _given(attempts=self.attempts, home=self.home, redirects=self.redirects)
             fields |= _given(key=self.fixed_key, withheld=self.has_secrets_in_redis)
+            fields |= _given(asked=self.asked_url)
         return fields
 
 

@@ -59,6 +59,7 @@ class Findings(NamedTuple):
     short_text: str | None = None  # Its fingerprint, if it might be a wall's (policy/walls.py).
     buttons: str | None = None  # Their labels, a line each. None if that is not known.
     pictures: str | None = None  # A document's `pictures_of`.
+    watched: Sequence[str] = ()  # Only these of its fields make it count as changed.
     has_met_own_code: bool = False  # A project's hook or pipeline may have changed its text.
     notice: str | None = None  # On a recrawl, the text by which it says that it does not exist.
     # On a recrawl, gives every line of the page. It parses the page again, so it is seldom called.

@@ -49,6 +49,8 @@ OWN: dict[str, Any] = {
     "WARC_MAX_BYTES": 1_000_000_000,
     # How long changes, earlier texts and the earlier bytes of files are kept.
     "HISTORY_DAYS": 90,
+    # How long a job of the HTTP API may run, and its results can be read.
+    "JOB_HOURS": 24,
     # About how many entries NAME:events keeps. In a small Redis, it keeps fewer.
     "EVENTS_KEPT": 10_000,
     # Apprise URLs. It is no seed option, so that whoever can push a seed cannot aim it.

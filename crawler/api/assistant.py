@@ -21,6 +21,8 @@ from crawler.store.diffs import for_readers
 from crawler.utils import extras
 
 if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+
     from crawler.crawl import Crawl
 
 _PART_CHARACTERS = 12_000
@@ -38,8 +40,8 @@ _INSTRUCTIONS = (
 )
 
 
-def serve(crawl: "Crawl", context: Context) -> None:
-    extras.provide("mcp", "`crawler mcp`", partial(context.say, "warning"))
+def mcp_server(tools: "Tools", context: Context) -> "MCPServer":
+    extras.provide("mcp", "MCP", partial(context.say, "warning"))
     from mcp.server.mcpserver import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
     from mcp.types import ToolAnnotations
@@ -54,12 +56,17 @@ def serve(crawl: "Crawl", context: Context) -> None:
 
         return call
 
-    with context.store():  # A wrong folder is told at the start.
-        server = MCPServer("crawler", instructions=_INSTRUCTIONS, log_level="WARNING")
-        tools = Tools(crawl, context)
+    server = MCPServer("crawler", instructions=_INSTRUCTIONS, log_level="WARNING")
     harmless = ToolAnnotations(read_only_hint=True, open_world_hint=False)
     for tool in (tools.search, tools.read, tools.changes):
         server.add_tool(telling_the_cause(tool), annotations=harmless, structured_output=False)
+    return server
+
+
+def serve(crawl: "Crawl", context: Context) -> None:
+    """Serves on standard input and output."""
+    with context.store():  # A wrong folder is told at the start.
+        server = mcp_server(Tools(crawl, context), context)
     # The server waits for its input in a thread that no exception can stop, and it writes nothing.
     if threading.current_thread() is threading.main_thread():
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -139,9 +139,9 @@ def work(
 def _run_workers(
     context: Context, workers: WorkerOptions, is_over: Callable[[], bool] | None
 ) -> None:
-    with _supervisor(context, workers) as supervisor, Indexer(context):
+    with supervisor(context, workers) as processes, Indexer(context):
         try:
-            _watch(context, supervisor, not (workers.spider or workers.forever), is_over)
+            _watch(context, processes, not (workers.spider or workers.forever), is_over)
         except KeyboardInterrupt:
             hurry = "Press Ctrl-C again to hurry; nothing is lost either way."
             context.say("warning", f"Stopping. {hurry}")
@@ -167,7 +167,7 @@ def _has_had_no_work(frontier: Frontier) -> bool:
     return not (tally.seeds or tally.tasks or tally.admitted or SeedRegistry(frontier).count())
 
 
-def _supervisor(context: Context, workers: WorkerOptions) -> Supervisor:
+def supervisor(context: Context, workers: WorkerOptions) -> Supervisor:
     config = context.config
     embedded = context.embedded
     settings = context.settings | {

@@ -12,6 +12,7 @@ from crawler.frontier.crawl import Frontier
 from crawler.frontier.queues import Lease
 from crawler.store.records import Store
 from crawler.store.spool import Spool
+from crawler.worker.jobs import SeedsAndJobs
 from crawler.worker.recorder import Recorder
 from crawler.worker.seeds import Seeds
 from crawler.worker.worker import Worker
@@ -33,7 +34,9 @@ class Components:
     @cached_property
     def seeds(self) -> Seeds:
         worker = self.worker
-        return Seeds(worker.client, self.recorder, worker.look_at_store, self._has_own_values)
+        return SeedsAndJobs(
+            worker.client, self.recorder, worker.look_at_store, self._has_own_values
+        )
 
     @cached_property
     def recorder(self) -> Recorder:

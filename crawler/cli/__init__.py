@@ -17,6 +17,7 @@ from crawler.errors import CrawlerError
 _COMMANDS = {
     "demo": ("run", "crawl a sample site and FTP tree, served on this machine"),
     "run": ("run", "crawl until nothing is left; run again to resume"),
+    "fetch": ("fetch", "print one page or file as Markdown, and store nothing"),
     "seed": ("seeding", "add seeds for running workers"),
     "seeds": ("seed_list", "list the seeds, with their options, counts and state"),
     "status": ("status", "show workers, queue, failures and more"),
@@ -33,7 +34,8 @@ _COMMANDS = {
     "forget": ("control", "delete a seed, the URLs that hold a text, or what is gone"),
     "copy": ("control", "back the crawl up, move it, or merge it into another store"),
     "reset": ("control", "delete the crawl's queue, filter, records and files"),
-    "ui": ("ui", "serve a live page"),
+    "ui": ("ui", "serve the live page and the HTTP APIs"),
+    "serve": ("ui", "the same, with workers that stay up"),
     "mcp": ("ui", "serve an assistant on standard input and output (MCP)"),
 }
 _IMPLIED = {"--render": "auto", "--scroll": "yes"}

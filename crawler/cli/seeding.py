@@ -52,8 +52,12 @@ def option_arguments(parser: ArgumentParser, names: Iterable[str] = Options.mode
 
 def keywords(arguments: Namespace) -> dict[str, Any]:
     """Returns the flags above, as arguments of `Crawl.run` and `Crawl.seed`."""
-    config = arguments.config or (_DEFAULT_FILE if Path(_DEFAULT_FILE).exists() else None)
+    config = arguments.config or default_config()
     return given_options(arguments) | {"seeds_file": arguments.seeds, "config": config}
+
+
+def default_config() -> DefaultsFile | None:
+    return _DEFAULT_FILE if Path(_DEFAULT_FILE).exists() else None
 
 
 def given_options(arguments: Namespace) -> dict[str, Any]:

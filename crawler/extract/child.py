@@ -11,6 +11,7 @@ from pathlib import Path
 
 from crawler.extract.documents import reading as documents
 from crawler.extract.documents.ocr import Ocr
+from crawler.extract.json_fields import pick_json, values_in
 from crawler.extract.parsers import Caps, Job, Reading
 from crawler.seeds.read_options import ReadOptions
 
@@ -45,7 +46,10 @@ def _read(job: Job, caps: Caps) -> Reading:
                 return PageReading.of(page, options, ParseOptions(*job.parse_options))._asdict()
             return read_page(page, options)
         ocr = Ocr(options.ocr, caps.ocr_seconds) if options.ocr else None
-        return documents.read(file, job.name, job.content_type, options.markdown, ocr)
+        reading = documents.read(file, job.name, job.content_type, options.markdown, ocr)
+    if options.json_fields and (values := values_in(reading["content"] or "")):
+        reading["fields"] = pick_json(values, options.json_fields)
+    return reading
 
 
 if __name__ == "__main__":

@@ -21,7 +21,10 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     spent_pages     hash    seed id -> how many of those its earlier passes had
     closing:SEED    string  the worker that is counting that seed's pass
     lacking:SEED    zset    worker -> when it has last found that it lacks the seed's folder
-    turn:JOB        string  the process that publishes, or queues tasks, just now
+    job:ID          string  JSON of a job's options
+    job:ID:hosts    set     the hosts that have given it cookies
+    job:ID:links    zset    the links that it lists
+    turn:WORK       string  the process that publishes, or queues tasks, just now
     login:SESSION   string  when the session logged in, or why it could not
     storage:SESSION string  JSON of what its login has left in the browser
     withheld        hash    request key -> a stored entry with its form, body or headers
@@ -34,7 +37,8 @@ Under `NAME:{N}:`, one slot for each partition N:
     open            hash    seed id -> its entries here, unless they are set aside (see hosts.lua)
     quiet           hash    seed id -> when the last of those went
     missing         set     hashes of URLs that a later pass has queued, until they are stored
-    passed:SEED     set     hashes of other seeds' records that this seed's pass has gone through
+    passed:SEED     set     hashes of other seeds' records that this seed's pass has gone through,
+                            or of all that a job has queued
     layers          list    "blocks bits hashes capacity" of each Bloom layer
     bloom:L:S       string  shard S of layer L
     ready           zset    host -> when it may be fetched; only hosts with work and a free slot

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from crawler.entries import Entry
+from crawler.entries import JOB_MARK, Entry
 from crawler.frontier.commands import Command, command, script
 from crawler.frontier.crawl import Frontier
 from crawler.seeds.seed import Seed
@@ -25,6 +25,9 @@ class SharedState:
 
     def cookies_key(self, host: str) -> str:
         return f"{self._frontier.keys.partition(host)}cookies:{host}"
+
+    def cookie_hosts_key(self, job_id: str) -> str:
+        return self._frontier.key(f"job:{job_id}:hosts")
 
     def login_key(self, seed: Seed) -> str:
         return self.login_key_of(seed.session_id or seed.id)
@@ -93,6 +96,8 @@ class SharedState:
             else command("HDEL", key, prefix + name)
             for name, cookie in cookies.items()
         ]
+        if changes and session_id.startswith(JOB_MARK):
+            changes.insert(0, command("SADD", self.cookie_hosts_key(session_id), host))
         return [*changes, command("EXPIRE", key, _COOKIE_JAR_SECONDS)] if changes else []
 
     def shed(self, host: str, even_with_work: bool = False, small_jar: int = 0) -> Command:

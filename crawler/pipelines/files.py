@@ -36,6 +36,7 @@ class _Arrival:
     body: bytes | None  # None once it is in the spool.
     job: Job
     reading: asyncio.Future[Reading]
+    is_kept: bool  # A job wants only the text.
 
 
 class FilePipeline:
@@ -93,8 +94,11 @@ class FilePipeline:
         is_file = item["kind"] == "file" and not item.get("requisite")  # Which has no text.
         key = item["sha256"], item.read_options.fingerprint("file") if is_file else None
         # A record may be fetched again without validators because its bytes have been lost.
-        if item.entry.known == {} or not (reading := self._readings.get(key)):
+        if item.entry.is_of_a_job:
+            reading: asyncio.Future[Reading] | None = self._add(key, item)
+        elif item.entry.known == {} or not (reading := self._readings.get(key)):
             reading = self._readings[key] = self._add(key, item)
+        assert reading
         try:
             text = await reading
         except BaseException:
@@ -128,7 +132,8 @@ class FilePipeline:
             self._linger = loop.call_later(_LINGER_SECONDS, self._send_batch)
         path = item.spooled or self._spool.new_path()
         job = Job(path, item.get("name", ""), item.declared_type, item.read_options)
-        self._batch.append(arrival := _Arrival(key, body, job, loop.create_future()))
+        arrival = _Arrival(key, body, job, loop.create_future(), not item.entry.is_of_a_job)
+        self._batch.append(arrival)
         self._batch_bytes += size
         if not self._expects_more():
             loop.call_soon(self._send_batch)
@@ -162,7 +167,7 @@ class FilePipeline:
                 # Written again after an outage, it would cut the stored file that is linked to it.
                 arrival.body = None
         known = []
-        for arrival in batch:
+        for arrival in (each for each in batch if each.is_kept):
             if self._files.has(sha256 := arrival.key[0]):
                 known.append(arrival.key)
             else:

@@ -23,7 +23,7 @@ from pydantic import (
 
 from crawler import urls
 from crawler.errors import CrawlerError, Fault, FetchError
-from crawler.seeds.read_options import ReadOptions, is_xpath, unknown_function
+from crawler.seeds.read_options import JSON, ReadOptions, is_xpath, unknown_function
 from crawler.utils.dates import seconds_in
 
 _DEFAULT_SCROLLS = 50
@@ -73,11 +73,29 @@ def _content_css(selector: str) -> str:
 
 
 def _selector(selector: str) -> str:
+    if selector.startswith(JSON):
+        raise ValueError("json: works in fields, and not in rows")
     (_xpath if is_xpath(selector) else _css)(selector)
     # In a predicate, such a function would fail only on the pages that reach it.
     if is_xpath(selector) and (unknown := unknown_function(selector)):
         raise ValueError(f"XPath 1.0 has no function {unknown}()")
     return selector
+
+
+def _jmespath(selector: str) -> None:
+    import jmespath
+    from jmespath.exceptions import ArityError, JMESPathTypeError, UnknownFunctionError
+
+    try:
+        jmespath.search(selector.removeprefix(JSON), {})
+    except JMESPathTypeError:  # It has only lacked its values.
+        pass
+    except (ArityError, UnknownFunctionError) as error:
+        raise ValueError(f"bad JMESPath {selector!r}: {error}") from None
+    except (ValueError, RecursionError):
+        raise ValueError(
+            f'bad JMESPath {selector!r}; a name with signs is written "@type"'
+        ) from None
 
 
 def _fields(selectors: dict[str, str]) -> dict[str, str]:
@@ -86,7 +104,7 @@ def _fields(selectors: dict[str, str]) -> dict[str, str]:
         raise ValueError("each field needs a name of its own")
     for name, selector in selectors.items():
         try:
-            _selector(selector)
+            (_jmespath if selector.startswith(JSON) else _selector)(selector)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     return selectors
@@ -263,10 +281,11 @@ class Options(BaseModel):
         "CSS selector of the part of a page that is its text; body keeps all", traits=FOR_PAGES
     )
     fields: Annotated[dict[str, str], AfterValidator(_fields)] = _option(
-        "CSS or XPath of a value to pick from each page; NAME[] takes all matches",
+        "CSS, XPath or json:JMESPATH of a value to pick from each page; NAME[] takes all matches",
         {},
-        FOR_PAGES | COMMON,
+        COMMON,
     )
+    watch: Words = _option("only these fields make a record count as changed", [], PACE)
     rows: Annotated[str, AfterValidator(_selector)] | None = _option(
         "CSS or XPath of a page's repeated items; fields are then picked from each",
         traits=FOR_PAGES,
@@ -382,6 +401,11 @@ class Options(BaseModel):
     @property
     def read_options(self) -> ReadOptions:
         return ReadOptions(*(getattr(self, name) for name in ReadOptions._fields))
+
+    @property
+    def watched(self) -> list[str]:
+        """The names in `watch` that are fields."""
+        return [name for name in self.watch if {name, f"{name}[]"} & self.fields.keys()]
 
     @property
     def selects_links(self) -> bool:

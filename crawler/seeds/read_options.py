@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # Goes up when the same bytes and options come to give another text.
 _RULES = 4
+JSON = "json:"  # Before a selector that is JMESPath.
 _XPATH = re.compile(r"\s*(?:\.{0,2}/|\(|[\w-]+\()")
 _STRING = re.compile(r"'[^']*'" r'|"[^"]*"')
 # XPath 1.0's functions, node tests and operators, and Scrapy's `has-class`.
@@ -27,6 +28,10 @@ class ReadOptions(NamedTuple):
     ocr: str | None = None
     rows: str | None = None
 
+    @property
+    def json_fields(self) -> dict[str, str]:
+        return {name: text for name, text in (self.fields or {}).items() if text.startswith(JSON)}
+
     def fingerprint(self, kind: str) -> str:
         """Returns a text that two readings of a page, or of a file, share if they must agree.
 
@@ -34,7 +39,7 @@ class ReadOptions(NamedTuple):
         """
         markdown = "m" if self.markdown else ""
         if kind != "page":
-            return f"{_RULES}{_short(self.ocr)}/{markdown}"
+            return f"{_RULES}{_short(self.ocr)}/{markdown}{_short(self.json_fields)}"
         picked = _short(self.fields) + _short(self.rows and [("rows", self.rows)])
         return f"{_RULES}{_short(self.content_css)}/{markdown}{picked}"
 

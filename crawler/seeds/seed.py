@@ -91,6 +91,12 @@ class Seed(Options):
             raise ValueError("active FTP cannot go through a proxy: leave ftp_passive on")
         if self.render == "never" and self.renders_all:
             raise ValueError("wait_for, scroll and click need rendering, and render is never")
+        if self.rows and self.read_options.json_fields:
+            raise ValueError("json: works in fields, and not with rows")
+        # A seed that is given again may name `watch` alone.
+        is_whole = "fields" in self.model_fields_set or self.reset_options
+        if is_whole and (unknown := set(self.watch) - set(self.watched)):
+            raise ValueError(f"watch names {min(unknown)!r}, which is none of the fields")
         if self.form and self.method != "POST":
             raise ValueError("form needs method POST")
         try:
@@ -212,6 +218,8 @@ class Seed(Options):
             Trait.FOR_SFTP: not self.url.startswith("sftp"),
         }
         unfit = options_with(Trait(sum(trait for trait in is_unfit if is_unfit[trait])))
+        if is_tree and self.fields != self.read_options.json_fields:
+            unfit |= {"fields"}
         given = [name for name in self.model_dump(exclude_defaults=True) if name in unfit]
         kind = f"a seed with {self.url.partition(':')[0]}://"
         kind = "an index" if self.tree and not scheme.is_tree else kind

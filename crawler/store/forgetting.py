@@ -12,6 +12,7 @@ from crawler.store.base import DELETING, Storage
 from crawler.store.changes import FORGOTTEN, ChangeLog, Line, new_stamp
 from crawler.store.crawls import StoredCrawl
 from crawler.store.database import placeholders
+from crawler.store.jobs import StoredJobs
 from crawler.store.passes import StoredPasses
 from crawler.store.search import catchup, duplicates
 from crawler.store.search.engines import index_of
@@ -120,6 +121,9 @@ def delete_crawl(store: Storage) -> None:
     sql = f"SELECT key FROM records WHERE crawl = ? LIMIT {_ROWS_AT_A_TIME}"
     while rows := db.query(sql, store.crawl):
         delete_records(store, [row["key"] for row in rows])
+    jobs = StoredJobs(store)
+    while some := jobs.expired(math.inf):
+        jobs.delete([job.id for job in some])
     for table in ("blocks", "changes", "held", "seeds", "tasks", "holds"):
         db.query(f"DELETE FROM {table} WHERE crawl = ?", store.crawl)
     # The log's numbers go on, and skip one, so that every cursor from before is an error.

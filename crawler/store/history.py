@@ -1,6 +1,7 @@
 """Whether a record that is fetched again is new, changed, gone or the same."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import islice
 from unicodedata import normalize
@@ -10,6 +11,7 @@ from crawler.items import DIRECTORY, GONE, OUT_OF_SIGHT, UNCHANGED, Findings
 from crawler.seeds.read_options import have_same_text
 from crawler.store.database import Row
 from crawler.store.noise import differ_only_by_noise
+from crawler.store.rows import picked
 
 _WORTH_KEEPING = ("page", "file", DIRECTORY)
 # Tokens and clocks change a page's size by less than a new sentence does.
@@ -110,6 +112,9 @@ def _is_same(old: Row, new: Row, findings: Findings) -> bool:
 
     Other rules keep or drop whole lines. An edit rewords one, or changes the page's size.
     """
+    watched = Findings.from_json(new["findings"]).watched
+    if watched and new["kind"] == old["kind"] and not is_read_otherwise(old, new):
+        return _values(old, watched) == _values(new, watched)
     if new["kind"] == "page" and differ_only_by_noise(old, new):
         return True
     if new["kind"] == old["kind"] == "file" and _is_saved_again(old, new):
@@ -142,6 +147,13 @@ def _is_same(old: Row, new: Row, findings: Findings) -> bool:
     only_before = set(before) - set(after)
     only_after = set(after) - set(before)
     return not (_has_a_likeness(lost, only_after) or _has_a_likeness(gained, only_before))
+
+
+def _values(row: Row, names: Sequence[str]) -> list[list[object]]:
+    """Returns these fields of the record, or of each of its rows."""
+    found = picked(row) or {}
+    items = found if isinstance(found, list) else [found]
+    return [[item.get(name) for name in names] for item in items if isinstance(item, dict)]
 
 
 def _is_saved_again(old: Row, new: Row) -> bool:

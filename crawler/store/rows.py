@@ -90,7 +90,7 @@ def to_row(item: Mapping[str, Any]) -> Row:
         "tag": None,
         "purpose": item.entry.purpose.stored_name if isinstance(item, Record) else "",
         "tree_user": item.entry.tree_user if isinstance(item, Record) else "",
-        "findings": item.findings.to_json() if isinstance(item, Record) else None,
+        "findings": _findings(item) if isinstance(item, Record) else None,
         "scripts": next((state for n, state in _OF_SCRIPTS.items() if fields.get(n)), None),
         **dict.fromkeys(("known", "reading", "declared_type", "matched", "doubted_at")),
     }
@@ -110,6 +110,12 @@ def to_row(item: Mapping[str, Any]) -> Row:
         row |= {"key": item.entry.key, "fetched_at": item.time, "entry": entry_column(item)}
         row["known"] = json.dumps(item.known) if item.known else None
     return row
+
+
+def _findings(record: Record) -> str | None:
+    if record.seed and record.seed.watch and (record.get("fields") or "rows" in record):
+        return record.findings._replace(watched=record.seed.watched).to_json()
+    return record.findings.to_json()
 
 
 def _without_reserved(extra: dict[str, Any], record: Record, kind: str) -> dict[str, Any]:
@@ -136,7 +142,7 @@ def without_unknowns(extra: Mapping[str, Any]) -> dict[str, Any]:
 
 def how_read(fields: Mapping[str, Any], options: ReadOptions, kind: str) -> Row:
     matched = {}
-    if kind == "page" and fields.get("content") is not None:
+    if (kind == "page" and fields.get("content") is not None) or "fields" in fields:
         if options.fields and isinstance(found := fields.get("fields"), dict):
             matched = {
                 f"the field {name}": value not in (None, []) for name, value in found.items()
@@ -148,7 +154,7 @@ def how_read(fields: Mapping[str, Any], options: ReadOptions, kind: str) -> Row:
                 matched[f"the field {name}"] = any(value not in (None, []) for value in values)
         if "clicks" in fields and fields.get("rendered"):
             matched["the selector of click"] = bool(fields["clicks"])
-        if options.content_css:
+        if options.content_css and kind == "page":
             matched[f"content_css {options.content_css}"] = bool(fields["content"])
     return {
         "reading": options.fingerprint(kind),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from crawler.errors import OTHER, SetupError
 from crawler.store.base import Storage
 from crawler.store.database import Database
+from crawler.store.views import VIEWS
 
 _TYPES = {
     "sqlite": {"id": "INTEGER PRIMARY KEY", "number": "INTEGER", "bytes": "BLOB"},
@@ -390,6 +391,22 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
             "postgresql": "CREATE INDEX records_by_web_url ON records "
             f'(crawl, (substr(url, 1, 2000) COLLATE "C")) WHERE {ON_THE_WEB}',
         },
+        # StoredJob describes its columns.
+        """CREATE TABLE jobs (
+            id TEXT PRIMARY KEY, crawl TEXT NOT NULL, state TEXT NOT NULL,
+            started_at DOUBLE PRECISION NOT NULL, expires_at DOUBLE PRECISION NOT NULL,
+            most BIGINT NOT NULL, documents BIGINT NOT NULL, records BIGINT NOT NULL,
+            asked TEXT NOT NULL
+        )""",
+        "CREATE INDEX jobs_running ON jobs (crawl) WHERE state = 'running'",
+        "CREATE INDEX jobs_by_expiry ON jobs (crawl, expires_at)",
+        """CREATE TABLE job_records (
+            job TEXT, number BIGINT, key {bytes} NOT NULL, kind TEXT NOT NULL,
+            weight BIGINT NOT NULL, data TEXT NOT NULL,  -- JSON
+            PRIMARY KEY (job, number)
+        )""",
+        "CREATE INDEX job_records_by_key ON job_records (job, key)",
+        *VIEWS,
         "DROP TABLE old_passes",
         "DROP TABLE old_seeds",
         {

@@ -12,6 +12,7 @@ from crawler.store.changes import FORGOTTEN, ChangeLog, Commit, Line
 from crawler.store.database import Overtaken, Row
 from crawler.store.diffs import diff
 from crawler.store.erasing import ErasedBytes, Erasures
+from crawler.store.jobs import StoredJobs
 from crawler.store.rows import packed_links, to_row, unpacked_links, weight_of
 
 _NOTED = (
@@ -45,6 +46,10 @@ class RecordMissing(Exception):
 def write(store: Storage, items: Iterable[Mapping[str, Any]]) -> Commit | None:
     """Commits all of `items` or none. Afterwards, each one's key has a row."""
     items = list(items)
+    if of_jobs := [item for item in items if isinstance(item, Record) and item.entry.is_of_a_job]:
+        StoredJobs(store).write(of_jobs)
+        if not (items := [i for i in items if not (isinstance(i, Record) and i.entry.is_of_a_job)]):
+            return None
     records = [item for item in items if isinstance(item, Record)]
     findings = {record.entry.key: record.findings for record in records}
     revisits = {record.entry.key for record in records if record.entry.known is not None}

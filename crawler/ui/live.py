@@ -5,7 +5,7 @@ import re
 import shlex
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -66,8 +66,6 @@ class LiveView(ReaderView):
     thread may call it.
     """
 
-    reads = (*ReaderView.reads, "failures", "seeds")
-    actions = ("seed", "pause", "resume", "drop", "retry")
     is_read_only = False
 
     def __init__(self, context: Context) -> None:
@@ -143,7 +141,16 @@ class LiveView(ReaderView):
         page = {"total": len(chosen), "per_page": PER_PAGE, "is_cut": len(every) == _MOST_SEEDS}
         return page | {"seeds": shown}
 
-    def seed(self, fields: Query) -> dict[str, Any]:
+    def add_seed(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Adds a seed as `crawler seed` does."""
+        seed = Seed.checked(options)
+        given = seeding.Given(iter([seed]), True, {}, [], [])
+        if rejected := (result := seeding.seed(self._context, given))["rejected"]:
+            raise CrawlerError(rejected[0]["error"])
+        self._seeds.forget()
+        return {"id": seed.id, "url": seed.url, "workers": result["workers"]}
+
+    def seed_form(self, fields: Query) -> dict[str, Any]:
         """Adds a seed. One that the crawl has keeps the options that the form leaves alone.
 
         If it is being `edited`, the form has shown them, so an empty field takes its option away.

@@ -1,25 +1,33 @@
-"""HTTP for the live page. No other site can read it or drive it."""
+"""The one server: the page, our own API, Firecrawl's API, metrics and MCP."""
 
-import json
-import os
+import asyncio
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from hashlib import sha256
-from hmac import compare_digest
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from importlib.resources import files
-from ipaddress import ip_address
-from itertools import chain
-from typing import Any
-from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlsplit
+from typing import TYPE_CHECKING, NamedTuple
 
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+from crawler.api.assistant import Tools, mcp_server
+from crawler.api.context import Context
 from crawler.errors import CrawlerError, Outage
-from crawler.ui.metrics import metrics
+from crawler.ui import routes
+from crawler.ui.firecrawl.routes import Firecrawl
+from crawler.ui.guards import Denied, Guards, Json, Tokens, is_loopback, refusal
+from crawler.ui.live import LiveView
 from crawler.ui.reader import NotFound, ReaderView
+from crawler.worker.jobs import TooManyJobs
 
-_MAX_BODY_BYTES = 16_384
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+
 _STATIC = {
     "/": ("index.html", "text/html"),
     "/style.css": ("style.css", "text/css"),
@@ -28,170 +36,134 @@ _STATIC = {
         for n in ("app", "dom", "live", "failures", "results", "seeds")
     },
 }
-_SAFETY = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
+_STATUSES = {NotFound: 404, TooManyJobs: 429, Outage: 503}
+_MOST_CONNECTIONS = 2000
+_STOP_SECONDS = 2
 
 
-class Denied(Exception):
-    """A request that gets an error status."""
+class Service(NamedTuple):
+    """What is served, and to whom."""
 
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
+    context: Context
+    tools: Tools
+    tokens: Tokens
+    is_read_only: bool
+    allow_private: bool
 
 
 @contextmanager
-def serve(view: ReaderView, host: str, port: int, token: str | None) -> Iterator[str]:
-    if not token and not is_loopback(host):
+def serve(service: Service, host: str, port: int) -> Iterator[str]:
+    """Serves in a thread, and gives the URL."""
+    if not any(service.tokens) and not is_loopback(host):
         raise CrawlerError(f"listening on {host} needs --token or UI_TOKEN")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        server = Server(host, port, view, token)
+        listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         raise CrawlerError(f"cannot listen on port {port}: {error}") from None
-    with server, view:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    # Each connection inherits this. Without it, an answer's body waits 40 ms behind its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    view = (ReaderView if service.is_read_only else LiveView)(service.context)
+    config = uvicorn.Config(
+        Guards(_application(service, view), service.tokens, set(_STATIC)),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        limit_concurrency=_MOST_CONNECTIONS,
+        timeout_graceful_shutdown=_STOP_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    with listener, view:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        thread.start()
         try:
-            yield server.url
+            yield url
         finally:
-            server.shutdown()
+            server.should_exit = True
+            thread.join()
 
 
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host == "localhost"
+def _application(service: Service, view: ReaderView) -> FastAPI:
+    # FastAPI's own pages for the document would load scripts from another site.
+    app = FastAPI(
+        title="crawler",
+        version="1",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        default_response_class=Json,
+    )
+    for path, (name, kind) in _STATIC.items():
+        app.add_route(path, partial(_static, name, kind, view.is_read_only))
+    app.include_router(routes.for_readers(view, service.tokens))
+    if isinstance(view, LiveView):
+        app.include_router(routes.for_operators(view))
+    app.include_router(Firecrawl(service.context, view, service.allow_private).router)
+    app.add_route("/mcp", _Mcp(service), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
+    explain = partial(_explain, view)
+    for each in (Denied, CrawlerError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(each, explain)
+    return app
 
 
-class Server(ThreadingHTTPServer):
-    """Holds what every request needs."""
-
-    def __init__(self, host: str, port: int, view: ReaderView, token: str | None) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), Handler)
-        self.view = view
-        self.token = token
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
+def _static(name: str, kind: str, is_read_only: bool, request: Request) -> Response:
+    data = (files(__package__) / "static" / name).read_bytes()
+    if is_read_only:
+        data = data.replace(b"<body>", b'<body class="read-only">')
+    return Response(data, media_type=kind)
 
 
-class Handler(BaseHTTPRequestHandler):
-    """Checks who asks, calls the view, and writes its answer."""
+def _explain(view: ReaderView, request: Request, error: Exception) -> Response:
+    """Gives every error a status, and a sentence with its cause."""
+    if isinstance(error, Denied):
+        return refusal(error.status, str(error))
+    if isinstance(error, CrawlerError):
+        status = next((n for kind, n in _STATUSES.items() if isinstance(error, kind)), 400)
+        return refusal(status, view.words_for(error))
+    if isinstance(error, RequestValidationError):
+        return refusal(400, "; ".join(map(_problem, error.errors()[:5])))
+    if not isinstance(error, HTTPException):
+        return refusal(500, f"the server has met a bug ({type(error).__name__}): see its log")
+    if error.status_code not in (404, 405):
+        return refusal(error.status_code, error.detail)
+    if view.is_read_only and request.method == "POST":
+        return refusal(403, "this page is read-only")
+    answer = refusal(error.status_code, f"there is no {request.method} {request.url.path[:100]}")
+    answer.headers.update(error.headers or {})
+    return answer
 
-    server: Server
-    timeout = 30
 
-    def do_GET(self) -> None:
-        self._answer(self._get)
+def _problem(error: dict[str, str]) -> str:
+    if error["type"] == "json_invalid":
+        return "the body is not JSON"
+    name = ".".join(map(str, error["loc"][1:]))[:100] or "the body"
+    if error["type"] == "extra_forbidden":
+        return f"{name} is not supported"
+    return f"{name}: {error['msg'].removeprefix('Value error, ')}"
 
-    def do_POST(self) -> None:
-        self._answer(self._post)
 
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+class _Mcp:
+    """MCP over streamable HTTP. It keeps no session, and is loaded when it is first asked."""
 
-    def _answer(self, route: Callable[[str], None]) -> None:
-        with suppress(ConnectionError):
-            try:
-                self._check_site()
-                route(self.path.partition("?")[0])
-            except Denied as denial:
-                self._send_json({"error": str(denial)}, denial.status)
-            except (CrawlerError, ValueError) as error:
-                status = {NotFound: 404, Outage: 503}.get(type(error), 400)  # type: ignore[arg-type]
-                self._send_json({"error": self.server.view.words_for(error)}, status)
+    def __init__(self, service: Service) -> None:
+        self._service = service
 
-    def _check_site(self) -> None:
-        host = self.headers.get("Host", "")
-        origin = self.headers.get("Origin")
-        # Another site can point its own name at 127.0.0.1. With a token, that gains it nothing.
-        if not self.server.token and not is_loopback(urlsplit(f"//{host}").hostname or ""):
-            raise Denied(403, "without a token, the page answers only as localhost")
-        if origin is not None and urlsplit(origin).netloc != host:
-            raise Denied(403, "requests from other sites are refused")
+    @cached_property
+    def _server(self) -> "MCPServer":
+        return mcp_server(self._service.tools, self._service.context)
 
-    def _check_token(self) -> None:
-        if not (token := self.server.token):
-            return
-        given = self.headers.get("Authorization", "").removeprefix("Bearer ").encode("latin-1")
-        # A script escapes it for the header, and an address may have escaped it before.
-        spellings = given, unquote_to_bytes(given), unquote_to_bytes(unquote_to_bytes(given))
-        if not any(compare_digest(each, os.fsencode(token)) for each in spellings):
-            raise Denied(401, "That token is wrong." if given else "This page needs its token.")
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        server = await asyncio.to_thread(lambda: self._server)
+        from mcp.server.transport_security import TransportSecuritySettings
 
-    def _ticket(self, query: dict[str, str]) -> str:
-        """Returns a ticket for a download.
-
-        A link cannot carry a header, so it carries this, which opens one file only.
-        """
-        what = [query.get("key"), query.get("url"), self.server.token]
-        return sha256(json.dumps(what).encode()).hexdigest()
-
-    def _get(self, path: str) -> None:
-        query = dict(parse_qsl(self.path.partition("?")[2]))
-        view = self.server.view
-        if path in _STATIC:
-            name, kind = _STATIC[path]
-            data = (files(__package__) / "static" / name).read_bytes()
-            if view.is_read_only:
-                data = data.replace(b"<body>", b'<body class="read-only">')
-            return self._send([data], kind)
-        ticket = self._ticket(query)
-        if path != "/download" or not compare_digest(
-            query.get("ticket", "").encode(), ticket.encode()
-        ):
-            self._check_token()
-        if path == "/download":
-            return self._send_file(*view.download(query))
-        if path == "/metrics" and not view.is_read_only:
-            return self._send([metrics(view.status(query)).encode()], "text/plain; version=0.0.4")
-        if (name := path.removeprefix("/api/")) not in view.reads:
-            raise Denied(404, "there is no such page")
-        answer = getattr(view, name)(query)
-        return self._send_json(answer | {"ticket": ticket} if path == "/api/record" else answer)
-
-    def _post(self, path: str) -> None:
-        self._check_token()
-        if self.server.view.is_read_only:
-            raise Denied(403, "this page is read-only")
-        if (name := path.removeprefix("/api/")) not in self.server.view.actions:
-            raise Denied(404, "there is no such action")
-        # A form on another site cannot send this type.
-        if self.headers.get_content_type() != "application/json":
-            raise Denied(415, "send application/json")
-        if not 0 <= (length := int(self.headers.get("Content-Length", 0))) <= _MAX_BODY_BYTES:
-            raise Denied(413, f"send at most {_MAX_BODY_BYTES} bytes")
-        if not isinstance(fields := json.loads(self.rfile.read(length) or b"{}"), dict):
-            raise Denied(400, "send a JSON object")
-        self._send_json(getattr(self.server.view, name)(fields))
-
-    def _send_json(self, answer: Any, status: int = 200) -> None:
-        self._send([json.dumps(answer).encode()], "application/json", status)
-
-    def _send_file(self, record: dict[str, Any], chunks: Iterable[bytes]) -> None:
-        rest = iter(chunks)
-        first = next(rest, b"")  # If the bytes are missing, that is known before the headers go.
-        name = record.get("name") or "page.html"
-        headers = {
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
-            "Content-Length": str(record["size"]),
-            "Content-Security-Policy": "sandbox",
-        }
-        self._send(chain([first], rest), "application/octet-stream", headers=headers)
-
-    def _send(
-        self,
-        chunks: Iterable[bytes],
-        kind: str,
-        status: int = 200,
-        headers: dict[str, str] | None = None,
-    ) -> None:
-        self.send_response(status)
-        content_type = f"{kind}; charset=utf-8" if kind.startswith("text/") else kind
-        for name, value in (_SAFETY | {"Content-Type": content_type} | (headers or {})).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.writelines(chunks)
+        # `Guards` has checked the host and the origin.
+        checked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+        server.streamable_http_app(
+            json_response=True, stateless_http=True, transport_security=checked
+        )
+        manager = server.session_manager
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)

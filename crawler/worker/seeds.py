@@ -36,6 +36,8 @@ logger = logging.getLogger("crawler.worker")
 class CompiledSeed:
     """A seed, ready for use: its rules compiled, and the settings filled in for its defaults."""
 
+    follows_pages = True
+
     def __init__(self, options: Seed, config: Config, has_own_values: bool = False) -> None:
         """Compiles a seed's rules. `has_own_values` says that the spider has a `process_value`."""
         self.options = options
@@ -66,6 +68,10 @@ class CompiledSeed:
         if user and scheme_of(url).is_tree and self.options.owns(url):
             entry.tree_user = user
         return Admission(urls.host(url), entry.key, entry, rank, self.pace(url), mode)
+
+    def listing(self, entry: Entry, frontier: Frontier) -> Command | None:
+        """Returns what to tell Redis in place of queueing a link. Only a job may do that."""
+        return None
 
     def lacks_what_is_asked(self, page: StoredRecord) -> bool:
         """Whether a stored page lacks something that the options ask for and only a fetch gives."""

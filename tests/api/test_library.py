@@ -64,7 +64,7 @@ def test_every_other_command_is_a_method(tmp_path, site):
         assert crawl.recrawl()["changes"] == {"new": 0, "changed": 1, "gone": 0}
         with crawl.ui(port=0) as url:
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            assert json.load(opener.open(f"{url}api/status"))["records"] == {"page": 3}
+            assert json.load(opener.open(f"{url}api/v1/status"))["records"] == {"page": 3}
         crawl.reset()
         assert list(crawl.records()) == []
     assert {"kind": "note", "message": "Visiting 3 URLs again."} in said

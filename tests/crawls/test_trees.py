@@ -52,7 +52,7 @@ def test_a_tree_is_walked_filtered_exported_and_recrawled(crawl, ftp_root, name)
             changes = library.recrawl()["changes"]
             assert changes["changed"] == changes["gone"] == 1
             with library.ui(port=0) as url:
-                listing = json.load(urlopen(f"{url}api/tree?url={served.url}/pub.d/sub/"))
+                listing = json.load(urlopen(f"{url}api/v1/tree?url={served.url}/pub.d/sub/"))
             assert "photo.jpg" in [entry["name"] for entry in listing["entries"]]
 
 

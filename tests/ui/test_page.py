@@ -53,12 +53,12 @@ def status_of(url, body=None, **headers):
 
 def test_other_sites_cannot_read_or_drive_it(crawl):
     url, json = start_ui(crawl), {"Content-Type": "application/json"}
-    assert status_of(f"{url}api/status", Host="rebound.test") == 403
-    assert status_of(f"{url}api/pause", b"{}", Origin="http://other.test", **json) == 403
-    assert status_of(f"{url}api/pause", b"{}") == 415
-    assert status_of(f"{url}api/pause") == 404
+    assert status_of(f"{url}api/v1/status", Host="rebound.test") == 403
+    assert status_of(f"{url}api/v1/pause", b"{}", Origin="http://other.test", **json) == 403
+    assert status_of(f"{url}api/v1/pause", b"{}") == 415
+    assert status_of(f"{url}api/v1/pause") == 405
     assert not crawl.status()["paused"]
-    assert status_of(f"{url}api/pause", b"{}", Origin=url.rstrip("/"), **json) == 200
+    assert status_of(f"{url}api/v1/pause", b"{}", Origin=url.rstrip("/"), **json) == 200
     assert (
         f'crawler_paused{{crawl="{crawl.settings["CRAWL_NAME"]}"}} 1'
         in urllib.request.urlopen(f"{url}metrics").read().decode()
@@ -69,6 +69,6 @@ def test_a_token_guards_everything_but_the_static_page(crawl):
     url = start_ui(crawl, "--token", TOKEN)
     assert status_of(url) == 200
     assert {
-        status_of(url + path) for path in ("api/status", "metrics", "download?id=1&ticket=x")
+        status_of(url + path) for path in ("api/v1/status", "metrics", "download?id=1&ticket=x")
     } == {401}
     assert status_of(f"{url}metrics", Authorization=f"Bearer {TOKEN}") == 200

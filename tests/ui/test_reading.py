@@ -61,12 +61,22 @@ def test_readers_search_browse_and_see_changes_and_cannot_steer(any_crawl, ftp_r
     expect(tab.locator("#tree .badge")).to_have_text(["new", "changed"])
     look(tab, "reader-tree")
 
-    for action in ("seed", "pause", "resume", "drop", "retry"):
-        assert status_of(f"{url}api/{action}", b"{}", **{"Content-Type": "application/json"}) == 403
-    for path in ("api/seeds", "api/failures", "metrics", f"download?url={secret['url']}"):
+    for action in ("seeds", "seed-form", "pause", "resume", "drop", "retry"):
+        assert (
+            status_of(f"{url}api/v1/{action}", b"{}", **{"Content-Type": "application/json"}) == 403
+        )
+    for path in ("api/v1/seeds", "api/v1/failures", "metrics", f"download?url={secret['url']}"):
         assert status_of(url + path) == 404
-    asked = "status", f"record?url={ftp}/2.txt", "search?q=days", "changes", f"tree?url={ftp}/"
-    told = "".join(urllib.request.urlopen(f"{url}api/{path}").read().decode() for path in asked)
+    asked = (
+        "status",
+        f"records?url={ftp}/2.txt",
+        "search?q=days",
+        "changes",
+        "latest-changes",
+        f"record-view?url={ftp}/2.txt",
+        f"tree?url={ftp}/",
+    )
+    told = "".join(urllib.request.urlopen(f"{url}api/v1/{path}").read().decode() for path in asked)
     assert not [text for text in (str(crawl.folder), "operator", "postgresql") if text in told]
 
 
@@ -108,7 +118,7 @@ def test_a_dead_link_has_its_pages_and_a_late_answer_is_dropped(crawl, serve, ta
     crawl.run(site.url, "--requisites")
     assert f'{site.url}/lost.png",404' in crawl.command("export", "--format", "broken")
     url = start_ui(crawl)
-    found = json.load(urllib.request.urlopen(f"{url}api/failures"))["failures"]
+    found = json.load(urllib.request.urlopen(f"{url}api/v1/failures"))["failures"]
     linked = {each["url"].removeprefix(site.url): each["linked_from"] for each in found}
     assert linked == {"/lost": [f"{site.url}/", f"{site.url}/a"], "/lost.png": [f"{site.url}/"]}
     tab.goto(f"{url}#failures")
@@ -118,13 +128,13 @@ def test_a_dead_link_has_its_pages_and_a_late_answer_is_dropped(crawl, serve, ta
     expect(tab.locator("#failures")).to_contain_text("/lost: failed again: HTTP 404")
 
     held = []
-    tab.route("**/api/record?*%2Fa", lambda route: held.append(route))
-    with tab.expect_request("**/api/record?*%2Fa"):
+    tab.route("**/api/v1/record-view?*%2Fa", lambda route: held.append(route))
+    with tab.expect_request("**/api/v1/record-view?*%2Fa"):
         tab.goto(f"{url}#record?url={site.url}/a")
     tab.goto(f"{url}#record?url={site.url}/")
     expect(tab.locator("#record h2")).to_have_text("Home")
     with tab.expect_request_finished(lambda request: request.url.endswith("%2Fa")):
         held[0].continue_()
-    with tab.expect_response("**/api/status?*"):
+    with tab.expect_response("**/api/v1/status?*"):
         pass
     expect(tab.locator("#record h2")).to_have_text("Home")

@@ -63,6 +63,11 @@ class Supervisor:
                     raise CrawlerError(f"the workers keep failing; {self._log} ends: {last}")
                 self._workers[number] = self._start()
 
+    def kill(self) -> None:
+        """Ends workers at once, where nothing that they hold is wanted."""
+        for worker in self._workers:
+            worker.kill()
+
     @property
     def all_ended(self) -> bool:
         return all(worker.poll() == 0 for worker in self._workers)

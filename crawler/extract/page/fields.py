@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from lxml import etree
 from parsel import Selector
 
+from crawler.extract.json_fields import items_in, pick_json
 from crawler.extract.page import layout
 from crawler.extract.page.readable import scripted
-from crawler.seeds.read_options import is_xpath
+from crawler.seeds.read_options import JSON, is_xpath
 
 Value = str | list[str] | None
 _FROM_THE_ROOT = re.compile(r"""('[^']*'|"[^"]*")|(?<![^(|,\s])/(?=/)""")
@@ -20,7 +21,12 @@ def pick_fields(markup: str, selectors: Mapping[str, str]) -> dict[str, Value]:
 
     They are Scrapy's, so that `::text` and `::attr(href)` work as its users know them.
     """
-    return _pick(Selector(text=markup, type="html"), selectors)
+    page = Selector(text=markup, type="html")
+    in_json = {name: text for name, text in selectors.items() if text.startswith(JSON)}
+    scripts = page.css('script[type*="ld+json"]::text').getall() if in_json else []
+    picked = pick_json(items_in(scripts), in_json)
+    picked |= _pick(page, {name: text for name, text in selectors.items() if name not in in_json})
+    return {name: picked[name] for name in (each.removesuffix("[]") for each in selectors)}
 
 
 def pick_rows(markup: str, rows: str, selectors: Mapping[str, str]) -> list[dict[str, Value]]:

@@ -134,6 +134,10 @@ class Page:
 
         return markdown_of(self._main_part(css), resolve)
 
+    def main_markup(self, css: str | None = None) -> str:
+        """Returns the HTML that `main_text` is made from."""
+        return self._main_part(css).html
+
     def has_more_text_than(self, characters: int) -> bool:
         """Whether the page surely has so much text. It is quick, and leaves the tree as it is."""
         for paragraph in (self._tree or self._parse()).iter_elements(("p", "pre", "li", "td")):

@@ -42,7 +42,9 @@ class Addresses:
         addresses = await (
             self._behind_proxy(name, proxy) if proxy else self._look_up(name, self._timeout)
         )
-        if entry.is_seed and name == urls.hostname(entry.url):
+        # Whoever gives a seed may name a private address. A job may come from anybody.
+        is_trusted = entry.is_seed and not (entry.is_of_a_job and allowed is False)
+        if is_trusted and name == urls.hostname(entry.url):
             if addresses and all(map(is_private, addresses)):
                 entry.is_private = True  # Its links inherit this.
         elif not all(may_reach(each, entry.is_private, allowed) for each in addresses):

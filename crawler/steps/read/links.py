@@ -73,8 +73,9 @@ class Links:
         self._seed = seed
         self._source = source
         self.is_stored = False  # The links are a stored page's, whose patterns have been scored.
-        # What another pass has seen says nothing to one that checks the store.
+        # What another pass has seen says nothing to one that checks the store, nor to a job.
         self._seen_prefix = f"{source.seed_id} {source.check.since} " if source.check else ""
+        self._seen_prefix += f"{source.seed_id} " if source.is_of_a_job else ""
         self._unsifted: list[Admission] = []
         self._admissions: list[Admission] = []
         self._notes: list[Command] = []
@@ -87,6 +88,7 @@ class Links:
         """Follow a page's links, and judge its URL pattern by what it adds."""
         seed = self._seed
         page = self._source
+        links = links if seed.follows_pages else ()
         if findings.says_nofollow and seed.obeys_tags:
             self.refuse(Omission.NOFOLLOW, sum(not self._is_repeat(link.url) for link in links))
             links = ()
@@ -192,7 +194,8 @@ class Links:
         source = self._source
         # A revisit that sees only some pages leaves the counts of an earlier pass alone.
         is_counted = source.check.counts_refusals if source.check else False
-        if links > 0 and (is_counted or (source.known is None and not source.check)):
+        is_first = source.known is None and not (source.check or source.is_of_a_job)
+        if links > 0 and (is_counted or is_first):
             self._refused[reason] += links
 
     @property
@@ -259,6 +262,9 @@ class Links:
 
     def _add(self, entry: Entry, rank: int, mode: Mode = "new") -> None:
         admission = self._seed.admission(entry, rank, mode)
+        if listing := self._seed.listing(entry, self._follower.frontier):
+            self._notes.append(listing)
+            return
         entry.is_tentative = self.is_stored
         # A form, or the user on a file server, is part of the key, so there the URL is not enough.
         if not entry.link.form and not scheme_of(entry.url).is_tree:
@@ -271,6 +277,8 @@ class Links:
         """Note the redirects that led to `target`, and return whether it was among them."""
         source = self._source
         chain = target.redirects = (*source.redirects, _link_id(source))
+        if source.is_of_a_job:
+            target.asked_url = source.asked_url or source.url
         returns = chain.count(_link_id(target))
         if returns > _RETURNS_OF_A_REDIRECT:
             raise FetchError(Fault.REDIRECTS, "redirect loop")

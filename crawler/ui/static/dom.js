@@ -155,7 +155,7 @@ export function table(headings, rows, keys = []) {
 export async function api(name, query = {}, body = undefined) {
   const headers = { "Content-Type": "application/json" };
   if (sessionStorage.token) headers.Authorization = `Bearer ${encodeURIComponent(sessionStorage.token)}`;
-  const response = await fetch(`api/${name}?${new URLSearchParams(query)}`, {
+  const response = await fetch(`api/v1/${name}?${new URLSearchParams(query)}`, {
     headers,
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),

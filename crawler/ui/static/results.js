@@ -53,7 +53,7 @@ function hit(found, words) {
 
 export const record = {
   async load(query) {
-    const { content, links, title, name, view, cut, ticket, ...fields } = await api("record", query);
+    const { content, links, title, name, view, cut, ticket, ...fields } = await api("record-view", query);
     const fact = (key, value) => {
       if (key === "url") return outsideLink(value);
       if (["referrer", "location", "canonical", "duplicate_of"].includes(key)) return recordLink(value);
@@ -120,7 +120,7 @@ export const tree = {
 export const changes = {
   isLive: (query) => !query.before,
   async load(query) {
-    const answer = await api("changes", query);
+    const answer = await api("latest-changes", query);
     return [
       h("h2", {}, "Changes, the newest first"),
       answer.changes.length ? h("ol", {}, answer.changes.map(change)) : aside("None so far."),

@@ -58,7 +58,7 @@ function setEditing(isEditing) {
 export async function submitSeed(fields) {
   const output = form.querySelector("output");
   try {
-    const { url, changes, ...state } = await api("seed", {}, fields);
+    const { url, changes, ...state } = await api("seed-form", {}, fields);
     form.reset();
     const done = changes ? `Changed ${url}: ${changes}` : `Added ${url}`;
     [output.className, output.textContent] = ["quiet", done + whyNotNow(state)];

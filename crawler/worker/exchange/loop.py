@@ -17,13 +17,14 @@ from crawler.frontier.queues import LeaseUpdate, Queues
 from crawler.worker.exchange.frontier_client import GATHER_SECONDS, FrontierClient, Message
 from crawler.worker.leasing import claims
 from crawler.worker.leasing.alarm import Alarm
-from crawler.worker.leasing.claims import POLL_SECONDS, Claims
+from crawler.worker.leasing.claims import EAGER_POLL_SECONDS, POLL_SECONDS, Claims
 from crawler.worker.leasing.held import HeldLease
 from crawler.worker.leasing.leases import LINGER_SECONDS, Leases, Settled
 from crawler.worker.outages import RETRY_SECONDS, Outages
 from crawler.worker.outcomes import Done, Fail
 
 logger = logging.getLogger("crawler.worker")
+_EAGER_SECONDS = 600  # After a job.
 
 
 class _Flush(NamedTuple):
@@ -68,7 +69,7 @@ class Exchange:
         self._ending: list[Settled] = []  # Their links are in Redis.
         self._flush: _Flush | None = None  # It takes several trips if there are many entries.
         self._skews: dict[str, float] = {}
-        self._renew_at = self._admit_at = self._skew_said_at = 0.0
+        self._renew_at = self._admit_at = self._skew_said_at = self._eager_until = 0.0
         self._is_sending_messages = False
         self.peers = 1  # Workers that share each host's slots, this one included.
         self.done = 0
@@ -223,13 +224,17 @@ class Exchange:
 
     def _accept_claims(self, trip: _RoundTrip, replies: dict[str, Any]) -> None:
         deadline = trip.sent_at + self._frontier.config.lease_seconds
+        is_eager = time.monotonic() < self._eager_until
+        beat = min(EAGER_POLL_SECONDS * self.peers, POLL_SECONDS) if is_eager else POLL_SECONDS
         for partition, reply in replies.items():
             if not _is_refusal(reply):
                 batches, wait, skew = Queues.read_claim(partition, reply)
                 self._note_skew(partition, skew)
-                self._claims.learn(partition, wait, time.monotonic())
+                self._claims.learn(partition, wait, time.monotonic(), beat)
                 for batch in batches:
                     self._leases.accept(batch, deadline)
+                    if batch[0].entry.is_of_a_job:
+                        self._eager_until = time.monotonic() + _EAGER_SECONDS
         has_none_due = self._claims.next_time() > time.monotonic()
         self._client.is_short_of_work = self._leases.room > 0 and has_none_due
         self._leases.start()

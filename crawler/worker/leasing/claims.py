@@ -11,6 +11,8 @@ from crawler.worker.leasing.held import HeldLease
 
 # How often a partition is looked at when nothing is known to be due in it.
 POLL_SECONDS = 0.25
+# How often one of the workers looks while jobs are in use, since somebody waits for those.
+EAGER_POLL_SECONDS = 0.04
 _LEASES_PER_CALL = 16
 
 
@@ -39,10 +41,12 @@ class Claims:
         looks = {partition: 0 for partition, at in self._poll.items() if at <= now}
         return looks | shares
 
-    def learn(self, partition: str, wait: float | None, now: float) -> None:
+    def learn(
+        self, partition: str, wait: float | None, now: float, beat: float = POLL_SECONDS
+    ) -> None:
         self._due[partition] = math.inf if wait is None else now + wait
         # On a common beat, the looks share a round trip.
-        self._poll[partition] = (now // POLL_SECONDS + 1) * POLL_SECONDS
+        self._poll[partition] = (now // beat + 1) * beat
 
     def next_time(self) -> float:
         return min(*self._due.values(), *self._poll.values())

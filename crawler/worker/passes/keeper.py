@@ -19,6 +19,7 @@ from crawler.store.records import Store
 from crawler.sync import rebuilding
 from crawler.sync.pairing import Fit, Pairing
 from crawler.sync.publishing import Publisher
+from crawler.worker.jobs import Jobs
 from crawler.worker.passes.closing import Closer
 from crawler.worker.passes.notices import Notifier
 from crawler.worker.passes.starting import Starter
@@ -28,6 +29,7 @@ _LOOK_SECONDS = 0.2
 _BUSY_SECONDS = 0.01
 _TROUBLE_SECONDS = 1
 _LONGEST_TIDY_SECONDS = 3600
+_JOBS_SECONDS = 2
 _WARNING_SECONDS = 8
 
 
@@ -52,7 +54,7 @@ class PassKeeper:
         self._wake = threading.Event()
         self._is_stopping = False
         self._thread = threading.Thread(target=self._run, name="passes", daemon=True)
-        self._tidy_at = 0.0
+        self._tidy_at = self._jobs_at = 0.0
         self._needs_checkpoint = False
         self._warning: tuple[str | None, float] = None, 0
         self._doubts = self._doubts_cleared = 0
@@ -185,6 +187,8 @@ class PassKeeper:
         if self._needs_checkpoint:
             self._needs_checkpoint = False
             self._store.db.checkpoint()
+        if time.monotonic() > self._jobs_at and not Jobs(self._frontier, self._store).tidy():
+            self._jobs_at = time.monotonic() + _JOBS_SECONDS
         if time.monotonic() < self._tidy_at:
             return
         kept_seconds = self._config.history_days * 86_400

@@ -4,11 +4,12 @@ A pass's row says until when its message is due. So one that a service has not t
 later, by any worker, and no pass waits for it.
 """
 
+import json
 import logging
 import shlex
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any, NamedTuple
@@ -23,6 +24,10 @@ from crawler.store.seeds import StoredSeeds
 from crawler.utils.extras import missing_extra
 
 _URLS_SHOWN = 5
+_URLS_WITH_VALUES = 20
+_VALUES_A_URL = 5
+_LONGEST_VALUE = 80
+_CHANGES_READ = 2000
 _SEEDS_SHOWN = 10
 _LONGEST_LINE = 200
 _PASSES_A_MESSAGE = 1000
@@ -149,7 +154,7 @@ class Notifier:
         if since.number >= log.span()[0]:
             changes = log.read(since, last.number, Selection(seed_ids=[ended.seed_id]))
             found = (c for c in changes if c["change"] != FORGOTTEN and c["kind"] != "failure")
-            lines = [f"{c['change']}: {_address(c['url'])}" for c in islice(found, _URLS_SHOWN)]
+            lines = _lines_of(islice(found, _CHANGES_READ))
         if ended.failed:
             lines.append(f"failed: {ended.error.translate(_AS_PLAIN_SIGNS)}")
         lines = [" ".join(line.split())[:_LONGEST_LINE] for line in lines]
@@ -163,6 +168,29 @@ class Notifier:
         return (
             f"--dir {folder}" if name == "sites" else f"--dir {folder} --name {shlex.quote(name)}"
         )
+
+
+def _lines_of(changes: Iterable[dict[str, Any]]) -> list[str]:
+    """Returns the URLs whose fields have changed, with their values, and then a few others."""
+    with_values: list[list[str]] = []
+    others: list[str] = []
+    for change in changes:
+        line = f"{change['change']}: {_address(change['url'])}"
+        picked = {*(change.get("fields") or ()), "rows"}
+        differing = change.get("diff", {}).get("fields", {}).items()
+        values = [_values(name, sides) for name, sides in differing if name in picked]
+        if values:
+            with_values.append([line, *values[:_VALUES_A_URL]])
+        else:
+            others.append(line)
+    shown = [line for lines in with_values[:_URLS_WITH_VALUES] for line in lines]
+    return shown + others[: max(_URLS_SHOWN - len(with_values), 0)]
+
+
+def _values(name: str, sides: dict[str, Any]) -> str:
+    texts = (json.dumps(sides[side], ensure_ascii=False) for side in ("before", "after"))
+    before, after = (text[:_LONGEST_VALUE].translate(_AS_PLAIN_SIGNS) for text in texts)
+    return f"{name}: {before} → {after}"
 
 
 def _address(url: str) -> str:

@@ -1,0 +1,57 @@
+"""Fields with `json:` selectors: JMESPath on a page's JSON-LD, or on a JSON file."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+
+from crawler.seeds.read_options import JSON
+
+
+def values_in(text: str) -> list[Any]:
+    """Returns the value of a JSON text, or none if it is no JSON."""
+    try:
+        return [json.loads(text, strict=False, parse_constant=_finite, parse_float=_finite)]
+    except (ValueError, RecursionError):
+        return []
+
+
+def items_in(scripts: Iterable[str]) -> list[Any]:
+    """Returns the items of JSON-LD. A script has one, a list of them, or a graph."""
+    return [item for text in scripts for value in values_in(text) for item in _items(value)]
+
+
+def pick_json(items: list[Any], selectors: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the first match of each selector with its type, or all for a name with `[]`."""
+    picked = dict[str, Any]()
+    for name, selector in selectors.items():
+        matches = list(_matches(selector.removeprefix(JSON), items))
+        if name.endswith("[]"):
+            lists = (each if isinstance(each, list) else [each] for each in matches)
+            picked[name.removesuffix("[]")] = [value for each in lists for value in each]
+        else:
+            picked[name] = matches[0] if matches else None
+    return picked
+
+
+def _matches(expression: str, items: list[Any]) -> Iterator[Any]:
+    for item in items:
+        # A function may meet a value of another type.
+        with suppress(JMESPathError, TypeError):
+            if (found := jmespath.search(expression, item)) not in (None, []):
+                yield found
+
+
+def _items(value: Any) -> Iterator[Any]:
+    for item in value if isinstance(value, list) else [value]:
+        yield item
+        if isinstance(item, dict) and isinstance(graph := item.get("@graph"), list):
+            yield from graph
+
+
+def _finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None

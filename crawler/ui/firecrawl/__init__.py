@@ -1,0 +1,1 @@
+"""Firecrawl's v2 API, on jobs. docs/service.md says which options it honours."""
