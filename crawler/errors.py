@@ -147,6 +147,7 @@ class Fault(Enum):
     LOCKED          = "denied",          RETRY, ANSWERED,    "another program has locked it"
     UNREADABLE      = "denied",          RETRY, NONE,        "it cannot be read: {}"
     IGNORED_FOLDER  = "denied",          FAIL,  NONE,        "it is not read: {}"
+    HELD            = "denied",          FAIL,  NONE,        "the crawl's operator has {} it"
     NO_FOLDER       = "not_found",       FAIL,  NONE,        "no worker has its seed's folder; what was stored is kept"
     NOT_IN_ROOTS    = "bad_seed",        FAIL,  NONE,        "no worker may read its folder: name that in FILE_ROOTS, or give it to `crawler run`"
     NOT_AN_INDEX    = "bad_response",    FAIL,  ANSWERED,    "not a directory index: {}"

@@ -144,7 +144,8 @@ class Tools:
         return {"changes": shown, "cursor": shown[-1]["cursor"] if shown else since, "more": more}
 
     def _record(self, typed: str) -> dict[str, Any]:
-        url = read_seed(typed, {}).url
+        # In a folder's URL, `#` would be taken for a part of a name.
+        url = read_seed(typed.partition("#")[0] if "://" in typed else typed, {}).url
         with self._context.store() as store:
             record = store.find_url(urls.with_route(url, typed)) or store.find_url(url)
             for _ in range(10):
@@ -187,8 +188,8 @@ def _brief_hit(hit: dict[str, Any]) -> dict[str, Any]:
 
     def brief(passage: dict[str, Any]) -> dict[str, Any]:
         cited = {name: passage[name] for name in _OF_A_PASSAGE if passage[name]}
-        if passage["anchor"] and "#" not in hit["url"]:
-            cited["cite"] = f"{hit['url']}#{passage['anchor']}"
+        has_anchor = passage["anchor"] and "#" not in hit["url"]
+        cited["cite"] = f"{hit['url']}#{passage['anchor']}" if has_anchor else hit["url"]
         return cited | {"part": _part_with(hit["content"] or "", passage["place"], parts)}
 
     best, *others = map(brief, hit["passages"])

@@ -156,7 +156,8 @@ def searched(host: str, kind: str, type_: str, under: str) -> Filter:
     if kind not in ("", "page", "file"):
         raise CrawlerError(f"only pages and files can be searched, not kind {kind!r}")
     try:
-        top = Seed.parse(under).url if under else ""
+        folder = urls.of_folder(under) if under.startswith("/") else None
+        top = Seed.parse(folder or under).url if under else ""
         top = urls.identity(top) if top and scheme_of(top).is_tree else top
     except SeedError:
         raise CrawlerError(

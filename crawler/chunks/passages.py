@@ -64,7 +64,11 @@ class Layout:
 
     def headings_at(self, offset: int) -> list[Heading]:
         count = bisect_right(self._heading_starts, offset)
-        return self._paths[count - 1] if count else []
+        path = self._paths[count - 1] if count else []
+        if self.page_starts or not (places := bisect_right(self._place_starts, offset)):
+            return path
+        # A heading goes on over pages, but not to the next slide or sheet.
+        return [heading for heading in path if heading.start >= self._place_starts[places - 1]]
 
     def place_at(self, offset: int) -> str:
         count = bisect_right(self._place_starts, offset)

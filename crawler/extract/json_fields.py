@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,8 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 
 from crawler.seeds.read_options import JSON
+
+_PLAIN_PATH = re.compile(r'(?:\w+|"[^".]+")(?:\.(?:\w+|"[^".]+"))+')
 
 
 def values_in(text: str) -> list[Any]:
@@ -42,8 +45,13 @@ def _matches(expression: str, items: list[Any]) -> Iterator[Any]:
     for item in items:
         # A function may meet a value of another type.
         with suppress(JMESPathError, TypeError):
-            if (found := jmespath.search(expression, item)) not in (None, []):
-                yield found
+            found = jmespath.search(expression, item)
+            if found is None and _PLAIN_PATH.fullmatch(expression):
+                # In JSON-LD, a list may stand wherever one value can.
+                steps = "".join(f" | [].{name}" for name in expression.split("."))
+                yield from jmespath.search(f"[@]{steps}", item)
+            else:  # A function may give NaN, which JSON does not have.
+                yield from (each for each in values_in(json.dumps(found)) if each not in (None, []))
 
 
 def _items(value: Any) -> Iterator[Any]:

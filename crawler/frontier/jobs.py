@@ -40,6 +40,12 @@ class JobState:
         counts = self._redis.all([command("HGET", f"{each}open", job_id) for each in partitions])
         return sum(int(count or 0) for count in counts)
 
+    def trouble_of(self, host: str) -> str | None:
+        """Returns why a host is left alone for now, if it is."""
+        key = f"{self._frontier.keys.partition(host)}host:{host}"
+        cause = self._redis.one(command("HGET", key, "cause"))
+        return cause.decode() if cause else None
+
     def delete(self, job_id: str) -> None:
         """Workers discard its entries when they come to them."""
         shared = SharedState(self._frontier)

@@ -126,6 +126,8 @@ class SiteSteps:
         is_in_doubt = entry.is_tentative and entry.known is None
         if is_in_doubt and (stored := await self._already_stored(entry, seed)):
             return stored
+        if entry.is_of_a_job:
+            await self._refuse_if_held(entry)
         slot.pace = seed.pace(entry.url)
         await self._spend_budget(entry, seed)
         if entry.has_secrets_in_redis:
@@ -243,6 +245,12 @@ class SiteSteps:
         if (seed := await self._seeds.reread(entry)).rules.refuses_queued(entry):
             raise NoLongerWanted
         return seed
+
+    async def _refuse_if_held(self, entry: Entry) -> None:
+        """Fails a job's URL that a seed's would be parked for, since somebody waits for it."""
+        for hold in await self._sifter.holds():
+            if hold.applies_to(entry.url, entry.seed_id):
+                raise FetchError(Fault.HELD, "dropped" if hold.is_drop else "paused")
 
     async def _spend_budget(self, entry: Entry, seed: CompiledSeed) -> None:
         is_free = entry.known is not None or entry.is_retry or isinstance(entry.purpose, Requisite)

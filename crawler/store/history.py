@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from difflib import get_close_matches
 from itertools import islice
 from unicodedata import normalize
@@ -153,7 +154,16 @@ def _values(row: Row, names: Sequence[str]) -> list[list[object]]:
     """Returns these fields of the record, or of each of its rows."""
     found = picked(row) or {}
     items = found if isinstance(found, list) else [found]
-    return [[item.get(name) for name in names] for item in items if isinstance(item, dict)]
+    return [[_amount(item.get(n)) for n in names] for item in items if isinstance(item, dict)]
+
+
+def _amount(value: object) -> object:
+    """Returns 200 for "200.00". A code such as "007" stays a text."""
+    is_a_number = isinstance(value, int | float) and not isinstance(value, bool)
+    is_written_so = isinstance(value, str) and re.fullmatch(
+        r"(?:0|[1-9]\d*)(?:\.00?|\.\d\d)?", value
+    )
+    return Decimal(str(value)) if is_a_number or is_written_so else value
 
 
 def _is_saved_again(old: Row, new: Row) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from w3lib.encoding import html_to_unicode
 
+from crawler import urls
 from crawler.entries import Sitemap
 from crawler.items import KINDS, Record
 from crawler.seeds.job import Job
@@ -22,6 +23,7 @@ class StoredJob(NamedTuple):
     """A row of `jobs`."""
 
     id: str
+    host: str  # Of its first URL.
     state: State
     started_at: float
     expires_at: float
@@ -90,18 +92,18 @@ class StoredJobs:
 
     def _add_records(self, job: StoredJob, records: list[Record]) -> None:
         sql = "SELECT key, kind FROM job_records WHERE job = ? AND key IN (...)"
-        found = self._db.query_each(sql, job.id, among=(record.entry.key for record in records))
+        found = self._db.query_each(sql, job.id, among=map(_key_of, records))
         known = {(bytes(row["key"]), row["kind"]) for row in found}
         documents = job.documents
         rows: list[tuple[Any, ...]] = []
         for record in records:
             kind = "document" if record["kind"] in ("page", "file") else record["kind"]
-            if documents < job.most and (record.entry.key, kind) not in known:
-                known.add((record.entry.key, kind))
+            if documents < job.most and (_key_of(record), kind) not in known:
+                known.add((_key_of(record), kind))
                 documents += kind == "document"
                 data = _as_json(record)
                 number = job.records + len(rows) + 1
-                rows.append((job.id, number, record.entry.key, kind, len(data), data))
+                rows.append((job.id, number, _key_of(record), kind, len(data), data))
         self._db.insert("job_records", rows, "")
         self._db.query(
             "UPDATE jobs SET documents = ?, records = ?, state = ? WHERE id = ?",
@@ -112,6 +114,13 @@ class StoredJobs:
     def _where(self, condition: str, *values: Any) -> list[StoredJob]:
         sql = f"SELECT {', '.join(StoredJob._fields)} FROM jobs WHERE crawl = ? AND {condition}"
         return [StoredJob(**row) for row in self._db.query(sql, self._crawl, *values)]
+
+
+def _key_of(record: Record) -> bytes:
+    """In a batch, each URL gets a document, even if several redirect to one page."""
+    is_in_a_batch = isinstance(record.seed, Job) and record.seed.other_urls
+    asked = record.entry.asked_url if is_in_a_batch else ""
+    return record.entry.key + (urls.request_key(asked) if asked else b"")
 
 
 def _as_json(record: Record) -> str:

@@ -393,7 +393,7 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
         },
         # StoredJob describes its columns.
         """CREATE TABLE jobs (
-            id TEXT PRIMARY KEY, crawl TEXT NOT NULL, state TEXT NOT NULL,
+            id TEXT PRIMARY KEY, crawl TEXT NOT NULL, host TEXT NOT NULL, state TEXT NOT NULL,
             started_at DOUBLE PRECISION NOT NULL, expires_at DOUBLE PRECISION NOT NULL,
             most BIGINT NOT NULL, documents BIGINT NOT NULL, records BIGINT NOT NULL,
             asked TEXT NOT NULL

@@ -47,7 +47,8 @@ class Jobs:
             raise TooManyJobs(f"{MOST_RUNNING} jobs are running: try again when one has ended")
         compiled = CompiledJob(job, self._frontier.config)
         now = time.time()
-        row = StoredJob(job.id, "running", now, now + seconds, most, 0, 0, json.dumps(asked))
+        host = urls.host(job.url)
+        row = StoredJob(job.id, host, "running", now, now + seconds, most, 0, 0, json.dumps(asked))
         self._stored.add(row)  # First, so that whatever follows is deleted with it.
         entries = [first_entry(job), *(Entry(url, job.id) for url in job.other_urls)]
         admissions = [compiled.admission(entry, FIRST) for entry in entries]
@@ -117,7 +118,7 @@ class CompiledJob(CompiledSeed):
         self.follows_pages = not job.only_sitemaps
 
     def admission(self, entry: Entry, rank: int, mode: Mode = "new") -> Admission:
-        if self._job.drops_queries and entry.is_found_link:
+        if self._job.drops_queries and entry.is_found_link and not entry.redirects:
             entry.url = urls.without_query(entry.url)
         is_alone = not (entry.depth or self._job.other_urls)  # Somebody waits for just this one.
         admission = super().admission(entry, FIRST + (not is_alone), "once")

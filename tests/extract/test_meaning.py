@@ -213,3 +213,7 @@ def test_a_documents_text_keeps_its_pages_and_becomes_no_markup():
     blocks = Place("page 1"), Paragraph("# One"), Place("page 2"), Paragraph("<b>Two")
     markdown = contents_of(blocks, as_markdown=True).markdown
     assert markdown.split("\n\n") == ["<!-- page 1 -->", r"\# One", "<!-- page 2 -->", r"\<b>Two"]
+
+
+def test_a_heading_without_words_is_left_out():
+    assert read("<h1>Guide</h1><h3> <a id=x></a></h3><p>Text")[1].strip() == "# Guide\n\nText"

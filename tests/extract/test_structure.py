@@ -160,6 +160,8 @@ def test_slides_are_places_also_in_an_attachment(tmp_path):
     deck = read(path.read_bytes())
     layout, place = Layout(vars(deck)), deck.content.index(prose(3, 9))
     assert (layout.place_at(place), layout.headings_at(place)[-1].text) == ("slide 3", "Topic 3")
+    untitled = {"content": "Title\nText", "outline": [[0, 2, "Title"]]}
+    assert not Layout(untitled | {"places": [[0, "slide 1"], [6, "slide 2"]]}).headings_at(7)
     mail = EmailMessage()
     mail.set_content("See the deck.")
     mail.add_attachment(path.read_bytes(), "application", "octet-stream", filename=path.name)

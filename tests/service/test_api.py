@@ -6,6 +6,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from crawler.config import Config
+from crawler.extract.json_fields import pick_json
 from crawler.store.records import Store
 from tests.passes.conftest import Pages
 from tests.service.conftest import Service
@@ -73,7 +74,7 @@ def test_only_a_watched_value_is_a_change_and_the_message_has_it(any_crawl, serv
 
     crawl.settings["NOTIFY_URLS"] = chat.url.replace("http", "json")
     banner[0] = "Spring sale"
-    prices |= {"desk": 65, "stock": 4}
+    prices |= {"desk": 65, "lamp": "9.50", "stock": 4}
     assert "2 changed" in crawl.command("recrawl")
     assert "Spring" in crawl.by_path()["/lamp"]["content"]
     message = json.loads(chat.hits[-1].body)["message"]
@@ -93,3 +94,9 @@ def test_only_a_watched_value_is_a_change_and_the_message_has_it(any_crawl, serv
     assert (
         abs((moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()) < 600
     )
+
+
+def test_json_selectors_go_through_lists_and_give_only_json():
+    items = [{"offers": [{"price": "NaN"}, {"price": 25}]}]
+    selectors = {"a": "json:offers.price", "b[]": "json:offers.price", "c": "json:to_number('NaN')"}
+    assert pick_json(items, selectors) == {"a": "NaN", "b": ["NaN", 25], "c": None}

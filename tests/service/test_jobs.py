@@ -115,3 +115,30 @@ def test_fetch_prints_one_page_or_file_and_leaves_nothing(crawl, serve, redis_se
     assert crawl.command("fetch", "отчёт.pdf", "--format", "text") == "An invoice\n"
     assert "/b" not in site.fetched
     assert not ((crawl.folder / "crawl-data").exists() or redis_server.client.keys())
+
+
+def test_no_url_of_a_job_is_lost_in_silence(crawl, service, serve):
+    def answer(hit):
+        if hit.path == "/robots.txt":
+            return Reply("", 401) if hit.headers["X-Key"] else "User-agent: *\nDisallow: /secret"
+        if hit.target in ("/1", "/2", "/q/a"):
+            return redirect("/q/a?lang=en")
+        return Reply("", 429, {"Retry-After": "300"}) if hit.path == "/busy" else page("/q/a")
+
+    url = serve(answer).url
+    service.ask("/v2/scrape", {"url": f"{url}/secret", "headers": {"X-Key": "old"}}, 403)
+    batch = service.ask("/v2/batch/scrape", {"urls": [f"{url}/1", f"{url}/2"]})
+    assert sources(service.result(f"/v2/batch/scrape/{batch['id']}")) == ["1", "2"]
+    assert sources(service.result(service.crawl(f"{url}/q/", ignoreQueryParameters=True))) == [
+        "",
+        "a",
+    ]
+    crawl.command("drop", "/q/")
+
+    def errors():
+        service.result(job := service.crawl(f"{url}/q/"))
+        return service.ask(f"{job}/errors")["errors"]
+
+    assert "has dropped it" in wait_for(errors)[0]["error"]
+    busy = service.crawl(f"{url}/busy")
+    assert "429" in wait_for(lambda: service.ask(busy).get("warning"))

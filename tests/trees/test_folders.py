@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from crawler import Crawl
+from crawler.api.assistant import Tools
 from tests.support.ftp import write_tree
 from tests.support.site import page, redirect
 
@@ -35,6 +37,10 @@ def test_a_folder_is_walked_kept_fresh_and_forgotten_by_its_path(crawl, document
     assert "1 changed, 1 gone" in crawl.command("recrawl", ".", cwd=documents)
     assert texts(crawl) == ["alpha, edited", "beta"]
     assert "b c.txt" in crawl.command("search", "beta", "--under", "./Documents/отчёт")
+    with Crawl(settings=crawl.settings) as library:
+        tools = Tools(library, library._context)
+        [hit] = tools.search("beta", under=str(documents))["hits"]
+        assert tools.read(f"{hit['cite']}#page=1")["text"] == "beta"
     crawl.command("forget", "./Documents", "--yes")
     assert crawl.records() == []
     assert "there is no folder" in crawl.command("run", "./Dokuments", status=1)

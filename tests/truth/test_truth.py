@@ -19,8 +19,8 @@ OPTIONS = ("login", "proxy", "render", "requisites", "warc", "keep_html", "worke
 OPTIONS += ("headers", "POST")
 EVENTS = ("session ends", "503", "refusal", "new options", "pause", "drop", "recrawl")
 EVENTS += ("new password", "unreadable", "forget", "killed worker", "page away", "maintenance")
-EVENTS += ("Redis lost", "Redis older", "store restored", "wall", "withdrawn right")
-FACTORS_A_CRAWL = 18
+EVENTS += ("Redis lost", "Redis older", "store restored", "wall", "withdrawn right", "jobs")
+FACTORS_A_CRAWL = 19
 
 
 def cases():
@@ -111,6 +111,8 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         trial.meet_a_wall()
     if "withdrawn right" in case:
         trial.withdraw_a_right()
+    if "jobs" in case:
+        trial.run_jobs_beside_a_pass()
     if "forget" in case:
         trial.forget()
     if {
@@ -120,6 +122,7 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         "maintenance",
         "wall",
         "withdrawn right",
+        "jobs",
         "forget",
     } & set(case):
         trial.assert_stored_right()

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 
 from warcio import ArchiveIterator
 
+from tests.service.conftest import Service
 from tests.support import servers
 from tests.support.crawls import Driver, Mirror, assert_clean
 from tests.support.processes import wait_for
@@ -19,6 +20,7 @@ from tests.support.site import Site, page, prose
 from tests.truth.world import CLOSED, PICTURE, PUBLIC_PAGES, SIGNED, Gate, PublicSite, World
 
 SEED = os.environ.get("TRUTH_SEED", "0")
+_UNMARKED = "/robots.txt", "/blob"
 
 
 class Trial:
@@ -243,6 +245,21 @@ class Trial:
         self.run("run")
         assert all(found())
 
+    def run_jobs_beside_a_pass(self):
+        """A job gets all that is open to anybody, nothing of a seed's login, and stores nothing."""
+        service = Service(self.crawl, "ui", "--allow-private")
+        before = self.records().keys()
+        marked = {"headers": {"From": "job"}}
+        tops = self.public_url, self.urls["ftp"], self.urls["web"]
+        jobs = [service.crawl(url, scrapeOptions=marked) for url in tops]
+        self.run("recrawl")
+        public, ftp, web = map(service.result, jobs)
+        assert (public["completed"], ftp["completed"]) == (PUBLIC_PAGES, len(self.world.files))
+        has_text = any(self.world.pages[""] in each["markdown"] for each in web["data"])
+        assert has_text == ("login" not in self.case)
+        assert (self.records().keys(), "0 new, 0 changed, 0 gone" in self.summary) == (before, True)
+        service.process.terminate()
+
     def refuse(self, is_closed, mode=0):
         (self.world.folder / CLOSED).chmod(mode if is_closed else 0o755)
         for gate in self.gates.values():
@@ -359,6 +376,7 @@ class Trial:
         ]
         assert not [header for header in sent if header.startswith("Basic")]
         if self.proxy:
-            assert {h.client for site in sites.values() for h in site.hits} == {
-                servers.PROXY_ADDRESS
-            }
+            hits = [hit for site in sites.values() for hit in site.hits]
+            if "jobs" in self.case:  # A job has no proxy, and its own headers stay on its host.
+                hits = [h for h in hits if not h.headers["From"] and h.path not in _UNMARKED]
+            assert {hit.client for hit in hits} == {servers.PROXY_ADDRESS}

@@ -31,7 +31,10 @@ def markdown_of(root: Element, resolve: Callable[[str], str | None]) -> str:
     `resolve` gives a link's absolute URL, or None if it must not be a link. Changes the tree.
     """
     for heading in list(root.iter_elements(layout.HEADINGS)):
-        _add_id(heading)
+        if heading.text.strip() or heading.select_one("img"):
+            _add_id(heading)
+        else:
+            heading.extract()
     for pre in list(root.iter_elements("pre")):
         _make_plain_code(pre)
     for lettered in root.select("ol[type]"):

@@ -3,9 +3,10 @@
 
 local holds = redis.call('HGETALL', P .. 'holds')
 
--- A drop goes before a pause.
+-- A drop goes before a pause. A job's entry is not parked: its worker fails it, with the cause.
 local function hold_on(name, entry)
   local seed, url = string.match(entry, '^%S+ (%S*) %S* %S* %["([^"]*)')
+  if string.sub(seed, 1, 1) == '~' then return end
   local server = string.gsub(string.gsub(name, '^%a+://', ''), '^www%.', '')
   local hostname = string.gsub(server, ':%d+$', '')
   local found

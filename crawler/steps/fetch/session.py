@@ -95,6 +95,9 @@ class Session:
         seed = self._seed
         if not ((seed.headers or authorization) and seed.owns(request.url)):
             return []
+        # All share what robots.txt answers, so a stranger's headers must have no say in that.
+        if self._slot.lease.entry.is_of_a_job and request.url.endswith("/robots.txt"):
+            return []
         headers: dict[str, str | bytes] = {n: revealed(text) for n, text in seed.headers.items()}
         if authorization:
             headers["Authorization"] = authorization

@@ -14,6 +14,7 @@ from crawler.api.jobs import ONE_URL
 MOST_PAGES = 10_000
 MOST_LINKS = 100_000
 _MOST_URLS_IN_A_BATCH = 1000
+_LONGEST_DELAY = 5  # It holds for the seeds on that host too.
 _FORMATS = ("markdown", "html", "rawHtml", "links")
 # These are about Firecrawl's own cache, billing and machines, and change no result here.
 _HARMLESS = {
@@ -118,7 +119,7 @@ class Crawl(Request):
     crawl_entire_domain: bool = False
     allow_subdomains: bool = False
     allow_external_links: bool = False
-    delay: Annotated[float, Field(ge=0, le=30)] = 0
+    delay: Annotated[float, Field(ge=0, le=_LONGEST_DELAY)] = 0
     scrape_options: ScrapeOptions = ScrapeOptions()
 
     def for_job(self, least_delay: float) -> dict[str, Any]:

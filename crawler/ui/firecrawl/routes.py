@@ -134,7 +134,7 @@ class Firecrawl:
             "next": str(request.url.include_query_params(skip=last)) if has_more else None,
             "data": [document(record, **json.loads(row.asked)) for record in records],
         }
-        warning = self._why_it_waits() if is_running else None
+        warning = self._why_it_waits(row) if is_running else None
         if not (is_running or row.documents) or row.state == "failed":
             warning = str(self._failure(row) or "")
         return Json(answer | ({"warning": warning} if warning else {}))
@@ -242,13 +242,18 @@ class Firecrawl:
             cause = failure["error"].replace("(allow_private)", "(--allow-private of the server)")
             return Denied(_STATUS_OF.get(failure["error_code"], 424), f"{failure['url']}: {cause}")
         if row.state == "running":
-            return Denied(408, self._why_it_waits() or "it has not been fetched within its timeout")
+            return Denied(
+                408, self._why_it_waits(row) or "it has not been fetched within its timeout"
+            )
         return None
 
-    def _why_it_waits(self) -> str | None:
+    def _why_it_waits(self, row: StoredJob) -> str | None:
         if not status.count_workers(self._context):
             return "no worker is running: use `crawler serve`, or start `scrapy crawl sites`"
-        return "the crawl is paused" if steering.is_paused(self._context) else None
+        if steering.is_paused(self._context):
+            return "the crawl is paused"
+        cause = JobState(self._context.frontier()).trouble_of(row.host)
+        return cause and f"{row.host} is left alone for a while: {cause}"
 
     def _find(self, job_id: str) -> StoredJob:
         with open_jobs(self._context) as (jobs, _):
