@@ -84,7 +84,8 @@ def _scratch_crawl(context: Context, job: Job) -> Iterator[Context]:
                 "FILES_STORE": folder / "files",
                 "FILE_ROOTS": ["/"] if job.url.startswith("file:") else [],
                 "PARTITIONS": 1,
-                # Somebody waits, so a server that is down is told at once.
+                # Somebody waits for just one page, and is told at once if its server is down.
+                "DOWNLOAD_DELAY": 0,
                 "RETRY_TIMES": context.settings.get("RETRY_TIMES", 0),
             }
             with closing(Context(settings, None)) as scratch:

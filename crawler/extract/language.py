@@ -71,14 +71,16 @@ def language_of_document(text: str, declared: str | None) -> str | None:
     if declared or guess in (None, "en", "ru") or _SCRIPTS.get(guess or "") == "Han":
         return guess
     sample = text[:_SAMPLE]
+    in_sentences = sum(len(line) for line in re.split("[\t\n]", sample) if line.count(" ") > 7)
+    if in_sentences > len(sample) / 2:
+        return guess
     words = set(_WORD.findall(sample))
     if sum(bool(dictionary.uses(word)) for word in words) >= _KNOWN_WORDS * len(words) > 0:
         if _script(sample)[0] != "Cyrillic":
             return "en"
         if not (_NOT_RUSSIAN.search(sample.lower()) or _BULGARIAN.search(sample)):
             return "ru"
-    in_sentences = sum(len(line) for line in re.split("[\t\n]", sample) if line.count(" ") > 7)
-    return guess if in_sentences > len(sample) / 2 or not words else None
+    return None if words else guess
 
 
 def _is_plainly_english(sample: str) -> bool:

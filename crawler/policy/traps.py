@@ -166,9 +166,12 @@ class Novelty:
             ):
                 continue
             self._lines[digest] = True
+            start = line[:300].lower()
             words = [
                 word
-                for word in _WORD.findall(_CHINESE_DATE.sub("", line[:300].lower()))
+                for word in _WORD.findall(
+                    start if start.isascii() else _CHINESE_DATE.sub("", start)
+                )
                 if word.isalpha() and word not in own_words and word not in DATE_WORDS
             ]
             is_prose = len(words) >= _PROSE_WORDS

@@ -56,6 +56,7 @@ WHOLE_RECORD = """*, (
     WHERE seeds.crawl = records.crawl AND seeds.id = seed_id) AS seed_url, (
     SELECT at FROM confirmations WHERE confirmations.id = records.id) AS confirmed_at"""
 _QUICKLY = 3
+_WORTH_PACKING = 2000
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -217,12 +218,17 @@ def _links(item: Mapping[str, Any]) -> str:
 
 
 def packed_links(text: str | None) -> bytes | None:
-    """Returns the JSON of a page's links as the column `links` has it, in a quarter of the room."""
-    return None if text is None else zlib.compress(text.encode(), _QUICKLY)
+    """Returns the JSON of a page's links as the column `links` has it: a long one compressed."""
+    if text is None:
+        return None
+    return text.encode() if len(text) < _WORTH_PACKING else zlib.compress(text.encode(), _QUICKLY)
 
 
 def unpacked_links(row: Row) -> str | None:
-    return None if row["links"] is None else zlib.decompress(row["links"]).decode()
+    if row["links"] is None:
+        return None
+    data = bytes(row["links"])
+    return (data if data.startswith(b"[") else zlib.decompress(data)).decode()
 
 
 def links_of(row: Row) -> list[list[Any]]:

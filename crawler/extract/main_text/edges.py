@@ -11,6 +11,7 @@ from crawler.extract.main_text.outline import cut, linked_size
 from crawler.extract.page import layout
 
 _BLOCKS = frozenset((*layout.BLOCKS, *layout.AS_DIV, "td", "th", "pre"))
+_ANY_BLOCK = ",".join(sorted(_BLOCKS))
 _HEADINGS = ",".join(layout.HEADINGS)
 _SEPARATORS = re.compile(r" ?[|·•/>»] ?| ")
 _LINK_SHARE_OF_A_MENU = 0.6
@@ -56,7 +57,7 @@ def _lines(root: Element, backwards: bool) -> Iterator[_Line]:
         (block, children), line = open_blocks[-1], list[Node]()
         for child in children:
             if isinstance(child, Element) and (
-                child.tag in _BLOCKS or next(child.iter_elements(_BLOCKS), None)
+                child.tag in _BLOCKS or child.select_one(_ANY_BLOCK)
             ):
                 open_blocks.append((child, children_of(child)))
                 break
@@ -66,7 +67,7 @@ def _lines(root: Element, backwards: bool) -> Iterator[_Line]:
                 line.append(child)
         else:
             open_blocks.pop()
-        if any(node.text.strip() for node in line):
+        if line and any(node.text.strip() for node in line):
             yield block, line[::-1] if backwards else line
 
 

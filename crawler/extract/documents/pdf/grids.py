@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pypdfium2 import raw
 
+from crawler.extract.documents.pdf import calls
 from crawler.extract.documents.pdf.words import Box, PageText
 
 _THIN = 3  # Points. Lines that are so close are one, or meet.
@@ -44,10 +45,10 @@ def _rules(page: Any) -> Iterator[Box]:
     sides = [c_float() for _ in range(4)]
     pointers = list(map(byref, sides))
     for number in range(min(raw.FPDFPage_CountObjects(handle), _MOST_OBJECTS)):
-        drawn = raw.FPDFPage_GetObject(handle, number)
-        if raw.FPDFPageObj_GetType(drawn) != raw.FPDF_PAGEOBJ_PATH:
+        drawn = calls.page_object(handle, number)
+        if calls.object_type(drawn) != raw.FPDF_PAGEOBJ_PATH:
             continue
-        raw.FPDFPageObj_GetBounds(drawn, *pointers)
+        calls.object_bounds(drawn, *pointers)
         left, bottom, right, top = (side.value for side in sides)
         if min(right - left, top - bottom) > _THIN:
             yield from _sides_of(drawn)

@@ -6,7 +6,7 @@ coordinates are in points, and grow to the right and downwards as the text stand
 
 import re
 from collections.abc import Callable, Iterator
-from ctypes import byref, c_double, create_string_buffer
+from ctypes import byref, c_double, c_ulong, create_string_buffer
 from dataclasses import dataclass
 from functools import lru_cache
 from math import hypot
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from pypdfium2 import raw
 
+from crawler.extract.documents.pdf import calls
 from crawler.extract.documents.pdf.tags import Tag, tags_of
 from crawler.utils.radicals import as_characters
 
@@ -25,6 +26,7 @@ _FIXED_WIDTH = re.compile(
     r"mono(?!type)|mon[ol]|couri|consol|menlo|typewriter|tt\d{1,4}$|code", re.I
 )
 _FONT_NAME_BYTES = 200
+_ROOM_FOR_A_NAME = c_ulong(_FONT_NAME_BYTES)
 Span = tuple[int, int]
 Box = tuple[float, float, float, float]  # Left, top, right and bottom.
 
@@ -94,7 +96,7 @@ class PageText:
 
     def _measure_upright(self, spans: list[Span]) -> list[Word]:
         """Does what `_measure` does, for the usual page and in half the time."""
-        measure = raw.FPDFText_GetLooseCharBox
+        measure = calls.character_box
         handle = self._handle
         rect = self._rect
         pointer = byref(rect)
@@ -109,7 +111,7 @@ class PageText:
 
     def _box(self, index: int) -> Box:
         rect = self._rect
-        raw.FPDFText_GetLooseCharBox(self._handle, index, byref(rect))
+        calls.character_box(self._handle, index, byref(rect))
         return self.turned(rect.left, rect.bottom, rect.right, rect.top)
 
     def line_of(self, words: list[Word]) -> Line:
@@ -120,7 +122,7 @@ class PageText:
         end = self._font_at(words[-1].last) if start.is_bold or start.is_fixed else start
         x = c_double()
         y = c_double()
-        raw.FPDFText_GetCharOrigin(self._handle, longest.first, byref(x), byref(y))
+        calls.character_origin(self._handle, longest.first, byref(x), byref(y))
         return Line(
             *(words, " ".join(texts), words[0].left, words[-1].right),
             y=self.turned(x.value, y.value, x.value, y.value)[1],
@@ -151,9 +153,9 @@ class PageText:
 
     def _font_at(self, index: int) -> Font:
         self._name.value = b""
-        raw.FPDFText_GetFontInfo(self._handle, index, self._name, _FONT_NAME_BYTES, None)
-        raw.FPDFText_GetMatrix(self._handle, index, byref(self._matrix))
-        size = raw.FPDFText_GetFontSize(self._handle, index) * hypot(self._matrix.c, self._matrix.d)
+        calls.font_info(self._handle, index, self._name, _ROOM_FOR_A_NAME, None)
+        calls.character_matrix(self._handle, index, byref(self._matrix))
+        size = calls.font_size(self._handle, index) * hypot(self._matrix.c, self._matrix.d)
         return _font(self._name.value, round(abs(size), 1) or 1)
 
     def _indexer(self) -> Callable[[int], int] | None:
@@ -170,7 +172,7 @@ class PageText:
         count = self._page.count_chars()
         ways = []
         for step in range(1, 10):
-            if raw.FPDFText_GetMatrix(self._handle, count * step // 10, byref(self._matrix)):
+            if calls.character_matrix(self._handle, count * step // 10, byref(self._matrix)):
                 a = self._matrix.a
                 b = self._matrix.b
                 ways.append(
