@@ -95,6 +95,7 @@ class Work(NamedTuple):
 
 
 _COLUMNS = [field.name for field in fields(Pass)]
+_QUIET_ONES_KEPT = 10
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM passes WHERE crawl = ?"
 IS_LATEST = """number = (SELECT max(number) FROM passes AS others
     WHERE others.crawl = passes.crawl AND others.seed_id = passes.seed_id)"""
@@ -161,6 +162,15 @@ class StoredPasses:
                 finished.append(each)
                 plans += [(due_at, self._crawl, each.seed_id)] if due_at else []
         self.save(finished)
+        # Most passes of a schedule find nothing, and would fill the table for HISTORY_DAYS.
+        self._db.run_many(
+            "DELETE FROM passes WHERE crawl = ? AND seed_id = ? AND number = ? AND revision <= ? "
+            "AND new + changed + gone = 0 AND message_at IS NULL",
+            (
+                (self._crawl, each.seed_id, each.number - _QUIET_ONES_KEPT, state.published)
+                for each in finished
+            ),
+        )
         sql = "DELETE FROM tasks WHERE crawl = ? AND seed_id IN (...)"
         self._db.query_each(sql, self._crawl, among=(each.seed_id for each in finished))
         # A retry, or the seed given again, does not put off a pass that is planned.

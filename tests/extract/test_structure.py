@@ -151,7 +151,8 @@ def test_a_sheet_is_a_table_under_its_true_head(workbook):
 )
 def test_a_csv_file_is_a_table_however_it_was_saved(delimiter, encoding):
     text = "".join(delimiter.join(row) + "\r\n" for row in ROWS)
-    assert read(text.encode(encoding), "parts.csv").markdown.strip() == TABLE
+    for saved in (text, f"sep={delimiter}\r\n{text}", text.replace("\r", f"{delimiter}\r")):
+        assert read(saved.encode(encoding), "parts.csv").markdown.strip() == TABLE
 
 
 def test_slides_are_places_also_in_an_attachment(tmp_path):

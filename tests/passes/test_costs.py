@@ -78,6 +78,15 @@ def test_what_is_gone_and_unlinked_is_asked_for_ever_more_seldom(crawl, serve):
     assert crawl.by_path()["/0-0"]["content"] == "It is back."
 
 
+def test_passes_that_find_nothing_do_not_pile_up(crawl, serve):
+    seed = {"url": serve(Pages(0)).url}
+    crawl.add_workers()
+    assert [recrawl(crawl, seed)["pass"] for _ in range(13)][-1] == 13
+    with closing(Store(Config.load(crawl.settings))) as store:
+        kept = store.db.query("SELECT number FROM passes ORDER BY 1")
+    assert [row["number"] for row in kept] == [1, *range(4, 14)]
+
+
 def test_round_trips_to_postgresql_do_not_grow_with_the_rows(crawl, postgres, stack):
     port, trips = stack.enter_context(far_away(postgres.port))
     crawl.settings["STORE_URL"] = postgres.new_database().replace(f":{postgres.port}/", f":{port}/")

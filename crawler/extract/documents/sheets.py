@@ -38,7 +38,8 @@ def titled_table(rows: Rows) -> Iterator[Block]:
     yield from (Paragraph("".join(row)) for row in rows[:titles])
     if rows := rows[titles:]:
         margin = min(next(n for n, cell in enumerate(row) if cell) for row in rows)
-        yield Table([row[margin:] for row in rows] if margin else rows)
+        end = max(len(row) - next(n for n, c in enumerate(reversed(row)) if c) for row in rows)
+        yield Table([row[margin:end] for row in rows])
 
 
 def read_workbook(document: Any, data: bytes) -> Iterator[Block]:
@@ -61,8 +62,11 @@ def read_workbook(document: Any, data: bytes) -> Iterator[Block]:
 
 def read_csv(text: str) -> list[Block] | None:
     """Returns None if it is no table."""
+    named = re.match(r"sep=(.)\r?\n", text)  # Excel's way to name the delimiter.
+    text = text[named.end() :] if named else text
+    signs = named[1] if named else ",;\t|"
     try:
-        rows = _rows_of(text, max(",;\t|", key=lambda sign: _evenness(text[:_SAMPLE], sign)))
+        rows = _rows_of(text, max(signs, key=lambda sign: _evenness(text[:_SAMPLE], sign)))
     except csv.Error:
         return None
     if all(len(row) < 2 for row in rows):
