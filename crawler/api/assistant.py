@@ -15,8 +15,7 @@ from crawler.api.context import Context
 from crawler.api.seeding import read_seed
 from crawler.chunks.passages import chunks_of
 from crawler.errors import CrawlerError
-from crawler.items import DIRECTORY, UNSTORED, WITHHELD
-from crawler.store.changes import FORGOTTEN
+from crawler.items import DIRECTORY, GONE, UNSTORED, WITHHELD
 from crawler.store.diffs import for_readers
 from crawler.utils import extras
 
@@ -131,7 +130,9 @@ class Tools:
         found = (
             change
             for change in self._crawl.changes(since, seed=seed)
-            if change["change"] == FORGOTTEN or change["kind"] in ("page", "file")
+            # Even the name of what is withheld or forgotten may be a secret.
+            if change.get("kind") in ("page", "file")
+            and (change["change"] == GONE or not change.get("out_of_sight"))
         )
         shown = list[dict[str, Any]]()
         size = 0
@@ -207,7 +208,7 @@ def _part_with(content: str, place: int, parts: list[str]) -> int:
 
 def _brief(change: dict[str, Any]) -> dict[str, Any]:
     brief = {name: change[name] for name in ("url", "change", "changed_at", "cursor")}
-    if change["change"] == FORGOTTEN or change.get("out_of_sight"):
+    if change.get("out_of_sight"):
         return brief
     brief["title"] = (change.get("title") or change.get("name") or "")[:_LONGEST_LINE]
     diff = for_readers(change, _LINES_OF_A_DIFF, _LONGEST_LINE)

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any, Generic, Self, TypeVar
 
 from crawler import urls
-from crawler.api import explaining, revisits, seeding, status, steering
+from crawler.api import explaining, reading, revisits, seeding, status, steering
 from crawler.api.context import Context
 from crawler.api.left_out import with_sentences
 from crawler.api.seed_list import Cause, SeedList
@@ -26,6 +26,8 @@ from crawler.store import reports
 from crawler.ui.reader import PER_PAGE, NotFound, Query, ReaderView, offset_in
 from crawler.utils.recent import Recent
 
+_CHANGES_A_CALL = 200
+_CHARACTERS_A_CALL = 4_000_000
 _MOST_SEEDS = 10_000
 _FORM_OPTIONS = ("scope", "depth", "max_pages", "delay")
 # How long a view of failures may look for the pages that link to them, and how long that holds.
@@ -90,6 +92,23 @@ class LiveView(ReaderView):
     def status(self, query: Query) -> dict[str, Any]:
         more = {"history": status.samples(self._context), "flags": self._context.flags}
         return with_sentences(status.status(self._context, self._summary.get())) | more
+
+    def changes(self, query: Query) -> dict[str, Any]:
+        """Returns the next changes after a cursor or a time, the oldest first."""
+        since = query.get("since", "")
+        asked = since, query.get("seed", ""), query.get("tag", "")
+        found: list[dict[str, Any]] = []
+        size = 0
+        for change in reading.changes(self._context, *asked, follow=False):
+            if len(found) == _CHANGES_A_CALL or size > _CHARACTERS_A_CALL:
+                return {"changes": found, "cursor": found[-1]["cursor"], "has_more": True}
+            found.append(change)
+            size += len(str(found[-1]))
+        return {
+            "changes": found,
+            "cursor": found[-1]["cursor"] if found else since,
+            "has_more": False,
+        }
 
     def failures(self, query: Query) -> dict[str, Any]:
         """Returns a page of failures.

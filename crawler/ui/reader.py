@@ -23,8 +23,6 @@ from crawler.store.search.query import parse_query
 from crawler.store.search.snippets import Sought, highlights
 
 PER_PAGE = 30
-_CHANGES_A_CALL = 200
-_CHARACTERS_A_CALL = 4_000_000
 _TEXT_SHOWN = 100_000
 _BEFORE_THE_MATCH = 3000
 _MARKED = 10_000
@@ -143,23 +141,6 @@ class ReaderView:
             entry["error"] = self._error_of(entry)
         return found
 
-    def changes(self, query: Query) -> Data:
-        """Returns the next changes after a cursor or a time, the oldest first."""
-        since = query.get("since", "")
-        asked = since, query.get("seed", ""), storable(query.get("tag", ""))
-        found: list[Data] = []
-        size = 0
-        for change in reading.changes(self._context, *asked, follow=False):
-            if len(found) == _CHANGES_A_CALL or size > _CHARACTERS_A_CALL:
-                return {"changes": found, "cursor": found[-1]["cursor"], "has_more": True}
-            found.append(self._shown_change(change))
-            size += len(str(found[-1]))
-        return {
-            "changes": found,
-            "cursor": found[-1]["cursor"] if found else since,
-            "has_more": False,
-        }
-
     def latest_changes(self, query: Query) -> Data:
         """Returns the changes before a cursor, the newest first."""
         with self._store() as store:
@@ -208,13 +189,6 @@ class ReaderView:
             "error": self._error_of(record),
             "last_error": stale if record.get("last_error") else None,
         }
-
-    def _shown_change(self, change: Data) -> Data:
-        if not self.is_read_only:
-            return change
-        line = {name: change.get(name) for name in ("url", "change", "changed_at", "cursor")}
-        is_hidden = change.get("out_of_sight") or "kind" not in change
-        return line | {"out_of_sight": True} if is_hidden else self._shown(change) | line
 
     def _error_of(self, row: Data) -> str | None:
         if row.get("error") and self.is_read_only and row["error_code"] not in _ERRORS_FOR_READERS:

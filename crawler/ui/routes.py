@@ -145,11 +145,6 @@ def for_readers(view: ReaderView, tokens: Tokens) -> APIRouter:
         """One whole record."""
         return Json(view.record(query.given()))
 
-    @router.get("/api/v1/changes")
-    def changes(query: Annotated[Changes, Query()]) -> Json:
-        """Up to 200 `changes`, the oldest first. Go on from `cursor`, at once if it `has_more`."""
-        return Json(view.changes(query.given()))
-
     @router.get("/api/v1/tree")
     def tree(query: Annotated[Directory, Query()]) -> Json:
         """The entries of a directory."""
@@ -188,6 +183,11 @@ def for_operators(view: LiveView) -> APIRouter:
     def prometheus() -> Response:
         """Metrics in Prometheus's format."""
         return Response(metrics(view.status({})), media_type="text/plain; version=0.0.4")
+
+    @router.get("/api/v1/changes")
+    def changes(query: Annotated[Changes, Query()]) -> Json:
+        """Up to 200 `changes`, the oldest first. Go on from `cursor`, at once if it `has_more`."""
+        return Json(view.changes(query.given()))
 
     @router.get("/api/v1/failures")
     def failures(query: Annotated[Failures, Query()]) -> Json:

@@ -26,10 +26,10 @@ def all_that_readers_get(crawl, urls=()):
     context = Context(crawl.settings, None)
     with Crawl(settings=crawl.settings) as library, ReaderView(context) as view:
         tools = Tools(library, context)
-        answers = [tools.search("zebra")["hits"], tools.changes(), view.changes({})]
+        answers = [tools.search("zebra")["hits"], tools.changes(), view.latest_changes({})]
         answers += view.search({"q": "zebra"})["hits"]
         for url in urls:
-            for ask in (tools.read, lambda url: view.record({"url": url})):
+            for ask in (tools.read, lambda url: view.record_view({"url": url})):
                 try:
                     answers.append(ask(url))
                 except CrawlerError as error:
@@ -153,3 +153,14 @@ def test_a_refusal_withholds_though_the_seeds_own_page_is_broken(any_crawl, serv
     pages |= {"/": Reply("", status), "/pay": Reply("", 403)}
     any_crawl.command("recrawl")
     assert any_crawl.by_path()["/pay"]["change"] == "withheld"
+
+
+def test_no_reader_learns_the_name_of_what_is_withheld_or_forgotten(crawl, serve):
+    pages = {"/layoffs": page(text="One"), "/salaries": page(text="Two"), "/lunch": page(text="3")}
+    site = serve(pages | {"/": page(*pages)})
+    crawl.run(site.url)
+    site.pages["/layoffs"] = Reply("", 403)
+    crawl.command("recrawl")
+    crawl.command("forget", "/salaries", "--yes")
+    seen = all_that_readers_get(crawl)
+    assert ["lunch" in seen, "layoffs" in seen, "salaries" in seen] == [True, False, False]

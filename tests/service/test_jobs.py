@@ -10,9 +10,12 @@ from crawler.config import Config
 from crawler.store.records import Store
 from crawler.worker.jobs import MOST_RUNNING
 from tests.service.conftest import Service, sources
+from tests.support import servers
+from tests.support.crawls import Driver
 from tests.support.documents import written_pdf
+from tests.support.network import ip, own_network
 from tests.support.processes import wait_for
-from tests.support.site import Reply, Stalling, page, redirect, tree_of_pages
+from tests.support.site import Reply, Site, Stalling, page, redirect, tree_of_pages
 
 
 def test_two_jobs_and_a_seed_each_get_every_page_under_one_delay(crawl, serve):
@@ -142,3 +145,22 @@ def test_no_url_of_a_job_is_lost_in_silence(crawl, service, serve):
     assert "has dropped it" in wait_for(errors)[0]["error"]
     busy = service.crawl(f"{url}/busy")
     assert "429" in wait_for(lambda: service.ask(busy).get("warning"))
+
+
+def test_a_public_page_leads_a_job_to_no_private_address(tmp_path, stack):
+    stack.enter_context(own_network())
+    ip("address", "add", "93.184.0.7/32", "dev", "lo")  # It exists only in that network.
+    inside = stack.enter_context(Site(lambda hit: page(text="Inside")))
+    script = f"fetch('{inside.url}/api').finally(() => app.append('Done'))"
+    pages = {
+        "/go": redirect(inside.url),
+        "/name": redirect(inside.url.replace("127.0.0.1", "localhost")),
+        "/app": f"<div id=app></div><iframe src={inside.url}></iframe><script>{script}</script>",
+    }
+    url = stack.enter_context(Site(pages, "93.184.0.7")).url
+    redis = stack.enter_context(servers.Redis(tmp_path, "--save", ""))
+    service = Service(stack.enter_context(Driver(tmp_path, redis.url)), "serve")
+    for path in ("/go", "/name"):
+        assert "private" in service.ask("/v2/scrape", {"url": url + path}, 403)["error"]
+    assert "Done" in service.ask("/v2/scrape", {"url": f"{url}/app"})["data"]["markdown"]
+    assert inside.hits == []

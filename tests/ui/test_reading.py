@@ -65,13 +65,18 @@ def test_readers_search_browse_and_see_changes_and_cannot_steer(any_crawl, ftp_r
         assert (
             status_of(f"{url}api/v1/{action}", b"{}", **{"Content-Type": "application/json"}) == 403
         )
-    for path in ("api/v1/seeds", "api/v1/failures", "metrics", f"download?url={secret['url']}"):
+    for path in (
+        "api/v1/seeds",
+        "api/v1/changes",
+        "api/v1/failures",
+        "metrics",
+        f"download?url={secret['url']}",
+    ):
         assert status_of(url + path) == 404
     asked = (
         "status",
         f"records?url={ftp}/2.txt",
         "search?q=days",
-        "changes",
         "latest-changes",
         f"record-view?url={ftp}/2.txt",
         f"tree?url={ftp}/",
