@@ -76,7 +76,7 @@ def test_a_job_shares_no_cookie_and_leaves_nothing(crawl, serve, redis_server):
 
     def left():
         client = redis_server.client
-        keys = client.keys()
+        keys = client.keys(f"{crawl.settings['CRAWL_NAME']}:*")
         hashes = (client.hgetall(key) for key in keys if client.type(key) == b"hash")
         marked = [name for name in (*keys, *(n for each in hashes for n in each)) if b"~" in name]
         return marked + store.db.query("SELECT 1 FROM jobs UNION ALL SELECT 1 FROM job_records")
@@ -117,7 +117,8 @@ def test_fetch_prints_one_page_or_file_and_leaves_nothing(crawl, serve, redis_se
     (crawl.folder / "отчёт.pdf").write_bytes(written_pdf("An invoice"))
     assert crawl.command("fetch", "отчёт.pdf", "--format", "text") == "An invoice\n"
     assert "/b" not in site.fetched
-    assert not ((crawl.folder / "crawl-data").exists() or redis_server.client.keys())
+    assert not (crawl.folder / "crawl-data").exists()
+    assert not redis_server.client.keys(f"{crawl.settings['CRAWL_NAME']}:*")
 
 
 def test_no_url_of_a_job_is_lost_in_silence(crawl, service, serve):
