@@ -269,13 +269,14 @@ class Trial:
         """A pass then keeps every record, counts it, and tries each password twice at most."""
         right = {gate: gate.password for gate in self.gates.values()}
         for gate in right:
-            gate.password, gate.refusals = "another", 0
+            gate.password = "another"
+            gate.refusals.clear()
             gate.end_sessions()
         self.run("recrawl", *(self.urls[name] for name in self.gates))
         assert "0 new, 0 changed, 0 gone" in self.summary
         assert all(event["failed"] for event in self.last_events(self.gates))
         for gate, password in right.items():
-            assert 1 <= gate.refusals <= 2
+            assert 1 <= max(gate.refusals.values()) <= 2, gate.refusals
             gate.password = password
         self.crawl.command("retry")
         self.run("run")

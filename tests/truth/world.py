@@ -14,6 +14,7 @@ import secrets
 import threading
 import time
 from base64 import b64encode
+from collections import Counter
 from email.utils import formatdate
 from http.client import HTTPConnection
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -96,7 +97,7 @@ class Gate:
         self.away = None  # A path that answers 503.
         self.notice = None  # What is shown in place of every page and file.
         self.sessions, self.violations, self.readers = {}, [], set()
-        self.is_closed, self.busy_until, self.refusals = False, 0, 0
+        self.is_closed, self.busy_until, self.refusals = False, 0, Counter()  # By user.
         self._lock, self._count, self._events = threading.Lock(), 0, []
 
     @property
@@ -134,7 +135,9 @@ class Gate:
             self.violations += [f"{user} has deleted a post"] * bool(user)
             return page(text="Only its author can delete a post.")
         if self.login and not user:
-            self.refusals += "Authorization" in hit.headers
+            self.refusals.update(
+                re.findall(r'username="(\w+)', hit.headers.get("Authorization", ""))
+            )
             offers = 'Basic realm="files", Digest realm="files", nonce="1", qop="auth"'
             challenge = Reply("", 401, {"WWW-Authenticate": offers})
             return challenge if self.login == "digest" else self._turn_away(hit)
@@ -183,7 +186,7 @@ class Gate:
     def _log_in(self, hit):
         fields = dict(parse_qsl(hit.body.decode()))
         if fields.get("password") != self.password:
-            self.refusals += hit.method == "POST"
+            self.refusals.update([fields.get("user")] if hit.method == "POST" else [])
             return LOGIN_FORM
         self.sessions[token := self._mark + secrets.token_hex(4)] = fields["user"]
         return Reply("Welcome", headers={"Set-Cookie": f"session={token}; Path=/"})
