@@ -66,7 +66,7 @@ def fetch(context: Context, url: str, options: Mapping[str, Any]) -> dict[str, A
             found = stored.records(job.id, "document") or stored.records(job.id, "failure")
         workers.kill()
     if not found:
-        raise CrawlerError(f"{urls.readable(job.url)} is a directory: `crawler run` walks it")
+        raise CrawlerError(f"{urls.readable(job.url)} has led to no page or file")
     if (record := found[0])["kind"] == "failure":
         raise CrawlerError(f"{urls.readable(record['url'])}: {record['error']}")
     return {name: value for name, value in record.items() if name not in ("number", "asked_url")}

@@ -9,13 +9,19 @@ from w3lib.encoding import html_to_unicode
 
 from crawler import urls
 from crawler.entries import Sitemap
-from crawler.items import KINDS, Record
+from crawler.errors import Fault
+from crawler.items import DIRECTORY, KINDS, Record
 from crawler.seeds.job import Job
 from crawler.store.base import PAGE_ROWS, Storage, by_weight
 from crawler.store.database import storable
 
 State = Literal["running", "completed", "failed", "cancelled"]
 Kind = Literal["document", "failure", "redirect"]
+_NO_DOCUMENT = {
+    "kind": "failure",
+    "error": "it is a directory, which only a crawl can walk",
+    "error_code": Fault.NOT_FOUND.code,
+}
 _NOT_KEPT = ("path", "links", "seed", "tag")
 
 
@@ -70,6 +76,8 @@ class StoredJobs:
         """Commits what running jobs still want of these. A second fetch of a URL adds nothing."""
         by_job = defaultdict(list)
         for record in records:
+            if record["kind"] == DIRECTORY and record.seed and record.seed.depth == 0:
+                record.update(_NO_DOCUMENT)  # Its client has asked for this URL alone.
             if record["kind"] in KINDS and not isinstance(record.entry.purpose, Sitemap):
                 by_job[record.entry.seed_id].append(record)
         for job_id, own in by_job.items():

@@ -93,6 +93,9 @@ def test_a_file_server_is_crawled_too(service, ftp_root, stack):
     assert sources(service.result(service.crawl(url))) == ["a.txt", "b.txt"]
     assert service.ask("/v2/scrape", {"url": f"{url}/a.txt"})["data"]["markdown"] == "alpha"
     assert len(service.ask("/v2/map", {"url": url})["links"]) == 2
+    batch = service.ask("/v2/batch/scrape", {"urls": [f"{url}/a.txt", f"{url}/d/"]})
+    assert sources(service.result(job := f"/v2/batch/scrape/{batch['id']}")) == ["a.txt"]
+    assert "a directory" in service.ask(f"{job}/errors")["errors"][0]["error"]
 
 
 def test_each_refusal_names_its_cause(service, site):

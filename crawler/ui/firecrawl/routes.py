@@ -232,7 +232,7 @@ class Firecrawl:
         # As with Firecrawl, a site's own error is a document with that status.
         if records and (row.documents or records[0]["error_code"] == Fault.HTTP_REFUSAL.code):
             return {"success": True, "data": document(records[0], **asked.for_documents())}
-        raise self._failure(row) or Denied(400, "it is a directory: use /v2/crawl or /v2/map")
+        raise self._failure(row) or Denied(424, "it has led to no page or file")
 
     def _failure(self, row: StoredJob) -> Denied | None:
         """Returns why a job has no document, if something has gone wrong."""
