@@ -3,12 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
-
-import jmespath
-from jmespath.exceptions import JMESPathError
 
 from crawler.seeds.read_options import JSON
 
@@ -21,11 +18,6 @@ def values_in(text: str) -> list[Any]:
         return [json.loads(text, strict=False, parse_constant=_finite, parse_float=_finite)]
     except (ValueError, RecursionError):
         return []
-
-
-def items_in(scripts: Iterable[str]) -> list[Any]:
-    """Returns the items of JSON-LD. A script has one, a list of them, or a graph."""
-    return [item for text in scripts for value in values_in(text) for item in _items(value)]
 
 
 def pick_json(items: list[Any], selectors: Mapping[str, str]) -> dict[str, Any]:
@@ -42,23 +34,20 @@ def pick_json(items: list[Any], selectors: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _matches(expression: str, items: list[Any]) -> Iterator[Any]:
+    # Here, so that a parser does not load it for seeds that have no such field.
+    import jmespath
+    from jmespath.exceptions import JMESPathError
+
     for item in items:
         # A function may meet a value of another type.
         with suppress(JMESPathError, TypeError):
-            found = jmespath.search(expression, item)
-            if found is None and _PLAIN_PATH.fullmatch(expression):
+            found = [jmespath.search(expression, item)]
+            if found == [None] and _PLAIN_PATH.fullmatch(expression):
                 # In JSON-LD, a list may stand wherever one value can.
                 steps = "".join(f" | [].{name}" for name in expression.split("."))
-                yield from jmespath.search(f"[@]{steps}", item)
-            else:  # A function may give NaN, which JSON does not have.
-                yield from (each for each in values_in(json.dumps(found)) if each not in (None, []))
-
-
-def _items(value: Any) -> Iterator[Any]:
-    for item in value if isinstance(value, list) else [value]:
-        yield item
-        if isinstance(item, dict) and isinstance(graph := item.get("@graph"), list):
-            yield from graph
+                found = jmespath.search(f"[@]{steps}", item)
+            [finite] = values_in(json.dumps(found)) or [[]]  # JSON has no NaN.
+            yield from (each for each in finite if each not in (None, []))
 
 
 def _finite(text: str) -> float | None:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from crawler.config import Config
 from crawler.extract.json_fields import pick_json
+from crawler.extract.page.fields import pick_fields
 from crawler.store.records import Store
 from tests.passes.conftest import Pages
 from tests.service.conftest import Service
@@ -100,3 +101,9 @@ def test_json_selectors_go_through_lists_and_give_only_json():
     items = [{"offers": [{"price": "NaN"}, {"price": 25}]}]
     selectors = {"a": "json:offers.price", "b[]": "json:offers.price", "c": "json:to_number('NaN')"}
     assert pick_json(items, selectors) == {"a": "NaN", "b": ["NaN", 25], "c": None}
+
+
+def test_a_selector_finds_the_thing_that_a_page_presents():
+    data = '{"@type": "ItemPage", "mainEntity": {"offers": [{"price": NaN}, {"price": 7}]}}'
+    markup = f"<script type=application/ld+json>{data}</script>"
+    assert pick_fields(markup, {"price": "json:offers.price"}) == {"price": 7}

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from lxml import etree
 from parsel import Selector
 
-from crawler.extract.json_fields import items_in, pick_json
+from crawler.extract.json_fields import pick_json
 from crawler.extract.page import layout
+from crawler.extract.page.metadata import things_in
 from crawler.extract.page.readable import scripted
 from crawler.seeds.read_options import JSON, is_xpath
 
@@ -24,7 +25,7 @@ def pick_fields(markup: str, selectors: Mapping[str, str]) -> dict[str, Value]:
     page = Selector(text=markup, type="html")
     in_json = {name: text for name, text in selectors.items() if text.startswith(JSON)}
     scripts = page.css('script[type*="ld+json"]::text').getall() if in_json else []
-    picked = pick_json(items_in(scripts), in_json)
+    picked = pick_json([thing for text in scripts for thing in things_in(text)], in_json)
     picked |= _pick(page, {name: text for name, text in selectors.items() if name not in in_json})
     return {name: picked[name] for name in (each.removesuffix("[]") for each in selectors)}
 

@@ -65,7 +65,7 @@ class Metadata:
             name: ("; " if "," in "".join(each) else ", ").join(each)
             for name, each in authors.items()
         }
-        self._things = [thing for script in scripts for thing in _things_in(script)]
+        self._things = [thing for script in scripts for thing in things_in(script.text)]
         declared = tree.root and (tree.root.attr("lang") or tree.root.attr("xml:lang"))
         self.language = declared or self._first(_LANGUAGE)
         self.description = tidy(self._first(_DESCRIPTION) or next(self._said("description"), None))
@@ -119,13 +119,13 @@ def tidy(value: object) -> str | None:
     return " ".join(html.unescape(value[:_LONGEST_VALUE]).split()) or None
 
 
-def _things_in(script: Element) -> list[dict[str, Any]]:
+def things_in(script: str) -> list[dict[str, Any]]:
     """Returns the objects of a JSON-LD script, with those that it presents as the page's
     subject.
     """
     things: list[Any] = []
     with suppress(ValueError, RecursionError):
-        things.append(json.loads(script.text, strict=False))
+        things.append(json.loads(script, strict=False))
     for thing in things:  # It grows meanwhile.
         if isinstance(thing, list):
             things += thing
