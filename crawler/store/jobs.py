@@ -78,7 +78,9 @@ class StoredJobs:
         for record in records:
             if record["kind"] == DIRECTORY and record.seed and record.seed.depth == 0:
                 record.update(_NO_DOCUMENT)  # Its client has asked for this URL alone.
-            if record["kind"] in KINDS and not isinstance(record.entry.purpose, Sitemap):
+            # A sitemap is no result, but one that fails may hide some.
+            kinds = ("failure",) if isinstance(record.entry.purpose, Sitemap) else KINDS
+            if record["kind"] in kinds:
                 by_job[record.entry.seed_id].append(record)
         for job_id, own in by_job.items():
             with self._db.transaction():

@@ -118,3 +118,12 @@ def test_each_refusal_names_its_cause(service, site):
         "at most" in service.ask("/v2/scrape", b"", 413, **{"Content-Length": "2000000"})["error"]
     )
     assert "no such job" in service.ask("/v2/crawl/1", status=404)["error"]
+
+
+def test_a_sitemap_that_fails_is_not_taken_for_an_empty_one(service, serve):
+    site = serve({"/": page("/a"), "/a": page(), "/map.xml": Reply("", 403)})
+    site.pages["/robots.txt"] = f"Sitemap: {site.url}/map.xml"
+    mapped = service.ask("/v2/map", {"url": site.url})
+    assert (len(mapped["links"]), "map.xml: HTTP 403" in mapped["warning"]) == (2, True)
+    service.result(job := service.crawl(site.url))
+    assert [e["url"] for e in service.ask(f"{job}/errors")["errors"]] == [f"{site.url}/map.xml"]

@@ -80,17 +80,16 @@ class Firecrawl:
 
         row = await self._run(job, options.MOST_PAGES, asked.timeout / 1000, has_enough, take_links)
         own = await asyncio.to_thread(self._records, row.id, "document")
-        if not (own or links) and (failure := await asyncio.to_thread(self._failure, row)):
+        failure = await asyncio.to_thread(self._failure, row)
+        if failure and not (own or links):
             raise failure
         found = list(dict.fromkeys([*(record["url"] for record in own), *links]))
         if words := asked.search.lower().split():
             counts = {url: sum(map(urls.readable(url).lower().count, words)) for url in found}
             found = sorted(filter(counts.get, found), key=lambda url: -counts[url])
         answer = {"success": True, "links": [{"url": url} for url in found[: asked.limit]]}
-        is_cut = row.state == "running" and len(links) < most
-        return Json(
-            answer | ({"warning": "The time ran out, so more may exist."} if is_cut else {})
-        )
+        is_short = failure and len(links) < most
+        return Json(answer | ({"warning": f"More may exist: {failure}"} if is_short else {}))
 
     def crawl(self, asked: options.Crawl, request: Request) -> Json:
         """Starts a job for a site or a directory."""
@@ -235,7 +234,7 @@ class Firecrawl:
         raise self._failure(row) or Denied(424, "it has led to no page or file")
 
     def _failure(self, row: StoredJob) -> Denied | None:
-        """Returns why a job has no document, if something has gone wrong."""
+        """Returns the first thing that has gone wrong, or that has kept the job from its end."""
         if row.state == "failed":
             return Denied(503, _LOST)
         for failure in self._records(row.id, "failure"):
