@@ -3,11 +3,13 @@ import os
 import pty
 import re
 import threading
-from collections import Counter
+from collections import Counter, deque
 from contextlib import suppress
 
 import pytest
 
+from crawler.api.runner.watching import estimate
+from crawler.frontier.crawl import Tally
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import wait_for
 from tests.support.site import Reply, page, prose, redirect, tree_of_pages
@@ -152,3 +154,13 @@ def test_a_terminal_gets_a_bar_and_an_estimate(crawl, serve, stack):
         )
 
     wait_for(has_estimate)
+
+
+def test_counts_that_redis_has_lost_give_no_estimate():
+    def trend(*counts):
+        empty = Tally._make([0] * len(Tally._fields))
+        tallies = (empty._replace(done=done, admitted=new, queued=50) for done, new in counts)
+        return deque((20.0 * n, tally) for n, tally in enumerate(tallies))
+
+    assert estimate(trend((0, 100), (20, 100), (40, 100))) == 50
+    assert estimate(trend((100, 200), (100, 200), (39, 139))) is None

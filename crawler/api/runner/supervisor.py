@@ -61,6 +61,7 @@ class Supervisor:
                 if self._deaths >= _MOST_DEATHS_IN_A_ROW * self._count:
                     last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
                     raise CrawlerError(f"the workers keep failing; {self._log} ends: {last}")
+                worker.communicate()  # Which closes its pipe.
                 self._workers[number] = self._start()
 
     def kill(self) -> None:

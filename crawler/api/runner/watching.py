@@ -78,7 +78,8 @@ def estimate(trend: deque[tuple[float, Tally]]) -> float | None:
     if end - start < _LEAST_TREND_SECONDS or last.seeds:
         return None
     for _, earlier in (trend[0], middle):
-        if last.done - earlier.done <= 2 * (last.admitted - earlier.admitted):
+        admitted = last.admitted - earlier.admitted  # It falls when Redis has lost its counts.
+        if not 0 <= 2 * admitted < last.done - earlier.done:
             return None
     drained = last.done - first.done - (last.admitted - first.admitted)
     return (last.queued + last.leased) * (end - start) / drained
