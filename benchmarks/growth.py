@@ -23,8 +23,9 @@ from tests.support.site import Site, page, prose
 LINKS = 20
 CHANGES_VIEW = """
 from crawler.api.context import Context
+from crawler.store.sight import WHOLE
 from crawler.ui.reader import ReaderView
-assert ReaderView(Context({}, None)).changes({})["changes"]
+assert ReaderView(Context({}, None)).latest_changes({}, WHOLE)["changes"]
 """
 
 

@@ -82,6 +82,10 @@ class Config(BaseModel):
     # Off in the workers of a command that is to end. They start no pass by `every`, and leave
     # messages to that command.
     stays_up: bool = True
+    ftp_user: str = "anonymous"
+    ssh_known_hosts: str | Path | None
+    sign_in_hours: Positive
+    sign_in_tries: Annotated[int, Field(gt=0)]
     user_agent: str | None
     robotstxt_user_agent: str | None = None
     robotstxt_obey: bool

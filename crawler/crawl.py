@@ -300,17 +300,20 @@ class Crawl:
         *,
         api_token: str | None = None,
         allow_private: bool = False,
+        tls_cert: Location | None = None,
+        tls_key: Location | None = None,
+        trust_proxy: str | Sequence[str] = (),
     ) -> Iterator[str]:
         """Serves the live page and the APIs during a `with` block, and gives their URL."""
-        from crawler.api.assistant import Tools
         from crawler.ui.guards import Tokens
-        from crawler.ui.server import Service, serve
+        from crawler.ui.server import Address, Service, serve
 
         if any(each and len(each) < 12 for each in (token, api_token)):
             self._context.say("warning", "A token of under 12 characters is easy to guess.")
-        tools = Tools(self, self._context)
-        service = Service(self._context, tools, Tokens(token, api_token), read_only, allow_private)
-        with serve(service, host, port) as url:
+        service = Service(self._context, Tokens(token, api_token), read_only, allow_private)
+        cert, key = (str(path) if path else None for path in (tls_cert, tls_key))
+        proxies = [trust_proxy] if isinstance(trust_proxy, str) else trust_proxy
+        with serve(service, Address(host, port, cert, key, proxies)) as url:
             yield url
 
     @reporting_os_errors()
@@ -318,4 +321,4 @@ class Crawl:
         """Serves an assistant on standard input and output, until that input ends."""
         from crawler.api.assistant import serve
 
-        serve(self, self._context)
+        serve(self._context)

@@ -28,6 +28,10 @@ class Hold(NamedTuple):
     def is_drop(self) -> bool:
         return self.reason is Omission.DROP
 
+    @property
+    def as_pause(self) -> "Hold":
+        return self._replace(reason=Omission.PAUSE)
+
     def applies_to(self, url: str, seed_id: str) -> bool:
         """Whether it stops a request for `url` under that seed. holds.lua decides the same."""
         if self.kind == "host":

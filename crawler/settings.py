@@ -51,6 +51,10 @@ OWN: dict[str, Any] = {
     "HISTORY_DAYS": 90,
     # How long a job of the HTTP API may run, and its results can be read.
     "JOB_HOURS": 24,
+    # How long a reader stays signed in.
+    "SIGN_IN_HOURS": 10,
+    # Wrong passwords for one name before a wait. Many domains lock an account at the third.
+    "SIGN_IN_TRIES": 2,
     # About how many entries NAME:events keeps. In a small Redis, it keeps fewer.
     "EVENTS_KEPT": 10_000,
     # Apprise URLs. It is no seed option, so that whoever can push a seed cannot aim it.

@@ -4,25 +4,26 @@ import json
 import re
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from crawler import urls
+from crawler.api import reading
 from crawler.api.context import Context
 from crawler.api.seeding import read_seed
 from crawler.chunks.passages import chunks_of
 from crawler.errors import CrawlerError
 from crawler.items import DIRECTORY, GONE, UNSTORED, WITHHELD
+from crawler.store.changes import ChangeLog
 from crawler.store.diffs import for_readers
+from crawler.store.sight import Sight
 from crawler.utils import extras
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
-
-    from crawler.crawl import Crawl
 
 _PART_CHARACTERS = 12_000
 _MOST_HITS = 50
@@ -32,6 +33,7 @@ _LINES_OF_A_DIFF = 10
 _LONGEST_LINE = 300
 _OF_A_HIT = ("url", "windows_path", "date", "partial", "copies", "copy_dates")
 _OF_A_PASSAGE = ("headings", "page", "place_name", "snippet")
+_FOR_THE_PAGE = ("marks", "is_cut")
 _INSTRUCTIONS = (
     "These tools read the pages and files that a crawler has stored. Search, read a hit, and "
     "cite its URL with its heading and its page, slide or sheet. "
@@ -62,10 +64,10 @@ def mcp_server(tools: "Tools", context: Context) -> "MCPServer":
     return server
 
 
-def serve(crawl: "Crawl", context: Context) -> None:
-    """Serves on standard input and output."""
+def serve(context: Context) -> None:
+    """Serves all records on standard input and output, to one who can read the store anyway."""
     with context.store():  # A wrong folder is told at the start.
-        server = mcp_server(Tools(crawl, context), context)
+        server = mcp_server(Tools(context), context)
     # The server waits for its input in a thread that no exception can stop, and it writes nothing.
     if threading.current_thread() is threading.main_thread():
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -76,9 +78,9 @@ def serve(crawl: "Crawl", context: Context) -> None:
 class Tools:
     """Each method is a tool, and its docstring is what the assistant reads."""
 
-    def __init__(self, crawl: "Crawl", context: Context) -> None:
-        self._crawl = crawl
+    def __init__(self, context: Context, sight: Callable[[], Sight] = Sight) -> None:
         self._context = context
+        self._sight = sight
 
     def search(
         self, query: str, limit: int = 10, under: str = "", since: str = ""
@@ -88,16 +90,18 @@ class Tools:
         `query` is a question, or words and "phrases". `under` keeps the hits below a URL, and
         `since` those dated from a day such as 2024-03-05. Pass a hit's `url` and `part` to `read`.
         """
-        hits = self._crawl.search(
-            query, limit=min(limit, _MOST_HITS), loose=True, under=under, since=since
-        )
+        only = reading.searched("", "", "", under)
+        sight = self._sight()
+        most = min(limit, _MOST_HITS)
+        hits = reading.search(self._context, query, only, most, 0, True, since, sight)
         shown = []
         size = 0
         for hit in map(_brief_hit, hits):
             if (size := size + len(json.dumps(hit, ensure_ascii=False).encode())) > _BYTES_A_CALL:
                 break
             shown.append(hit)
-        return {"hits": shown, "total": hits.total} | ({"note": hits.note} if hits.note else {})
+        more = {"has_uncounted": True} if hits.has_uncounted else {}
+        return {"hits": shown, "total": hits.total} | more | _noting(hits.note, sight.note)
 
     def read(self, url: str, part: int = 0) -> dict[str, Any]:
         """Read the stored text of a page or a file. Nothing is fetched.
@@ -127,9 +131,10 @@ class Tools:
         `since` is a day such as 2024-03-05, an age such as 7d, or an earlier answer's `cursor`.
         If `more` is true, call again with that cursor.
         """
+        sight = self._sight()
         found = (
             change
-            for change in self._crawl.changes(since, seed=seed)
+            for change in self._changes(since, seed, sight)
             # Even the name of what is withheld or forgotten may be a secret.
             if change.get("kind") in ("page", "file")
             and (change["change"] == GONE or not change.get("out_of_sight"))
@@ -142,20 +147,37 @@ class Tools:
             if more := len(shown) == _CHANGES_A_CALL or (bool(shown) and size > _BYTES_A_CALL):
                 break
             shown.append(brief)
-        return {"changes": shown, "cursor": shown[-1]["cursor"] if shown else since, "more": more}
+        cursor = shown[-1]["cursor"] if shown else since
+        return {"changes": shown, "cursor": cursor, "more": more} | _noting(sight.note)
+
+    def _changes(self, since: str, seed: str, sight: Sight) -> Iterator[dict[str, Any]]:
+        """Yields the changes, with sealed cursors for whoever does not see them all."""
+        with self._context.store() as store:
+            log = ChangeLog(store)
+            cursor = log.unsealed(since := since.strip())
+            if not sight.is_whole and (since.isdecimal() or (cursor and not log.has(cursor))):
+                raise CrawlerError("that cursor is not, or no longer, valid: give a day instead")
+            for change in reading.changes(self._context, cursor or since, seed, "", False, sight):
+                yield (
+                    change if sight.is_whole else change | {"cursor": log.sealed(change["cursor"])}
+                )
 
     def _record(self, typed: str) -> dict[str, Any]:
         # In a folder's URL, `#` would be taken for a part of a name.
         url = read_seed(typed.partition("#")[0] if "://" in typed else typed, {}).url
+        sight = self._sight()
         with self._context.store() as store:
-            record = store.find_url(urls.with_route(url, typed)) or store.find_url(url)
+            record = store.find_url(urls.with_route(url, typed), sight) or store.find_url(
+                url, sight
+            )
             for _ in range(10):
                 if record and record["kind"] == "redirect":
-                    record = store.find_url(record["location"])
+                    record = store.find_url(record["location"], sight)
         if not record or record["kind"] in (DIRECTORY, UNSTORED, "redirect"):
-            raise CrawlerError(
-                f"no page or file is stored for {url}: `search` gives the URLs that are"
-            )
+            problem = f"no page or file is stored for {url}: `search` gives the URLs that are"
+            raise CrawlerError(f"{problem}. {sight.note}" if sight.note else problem)
+        if record.get("is_outdated"):
+            raise CrawlerError(f"{url} has been edited on its server, and is not read again yet")
         if record["kind"] == "failure":
             raise CrawlerError(f"{url} could not be fetched: {record['error']}")
         if record["change"] == "gone":
@@ -163,6 +185,10 @@ class Tools:
         if record["change"] == WITHHELD:
             raise CrawlerError(f"{url} is closed to the crawler's account now")
         return record
+
+
+def _noting(*notes: str) -> dict[str, str]:
+    return {"note": " ".join(filter(None, notes))} if any(notes) else {}
 
 
 def _parts(record: dict[str, Any]) -> list[tuple[set[str], str]]:
@@ -196,6 +222,7 @@ def _brief_hit(hit: dict[str, Any]) -> dict[str, Any]:
     best, *others = map(brief, hit["passages"])
     about = {name: hit[name] for name in _OF_A_HIT if hit[name]}
     title = {"title": (hit.get("title") or hit.get("name") or "")[:_LONGEST_LINE]}
+    about |= {"note": "It has been edited since it was read."} if hit.get("is_outdated") else {}
     return title | about | best | ({"more_passages": others} if others else {})
 
 
@@ -212,4 +239,6 @@ def _brief(change: dict[str, Any]) -> dict[str, Any]:
         return brief
     brief["title"] = (change.get("title") or change.get("name") or "")[:_LONGEST_LINE]
     diff = for_readers(change, _LINES_OF_A_DIFF, _LONGEST_LINE)
-    return brief | {name: value for name, value in diff.items() if value}
+    return brief | {
+        name: value for name, value in diff.items() if value and name not in _FOR_THE_PAGE
+    }

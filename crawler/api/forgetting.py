@@ -41,12 +41,15 @@ _LOOK_SECONDS = 0.1
 _PAUSE_NOTICE_SECONDS = 1  # Workers learn of a pause with their next heartbeat.
 
 
-def forget(context: Context, text: str, gone: bool, dry_run: bool) -> dict[str, Any]:
+def forget(
+    context: Context, text: str, gone: bool, dry_run: bool, seed_id: str = ""
+) -> dict[str, Any]:
+    """Deletes what `text` names. Several seeds may have one URL, and `seed_id` picks one."""
     if not ((text := text.strip()) or gone):
         raise CrawlerError("give a seed, a part of the URLs to forget, or --gone")
     frontier = context.paired_frontier(to_change=not dry_run)
     with context.store(create=True) as store:
-        seeds = _seeds_named(context, store, text)
+        seeds = {seed_id: text} if seed_id else _seeds_named(context, store, text)
         eraser = _Eraser(frontier, store)
         if dry_run:
             eraser.count(_records(store, seeds, text, gone))
@@ -138,7 +141,7 @@ def _end_seeds(context: Context, store: Store, ids: list[str]) -> None:
     _tell_workers(frontier)
     labels = chain.from_iterable(map(labels_of_seed, ids))
     Parking(frontier).discard(labels, Blocks(frontier, StoredBlocks(store)))
-    steering.remove_holds(context, drops)
+    steering.remove_holds(context, [*drops, *(drop.as_pause for drop in drops)])
 
 
 def _records(store: Store, seeds: Iterable[str], text: str, gone: bool) -> Iterator[StoredRecord]:

@@ -27,6 +27,7 @@ from crawler.store.records import Store
 from crawler.store.search import catchup
 from crawler.store.search import hits as searching
 from crawler.store.seeds import StoredSeeds
+from crawler.store.sight import WHOLE, Sight
 from crawler.utils.dates import MOMENTS, moment_in
 
 _FOLLOW_SECONDS = 0.25
@@ -86,7 +87,7 @@ def seed_ids(
 
 
 def changes(
-    context: Context, since: str, seed: str, tag: str, follow: bool
+    context: Context, since: str, seed: str, tag: str, follow: bool, sight: Sight = WHOLE
 ) -> Iterator[dict[str, Any]]:
     """Mistakes are raised at the call. With `follow`, it waits for more, and outlasts outages."""
     since = str(since).strip()
@@ -104,7 +105,12 @@ def changes(
             context.say("warning", "Earlier changes are no longer kept (HISTORY_DAYS, or a reset).")
         if hint := not follow and store.why_empty():
             context.say("warning", hint)
-    only = Selection(moment, seed_ids(context, seed, may_be_forgotten=True), tag)
+    only = Selection(
+        moment,
+        seed_ids(context, seed, may_be_forgotten=True, may_be_unknown=not sight.is_whole),
+        tag,
+        sight=sight,
+    )
 
     def stream(after: Cursor) -> Iterator[dict[str, Any]]:
         with context.store() as store:
@@ -155,15 +161,23 @@ def records(context: Context, only: Filter) -> Iterator[dict[str, Any]]:
 def searched(host: str, kind: str, type_: str, under: str) -> Filter:
     if kind not in ("", "page", "file"):
         raise CrawlerError(f"only pages and files can be searched, not kind {kind!r}")
+    kinds = [kind] if kind else []
+    return Filter(kinds=kinds, host=host, type=type_, current=True, under=_folder(under))
+
+
+def _folder(typed: str) -> str:
+    """Returns a normal URL, or else a part of a path. Windows copies a path in quotes."""
+    typed = typed.strip().strip('"')
+    if len(typed) > urls.MAX_LENGTH:
+        raise CrawlerError(f"under may have at most {urls.MAX_LENGTH} characters")
+    if not ("://" in typed or typed.startswith(("/", "\\\\"))):
+        # Nobody but its user knows where a drive's letter leads.
+        return re.sub(r"^[A-Za-z]:(?=/)", "", typed.replace("\\", "/")).strip("/")
     try:
-        folder = urls.of_folder(under) if under.startswith("/") else None
-        top = Seed.parse(folder or under).url if under else ""
-        top = urls.identity(top) if top and scheme_of(top).is_tree else top
+        top = Seed.parse(urls.of_folder(typed) or typed).url
     except SeedError:
-        raise CrawlerError(
-            f"under takes a whole URL or a share's path, not {under[:100]}"
-        ) from None
-    return Filter(kinds=[kind] if kind else [], host=host, type=type_, current=True, under=top)
+        raise CrawlerError(f"under takes a URL or a path, not {typed[:100]}") from None
+    return urls.identity(top) if scheme_of(top).is_tree else top
 
 
 def moment(since: str) -> float | None:
@@ -173,7 +187,14 @@ def moment(since: str) -> float | None:
 
 
 def search(
-    context: Context, query: str, only: Filter, limit: int, offset: int, loose: bool, since: str
+    context: Context,
+    query: str,
+    only: Filter,
+    limit: int,
+    offset: int,
+    loose: bool,
+    since: str,
+    sight: Sight = WHOLE,
 ) -> searching.Hits:
     start = moment(since)
     if not isinstance(limit, int) or limit < 1:
@@ -182,7 +203,7 @@ def search(
         raise CrawlerError(f"offset must be a whole number, 0 or more, not {offset!r}")
     with _open(context) as store:
         _catch_up(context, store, catchup.SEARCHABLE, "Indexing")
-        hits = searching.search(store, query, only, limit, offset, loose, start)
+        hits = searching.search(store, query, only, limit, offset, loose, start, sight)
         hits[:] = (
             {name: hit[name] for name in _OF_A_HIT}
             | record
@@ -194,7 +215,7 @@ def search(
                 ]
             }
             for hit in list(hits)
-            if (record := store.with_id(hit["id"]))
+            if (record := store.with_id(hit["id"], sight))
         )
         return hits
 

@@ -114,6 +114,14 @@ def recrawl(
     return result | {"changes": {name: found[name] for name in _FOUND}}
 
 
+def ask_for_pass(context: Context, seed_id: str) -> None:
+    """Asks for a pass of one seed, and leaves it to the workers."""
+    context.paired_frontier(to_change=True, binds=True)
+    with context.store() as store:
+        _ask_for_seeds(context, store, [seed_id], due_only=False)
+    context.publish()
+
+
 def _seeds_named(context: Context, text: str) -> dict[str, str]:
     if not (seeds := steering.seeds_named(context, text)):
         raise steering.unknown_seed(context, text)

@@ -30,6 +30,7 @@ class Cause(Enum):
     PAUSED     = "paused",   "`crawler resume` goes on"
     ALL_PAUSED = "paused",   "the whole crawl is: `crawler resume` goes on"
     NO_WORKER  = "waiting",  "no worker is running: `crawler run` starts some"
+    NO_WORK    = "waiting",  "no worker can work: {}"
     WAITING    = "waiting",  "{}"
     RUNNING    = "running",  "{}"
     MAX_PAGES  = "stopped",  "max_pages is reached, and {} more are parked: raise it"
@@ -71,7 +72,11 @@ class SeedList:
         self._refused = registry.refused()
         self._parked = {parked.label: parked.links for parked in Parking(frontier).summary()}
         self._queued = Passes(frontier).open_entries()
-        self._has_workers = bool(frontier.pulse().workers)
+        workers = frontier.pulse().workers
+        self._problems = [worker["problem"] for worker in workers]
+        self._warning = next(
+            (f"a worker says: {w['warning']}" for w in workers if w["warning"]), ""
+        )
         with context.store(create=True) as store:
             self._records = reports.by_seed(store)
             self._errors = reports.seed_errors(store)
@@ -143,12 +148,14 @@ class SeedList:
     def _cause_with_work(self, seed_id: str, url: str) -> tuple[Cause, str]:
         if "paused" in self._frontier.meta:
             return Cause.ALL_PAUSED, ""
-        if not self._has_workers:
+        if not self._problems:
             return Cause.NO_WORKER, ""
+        if all(self._problems):
+            return Cause.NO_WORK, self._problems[0]
         if not self._queued[seed_id]:
-            return Cause.WAITING, ""
+            return Cause.WAITING, "for a worker to start or end its pass"
         troubles = waits_for(self._frontier, [urls.host(url)])
-        return Cause.RUNNING, troubles[0]["message"] if troubles else ""
+        return Cause.RUNNING, troubles[0]["message"] if troubles else self._warning
 
 
 def _about(latest: Pass) -> dict[str, Any] | None:

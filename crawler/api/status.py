@@ -1,22 +1,17 @@
 """A crawl as a whole: what Redis and the store say about it."""
 
-import json
 import socket
-import time
 from typing import TypedDict
 
 from crawler.api import steering
 from crawler.api.context import Context
 from crawler.errors import CrawlerError
-from crawler.frontier.commands import command
 from crawler.frontier.overview import QueueStatus, overview
 from crawler.frontier.parking import Parking
 from crawler.store import reports
 from crawler.store.crawls import StoredCrawl
 from crawler.store.passes import StoredPasses
 from crawler.store.reports import StoreStatus
-
-_SAMPLES = 600
 
 
 class HoldStatus(TypedDict):
@@ -68,18 +63,3 @@ def check(context: Context) -> None:
 
 def count_workers(context: Context) -> int:
     return len(context.frontier().pulse().workers)
-
-
-def take_sample(context: Context) -> None:
-    """Notes the rate and the queue's length for the live page's charts, which want one a second."""
-    frontier = context.frontier()
-    rate = sum(worker["rate"] for worker in frontier.pulse().workers)
-    key = frontier.key("history")
-    sample = json.dumps([round(time.time(), 1), round(rate, 1), frontier.tally().queued])
-    frontier.redis.all([command("RPUSH", key, sample), command("LTRIM", key, -_SAMPLES, -1)])
-
-
-def samples(context: Context) -> list[list[float]]:
-    frontier = context.frontier()
-    kept = map(json.loads, frontier.redis.items(frontier.key("history")))
-    return [sample for sample in kept if sample[0] > time.time() - _SAMPLES]

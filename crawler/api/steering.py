@@ -102,8 +102,12 @@ def add_holds(context: Context, new: Sequence[Hold]) -> bool:
 
 
 def add_drops(context: Context, drops: Sequence[Hold]) -> int:
-    """Returns how many links they have set aside so far. Each ends a pause of the same part."""
-    _steer(context, add=drops, remove=[hold._replace(reason=Omission.PAUSE) for hold in drops])
+    """Returns how many links they have set aside so far.
+
+    The store keeps a pause of the same part for when the drop is lifted. Redis alone cannot.
+    """
+    has_store = context.paired_frontier().needs_store
+    _steer(context, add=drops, remove=[] if has_store else [hold.as_pause for hold in drops])
     Holds(context.frontier()).sweep()
     return Parking(context.frontier()).count([hold.label for hold in drops]).total()
 

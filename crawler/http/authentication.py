@@ -5,11 +5,13 @@ import itertools
 import re
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from urllib.parse import quote
 
 _SCHEME = re.compile(r'"(?:\\.|[^"\\])*"|(?:^|,)\s*(basic|digest|ntlm|negotiate)(?=[\s,]|$)', re.I)
 _PARAMETER = re.compile(r'([\w-]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|([^\s,]*))')
+# Negotiate may turn out to mean Kerberos alone, which we do not speak.
+_BY_STRENGTH = ("ntlm", "digest", "negotiate", "basic")
 _HASHES = {"MD5": "md5", "SHA-256": "sha256", "SHA-512-256": "sha512_256"}
 
 
@@ -22,6 +24,10 @@ def challenges(headers: Iterable[bytes]) -> dict[str, str]:
         (s[1].lower(), text[s.end() : end].strip()) for s, end in zip(starts, ends, strict=False)
     ]
     return dict(reversed(pairs))
+
+
+def strongest(offered: Collection[str]) -> str | None:
+    return next((scheme for scheme in _BY_STRENGTH if scheme in offered), None)
 
 
 class Digest:

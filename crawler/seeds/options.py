@@ -381,6 +381,11 @@ class Options(BaseModel):
     form: dict[str, str] = _option("form data that a POST seed sends", {}, FOR_PAGES | SECRET)
     meta: dict[str, Any] = _option("Scrapy meta for every request", {}, SECRET)
 
+    readers: Literal["checked", "all"] | None = _option(
+        "which readers see its records: those whom its server lets in, or all "
+        "(default: checked with credentials)",
+        traits=PACE,
+    )
     every: Annotated[str, AfterValidator(_period)] | None = _option(
         "start a pass this long after the last has ended, such as 90m or 1d", traits=PACE | COMMON
     )

@@ -5,7 +5,10 @@ Each line is written in its record's transaction.
 
 import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from itertools import islice, tee
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -13,11 +16,13 @@ from crawler.errors import CrawlerError
 from crawler.items import OUT_OF_SIGHT, iso_time
 from crawler.store.base import Storage, by_weight
 from crawler.store.database import Row, Statement, placeholders, storable
-from crawler.store.filters import IS_IN_SIGHT, IS_SHOWN
+from crawler.store.filters import IS_IN_SIGHT, IS_SHOWN, Condition, Filter
 from crawler.store.rows import WHOLE_RECORD, to_record
 from crawler.store.schema import FROM_A_TREE, ON_THE_WEB, indexed_url
+from crawler.store.sight import WHOLE, Sight
 
 FORGOTTEN = "forgotten"
+_SEALED = "x"
 _STAMP_DIGITS = 6
 _NUMBER_DIGITS = 12
 _LINES_AT_A_TIME = 500
@@ -73,6 +78,9 @@ class Selection(NamedTuple):
     seed_ids: Sequence[str] = ()
     tag: str = ""
     is_for_readers: bool = False  # Only pages and files, and none that is gone now.
+    until: float | None = None
+    records: Filter | None = None
+    sight: Sight = WHOLE
 
 
 def new_stamp() -> str:
@@ -136,6 +144,11 @@ class ChangeLog:
             return cursor.number <= self.span()[1]
         return cursor.number == 0 or cursor.number < self.span()[0]
 
+    def has(self, digits: str) -> bool:
+        """Whether `check` accepts the cursor."""
+        cursor = Cursor.parse(digits)
+        return cursor.number >= self.span()[0] and self.has_passed(cursor)
+
     def read_cursor(self, digits: str) -> Cursor:
         """Returns the cursor that a reader has given, and raises unless `check` accepts it."""
         cursor = Cursor.parse(digits)
@@ -174,12 +187,46 @@ class ChangeLog:
                 self.check(after)  # The history may have been cut or replaced meanwhile.
             if not lines:
                 return
-            yield from self._with_records(lines)
+            yield from self._with_records(self._in_sight(lines, only.sight), only.sight)
             after = Cursor(lines[-1]["number"], lines[-1]["stamp"])
 
     def latest(self, before: int, only: Selection, limit: int) -> Iterator[dict[str, Any]]:
         """Yields some of the changes before a number, the newest first."""
-        return self._with_records(self._lines(only, f"number < {before:d}", "DESC", limit))
+
+        def newest_first(before: int) -> Iterator[Row]:
+            while lines := self._lines(only, f"number < {before:d}", "DESC", limit):
+                yield from lines
+                before = lines[-1]["number"]
+
+        lines = islice(self._in_sight(newest_first(before), only.sight), limit)
+        return self._with_records(lines, only.sight)
+
+    def sealed(self, cursor: str) -> str:
+        """Returns a cursor for a reader. Its plain number would count the changes out of sight."""
+        return _SEALED + str(self._cipher().encrypt(cursor.encode(), None).hex())
+
+    def unsealed(self, text: str) -> str | None:
+        """Returns the cursor that `sealed` was given, or None if the text is no such thing."""
+        from cryptography.exceptions import InvalidTag
+
+        with suppress(ValueError, InvalidTag):
+            data = bytes.fromhex(text.removeprefix(_SEALED))
+            return str(self._cipher().decrypt(data, None).decode())
+        return None
+
+    def _cipher(self) -> Any:
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        store_id = self._db.query("SELECT id FROM store")[0]["id"]  # Random, and never shown.
+        return AESSIV(sha256(f"cursors {store_id}".encode()).digest())
+
+    def _in_sight(self, lines: Iterable[Row], sight: Sight) -> Iterator[Row]:
+        if sight.is_whole:
+            yield from lines
+            return
+        lines, ahead = tee(line for line in lines if line["id"])
+        for record_id in sight.among(self._store, (line["id"] for line in ahead)):
+            yield next(line for line in lines if line["id"] == record_id)
 
     def trim(self, before: float) -> None:
         """Deletes the lines from before that time, unless a pass has yet to count them."""
@@ -251,6 +298,18 @@ class ChangeLog:
         if only.tag:
             tests.append("changes.tag = ?")
             values.append(storable(only.tag))
+        if only.until is not None:
+            tests.append("at < ?")
+            values.append(only.until)
+        where = only.sight.narrowed(self._store, Condition("1 = 1", []))
+        if only.records:
+            own = only.records.condition(self._store)
+            same = "records.crawl = changes.crawl AND records.key = changes.key"
+            where &= Condition(
+                f"EXISTS (SELECT 1 FROM records WHERE {same} AND {own.sql})", own.values
+            )
+        tests.append(where.sql)
+        values += where.values
         if only.is_for_readers:
             tests.append(f"changes.kind IN ('page', 'file') AND changes.change <> '{FORGOTTEN}'")
             tests += (f"{table}.{IS_IN_SIGHT}" for table in ("records", "changes"))
@@ -271,7 +330,7 @@ class ChangeLog:
         }
         return sorted(found.values(), key=itemgetter("number"), reverse=order == "DESC")[:limit]
 
-    def _with_records(self, lines: list[Row]) -> Iterator[dict[str, Any]]:
+    def _with_records(self, lines: Iterable[Row], sight: Sight) -> Iterator[dict[str, Any]]:
         for batch in by_weight(lines):
             sql = f"SELECT {WHOLE_RECORD} FROM records WHERE id IN (...)"
             rows = self._db.query_each(sql, among={line["id"] for line in batch} - {None})
@@ -293,4 +352,5 @@ class ChangeLog:
                         change["out_of_sight"] = True
                     diff = diffs.get(line["number"])
                     details = {"diff": json.loads(diff)} if diff else {}
-                    yield to_record(row, self._store.files) | change | cursor | details
+                    record = sight.trimmed(row["id"], to_record(row, self._store.files))
+                    yield record | change | cursor | details

@@ -92,9 +92,12 @@ class StoredCrawl:
                 setattr(state, name, getattr(fresh, name))
 
     def holds(self) -> list[Hold]:
+        """Returns those in force. The pause of a part that is dropped waits for that to end."""
         sql = "SELECT reason, kind, target FROM holds WHERE crawl = ? ORDER BY 1, 2, 3"
         rows = self._db.query(sql, self._crawl)
-        return [Hold(Omission(row["reason"]), row["kind"], row["target"]) for row in rows]
+        holds = [Hold(Omission(row["reason"]), row["kind"], row["target"]) for row in rows]
+        waiting = {hold.as_pause for hold in holds if hold.is_drop}
+        return [hold for hold in holds if hold not in waiting]
 
     def steer(self, state: CrawlState, add: Iterable[Hold], remove: Iterable[Hold]) -> None:
         """Adds and removes pauses and drops. Call it within `change`."""

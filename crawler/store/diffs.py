@@ -1,13 +1,23 @@
 """What differs between two versions of a record."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import zip_longest
+from difflib import SequenceMatcher
+from itertools import accumulate, zip_longest
 from typing import Any
 
 from crawler.store.database import Row, storable
 from crawler.store.rows import buttons
+from crawler.utils.terms import WORD
+
+Span = tuple[int, int]
+_TOKEN = re.compile(f"{WORD.pattern}|.", re.S)
+_MOST_COMPARED = 4000
+_LINES_TRIED = 8
+_LEAST_LIKENESS = 0.4
+_LEAST_AROUND = 20
 
 
 def diff(old: Row, new: Row) -> str:
@@ -39,33 +49,34 @@ def diff(old: Row, new: Row) -> str:
 
 
 def abridged(found: dict[str, Any], most_lines: int, width: int) -> dict[str, Any]:
-    """Returns a diff for a person: a few lines, each from shortly before its first difference."""
+    """Returns a diff for a person: a few lines, with the words around each edit.
+
+    `marks` has the spans of those edits, by side and line.
+    """
     sides = found.get("links", found.get("lines", {}))
     before, after = (list(filter(None, sides.get(side, ()))) for side in ("before", "after"))
-
-    def cut(lines: list[str], others: list[str]) -> Iterator[str]:
-        for line in lines[:most_lines]:
-            same = max((_common_start(line, other) for other in others[:most_lines]), default=0)
-            start = max(min(same - width // 4, len(line) - width), 0)
-            yield (
-                ("…" if start else "")
-                + line[start : start + width]
-                + ("…" if start + width < len(line) else "")
-            )
-
-    fields = {
-        name: {
-            side: json.dumps(value, ensure_ascii=False)[:width] for side, value in values.items()
-        }
-        for name, values in found.get("fields", {}).items()
+    shown = {
+        side: [
+            _around_edits(line, _counterpart(line, number, others), width)
+            for number, line in enumerate(lines[:most_lines])
+        ]
+        for side, lines, others in (("before", before, after), ("after", after, before))
+    }
+    values = {
+        name: {side: json.dumps(value, ensure_ascii=False) for side, value in sides.items()}
+        for name, sides in found.get("fields", {}).items()
         if name != "sha256"
     }
+    texts = [*before, *after, *(text for sides in values.values() for text in sides.values())]
     more = len(before[most_lines:]) + len(after[most_lines:])
     return {
-        "before": [*cut(before, after)],
-        "after": [*cut(after, before)],
+        **{side: [text for text, _ in lines] for side, lines in shown.items()},
+        "marks": {side: [spans for _, spans in lines] for side, lines in shown.items()},
         "more_lines": more,
-        "fields": fields,
+        "is_cut": bool(more) or any(len(text) > width for text in texts),
+        "fields": {
+            n: {s: text[:width] for s, text in sides.items()} for n, sides in values.items()
+        },
     }
 
 
@@ -80,6 +91,8 @@ def for_readers(change: dict[str, Any], most_lines: int, width: int) -> dict[str
     added = [line for line in lines.get("after", ()) if line in present]
     brief = abridged({"lines": lines | {"after": added}}, most_lines, width)
     brief |= {"before": [], "more_lines": len(added[most_lines:])}
+    brief["marks"]["before"] = []
+    brief["is_cut"] = bool(brief["more_lines"]) or any(len(line) > width for line in added)
     values = {"title": change.get("title"), **(change.get("fields") or {})}
     brief["fields"] = {
         name: {"after": json.dumps(sides["after"], ensure_ascii=False)[:width]}
@@ -89,8 +102,57 @@ def for_readers(change: dict[str, Any], most_lines: int, width: int) -> dict[str
     return brief | {"removed_lines": len(list(filter(None, lines.get("before", ()))))}
 
 
-def _common_start(one: str, other: str) -> int:
-    return next((n for n, pair in enumerate(zip_longest(one, other)) if pair[0] != pair[1]), 0)
+def _counterpart(line: str, number: int, others: list[str]) -> str:
+    """Returns the line of the other side that this one is an edit of, or else nothing."""
+    words = set(_TOKEN.findall(line[:_MOST_COMPARED])) - {" "}
+
+    def likeness(other: str) -> float:
+        own = set(_TOKEN.findall(other[:_MOST_COMPARED])) - {" "}
+        return 2 * len(words & own) / (len(words) + len(own) or 1)
+
+    near = others[number : number + _LINES_TRIED] + others[max(number - _LINES_TRIED, 0) : number]
+    best = max(near, key=likeness, default="")
+    return best if likeness(best) >= _LEAST_LIKENESS else ""
+
+
+def _edits(line: str, other: str) -> list[Span]:
+    """Returns the spans of `line` that differ from `other`. One is empty where words have gone."""
+    own, others = _TOKEN.findall(line), _TOKEN.findall(other)
+    starts = [0, *accumulate(map(len, own))]
+    first = _common_start(own, others)
+    same_end = _common_start(own[first:][::-1], others[first:][::-1])
+    middle, other_middle = (each[first : len(each) - same_end] for each in (own, others))
+    if len(middle) + len(other_middle) > _MOST_COMPARED:  # difflib's time grows with the square.
+        return [(starts[first], starts[first + len(middle)])]
+    codes = SequenceMatcher(None, middle, other_middle).get_opcodes()
+    return [(starts[first + a], starts[first + b]) for how, a, b, _, _ in codes if how != "equal"]
+
+
+def _common_start(one: list[str], other: list[str]) -> int:
+    pairs = enumerate(zip_longest(one, other))
+    return next((n for n, pair in pairs if pair[0] != pair[1]), len(one))
+
+
+def _around_edits(line: str, other: str, width: int) -> tuple[str, list[Span]]:
+    """Returns at most `width` characters of a line, and where its edits are in those."""
+    line, other = (text.replace("\t", " | ") for text in (line, other))  # So that empty cells show.
+    edits = _edits(line, other) if other else []
+    around = max(width // (3 * len(edits) or 1), _LEAST_AROUND) if len(line) > width else len(line)
+    text = ""
+    marks = []
+    taken = 0
+    for start, end in edits:
+        between = line[taken:start]
+        kept = around if taken else 0
+        if len(between) > kept + around + 1:
+            between = f"{between[:kept]}…{between[-around:]}"
+        text += between
+        marks.append((len(text), len(text) + end - start))
+        text += line[start:end]
+        taken = end
+    text += line[taken:]
+    marks = [(start, min(end, width)) for start, end in marks if start < min(end, width)]
+    return text[:width] + ("…" if len(text) > width else ""), marks
 
 
 def _difference(before: list[str], after: list[str]) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 
 from crawler.items import DIRECTORY, UNSTORED
+from crawler.seeds.readers import NO_SERVER
 from crawler.store import erasing
 from crawler.store.base import DELETING, Storage
 from crawler.store.changes import FORGOTTEN, ChangeLog, Line, new_stamp
@@ -31,6 +32,7 @@ def forget_seeds(store: Storage, seed_ids: Sequence[str]) -> None:
         forgotten = list(seeds.get(seed_ids).values())
         for seed in forgotten:
             seed.is_forgotten = 1
+            seed.checked_by = seed.checked_by and NO_SERVER  # Its records are deleted only later.
             seed.lacks = ""
             seed.secrets_stamp = ""
             seed.options = seed.tag = seed.due_at = None

@@ -40,7 +40,12 @@ def _merge_seeds(source: Storage, target: Storage) -> None:
     for batch in StoredSeeds(source).batches():
         with StoredCrawl(target).change() as state:
             known = StoredSeeds(target).get((seed.id for seed in batch), forgotten_too=True)
-            StoredSeeds(target).save(state, [replace(s) for s in batch if s.id not in known])
+            new = [replace(seed) for seed in batch if seed.id not in known]
+            for seed in batch:  # What a login has fetched there must not be public here.
+                own = known.get(seed.id)
+                if own and seed.checked_by and not (own.checked_by or own.values.get("readers")):
+                    new.append(replace(own, checked_by=seed.checked_by))
+            StoredSeeds(target).save(state, new)
 
 
 def _merge_records(target: Storage, rows: list[Row]) -> list[Row]:

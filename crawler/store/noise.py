@@ -35,6 +35,7 @@ _AGE = re.compile(
     r"|(?<![^\t])\d+ (?:sec|min)\.(?![^\t])|刚刚|\d+ ?(?:秒|分钟|小时|天|周|个月|年)前",
     re.I,
 )
+_LIST_NUMBER = re.compile(r"^ *\d+\. ", re.M)
 _NOISE_KEY = re.compile(
     r"_|t|ts|r|rnd|rand\w*|time\w*|nocache|from\w*|sid|expires|form_?(?:key|hash)"
     r"|.*(?:token|tok$|nonce|csrf|xsrf|(?<!as)sess).*|(?:.*[_-])?sig(?:n|nature)?",
@@ -60,6 +61,13 @@ def differ_only_by_noise(old: Row, new: Row) -> bool:
     # Around the text, a site lists its latest pages, or those that this visitor has just seen.
     # What counts is a link in the text that leads elsewhere now.
     return not any(len(label) > 1 and label in (new["content"] or "") for label in lost & gained)
+
+
+def without_clocks(text: str) -> str:
+    """Returns a page's text without its times of day, its ages, and the numbers of its lists."""
+    for pattern in (_TIMER, _AGE, _TIME, _LIST_NUMBER):
+        text = pattern.sub("", text)
+    return text
 
 
 def _links(row: Row) -> dict[str, str]:

@@ -15,6 +15,7 @@ from crawler.store.database import Row
 from crawler.store.filters import Filter
 from crawler.store.rows import WHOLE_RECORD, read_anew, to_record, unpacked_links
 from crawler.store.schema import FROM_A_TREE, IS_ABSENT, IS_FAILING, ON_THE_WEB, indexed_url
+from crawler.store.sight import WHOLE, Sight
 from crawler.store.stored import (
     COLUMNS,
     PAGE_COLUMNS,
@@ -64,19 +65,18 @@ class Store(Storage):
         """Yields the fields of each record that have no column."""
         return (json.loads(row["extra"] or "{}") for row in self._texts_of("id, url, extra", only))
 
-    def with_id(self, record_id: int) -> dict[str, Any] | None:
-        return self._find("id", record_id)
+    def with_id(self, record_id: int, sight: Sight = WHOLE) -> dict[str, Any] | None:
+        return self._first_in_sight([record_id], sight)
 
-    def with_key(self, key: bytes) -> dict[str, Any] | None:
-        return self._find("key", key)
+    def with_key(self, key: bytes, sight: Sight = WHOLE) -> dict[str, Any] | None:
+        return self._first_in_sight((row["id"] for row in self._with_keys("id", [key])), sight)
 
-    def find_url(self, url: str) -> dict[str, Any] | None:
+    def find_url(self, url: str, sight: Sight = WHOLE) -> dict[str, Any] | None:
         """Returns the record of a normal URL, also where a file server's user is in its key."""
-        if record := self.with_key(urls.request_key(url)):
-            return record
         sql = f"SELECT id FROM records WHERE {FROM_A_TREE} AND crawl = ? "
         sql += f"AND {indexed_url(self.db)} = ?"
-        return next((self.with_id(row["id"]) for row in self.db.query(sql, self.crawl, url)), None)
+        rows = self._with_keys("id", [urls.request_key(url)]) + self.db.query(sql, self.crawl, url)
+        return self._first_in_sight((row["id"] for row in rows), sight)
 
     # Records as the crawler sees them. These include the hidden kinds, unless a filter is given.
 
@@ -194,7 +194,10 @@ class Store(Storage):
         sql = f"SELECT {columns} FROM records WHERE crawl = ? AND key IN (...)"
         return self.db.query_each(sql, self.crawl, among=keys)
 
-    def _find(self, column: str, value: Any) -> dict[str, Any] | None:
-        sql = f"SELECT {WHOLE_RECORD} FROM records WHERE crawl = ? AND {column} = ?"
-        rows = self.db.query(sql, self.crawl, value)
-        return to_record(rows[0], self.files) if rows else None
+    def _first_in_sight(self, ids: Iterable[int], sight: Sight) -> dict[str, Any] | None:
+        """Returns the first of these records that may be seen, as far as it may."""
+        sql = f"SELECT {WHOLE_RECORD} FROM records WHERE id = ?"
+        for record_id in sight.among(self, ids):
+            for row in self.db.query(sql, record_id):
+                return sight.trimmed(record_id, to_record(row, self.files))
+        return None

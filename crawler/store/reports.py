@@ -157,10 +157,18 @@ def seed_errors(store: Store) -> dict[str, str]:
     return {row["seed"]: row["error"] for row in store.db.query(sql, store.crawl)}
 
 
-def failures(store: Store, error: str = "", offset: int = 0) -> dict[str, Any]:
-    """Returns one page of the failures with this `error`, or of all."""
+def failures(store: Store, error: str = "", offset: int = 0, match: str = "") -> dict[str, Any]:
+    """Returns one page of the failures with this `error`, or of all.
+
+    `match` is a part of their URLs or errors.
+    """
     where = f"{_FAILED} AND {ERROR} = ?" if error else _FAILED
     values = [store.crawl, storable(error)] if error else [store.crawl]
+    if match:
+        position = "instr" if store.db.dialect == "sqlite" else "strpos"
+        where += f" AND ({position}(lower(url), ?) > 0 OR {position}(lower({ERROR}), ?) > 0)"
+        escaped = urls.escape_non_ascii(storable(match), "utf-8").replace(" ", "%20")
+        values += escaped.lower(), storable(match).lower()
     # With the sum, no planner reads the whole table in the order of its ids.
     rows = store.db.query(
         f"SELECT key, url, {ERROR} AS error, {ERROR_CODE} AS error_code, referrer, fetched_at "

@@ -308,10 +308,12 @@ MIGRATIONS: list[list[str | dict[str, str] | Conversion]] = [
             crawl TEXT, id TEXT, url TEXT NOT NULL, site TEXT NOT NULL, reach TEXT NOT NULL,
             tag TEXT, options TEXT, lacks TEXT NOT NULL, secrets_stamp TEXT NOT NULL,
             revision BIGINT NOT NULL, is_forgotten INTEGER NOT NULL, due_at DOUBLE PRECISION,
+            checked_by TEXT NOT NULL,
             PRIMARY KEY (crawl, id)
         )""",
         "CREATE INDEX seeds_by_reach ON seeds (crawl, site, reach)",
         "CREATE INDEX seeds_by_revision ON seeds (crawl, revision)",
+        "CREATE INDEX seeds_checked ON seeds (crawl, checked_by, id) WHERE checked_by <> ''",
         "CREATE INDEX seeds_due ON seeds (crawl, due_at) WHERE due_at IS NOT NULL",
         """CREATE TABLE passes (
             crawl TEXT, seed_id TEXT, number BIGINT, started_at DOUBLE PRECISION NOT NULL,

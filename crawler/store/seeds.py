@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from crawler import urls
+from crawler.seeds.readers import NO_CHECK
 from crawler.seeds.seed import Seed
 from crawler.store.base import Storage
 from crawler.store.crawls import CrawlState
@@ -32,6 +33,7 @@ class StoredSeed:
     revision: int = 0
     is_forgotten: int = 0  # The row stays, so that an older Redis hears of that.
     due_at: float | None = None  # When its next pass starts, by `every`.
+    checked_by: str = NO_CHECK  # Who says which readers see its records: see seeds/readers.py.
 
     @classmethod
     def of(cls, seed: Seed, values: Mapping[str, Any], lacks: Iterable[str], stamp: str) -> Self:
@@ -114,6 +116,20 @@ class StoredSeeds:
 
     def due(self, now: float, most: int) -> list[StoredSeed]:
         return self._select(f"due_at <= ? ORDER BY due_at LIMIT {most:d}", now)
+
+    def checkers(self) -> list[str]:
+        """Returns each `checked_by` that a seed has. It reads one row for each."""
+        sql = "SELECT min(checked_by) AS one FROM seeds WHERE crawl = ? AND checked_by <> ''"
+        rows = self._db.query(
+            f"WITH RECURSIVE found (one) AS ({sql} UNION ALL SELECT ({sql} AND checked_by > "
+            "found.one) FROM found WHERE one IS NOT NULL) SELECT one FROM found",
+            *(self._crawl, self._crawl),
+        )
+        return [row["one"] for row in rows if row["one"]]
+
+    def checked_by(self, server: str, most: int) -> list[StoredSeed]:
+        own = "checked_by <> '' AND checked_by = ? AND is_forgotten = 0"
+        return self._select(f"{own} ORDER BY id LIMIT {most:d}", server)
 
     def count(self) -> int:
         sql = "SELECT count(*) AS n FROM seeds WHERE crawl = ? AND is_forgotten = 0"

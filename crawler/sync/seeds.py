@@ -15,6 +15,7 @@ from crawler.omissions import Omission
 from crawler.seeds.changes import Change, merged, split_secrets
 from crawler.seeds.options import Options, SeedError
 from crawler.seeds.read_options import ReadOptions
+from crawler.seeds.readers import checked_by
 from crawler.seeds.seed import Seed
 from crawler.store.base import Storage
 from crawler.store.crawls import StoredCrawl
@@ -87,7 +88,8 @@ def stored_form(frontier: Frontier, seeds: Sequence[Seed]) -> list[StoredSeed]:
         own = kept.get(seed.id)
         if secret and not (own and own.options == secret):
             own = new[seed.id] = Secrets(secrets.token_hex(4), secret)
-        rows.append(StoredSeed.of(seed, values, secret, own.stamp if own else ""))
+        rows.append(row := StoredSeed.of(seed, values, secret, own.stamp if own else ""))
+        row.checked_by = checked_by(seed, default_ftp_user=frontier.config.ftp_user)
     registry.keep_secrets(new)
     return rows
 
@@ -121,6 +123,9 @@ def _try_to_add(frontier: Frontier, store: Storage, given: Sequence[Seed]) -> Ad
     for each in rows:
         if each.id in before and each.id not in replanned:
             each.due_at = before[each.id].due_at
+        # What a login has fetched does not become public when the seed is given without it.
+        if (row := before.get(each.id)) and not (row.is_forgotten or seeds[each.id].readers):
+            each.checked_by = each.checked_by or row.checked_by
     crawl = StoredCrawl(store)
     with crawl.change() as state:
         if stored.get(ids, forgotten_too=True) != before:

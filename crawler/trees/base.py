@@ -59,6 +59,14 @@ class Listing(NamedTuple):
     problem: str | None = None  # Why the entries may not be all.
 
 
+class Opened(NamedTuple):
+    """A file as it is now."""
+
+    size: int | None
+    modified: str | None
+    is_proven: bool = True  # If not, only a download can tell whether it may be read.
+
+
 class Refused(FetchError):
     """The server said no to one path, and the connection can be used again.
 
@@ -140,6 +148,17 @@ class TreeClient(ABC):
                 raise
             return refusal.fault is Fault.LOCKED
         return True
+
+    async def open_file(self, path: bytes) -> Opened:
+        """Opens a file for a reader and describes it. Raises Refused if it is closed or missing."""
+        size = await self.size(path)
+        is_proven = size is not None and await self.can_read(path, size)
+        return Opened(size, await self.modified(path), is_proven)
+
+    async def can_list(self, path: bytes) -> bool:
+        """Whether a reader can list a directory. It may also raise Refused."""
+        listing = await self.list(path)
+        return bool(listing.entries) or not listing.problem
 
     async def confirms_absence(self, path: bytes, kind: str | None) -> bool:
         """Whether the path is really gone, on a server whose "not found" may mean "not allowed"."""

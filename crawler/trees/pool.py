@@ -43,7 +43,8 @@ class Pool:
         async with route.proxy.blamed_if_dead() if route.proxy else nullcontext():
             if not (client := self._take_idle(account, route)):
                 async with guard() if guard else self._unless_refused(account):
-                    client = await self._log_in(account, route, timeout)
+                    client = await log_in(account, route, timeout, bool(self._working.get(account)))
+                    self._working[account] = True
             try:
                 async with client.watchdog:
                     result = await job.run(client)
@@ -88,20 +89,23 @@ class Pool:
                 self._refusals[account] = time.monotonic() + _REFUSAL_SECONDS, str(error)
             raise
 
-    async def _log_in(self, account: Account, route: Route, timeout: float) -> TreeClient:
-        if extras.lacks(account.scheme):
-            raise FetchError(
-                Fault.BAD_SEED, extras.missing_extra(f"{account.scheme}://", account.scheme)
-            )
-        client_class: type[TreeClient] = resolve_name(str(SCHEMES[account.scheme].tree_client))
-        if route.proxy and not client_class.supports_proxy:
-            raise FetchError(Fault.PROXY, f"{account.scheme} cannot go through one")
-        client = client_class(account, Watchdog(timeout))
-        try:
-            async with client.watchdog:
-                await client.open(route, has_worked=bool(self._working.get(account)))
-        except BaseException:
-            client.close()
-            raise
-        self._working[account] = True
-        return client
+
+async def log_in(
+    account: Account, route: Route, timeout: float, has_worked: bool = False
+) -> TreeClient:
+    """Returns a new connection of the account's scheme."""
+    if extras.lacks(account.scheme):
+        raise FetchError(
+            Fault.BAD_SEED, extras.missing_extra(f"{account.scheme}://", account.scheme)
+        )
+    client_class: type[TreeClient] = resolve_name(str(SCHEMES[account.scheme].tree_client))
+    if route.proxy and not client_class.supports_proxy:
+        raise FetchError(Fault.PROXY, f"{account.scheme} cannot go through one")
+    client = client_class(account, Watchdog(timeout))
+    try:
+        async with client.watchdog:
+            await client.open(route, has_worked)
+    except BaseException:
+        client.close()
+        raise
+    return client

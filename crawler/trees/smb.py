@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -22,7 +22,16 @@ from crawler.errors import Fault, FetchError
 from crawler.items import iso_time
 from crawler.net import names
 from crawler.net.route import Route
-from crawler.trees.base import Account, Elsewhere, Listed, Listing, Refused, TreeClient, Write
+from crawler.trees.base import (
+    Account,
+    Elsewhere,
+    Listed,
+    Listing,
+    Opened,
+    Refused,
+    TreeClient,
+    Write,
+)
 from crawler.trees.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -146,14 +155,23 @@ class SmbClient(TreeClient):
         return int(facts.st_size)
 
     async def can_read(self, path: bytes, size: int) -> bool:
-        def try_to_open() -> None:
-            smbclient.open_file(self._unc(path), "rb", 0, share_access="rwd", **self._login).close()
-
         try:
-            await self._run(try_to_open)
+            await self._open_and_close(path, "file")
         except Refused as refusal:
             if refusal.fault is not Fault.LOCKED:
                 raise
+        return True
+
+    async def open_file(self, path: bytes) -> Opened:
+        try:
+            return await self._open_and_close(path, "file")
+        except Refused as refusal:
+            if refusal.fault is not Fault.LOCKED:
+                raise
+        return Opened(await self.size(path), await self.modified(path))
+
+    async def can_list(self, path: bytes) -> bool:
+        await self._open_and_close(path, "dir")
         return True
 
     async def modified(self, path: bytes) -> str | None:
@@ -178,6 +196,16 @@ class SmbClient(TreeClient):
             with suppress(OSError):
                 transport.close()  # This ends a call that is waiting, too.
         self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def _open_and_close(self, path: bytes, kind: str) -> Opened:
+        def work() -> Opened:
+            unc = self._unc(path)
+            with smbclient.open_file(
+                unc, "rb", 0, share_access="rwd", file_type=kind, **self._login
+            ) as file:
+                return Opened(file.fd.end_of_file, _date(file.fd.last_write_time))
+
+        return await self._run(work)
 
     async def _stat(self, path: bytes) -> Any:
         return await self._run(partial(smbclient.stat, self._unc(path), **self._login))
@@ -222,8 +250,11 @@ def _listed(facts: Any) -> Listed:
     name = facts.file_name.encode(errors="replace")
     if facts.file_attributes & _DIRECTORY:
         return Listed(name, "dir", unique=str(facts.file_id) if facts.file_id else None)
-    date = iso_time(int(facts.last_write_time.replace(tzinfo=UTC).timestamp()))
-    return Listed(name, "file", facts.end_of_file, date, exact=True)
+    return Listed(name, "file", facts.end_of_file, _date(facts.last_write_time), exact=True)
+
+
+def _date(moment: datetime) -> str:
+    return iso_time(int(moment.replace(tzinfo=UTC).timestamp()))
 
 
 def _fault_of(status: int) -> FetchError:

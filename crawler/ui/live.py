@@ -6,30 +6,34 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, Generic, Self, TypeVar
+from urllib.parse import unquote
 
 from crawler import urls
-from crawler.api import explaining, reading, revisits, seeding, status, steering
+from crawler.api import explaining, forgetting, reading, revisits, seeding, status, steering
 from crawler.api.context import Context
 from crawler.api.left_out import with_sentences
 from crawler.api.seed_list import Cause, SeedList
 from crawler.entries import Failures
 from crawler.errors import CrawlerError
+from crawler.frontier.history import History
 from crawler.holds import Hold
 from crawler.omissions import Omission
 from crawler.seeds.changes import Change
+from crawler.seeds.options import Options
 from crawler.seeds.seed import Seed
 from crawler.store import reports
+from crawler.store.passes import StoredPasses
+from crawler.store.seeds import StoredSeeds
 from crawler.ui.reader import PER_PAGE, NotFound, Query, ReaderView, offset_in
 from crawler.utils.recent import Recent
 
 _CHANGES_A_CALL = 200
 _CHARACTERS_A_CALL = 4_000_000
 _MOST_SEEDS = 10_000
-_FORM_OPTIONS = ("scope", "depth", "max_pages", "delay")
+_FORM_OPTIONS = ("scope", "depth", "max_pages", "delay", "every", "readers")
 # How long a view of failures may look for the pages that link to them, and how long that holds.
 _LINKING_SECONDS = 0.2
 _LINKING_KEPT_SECONDS = 60
@@ -40,6 +44,10 @@ _WORDS_FOR_THE_PAGE = {
     Cause.DROPPED: "press Bring back",
 }
 T = TypeVar("T")
+
+
+class Conflict(CrawlerError):
+    """Somebody else has changed the same thing meanwhile."""
 
 
 class ThrottledCache(Generic[T]):
@@ -90,8 +98,14 @@ class LiveView(ReaderView):
         self._sampler.join()
 
     def status(self, query: Query) -> dict[str, Any]:
-        more = {"history": status.samples(self._context), "flags": self._context.flags}
-        return with_sentences(status.status(self._context, self._summary.get())) | more
+        found = with_sentences(status.status(self._context, self._summary.get()))
+        # Paused links still count as queued, so only the seeds can tell that nothing goes on.
+        states = {seed.cause.state for seed in self._seeds.get()} if found["holds"] else set()
+        return found | {
+            "is_all_held": "paused" in states and not states & {"running", "waiting"},
+            "history": History(self._context.frontier()).samples(),
+            "flags": self._context.flags,
+        }
 
     def changes(self, query: Query) -> dict[str, Any]:
         """Returns the next changes after a cursor or a time, the oldest first."""
@@ -118,7 +132,9 @@ class LiveView(ReaderView):
         is_patient = "whole" in query
         now = time.monotonic()
         with self._store() as store:
-            page = reports.failures(store, query.get("error", ""), offset_in(query))
+            page = reports.failures(
+                store, query.get("error", ""), offset_in(query), query.get("match", "").strip()
+            )
             known = {
                 row["url"]: self._linking.get((row["url"], is_patient)) for row in page["failures"]
             }
@@ -139,12 +155,10 @@ class LiveView(ReaderView):
         }
 
     def seeds(self, query: Query) -> dict[str, Any]:
-        part = query.get("match", "")
+        part = query.get("match", "").strip().casefold()
         start = offset_in(query)
         every = [seed.as_dict(_WORDS_FOR_THE_PAGE.get(seed.cause)) for seed in self._seeds.get()]
-        chosen = [
-            seed for seed in every if part in seed["url"] or part in urls.readable(seed["url"])
-        ]
+        chosen = [seed for seed in every if part in _words_of(seed).casefold()]
         chosen.sort(key=lambda seed: seed["url"])
         holds = steering.holds(self._context)
         is_all_paused = steering.is_paused(self._context)
@@ -169,39 +183,42 @@ class LiveView(ReaderView):
         self._seeds.forget()
         return {"id": seed.id, "url": seed.url, "workers": result["workers"]}
 
-    def seed_form(self, fields: Query) -> dict[str, Any]:
-        """Adds a seed. One that the crawl has keeps the options that the form leaves alone.
-
-        If it is being `edited`, the form has shown them, so an empty field takes its option away.
-        """
+    def seed_form(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Adds a seed, or saves one that is `edited`. Its `outcome` says what has come of that."""
         context = self._context
-        new = seeding.read_seed({"url": fields.get("url", "")}, {})
-        old = seeding.find_seed(context, str(fields.get("edited") or new.id))
-        options = old.model_dump(exclude_defaults=True) if old else {}
-        options |= {} if fields.get("edited") else new.model_dump(exclude_defaults=True)
-        for name in _FORM_OPTIONS:
-            if fields.get(name) not in (None, ""):
-                options[name] = fields[name]
-            elif fields.get("edited"):
-                options.pop(name, None)
-        options["reset_options"] = True
-        new = seeding.read_seed(options, {})
-        result = seeding.seed(context, seeding.read_seeds(context, [options], None, None, {}))
-        if result["rejected"]:
-            raise CrawlerError(result["rejected"][0]["error"])
-        dropped = Hold(Omission.DROP, "seed", new.id)
-        steering.remove_holds(
-            context, [hold for hold in steering.holds(context) if hold == dropped]
-        )
+        typed = {name: fields[name] for name in _FORM_OPTIONS if fields.get(name) not in (None, "")}
+        if is_edited := bool(fields.get("edited")):
+            old: Seed | None = self._steered({"id": fields["edited"]})
+            assert old
+            asked = _edits_of(old, typed, fields.get("was", {}))
+        else:
+            given = seeding.read_seed({"url": fields.get("url", "")} | typed, {})
+            old = seeding.find_seed(context, given.id)
+            asked = given.model_dump(include=given.model_fields_set)
+        new = seeding.read_seed((old.model_dump(exclude_defaults=True) if old else {}) | asked, {})
+        changes = Change(old, new).describe() if old else ""
+        outcome = "saved" if is_edited else "added"
+        if old and not is_edited:  # Whoever adds it again wants it crawled.
+            outcome = "again" if self._has_finished(old) else "under way"
+        if changes or not old:
+            self.add_seed(new.model_dump(include=new.model_fields_set))
+        if not is_edited:
+            drop = Hold(Omission.DROP, "seed", new.id)
+            steering.remove_holds(context, [h for h in steering.holds(context) if h == drop])
+        if outcome == "again":
+            revisits.ask_for_pass(context, new.id)
+        return self._prospects(new) | {"outcome": outcome, "changes": changes}
+
+    def recrawl(self, fields: Query) -> dict[str, Any]:
+        revisits.ask_for_pass(self._context, (seed := self._steered(fields)).id)
+        return self._prospects(seed)
+
+    def forget(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        url = self._url_of(seed_id := fields["id"])
+        found = forgetting.forget(self._context, url, False, fields.get("dry_run", False), seed_id)
         self._seeds.forget()
-        changes = Change(old, new).describe() if old and old.to_json() != new.to_json() else ""
-        hold = next((h for h in steering.holds(context) if h.applies_to(new.url, new.id)), None)
-        return {
-            "url": new.url,
-            "changes": changes,
-            "workers": result["workers"],
-            "held": self._hold_on(hold),
-        }
+        self._summary.forget()
+        return {"url": url, "records": found["records"], "files": found["files"]}
 
     def pause(self, fields: Query) -> dict[str, Any]:
         if "id" not in fields:
@@ -240,6 +257,24 @@ class LiveView(ReaderView):
             "held": self._hold_on(hold),
         }
 
+    def _prospects(self, seed: Seed) -> dict[str, Any]:
+        """Says whether the seed's URLs will be fetched now."""
+        self._seeds.forget()
+        holds = steering.holds(self._context)
+        hold = next((each for each in holds if each.applies_to(seed.url, seed.id)), None)
+        workers = status.count_workers(self._context)
+        return {"url": seed.url, "workers": workers, "held": self._hold_on(hold)}
+
+    def _has_finished(self, seed: Seed) -> bool:
+        with self._store() as store:
+            return any(each.is_finished for each in StoredPasses(store).latest([seed.id]).values())
+
+    def _url_of(self, seed_id: str) -> str:
+        """Finds a seed even if Redis has lost its password."""
+        with self._store() as store:
+            row = StoredSeeds(store).get([seed_id]).get(seed_id)
+        return row.url if row else self._steered({"id": seed_id}).url
+
     def _hold_on(self, hold: Hold | None) -> str | None:
         """Says why some URLs will not be fetched now, if that is so."""
         if not (hold and (name := steering.named_holds(self._context).get(hold))):
@@ -264,8 +299,25 @@ class LiveView(ReaderView):
         return f"{explained['url']}: {' '.join(explained['story'])}"
 
     def _sample(self) -> None:
-        while True:
-            with suppress(CrawlerError):  # The page shows the outage itself.
-                status.take_sample(self._context)
-            if self._stop.wait(1):
-                return
+        history = History(self._context.frontier())
+        while not self._stop.wait(0.5):
+            history.take_sample_if_due()
+
+
+def _edits_of(seed: Seed, typed: Mapping[str, Any], was: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the options that a person has changed in a form which showed them as they `was`."""
+    new, shown = (Options.checked({n: v.get(n) for n in _FORM_OPTIONS}) for v in (typed, was))
+    edited = [name for name in _FORM_OPTIONS if getattr(new, name) != getattr(shown, name)]
+    for name in edited:
+        if (now := getattr(seed, name)) not in (getattr(shown, name), getattr(new, name)):
+            raise Conflict(
+                f"Nothing was saved: meanwhile, {name} has been set to "
+                f"{'its default' if now is None else now}. Press Edit to see the seed as it is now."
+            )
+    return {name: getattr(new, name) for name in edited}
+
+
+def _words_of(seed: Mapping[str, Any]) -> str:
+    """Returns what the filter of seeds looks at."""
+    spellings = seed["url"], unquote(urls.readable(seed["url"]))
+    return " ".join([*spellings, seed["state"], seed["options"].get("tag", "")])

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from crawler import urls
@@ -12,30 +12,36 @@ from crawler.api.runner.indexer import Indexer
 from crawler.api.seeding import read_seed
 from crawler.errors import CrawlerError, Outage, SetupError
 from crawler.items import ABOUT, DIRECTORY, OUT_OF_SIGHT, UNSTORED
-from crawler.store.browse import list_directory
-from crawler.store.changes import ChangeLog, Selection
-from crawler.store.database import storable
+from crawler.store.browse import Browser
+from crawler.store.changes import ChangeLog, Cursor, Selection
 from crawler.store.diffs import abridged, for_readers
+from crawler.store.filters import Filter
 from crawler.store.search import catchup
 from crawler.store.search.hits import search
 from crawler.store.search.loose import other_spellings
-from crawler.store.search.query import parse_query
-from crawler.store.search.snippets import Sought, highlights
+from crawler.store.search.query import MAX_CHARACTERS, parse_query
+from crawler.store.search.snippets import Sought, highlights, telling
+from crawler.store.sight import Sight
+from crawler.ui.document import Document
+from crawler.ui.guards import Denied
 
 PER_PAGE = 30
 _TEXT_SHOWN = 100_000
 _BEFORE_THE_MATCH = 3000
-_MARKED = 10_000
+_MARKED = 100_000
 _LINKS_SHOWN = 300
-_LINES_OF_A_DIFF = 8
-_LONGEST_LINE = 400
+# The most lines, and the most characters of each.
+_OF_A_DIFF = 8, 400
+_OF_A_WHOLE_DIFF = 2000, 20_000
+_OF_HITS = ("total", "has_uncounted", "complete", "read_as", "empty_folder")
 # The words of other errors may name a path or a setting of this machine.
 _ERRORS_FOR_READERS = ("http_status", "ftp_status", "denied", "not_found", "encrypted", "not_read")
 _FOR_READERS = {
     *("kind", "url", "title", "name", "content", "links", "content_type", "size", "modified"),
     *("fetched_at", "first_seen", "changed_at", "location", "fields", "rows", *ABOUT),
+    *("error_code", "is_outdated"),
 }
-_NOT_SENT = ("hrefs", "markdown", "page_starts", "places", "outline")
+_NOT_SENT = ("content", "hrefs", "markdown", "page_starts", "places", "outline")
 Query = Mapping[str, str]
 Data = dict[str, Any]
 
@@ -75,7 +81,7 @@ class ReaderView:
     def status(self, query: Query) -> Data:
         return {"name": self._context.config.crawl_name, "read_only": True}
 
-    def search(self, query: Query) -> Data:
+    def search(self, query: Query, sight: Sight) -> Data:
         self._indexer.hurry()
         only = reading.searched(
             *(query.get(name, "") for name in ("host", "kind", "type", "under"))
@@ -84,88 +90,104 @@ class ReaderView:
         since = reading.moment(query.get("since", ""))
         with self._store() as store:
             behind = catchup.backlog(store, catchup.SEARCHABLE)
-            hits = search(store, words, only, PER_PAGE, offset_in(query), True, since)
-        page = {"total": hits.total, "per_page": PER_PAGE, "indexing": behind > 0}
-        marked = " ".join([words, *hits.read_as.values()]).replace(" or ", " ")[:1000]
-        return page | {"hits": hits, "note": hits.note, "marked": marked}
+            hits = search(store, words, only, PER_PAGE, offset_in(query), True, since, sight)
+        asked = parse_query(words)
+        for hit in hits:
+            del hit["id"]  # It would count the records that are out of sight.
+            for passage in (hit, *hit["passages"]):
+                passage["highlights"] = telling(passage["snippet"], passage["highlights"], asked)
+        meant = [word for each in hits.read_as.values() for word in each.split(" or ")]
+        found = {name: getattr(hits, name) for name in _OF_HITS}
+        return found | {
+            "hits": hits,
+            "per_page": PER_PAGE,
+            "indexing": behind > 0,
+            "marked": " ".join([*meant, words])[:MAX_CHARACTERS],
+            **_gaps_in(sight, hits.note),
+        }
 
-    def record(self, query: Query) -> Data:
-        return self._shown(self._find(query))
+    def record(self, query: Query, sight: Sight) -> Data:
+        return self._shown(self._find(query, sight))
 
-    def record_view(self, query: Query) -> Data:
-        """Returns one record for the page.
-
-        With `at`, its text holds that place, and the words of `q` are marked around it.
-        """
-        record = self._find(query)
+    def record_view(self, query: Query, sight: Sight) -> Data:
+        """Returns one record for the page, with the blocks around `at` and the words of `q`."""
+        record = self._find(query, sight)
         content = record.get("content") or ""
         links = record.get("links") or []
-        place = offset_in(query, "at")
-        start = 0
-        end = len(content)
-        if "whole" not in query:
-            if _TEXT_SHOWN - _MARKED < place < end:
-                start = (
-                    content.find("\n", place - _BEFORE_THE_MATCH, place) + 1
-                    or place - _BEFORE_THE_MATCH
-                )
-            end = min(start + _TEXT_SHOWN, end)
+        place = min(offset_in(query, "at"), len(content))
+        start, end = _part_to_show(content, place, query)
         asked = parse_query(query.get("q", ""))
-        near = max(place - _MARKED // 2, start)
         sought = Sought(other_spellings(asked) | dict.fromkeys(asked.shown, 1), asked.literals)
-        spans = highlights(content[near : min(near + _MARKED, end)], sought)
-        shown = self._shown(record) | {
-            "content": content[start:end],
-            "links": links[: None if "whole" in query else _LINKS_SHOWN],
-        }
+        near = max(place - _MARKED // 2, start)
+        marked = content[near : min(near + _MARKED, end)]
+        spans = telling(marked, highlights(marked, sought), asked)
+        document = Document(record, self._headings_of(record))
+        shown_links = links[: None if "all_links" in query else _LINKS_SHOWN]
+        page = bisect_right(record.get("page_starts") or [], place)
         view = {
-            "address": urls.windows_path(record["url"]),
+            "address": urls.windows_path(record["url"])
+            or urls.readable(record["url"], record.get("encoding", "utf-8")),
             "has_bytes": bool(record.get("path")),
-            "highlights": [(a + near - start, b + near - start) for a, b in spans],
-            "place": place - start,
-            "page": bisect_right(record.get("page_starts") or [], place) if "at" in query else None,
+            "blocks": document.blocks(start, end),
+            "contents": document.contents(),
+            "is_plain": document.is_plain,
+            "highlights": [(a + near, b + near) for a, b in spans],
+            "page": page if page and spans and "at" in query else None,
+            "start": start,
+            "end": end,
+            "length": len(content),
+            "more_links": len(links) - len(shown_links),
         }
-        cut = {
-            "before": start,
-            "content": len(content) - end,
-            "links": len(links) - len(shown["links"]),
-        }
-        fields = {n: v for n, v in shown.items() if n not in _NOT_SENT}
-        return fields | {"view": view, "cut": cut}
+        fields = {n: v for n, v in self._shown(record).items() if n not in _NOT_SENT}
+        return fields | {"links": shown_links, "view": view}
 
-    def tree(self, query: Query) -> Data:
+    def tree(self, query: Query, sight: Sight) -> Data:
         with self._store() as store:
-            url = storable(query.get("url", ""))
-            found = list_directory(store, url, offset_in(query), with_gone=not self.is_read_only)
+            browser = Browser(store, with_gone=not self.is_read_only, sight=sight)
+            found = browser.page(query.get("url", ""), offset_in(query), query.get("match", ""))
         for entry in (*found["entries"], found["itself"]):
             entry["error"] = self._error_of(entry)
-        return found
+        return found | _gaps_in(sight)
 
-    def latest_changes(self, query: Query) -> Data:
-        """Returns the changes before a cursor, the newest first."""
+    def latest_changes(self, query: Query, sight: Sight) -> Data:
+        """Returns the changes before a cursor, the newest first, or one of them `whole`."""
+        only = Selection(
+            since=reading.moment(query.get("since", "")) or 0,
+            until=reading.moment(query.get("until", "")),
+            records=_site_or_folder(query.get("under", "").strip()),
+            is_for_readers=self.is_read_only,
+            sight=sight,
+        )
+        is_whole = "whole" in query
         with self._store() as store:
             log = ChangeLog(store)
-            before = offset_in(query, "before") or log.span()[1] + 1
-            only = Selection(is_for_readers=self.is_read_only)
-            found = list(map(self._brief, log.latest(before, only, PER_PAGE + 1)))
+            cursor = log.unsealed(query.get("whole" if is_whole else "before", ""))
+            before = Cursor.parse(cursor).number + is_whole if cursor else log.span()[1] + 1
+            changes = log.latest(before, only, 1 if is_whole else PER_PAGE + 1)
+            found = [
+                self._brief(change, is_whole) | {"cursor": log.sealed(change["cursor"])}
+                for change in changes
+                if not is_whole or change["cursor"] == cursor
+            ]
         older = found[PER_PAGE - 1]["cursor"] if found[PER_PAGE:] else None
-        return {"changes": found[:PER_PAGE], "older": older}
+        return {"changes": found[:PER_PAGE], "older": older} | _gaps_in(sight)
 
-    def download(self, query: Query) -> tuple[Data, Iterator[bytes]]:
-        if not (record := self._find(query)).get("path"):
+    def download(self, query: Query, sight: Sight) -> tuple[Data, Iterator[bytes]]:
+        if not (record := self._find(query, sight)).get("path"):
             raise NotFound("This record has no bytes.")
         with self._store() as store:
             return record, store.files.read(record["sha256"])
 
-    def _find(self, query: Query) -> Data:
+    def _find(self, query: Query, sight: Sight) -> Data:
         """Finds a record by its key or its URL, which stay the same when a crawl is run anew."""
         with self._store() as store:
             if "url" in query:
                 url = read_seed(query["url"], {}).url
-                record = store.find_url(urls.with_route(url, query["url"])) or store.find_url(url)
+                routed = urls.with_route(url, query["url"])
+                record = store.find_url(routed, sight) or store.find_url(url, sight)
             else:
                 is_a_key = re.fullmatch(r"(?:[\da-f]{2})+", key := query.get("key", ""))
-                record = store.with_key(bytes.fromhex(key)) if is_a_key else None
+                record = store.with_key(bytes.fromhex(key), sight) if is_a_key else None
         hidden = (DIRECTORY, UNSTORED) if self.is_read_only else (UNSTORED,)
         if (
             record
@@ -173,7 +195,13 @@ class ReaderView:
             and not (self.is_read_only and record.get("change") in OUT_OF_SIGHT)
         ):
             return record
-        raise NotFound(self._why_not(query))
+        reason = f"{self._why_not(query)} {sight.note}".strip()
+        raise Denied(404, reason, code="not_found", **sight.gaps)
+
+    def _headings_of(self, record: Data) -> Sequence[Sequence[int]]:
+        with self._store() as store:
+            keys = [urls.request_key(record["url"])] if record["kind"] == "page" else []
+            return next((each.findings.headings for each in store.by_keys(keys).values()), ())
 
     def _why_not(self, query: Query) -> str:
         return (
@@ -195,12 +223,42 @@ class ReaderView:
             return f"It could not be read whole ({row['error_code']})."
         return row.get("error")
 
-    def _brief(self, change: Data) -> Data:
-        brief = {n: change.get(n) for n in ("url", "kind", "change", "changed_at", "cursor")}
+    def _brief(self, change: Data, is_whole: bool) -> Data:
+        brief = {name: change.get(name) for name in ("url", "kind", "change", "changed_at")}
         brief["title"] = change.get("title") or change.get("name")
+        encoding = change.get("encoding", "utf-8")
+        brief["address"] = urls.windows_path(change["url"]) or urls.readable(
+            change["url"], encoding
+        )
+        limits = _OF_A_WHOLE_DIFF if is_whole else _OF_A_DIFF
         if self.is_read_only:
-            return brief | for_readers(change, _LINES_OF_A_DIFF, _LONGEST_LINE)
-        return brief | abridged(change.get("diff", {}), _LINES_OF_A_DIFF, _LONGEST_LINE)
+            return brief | for_readers(change, *limits)
+        return brief | abridged(change.get("diff", {}), *limits)
+
+
+def _gaps_in(sight: Sight, note: str = "") -> Data:
+    return sight.gaps | {"note": f"{note} {sight.note}".strip()}
+
+
+def _site_or_folder(typed: str) -> Filter | None:
+    if not typed:
+        return None
+    is_a_host = re.fullmatch(r"[a-z\d.-]+\.(?:[a-z]{2,}|\d+)(?::\d+)?", urls.ascii_host(typed))
+    only = reading.searched(*((typed, "", "", "") if is_a_host else ("", "", "", typed)))
+    return only._replace(current=False)
+
+
+def _part_to_show(content: str, place: int, query: Query) -> tuple[int, int]:
+    start = 0
+    if "start" in query:
+        start = min(offset_in(query, "start"), len(content))
+    elif place > _TEXT_SHOWN - _BEFORE_THE_MATCH:
+        start = place - _BEFORE_THE_MATCH
+    end = max(offset_in(query, "end") or start + _TEXT_SHOWN, start)
+    # Both move to the edge of their line, unless that is far.
+    line_start = content.rfind("\n", max(start - _BEFORE_THE_MATCH, 0), start) + 1
+    line_end = content.find("\n", end, end + _BEFORE_THE_MATCH)
+    return line_start or start, line_end if line_end >= 0 else min(end, len(content))
 
 
 def offset_in(query: Query, name: str = "offset") -> int:

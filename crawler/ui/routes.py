@@ -1,19 +1,25 @@
 """Our own HTTP API. The page uses no other. The docstrings go into /openapi.json."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from crawler.store.database import storable
+from crawler.store.sight import WHOLE, Sight
 from crawler.ui.guards import Json, Tokens
 from crawler.ui.live import LiveView
 from crawler.ui.metrics import metrics
 from crawler.ui.reader import ReaderView
+from crawler.ui.readers import Readers
 
+T = TypeVar("T")
 Text = Annotated[str, AfterValidator(storable)]
 
 
@@ -46,8 +52,8 @@ class Search(Paged):
     q: Text = Field("", description="Words, quoted phrases, or a question")
     host: Text = ""
     kind: Text = Field("", description="page or file")
-    type: Text = Field("", description="An extension or a media type")
-    under: Text = Field("", description="A URL, or a share's path")
+    type: Text = Field("", description="Extensions or media types")
+    under: Text = Field("", description="A URL, a share's path or a part of a path")
     since: Text = Field("", description="Such as 2026-03-05 or 30d")
 
 
@@ -63,13 +69,26 @@ class RecordView(OneRecord):
 
     q: Text = ""
     at: Text = Field("", description="A place in its text")
-    whole: Text = ""
+    start: Text = Field("", description="Of the part to show, which otherwise lies around `at`")
+    end: Text = ""
+    all_links: Text = ""
+
+
+class LatestChanges(Parameters):
+    """A page of changes."""
+
+    before: Text = Field("", description="The `older` of the last answer")
+    since: Text = Field("", description="A time")
+    until: Text = ""
+    under: Text = Field("", description="A host, a URL or a part of a path")
+    whole: Text = Field("", description="The `cursor` of one change, to get all its lines")
 
 
 class Directory(Paged):
     """Without a URL, the tops of all trees."""
 
     url: Text = ""
+    match: Text = Field("", description="A part of the name")
 
 
 class Changes(Parameters):
@@ -84,6 +103,7 @@ class Failures(Paged):
     """A page of failures."""
 
     error: Text = ""
+    match: Text = Field("", description="A part of the URL or of the error")
     whole: Text = Field("", description="Look for all pages that link to them")
     retried: Text = Field("", description="Keys whose outcome is wanted")
 
@@ -91,7 +111,7 @@ class Failures(Paged):
 class Seeds(Paged):
     """A page of seeds."""
 
-    match: Text = Field("", description="A part of the URL")
+    match: Text = Field("", description="A part of the URL, the state or the tag")
 
 
 class Steered(Parameters):
@@ -99,6 +119,19 @@ class Steered(Parameters):
 
     model_config = ConfigDict(extra="forbid")
     id: Text = Field("", description="Of a seed")
+
+
+class OneSeed(Parameters):
+    """Names a seed."""
+
+    model_config = ConfigDict(extra="forbid")
+    id: Text
+
+
+class Forgotten(OneSeed):
+    """Names a seed to delete."""
+
+    dry_run: bool = Field(False, description="Only count its `records` and `files`")
 
 
 class Resumed(Steered):
@@ -125,45 +158,59 @@ class SeedForm(Parameters):
     depth: Text | int | None = None
     max_pages: Text | int | None = None
     delay: Text | float | None = None
+    every: Text | None = None
+    readers: Text | None = None
+    was: dict[str, Any] = Field({}, description="The options that the form has shown")
 
 
-def for_readers(view: ReaderView, tokens: Tokens) -> APIRouter:
+def for_readers(view: ReaderView, readers: Readers, tokens: Tokens) -> APIRouter:
     router = APIRouter(responses=ERRORS)
+    readers.add_routes(router)
+
+    async def seen(request: Request, ask: Callable[[Any, Sight], T], query: Parameters) -> T:
+        """Asks the view for what the request's reader may see. The operator's page has all."""
+        if view.is_read_only:
+            return await readers.show(request, partial(ask, query.given()))
+        return await run_in_threadpool(ask, query.given(), WHOLE)
 
     @router.get("/api/v1/status")
-    def status() -> Json:
-        """What `crawler status --json` prints."""
-        return Json(view.status({}))
+    def status(request: Request) -> Json:
+        """What `crawler status --json` prints, and the `servers` that take a sign-in."""
+        return Json(view.status({}) | readers.about(request))
 
     @router.get("/api/v1/search")
-    def search(query: Annotated[Search, Query()]) -> Json:
-        """A loose search. `hits` has up to 30 of `total`."""
-        return Json(view.search(query.given()))
+    async def search(query: Annotated[Search, Query()], request: Request) -> Json:
+        """A loose search. `hits` has up to 30 of `total`, or of more if it `has_uncounted`."""
+        return Json(await seen(request, view.search, query))
 
     @router.get("/api/v1/records")
-    def record(query: Annotated[OneRecord, Query()]) -> Json:
+    async def record(query: Annotated[OneRecord, Query()], request: Request) -> Json:
         """One whole record."""
-        return Json(view.record(query.given()))
+        return await seen(request, lambda *asked: Json(view.record(*asked)), query)
 
     @router.get("/api/v1/tree")
-    def tree(query: Annotated[Directory, Query()]) -> Json:
+    async def tree(query: Annotated[Directory, Query()], request: Request) -> Json:
         """The entries of a directory."""
-        return Json(view.tree(query.given()))
+        return Json(await seen(request, view.tree, query))
 
     @router.get("/api/v1/record-view", tags=["For the page"])
-    def record_view(query: Annotated[RecordView, Query()]) -> Json:
+    async def record_view(query: Annotated[RecordView, Query()], request: Request) -> Json:
         """A part of a record, with its matches and a ticket for its bytes."""
-        return Json(view.record_view(query.given()) | {"ticket": tokens.ticket(query.given())})
+        ticket = {"ticket": tokens.ticket(query.given())}
+        return await seen(request, lambda *asked: Json(view.record_view(*asked) | ticket), query)
 
     @router.get("/api/v1/latest-changes", tags=["For the page"])
-    def latest_changes(before: str = "") -> Json:
+    async def latest_changes(query: Annotated[LatestChanges, Query()], request: Request) -> Json:
         """Abridged changes, the newest first."""
-        return Json(view.latest_changes({"before": before}))
+        return Json(await seen(request, view.latest_changes, query))
 
     @router.get("/download", response_class=StreamingResponse)
-    def download(query: Annotated[OneRecord, Query()]) -> Response:
+    async def download(query: Annotated[OneRecord, Query()], request: Request) -> Response:
         """A record's bytes."""
-        found, chunks = view.download(query.given())
+        return await seen(request, attachment, query)
+
+    def attachment(query: dict[str, str], sight: Sight) -> Response:
+        found, chunks = view.download(query, sight)
         first = next(chunks, b"")  # If the bytes are missing, that is known before the headers go.
         name = quote(found.get("name") or "page.html", safe="")
         headers = {
@@ -223,6 +270,16 @@ def for_operators(view: LiveView) -> APIRouter:
     def drop(which: Steered) -> Json:
         """Sets a seed aside."""
         return Json(view.drop(which.given()))
+
+    @router.post("/api/v1/recrawl")
+    def recrawl(which: OneSeed) -> Json:
+        """Starts a pass of a seed."""
+        return Json(view.recrawl(which.given()))
+
+    @router.post("/api/v1/forget")
+    def forget(which: Forgotten) -> Json:
+        """Deletes a seed, with its records and their bytes."""
+        return Json(view.forget(which.given()))
 
     @router.post("/api/v1/retry")
     def retry(which: Retried) -> Json:

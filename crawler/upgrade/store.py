@@ -10,6 +10,7 @@ from crawler import urls
 from crawler.entries import Entry, Requeue
 from crawler.errors import CrawlerError
 from crawler.items import Findings
+from crawler.seeds.readers import NO_SERVER, checked_by
 from crawler.seeds.seed import Seed
 from crawler.store.base import Storage
 from crawler.store.crawls import CrawlState, StoredCrawl
@@ -237,6 +238,7 @@ def _seed_of(row: Row) -> StoredSeed:
     renamed = {"http_pass": "password", "ftp_password": "password"}
     lacks = [renamed.get(name, name) for name in (row["lacks"] or "").split()]
     seed = StoredSeed(row["id"], row["url"], row["site"], "", row["tag"], None, " ".join(lacks))
+    seed.checked_by = NO_SERVER  # Until its options are known, it may have had any login.
     if row["options"] is not None:
         values = converted(json.loads(row["options"]))
         seed.options = json.dumps(values, ensure_ascii=False)
@@ -244,6 +246,7 @@ def _seed_of(row: Row) -> StoredSeed:
             whole = Seed.checked(values)
             seed.options = whole.to_json()
             seed.reach = whole.reach
+            seed.checked_by = checked_by(whole, lacks)
             if whole.period and row["finished_at"]:
                 seed.due_at = row["finished_at"] + whole.period
     elif row["site"] == "*":

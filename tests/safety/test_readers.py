@@ -12,6 +12,8 @@ from crawler import Crawl
 from crawler.api.assistant import Tools
 from crawler.api.context import Context
 from crawler.errors import CrawlerError
+from crawler.store.sight import WHOLE
+from crawler.ui.guards import Denied
 from crawler.ui.reader import ReaderView
 from tests.support import trees
 from tests.support.ftp import write_tree
@@ -24,15 +26,15 @@ FILES = {"open.txt": b"For everyone", "pay.txt": b"zebra pay", "hr/list.txt": b"
 def all_that_readers_get(crawl, urls=()):
     """Asks the read-only page and the assistant's tools everything, and returns it as one text."""
     context = Context(crawl.settings, None)
-    with Crawl(settings=crawl.settings) as library, ReaderView(context) as view:
-        tools = Tools(library, context)
-        answers = [tools.search("zebra")["hits"], tools.changes(), view.latest_changes({})]
-        answers += view.search({"q": "zebra"})["hits"]
+    with ReaderView(context) as view:
+        tools = Tools(context)
+        answers = [tools.search("zebra")["hits"], tools.changes(), view.latest_changes({}, WHOLE)]
+        answers += view.search({"q": "zebra"}, WHOLE)["hits"]
         for url in urls:
-            for ask in (tools.read, lambda url: view.record_view({"url": url})):
+            for ask in (tools.read, lambda url: view.record_view({"url": url}, WHOLE)):
                 try:
                     answers.append(ask(url))
-                except CrawlerError as error:
+                except (CrawlerError, Denied) as error:
                     answers.append(str(error))
     return json.dumps(answers, ensure_ascii=False)
 
@@ -130,7 +132,7 @@ def test_the_assistant_gets_large_changes_in_small_answers(crawl, serve):
     answers = [{"cursor": cursor, "more": True, "changes": []}]
     with Crawl(settings=crawl.settings) as library:
         while answers[-1]["more"]:
-            answers.append(Tools(library, None).changes(answers[-1]["cursor"]))
+            answers.append(Tools(library._context).changes(answers[-1]["cursor"]))
     assert sum(len(answer["changes"]) for answer in answers) == 30
     assert max(len(json.dumps(answer, ensure_ascii=False).encode()) for answer in answers) < 25_000
 

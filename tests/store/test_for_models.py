@@ -180,7 +180,7 @@ def test_an_assistant_searches_reads_in_parts_and_hears_of_changes(crawl, serve,
             assert "id 'nowhere'" in (await call("read", url=f"{site.url}/mine#nowhere"))["note"]
             empty = await call("search", query="zebra", under=f"{site.url}/none")
             assert empty["note"] == f"Nothing is stored under {site.url}/none."
-            assert "a whole URL" in await call("search", query="zebra", under="docs")
+            assert "a URL or a path" in await call("search", query="zebra", under="no://docs")
             assert "7 days" in (await call("read", url=f"{site.url}/old"))["text"]
             assert "no page or file is stored" in await call("read", url=f"{site.url}/none")
             news = await call("changes")

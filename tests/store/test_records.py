@@ -9,7 +9,7 @@ from crawler.errors import CrawlerError
 from crawler.seeds.read_options import ReadOptions
 from crawler.seeds.seed import Seed
 from crawler.store import forgetting, schema
-from crawler.store.browse import list_directory
+from crawler.store.browse import Browser
 from crawler.store.crawls import StoredCrawl
 from crawler.store.pass_counts import PassCounts
 from crawler.store.records import Store
@@ -114,7 +114,7 @@ def test_an_ftp_tree_is_browsed_a_directory_at_a_time(store):
     store.write([record(f"ftp://h/{path}", kind="file", name=path[-3:]) for path in paths])
 
     def names(url):
-        return [entry["name"] for entry in list_directory(store, url)["entries"]]
+        return [entry["name"] for entry in Browser(store).page(url)["entries"]]
 
     assert (names(""), names("ftp://h/")) == (["ftp://h/"], ["a", "河", "a-b"])
 

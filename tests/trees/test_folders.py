@@ -38,7 +38,7 @@ def test_a_folder_is_walked_kept_fresh_and_forgotten_by_its_path(crawl, document
     assert texts(crawl) == ["alpha, edited", "beta"]
     assert "b c.txt" in crawl.command("search", "beta", "--under", "./Documents/отчёт")
     with Crawl(settings=crawl.settings) as library:
-        tools = Tools(library, library._context)
+        tools = Tools(library._context)
         [hit] = tools.search("beta", under=str(documents))["hits"]
         assert tools.read(f"{hit['cite']}#page=1")["text"] == "beta"
     crawl.command("forget", "./Documents", "--yes")

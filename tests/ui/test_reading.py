@@ -43,9 +43,9 @@ def test_readers_search_browse_and_see_changes_and_cannot_steer(any_crawl, ftp_r
     for address, words in {
         "search?q=days&offset=990": "past the end",
         "search?q=days&since=soon": "since takes",
-        "record?key=abc": "No record has this address",
-        f"record?url={secret['url']}": "No record has this address",
-        f"tree?url={ftp}/closed/": "FTP 550",
+        "record?key=abc": "no such document",
+        f"record?url={secret['url']}": "no such document",
+        f"tree?url={ftp}/closed/": "could not be read",
         f"tree?url={ftp}/z/": "0 folders, 1 file",
         "changes": "1 line taken outLeave is now 28 days.",
     }.items():

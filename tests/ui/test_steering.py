@@ -1,9 +1,11 @@
 import os
 import signal
+from datetime import datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
+from crawler.frontier.history import History
 from tests.support.ftp import ftp_server, write_tree
 from tests.support.processes import free_port, wait_for
 from tests.support.site import page, prose
@@ -29,9 +31,14 @@ def test_seeds_are_edited_paused_and_dropped_and_failures_retried(any_crawl, ser
     seeds = tab.locator("#seeds")
     expect(seeds).to_contain_text('depth = 3, max_pages = 1, deny = ["private"]')
     look(tab, "seeds")
-    for button, state in (("Pause", "paused"), ("Drop", "dropped"), ("Bring back", "stopped")):
+    for button, state in {
+        "Pause": "paused",
+        "Drop": "dropped",
+        "Bring back": "paused",
+        "Resume": "stopped",
+    }.items():
         seeds.get_by_role("button", name=button).click()
-        expect(seeds).to_contain_text(state)
+        expect(seeds.locator("td").nth(1)).to_contain_text(state)
     seeds.get_by_role("button", name="Edit").click()
     tab.get_by_label("Most pages").fill("")
     tab.get_by_role("button", name="Save").click()
@@ -65,7 +72,7 @@ def test_hits_are_paged_and_a_record_is_read_whole_at_a_stable_address(any_crawl
     (hit := tab.locator("#hits a").nth(25)).scroll_into_view_if_needed()
     place = tab.evaluate("scrollY")
     hit.click()
-    expect(tab.locator("#record pre")).to_contain_text("river")
+    expect(tab.locator("#document")).to_contain_text("river")
     look(tab, "record")
     address, title = tab.url, tab.locator("#record h2").inner_text()
     tab.go_back()
@@ -75,8 +82,9 @@ def test_hits_are_paged_and_a_record_is_read_whole_at_a_stable_address(any_crawl
 
     tab.goto(f"{url}#record?url={site.url}/")
     tab.get_by_text("440 links").click()
-    tab.get_by_role("button", name="Show 140 more links").click()
-    expect(tab.locator("#record pre")).to_contain_text("lastword")
+    tab.get_by_role("button", name="Show all links").click()
+    tab.get_by_role("button", name="Show more text").click()
+    expect(tab.locator("#document")).to_contain_text("lastword")
     expect(tab.locator("#record a[href='http://outside.test/399']")).to_be_attached()
     tab.get_by_role("link", name="Record").last.click()
     expect(tab.locator("#problem")).to_contain_text("refused by scope")
@@ -96,7 +104,7 @@ def test_any_token_works_and_a_wrong_one_is_refused(crawl, tab, token):
     tab.keyboard.press("Enter")
     expect(tab.locator("#state")).to_have_text("drained")
     expect(tab.locator("#problem")).to_be_hidden()
-    tab.evaluate("sessionStorage.clear()")
+    tab.evaluate("localStorage.clear()")
     tab.goto("about:blank")
     tab.goto(f"{url}#token={token}")
     expect(tab.locator("#state")).to_have_text("drained")
@@ -107,7 +115,7 @@ def test_it_says_when_it_is_cut_off_and_recovers_with_its_history(crawl, tab):
         return len(tab.locator("#rate polyline").get_attribute("points").split())
 
     tab.goto(start_ui(crawl, port=(port := free_port())))
-    wait_for(lambda: points() > 5)
+    wait_for(lambda: points() > 2)
     for number, state in ((signal.SIGSTOP, "cut off"), (signal.SIGCONT, "drained")):
         crawl.ui.send_signal(number)
         expect(tab.locator("#state")).to_have_text(state)
@@ -118,7 +126,7 @@ def test_it_says_when_it_is_cut_off_and_recovers_with_its_history(crawl, tab):
     start_ui(crawl, port=port)
     expect(tab.locator("#problem")).to_be_hidden()
     expect(tab.locator("#failures")).to_contain_text("0 failures")
-    assert points() > before
+    wait_for(lambda: points() > before)
 
 
 def test_a_tree_marks_what_is_gone_and_has_readable_crumbs(crawl, ftp_root, tab):
@@ -133,3 +141,120 @@ def test_a_tree_marks_what_is_gone_and_has_readable_crumbs(crawl, ftp_root, tab)
     expect(tab.locator("#tree del")).to_have_text("old.txt")
     expect(tab.locator("#tree h2")).to_have_text(f"Servers › {ftp}/目录 1/")
     look(tab, "tree")
+
+
+def test_a_seed_is_crawled_again_scheduled_and_deleted(any_crawl, serve, tab):
+    crawl = any_crawl
+    site, other = serve({"/": page("/a"), "/a": page(text="One")}), serve({"/": page(text="Two")})
+    crawl.run(site.url, other.url)
+    tab.goto(f"{start_ui(crawl)}#seeds")
+    seeds, output = tab.locator("#seeds"), tab.locator("output")
+    tab.get_by_label("Filter").fill(f"{site.url}/")
+    expect(seeds.locator("h2")).to_have_text("1 seed")
+    state = seeds.locator("td").nth(1)
+
+    def press(name):
+        seeds.get_by_role("button", name=name, exact=True).press("Enter")
+
+    press("Crawl again")
+    expect(state).to_contain_text("waitingno worker is running")
+    crawl.add_workers()
+    crawl.events(3)
+    tab.get_by_label("Add a seed").fill(site.url)
+    tab.keyboard.press("Enter")
+    expect(output).to_contain_text("is a seed already. A pass of it is queued")
+    crawl.events(4)
+    press("Edit")
+    tab.keyboard.press("Enter")
+    expect(output).to_have_text("Nothing has changed.")
+    assert site.fetched == ["/", "/a"] * 3
+
+    press("Schedule")
+    crawl.command("seed", site.url, "--depth", 5)
+    crawl.command("drop", f"{site.url}/")
+    tab.keyboard.type("1d\n")
+    expect(output).to_contain_text('every default -> "1d", but')
+    expect(seeds).to_contain_text('depth = 5, every = "1d"dropped')
+    press("Bring back")
+    expect(state).to_contain_text("next pass at")
+    press("Edit")
+    crawl.command("seed", site.url, "--depth", 6)
+    tab.get_by_label("Depth").fill("7")
+    tab.keyboard.press("Enter")
+    expect(output).to_contain_text("Nothing was saved: meanwhile, depth has been set to 6")
+
+    seeds.get_by_role("button", name="Pause").dblclick(delay=200)
+    expect(state).to_contain_text("paused")
+    expect(tab.locator("#state")).to_have_text("paused")
+    tab.evaluate("getSelection().selectAllChildren(document.querySelector('#seeds table'))")
+    press("Resume")
+    expect(state).to_contain_text("finished")
+
+    for keys, count in ((["Enter"], 3), (["Tab", "Enter"], 1)):
+        press("Delete")
+        expect(tab.get_by_role("dialog")).to_contain_text(f"Delete {site.url}/, with 2 records")
+        look(tab, "question", whole=False)
+        for key in keys:
+            tab.keyboard.press(key)
+        expect(seeds.locator("h2")).to_have_text("0 seeds" if count == 1 else "1 seed")
+        assert len(crawl.records()) == count
+
+
+def test_changes_show_every_edit_and_can_be_filtered(crawl, serve, tab):
+    def shop(price, first, second, row):
+        prices = "".join(f"<p>Item {n} costs {price + n} now" for n in range(12))
+        text = f"<p>{prose(1)} {first} {prose(2, 200)} {second} {prose(3)}"
+        table = f"<table><tr><th>Name<th>Yes<th>No<th>Note<tr><td>Ann{row}<td>so</table>"
+        return {
+            "/": page("/prices", "/text", "/table", *(f"/more/{n}" for n in range(30))),
+            **{f"/more/{n}": page(text=prose(n)) for n in range(30)},
+            "/prices": f"<main>{prices}</main>",
+            "/text": f"<main>{text}</main>",
+            "/table": f"<main><p>{prose(4)}{table}</main>",
+        }
+
+    site = serve(shop(100, "Monday", "morning", "<td>x<td>"))
+    other = serve({"/": page(text="Another site")})
+    crawl.run(site.url, other.url)
+    site.pages = shop(200, "Friday", "evening", "<td><td>x")
+    crawl.command("recrawl")
+    far_east = tab.context.browser.new_page(timezone_id="Pacific/Kiritimati")
+    far_east.goto(f"{start_ui(crawl)}#changes")
+    prices, text, table = (
+        far_east.locator("#changes li", has_text=f"{site.url}/{name} ").first
+        for name in ("prices", "text", "table")
+    )
+    expect(text.locator("ins mark")).to_have_text(["Friday", "evening"])
+    expect(table.locator("del, ins")).to_have_text(["Ann | x | | so", "Ann | | x | so"])
+    prices.get_by_role("button", name="Show 8 more lines").press("Enter")
+    expect(prices.locator("ins mark")).to_have_text([str(200 + n) for n in range(12)])
+    look(far_east, "changes", whole=False)
+    far_east.get_by_role("link", name="Older").press("Enter")
+    expect(far_east.locator("#changes li")).to_have_count(8)
+
+    far_east.get_by_label("Site or folder").fill(other.url.removeprefix("http://"))
+    expect(changes := far_east.locator("#changes li")).to_have_count(1)
+    [change] = crawl.changes("--seed", other.url)
+    local = datetime.fromisoformat(change["changed_at"]) + timedelta(hours=14)
+    expect(changes).to_contain_text(f"{local:%-I:%M}")
+    for days, count in ((-1, 0), (0, 1), (1, 0)):
+        for label in ("First day", "Last day"):
+            far_east.get_by_label(label).fill(f"{local + timedelta(days):%Y-%m-%d}")
+        expect(changes).to_have_count(count)
+
+
+def test_a_retry_shows_where_it_was_pressed_and_charts_have_the_time_before(crawl, serve, tab):
+    site = serve({"/": page(*(f"/lost/{n}" for n in range(125)))})
+    crawl.add_workers()
+    crawl.push(site.url)
+    crawl.wait_until_drained()
+    wait_for(lambda: len(History(crawl.frontier).samples()) > 1)
+    crawl.command("pause")
+    tab.goto(f"{start_ui(crawl)}#failures")
+    row = tab.locator("#failures tr").nth(40)
+    row.get_by_role("button", name="Retry").click()
+    expect(row.locator(".badge")).to_have_text("queued")
+    for told in (row, tab.locator("#said")):
+        expect(told).to_be_in_viewport()
+    tab.get_by_label("Filter").fill("LOST/12")
+    expect(tab.locator("#failures h2")).to_contain_text("6 failures")

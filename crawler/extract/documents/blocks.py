@@ -92,7 +92,10 @@ def text_of(block: Block) -> str:
         case Code(text):
             return text.strip("\n")
         case Table(rows):
-            return "\n".join("\t".join(map(_cell, row)).rstrip() for row in rows)
+            lines = ["\t".join(map(_cell, row)).rstrip() for row in rows]
+            # A row with only its first cell keeps one tab, by which it is still known as a row.
+            tab = "\t" if any("\t" in line for line in lines) else ""
+            return "\n".join(line if "\t" in line else line + tab for line in lines)
     return ""
 
 

@@ -122,7 +122,9 @@ class Page:
 
     def main_text(self, css: str | None = None) -> str:
         """Returns the page's main text or, with `css`, the text of what that selects."""
-        return layout.text_of(self._main_part(css)) or ("" if css else self.all_text())
+        self.headings: list[tuple[int, str]] = []  # Of that text, each with its level.
+        text = layout.text_of(self._main_part(css), self.headings)
+        return text or ("" if css else self.all_text())
 
     def markdown(self, css: str | None = None, absolute_only: bool = False) -> str:
         def resolve(href: str) -> str | None:

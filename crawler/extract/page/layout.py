@@ -15,6 +15,7 @@ _OPTIONS = PlainText(layout="strict", bullet="")
 _TABLE = ("table", "tbody", "thead", "tfoot", "caption", "tr")
 AS_DIV = (*_TABLE, "center", "form", "fieldset", "legend", "blockquote")
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_LEVELS = {tag: level for level, tag in enumerate(HEADINGS, 1)}
 _SECTIONS = ("main", "article", "section", "aside", "nav", "header", "footer", "address")
 _FIGURES = ("figure", "figcaption", "details", "summary")
 BLOCKS = {"div", "p", "hr", "ul", "ol", "li", "dl", "dt", "dd", *HEADINGS, *_SECTIONS, *_FIGURES}
@@ -32,14 +33,19 @@ def verbatim(text: str) -> Element:
     return Element(VERBATIM, children=[Text(text)])
 
 
-def text_of(root: Node) -> str:
+def text_of(root: Node, headings: list[tuple[int, str]] | None = None) -> str:
     """Returns a line for each paragraph, and for each row of data, with tabs between its cells.
 
-    Changes the tree.
+    Changes the tree. Its headings are added to `headings`, each with its level.
     """
     # Each walk over a large tree costs as much as rendering a third of it.
     found = list(root.iter_elements((*BLOCKS, *AS_DIV, "pre", "td", "th")))
-    special = [element for element in found if element.tag not in BLOCKS]
+    special = []
+    for element in found:
+        if (tag := element.tag) not in BLOCKS:
+            special.append(element)
+        elif headings is not None and tag in _LEVELS:
+            headings.append((_LEVELS[tag], element.text))
     for table in [each for each in special if each.tag == "table"]:
         if table.select_one("th") and not table.select_one("table"):
             special += fill_spans(table)

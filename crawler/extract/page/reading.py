@@ -6,7 +6,7 @@ from crawler.extract.language import language_of
 from crawler.extract.page import requisites
 from crawler.extract.page.emptiness import Emptiness, emptiness
 from crawler.extract.page.html import Page
-from crawler.items import Link
+from crawler.items import Link, heading_fingerprint
 from crawler.seeds.read_options import ReadOptions
 
 # A page's weight is counted in tags. Up to this, it takes about a second at worst.
@@ -64,6 +64,7 @@ class PageReading(NamedTuple):
     requisites: list[str]
     is_shell: bool
     buttons: str
+    headings: list[tuple[int, int]]
 
     @classmethod
     def of(cls, page: Page, options: ReadOptions, parse_options: ParseOptions) -> Self:
@@ -75,6 +76,7 @@ class PageReading(NamedTuple):
         commands = page.commands() if parse_options.commands else {}
         buttons = "" if options.content_css else page.buttons()
         fields = read_page(page, options)
+        headings = [(level, heading_fingerprint(text)) for level, text in page.headings]
         text = page.main_text() if options.content_css else fields["content"]
         needed = (
             requisites.in_page(page.source, page.base, page.encoding)
@@ -82,7 +84,9 @@ class PageReading(NamedTuple):
             else []
         )
         is_shell = not parse_options.routes and emptiness(page, text) >= Emptiness.LIKELY
-        return cls(fields, text, links, tags, refresh_target, commands, needed, is_shell, buttons)
+        return cls(
+            fields, text, links, tags, refresh_target, commands, needed, is_shell, buttons, headings
+        )
 
 
 def is_heavy(body: bytes, options: ReadOptions | None = None) -> bool:

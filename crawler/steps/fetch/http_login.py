@@ -12,7 +12,7 @@ from w3lib.http import basic_auth_header
 
 from crawler import urls
 from crawler.errors import Fault, FetchError
-from crawler.http.authentication import Digest, Ntlm, challenges
+from crawler.http.authentication import Digest, Ntlm, challenges, strongest
 from crawler.steps.fetch.passwords import Passwords, Reach, Refusal
 from crawler.steps.visit import Visit
 from crawler.utils.recent import Recent
@@ -22,8 +22,6 @@ _REFUSED_IN_A_PART = Refusal(Reach.PART)
 # Until a password is proven, requests take turns. After so many, it is worth one more to prove it.
 _REQUESTS_BEFORE_A_PROOF = 8
 _NO_HEAD = (405, 501)
-# The strongest first. Negotiate may turn out to mean Kerberos alone, which we do not speak.
-_SCHEMES = ("ntlm", "digest", "negotiate", "basic")
 
 
 class Proof(NamedTuple):
@@ -178,14 +176,14 @@ class HttpLogin:
         response = await login.send(request)
         while offered := _asks(response):
             usable = offered.keys() - {"negotiate"} if site.wants_kerberos else offered.keys()
-            strongest = next((scheme for scheme in _SCHEMES if scheme in usable), None)
+            scheme = strongest(usable)
             # A refusal by a scheme that it offers is final. Another would cost a second try.
-            if not strongest or strongest in tried or tried[-1] in usable:
+            if not scheme or scheme in tried or tried[-1] in usable:
                 break
-            site.schemes[origin] = strongest
-            tried.append(strongest)
+            site.schemes[origin] = scheme
+            tried.append(scheme)
             await visit.slot.wait_for_delay()
-            response = await login.send(request.copy(), offered[strongest])
+            response = await login.send(request.copy(), offered[scheme])
         return response
 
 

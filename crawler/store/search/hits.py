@@ -3,6 +3,7 @@
 import json
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
@@ -16,11 +17,11 @@ from crawler.store.filters import Condition, Filter
 from crawler.store.records import Store
 from crawler.store.search import loose as loosely
 from crawler.store.search.documents import Phrase, date_of, layout_of
-from crawler.store.search.engines import index_of
-from crawler.store.search.index import Match
+from crawler.store.search.index import PARTIAL_MATCHES, Match
 from crawler.store.search.query import parse_query
 from crawler.store.search.ranking import Ranking, by_record
 from crawler.store.search.snippets import Sought, highlights_in_name, snippet
+from crawler.store.sight import WHOLE, Sight
 
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _START_SHOWN = 2000
@@ -34,6 +35,7 @@ class Hits(list[dict[str, Any]]):
     """Some of the results of a search, of which there are `total`."""
 
     total = 0
+    has_uncounted = False  # There are more than `total`, which only their server could count.
     complete = 0  # So many of them have every word.
     empty_folder = ""  # The search was kept to this URL, and nothing is stored below it.
     read_as: dict[str, str]  # For each word that was taken for a typo, what was meant.
@@ -66,17 +68,17 @@ def search(
     offset: int = 0,
     loose: bool = False,
     since: float | None = None,
+    sight: Sight = WHOLE,
 ) -> Hits:
     hits = Hits()
     query = parse_query(text)
-    index = index_of(store.db)
+    vocabulary = loosely.Vocabulary(store, sight)
     if not query.exact:
         return hits
-    where = only._replace(current=True).condition(store)
+    where = sight.narrowed(store, only._replace(current=True).condition(store))
     if since is not None:
-        is_recent = "(SELECT dated FROM texts WHERE texts.id = records.id) >= ?"
-        where = Condition(f"{where.sql} AND {is_recent}", [*where.values, since])
-    corrections = loosely.corrections(index, query, where) if loose else {}
+        where &= Condition("(SELECT dated FROM texts WHERE texts.id = records.id) >= ?", [since])
+    corrections = loosely.corrections(vocabulary, query, where) if loose else {}
     clauses = loosely.widened(query, corrections) if loose else query.apart
     phrases = [*query.shown, *chain(*corrections.values())]
     weights: dict[Phrase, float] = {phrase: len("".join(phrase)) for phrase in phrases}
@@ -86,35 +88,37 @@ def search(
     enough = _ENOUGH_FOR_A_QUESTION if is_a_question else 1
     wanted = max(offset + limit, enough)
     ranking = Ranking(store, query, clauses, where)
-    ranked = ranking.records(apart=not is_a_question)
-    ids = dict[int, int]()
-    while len(ids) <= wanted and (more := list(islice(ranked, _FOLDED_AT_A_TIME))):
-        _fold(store, more, ids)
-    is_all = len(ids) <= wanted
-    hits.complete = hits.total = (
-        len(ids) if is_all else index.count(clauses, where, not is_a_question)
-    )
+    ids = _first_texts(store, ranking.records(apart=not is_a_question), wanted + 1, sight)
+    hits.complete = hits.total = len(ids)
+    if len(ids) > wanted and sight.asks_servers:
+        hits.has_uncounted = True
+    elif len(ids) > wanted:
+        hits.complete = hits.total = vocabulary.index.count(clauses, where, not is_a_question)
     passages = ranking.passages
     partial: set[int] = set()
     if loose and len(ids) < enough:
-        matches, weights_by_rarity = loosely.partial(index, phrases, where)
+        matches, weights_by_rarity = _partial(store, vocabulary, phrases, where, sight)
         passages = passages | (likeliest := by_record(matches))
         whole = ids
-        ids = {}
-        _fold(store, [*islice(likeliest, loosely.PARTIAL_HITS), *whole.values()], ids)
+        most = loosely.PARTIAL_HITS
+        most = min(most, offset + limit + 1) if sight.asks_servers else most
+        ids = _first_texts(store, iter(likeliest), most, sight)
+        hits.has_uncounted = len(ids) == most < loosely.PARTIAL_HITS
+        ids |= {text_hash: record for text_hash, record in whole.items() if text_hash not in ids}
         partial = ids.keys() - whole.keys()
         hits.total = len(ids)
         weights = weights_by_rarity or weights
 
-    if only.under and not hits.total and not store.has_any(Filter(under=only.under)):
-        folder = _in_another_case(store, only.under)
-        if folder and store.has_any(Filter(under=folder)):
-            return search(store, text, only._replace(under=folder), limit, offset, loose, since)
+    if only.under and not hits.total and not _has_any_under(store, only.under, sight):
+        for folder in _other_readings(store, only.under):
+            if _has_any_under(store, folder, sight):
+                only = only._replace(under=folder)
+                return search(store, text, only, limit, offset, loose, since, sight)
         hits.empty_folder = urls.readable(only.under)
     sought = Sought(loosely.other_spellings(query) | weights, query.literals)
     for text_hash, record in islice(ids.items(), offset, offset + limit):
-        newest, copies = _newest_copy(store, record, text_hash, where, sought)
-        if hit := _hit(store, newest, passages.get(record, []), sought):
+        newest, copies = _newest_copy(store, record, text_hash, where, sought, sight)
+        if hit := _hit(store, newest, passages.get(record, []), sought, sight):
             hits.append(hit | copies | {"partial": text_hash in partial})
     hits.read_as = {
         query.words[word]: " or ".join(meant.values()) for word, meant in corrections.items()
@@ -122,42 +126,83 @@ def search(
     return hits
 
 
-def _in_another_case(store: Store, folder: str) -> str | None:
-    """Windows ignores the case of all letters, and `Filter` only that of Latin ones."""
+def _partial(
+    store: Store,
+    vocabulary: loosely.Vocabulary,
+    phrases: list[Phrase],
+    where: Condition,
+    sight: Sight,
+) -> loosely.Partial:
+    """Returns the best partial matches. If none of those may be seen, it takes the next best."""
+    while True:
+        found = loosely.partial(vocabulary, phrases, where)
+        records = by_record(found.matches)
+        if len(found.matches) < PARTIAL_MATCHES or any(sight.among(store, records)):
+            return found
+        where &= Condition(f"NOT {loosely.with_ids(records).sql}", [])
+
+
+def _has_any_under(store: Store, folder: str, sight: Sight) -> bool:
+    where = sight.narrowed(store, Filter(under=folder).condition(store))
+    return any(
+        sight.among(store, (row["id"] for row in store.rows("id", where.sql, *where.values)))
+    )
+
+
+def _other_readings(store: Store, folder: str) -> Iterator[str]:
+    """Yields what else may be meant by a folder that has nothing."""
     wanted = unquote(folder).rstrip("/").casefold()
-    rows = store.rows("id, url", f"kind = '{DIRECTORY}'") if urls.windows_path(folder) else ()
-    stored = (row["url"].rstrip("/") for row in rows)
-    return next((url for url in stored if unquote(url).casefold() == wanted), None)
+    if folder.startswith("file:"):  # It was typed as `/HR/Policies`.
+        wanted = wanted.removeprefix("file:///")
+        yield unquote(folder).removeprefix("file:").strip("/")
+    # `Filter` ignores the case of Latin letters alone, and knows no names but those in UTF-8.
+    if "://" not in wanted or urls.windows_path(folder):
+        for row in store.rows("id, url, extra", f"kind = '{DIRECTORY}'"):
+            encoding = json.loads(row["extra"] or "{}").get("encoding", "utf-8")
+            if f"/{unquote(row['url'], encoding).casefold()}".rstrip("/").endswith(f"/{wanted}"):
+                yield row["url"]
 
 
-def _fold(store: Store, ids: list[int], kept: dict[int, int]) -> None:
-    """Adds the first record of each text to `kept`, by that text's hash."""
-    rows = store.db.query_each("SELECT id, hash FROM texts WHERE id IN (...)", among=ids)
-    hashes = {row["id"]: row["hash"] for row in rows}
-    for record in ids:
-        kept.setdefault(hashes.get(record, -record), record)
+def _first_texts(store: Store, ranked: Iterator[int], most: int, sight: Sight) -> dict[int, int]:
+    """Returns the first record of each text that may be seen, by that text's hash."""
+    kept = dict[int, int]()
+    hashes = dict[int, int]()
+
+    def of_other_texts() -> Iterator[int]:
+        while ids := list(islice(ranked, _FOLDED_AT_A_TIME)):
+            rows = store.db.query_each("SELECT id, hash FROM texts WHERE id IN (...)", among=ids)
+            hashes.update({id_: -id_ for id_ in ids} | {row["id"]: row["hash"] for row in rows})
+            yield from (id_ for id_ in ids if hashes[id_] not in kept)
+
+    for record in sight.among(store, of_other_texts()):
+        kept.setdefault(hashes[record], record)
+        if len(kept) == most:
+            break
+    return kept
 
 
 def _newest_copy(
-    store: Store, record: int, text_hash: int, where: Condition, sought: Sought
+    store: Store, record: int, text_hash: int, where: Condition, sought: Sought, sight: Sight
 ) -> tuple[int, Row]:
     """Returns the record that stands for all with this text, and the hit's fields for the others.
 
     That is the newest, unless the query names another. Equal dates go by the years in the URLs.
     """
-    alike = (
-        f"FROM texts CROSS JOIN records WHERE records.id = texts.id AND hash = ? AND {where.sql}"
-    )
+    alike = "FROM texts CROSS JOIN records WHERE records.id = texts.id AND hash = ? AND"
+    order = "ORDER BY texts.id = ? DESC, dated DESC, texts.id"
+    if sight.asks_servers:
+        sql = f"SELECT texts.id {alike} {where.sql} {order}"
+        ids = (row["id"] for row in store.db.query(sql, text_hash, *where.values, record))
+        where &= loosely.with_ids(islice(sight.among(store, ids), _COPIES_NAMED + 1))
     values = text_hash, *where.values
     rows = store.db.query(
-        f"SELECT texts.id, url, dated {alike} ORDER BY texts.id = ? DESC, dated DESC, texts.id "
-        f"LIMIT {_COPIES_NAMED + 1}",
+        f"SELECT texts.id, url, dated {alike} {where.sql} {order} LIMIT {_COPIES_NAMED + 1}",
         *(*values, record),
     )
     rows.sort(key=lambda row: (row["dated"], _YEAR.findall(row["url"])), reverse=True)
     count = len(rows)
     if count > _COPIES_NAMED:
-        count = store.db.query(f"SELECT count(*) AS n {alike}", *values)[0]["n"]
+        count = store.db.query(f"SELECT count(*) AS n {alike} {where.sql}", *values)[0]["n"]
     if count > 1:
         named = max(rows, key=lambda r: len(highlights_in_name(unquote(r["url"]), sought)))
         record = named["id"]
@@ -169,13 +214,19 @@ def _newest_copy(
     }
 
 
-def _hit(store: Store, record: int, matches: list[Match], sought: Sought) -> Row | None:
+def _hit(
+    store: Store, record: int, matches: list[Match], sought: Sought, sight: Sight
+) -> Row | None:
     for row in store.db.query(
         "SELECT id, key, kind, url, title, content_type, size, modified, change, changed_at, "
         "extra, content FROM records WHERE id = ?",
         record,
     ):
         extra = json.loads(row["extra"] or "{}")
+        if is_outdated := sight.is_outdated(record):
+            row |= dict.fromkeys(("content", "size", "modified"))
+            row["title"] = row["title"] if row["kind"] == "file" else None
+            extra = {name: extra[name] for name in extra.keys() & {"encoding"}}
         layout = layout_of(row, extra)
         spans = [(match.start, match.stop) for match in matches] or [(0, _START_SHOWN)]
         best, *others = (_passage(layout, span, sought) for span in spans)
@@ -187,6 +238,7 @@ def _hit(store: Store, record: int, matches: list[Match], sought: Sought) -> Row
             "windows_path": urls.windows_path(row["url"]),
             "date": date_of(row, extra.get("published"))[:10] or None,
             "title_highlights": highlights_in_name(row["title"] or "", sought),
+            "is_outdated": is_outdated,
             **best,
             "passages": [best, *further.values()],
         }

@@ -1,7 +1,7 @@
 """The search index, which ranks passages. engines.py has it for each database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from crawler import urls
@@ -14,6 +14,7 @@ from crawler.utils import terms
 RANKED_MATCHES = 5000
 PARTIAL_MATCHES = 1000
 _SAMPLE_CHARACTERS = 6200
+_FEW = 300
 
 
 class Match(NamedTuple):
@@ -59,6 +60,15 @@ class Index(ABC):
         found = self._records(clauses, apart)
         sql = f"SELECT record {_joined(found, where)} ORDER BY 1"
         return [row["record"] for row in self._db.query_by_index(sql, *found.values, *where.values)]
+
+    def having(self, phrase: Phrase, where: Condition) -> Iterator[int]:
+        """Yields the records that have it. The first few come quickly, however many there are."""
+        found = self._passages([[phrase]])
+        sql = f"SELECT record {_joined(found, where)} LIMIT {_FEW}"
+        rows = self._db.query_by_index(sql, *found.values, *where.values)
+        yield from dict.fromkeys(row["record"] for row in rows)
+        if len(rows) == _FEW:
+            yield from self.every([[phrase]], where, apart=False)
 
     def count(self, clauses: list[Clause], where: Condition, apart: bool) -> int:
         """Counts the records that `every` returns, with equal texts as one."""

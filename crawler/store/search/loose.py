@@ -3,15 +3,18 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from crawler.store.filters import Condition
+from crawler.store.filters import Condition, Filter
+from crawler.store.records import Store
 from crawler.store.search.documents import ASIDE, PREFIX, Clause, Phrase
-from crawler.store.search.index import Index, Match
+from crawler.store.search.engines import index_of
+from crawler.store.search.index import Match
 from crawler.store.search.query import Query
+from crawler.store.sight import WHOLE, Sight
 from crawler.utils import dictionary, terms
 
 _ALPHABETS = (ascii_lowercase, "абвгдежзийклмнопрстуфхцчшщъыьэюя")
@@ -19,6 +22,7 @@ _SHORTEST_TYPO = 4
 _LONGEST_TYPO = 24
 _MOST_TYPOS = 3
 _GUESSES = 2
+_SAMPLES = 3
 # A word that the dictionary has is a typo only for one that is so many times more common.
 _RARER = 100
 # A phrase that so many passages have says little, and is slow to rank by.
@@ -39,6 +43,39 @@ class Partial(NamedTuple):
 
     matches: list[Match]
     weights: dict[Phrase, float]
+
+
+class Vocabulary:
+    """The words of the records that somebody may see.
+
+    A search that went by any other word would show, by what it finds or suggests, that it exists.
+    """
+
+    def __init__(self, store: Store, sight: Sight = WHOLE) -> None:
+        self.index = index_of(store.db)
+        self._store = store
+        self._sight = sight
+
+    def frequencies(self, phrases: Sequence[Phrase], most: int) -> dict[Phrase, int]:
+        counts = self.index.frequencies(phrases, most)
+        if self._sight.is_whole:
+            return counts
+        anywhere = self._sight.narrowed(self._store, Filter(current=True).condition(self._store))
+        return {phrase: n for phrase, n in counts.items() if any(self._having(phrase, anywhere))}
+
+    def samples(self, phrase: Phrase, where: Condition) -> str:
+        if self._sight.asks_servers:
+            where &= with_ids(islice(self._having(phrase, where), _SAMPLES))
+        return self.index.samples(phrase, where)
+
+    def _having(self, phrase: Phrase, where: Condition) -> Iterator[int]:
+        seen = self._sight.among(self._store, self.index.having(phrase, where))
+        return (id_ for id_ in seen if not self._sight.is_outdated(id_))
+
+
+def with_ids(ids: Iterable[int]) -> Condition:
+    """Returns a condition for these records that leaves the choice of an index to the rest."""
+    return Condition(f"records.id + 0 IN ({', '.join(map(str, [0, *ids]))})", [])
 
 
 def widened(query: Query, corrections: dict[Phrase, dict[Phrase, str]]) -> list[Clause]:
@@ -62,7 +99,9 @@ def other_spellings(query: Query) -> dict[Phrase, float]:
     return dict.fromkeys(spelled, 1)
 
 
-def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, dict[Phrase, str]]:
+def corrections(
+    vocabulary: Vocabulary, query: Query, where: Condition
+) -> dict[Phrase, dict[Phrase, str]]:
     """Returns the commonest words that are one typo away from those that no record has."""
     words = {
         p: found[0].lower()
@@ -70,13 +109,15 @@ def corrections(index: Index, query: Query, where: Condition) -> dict[Phrase, di
         if len(found := terms.WORD.findall(text)) == 1
     }
     words = {p: word for p, word in words.items() if _SHORTEST_TYPO <= len(word) <= _LONGEST_TYPO}
-    known = index.frequencies([*words, *map(_aside, words)], 1) if words else {}
+    known = vocabulary.frequencies([*words, *map(_aside, words)], 1) if words else {}
     unknown = [phrase for phrase in words if phrase not in known and _aside(phrase) not in known]
-    guesses = {phrase: _guesses(index, words[phrase], where) for phrase in unknown[:_MOST_TYPOS]}
+    guesses = {
+        phrase: _guesses(vocabulary, words[phrase], where) for phrase in unknown[:_MOST_TYPOS]
+    }
     return {phrase: meant for phrase, meant in guesses.items() if meant}
 
 
-def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
+def _guesses(vocabulary: Vocabulary, word: str, where: Condition) -> dict[Phrase, str]:
     """Returns words as the records write them, by their terms."""
     near: dict[Phrase, list[str]] = defaultdict(list)
     uses = dictionary.uses(word)
@@ -84,13 +125,13 @@ def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
         if uses and dictionary.uses(each) < _RARER * uses:
             continue
         near[(terms.stem(each),)].append(each)
-    counts = index.frequencies(list(near), _COMMON) if near else {}
+    counts = vocabulary.frequencies(list(near), _COMMON) if near else {}
     found = {}
     if near and not counts:  # It may stand only in paths and names.
-        counts = index.frequencies(list(map(_aside, near)), _COMMON)
+        counts = vocabulary.frequencies(list(map(_aside, near)), _COMMON)
     for indexed in sorted(counts, key=lambda each: (-counts[each], each))[: 2 * _GUESSES]:
         phrase = (indexed[0].removeprefix(ASIDE),)
-        samples = index.samples(indexed, where)
+        samples = vocabulary.samples(indexed, where)
         # A stem alone proves little: "miscing" has that of "misc". Only the ending may differ.
         starts = "|".join(each[: max(len(each) - 2, _SHORTEST_TYPO + 1)] for each in near[phrase])
         written = re.findall(rf"(?<![^\W_])(?:{starts})[^\W_]*", samples.lower().replace("ё", "е"))
@@ -99,11 +140,12 @@ def _guesses(index: Index, word: str, where: Condition) -> dict[Phrase, str]:
     return dict(islice(found.items(), _GUESSES))
 
 
-def partial(index: Index, phrases: list[Phrase], where: Condition) -> Partial:
+def partial(vocabulary: Vocabulary, phrases: list[Phrase], where: Condition) -> Partial:
     """Ranks by BM25."""
+    index = vocabulary.index
     passages = index.size()
     parts = list(dict.fromkeys(part for phrase in phrases for part in _parts(phrase)))
-    counts = index.frequencies(parts[:_MOST_PHRASES], _COMMON)
+    counts = vocabulary.frequencies(parts[:_MOST_PHRASES], _COMMON)
     by_rarity = sorted(counts.keys() - _ONLY_ASKS or counts, key=lambda p: (counts[p], p))
     telling = [phrase for phrase in by_rarity if counts[phrase] < _COMMON] or by_rarity[:1]
     rare = list[Phrase]()

@@ -34,6 +34,7 @@ class Ranking:
     def __init__(self, store: Store, query: Query, widest: list[Clause], where: Condition) -> None:
         self._db = store.db
         self._index = index_of(store.db)
+        self._vocabulary = loose.Vocabulary(store)
         self._query = query
         self._widest = widest
         self._where = where
@@ -88,7 +89,6 @@ class Ranking:
 
     def _by_best_passage(self, records: list[int]) -> list[int]:
         phrases = list(chain.from_iterable(in_short_phrases(self._widest)))
-        among = Condition(f"records.id + 0 IN ({', '.join(map(str, records))})", [])
-        best = by_record(loose.partial(self._index, phrases, among).matches)
+        best = by_record(loose.partial(self._vocabulary, phrases, loose.with_ids(records)).matches)
         self.passages |= best
         return [*best, *records]

@@ -7,12 +7,14 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from crawler.store.search.documents import PREFIX, Phrase
-from crawler.utils import terms
+from crawler.store.search.query import Query
+from crawler.utils import dictionary, terms
 
 _BEFORE = 60
 _AFTER = 180
 _PLACES_SEEN = 1000
 _PLACES_TRIED = 150
+_WORDS_WITH_FILLERS = 3
 _JOINED = re.compile(f"[^\\W_]+[{terms.HYPHENS}][^\\W_]+")
 _LETTER = re.compile(".[\u0300-\u036f\u3099\u309a]*", re.S)  # With the marks that belong to it.
 Span = tuple[int, int]
@@ -60,6 +62,13 @@ def highlights(text: str, sought: Sought) -> list[Span]:
         f.span() for word in sought.literals for f in re.finditer(re.escape(word), text, re.I)
     }
     return _merged(spans)
+
+
+def telling(text: str, spans: list[Span], query: Query) -> list[Span]:
+    """Leaves out the marks on words such as "the", if the query has better ones."""
+    if len(query.apart) < _WORDS_WITH_FILLERS:
+        return spans
+    return [(a, b) for a, b in spans if not dictionary.is_a_filler(text[a:b])] or spans[:1]
 
 
 def highlights_in_name(name: str, sought: Sought) -> list[Span]:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
@@ -23,10 +23,12 @@ from crawler.seeds.options import VARIABLE, SeedError
 from crawler.seeds.seed import Seed
 from crawler.store.database import storable
 from crawler.store.jobs import Kind, StoredJob
+from crawler.store.sight import Sight
 from crawler.ui.firecrawl import options
 from crawler.ui.firecrawl.documents import document
 from crawler.ui.guards import Denied, Json
 from crawler.ui.reader import NotFound, ReaderView
+from crawler.ui.readers import Readers
 from crawler.ui.routes import ERRORS
 
 Data = dict[str, Any]
@@ -44,9 +46,12 @@ _LOST = "Redis has lost the job's queue: start it again"
 class Firecrawl:
     """Each public method is a route."""
 
-    def __init__(self, context: Context, view: ReaderView, allow_private: bool) -> None:
+    def __init__(
+        self, context: Context, view: ReaderView, readers: Readers, allow_private: bool
+    ) -> None:
         self._context = context
         self._view = view
+        self._readers = readers
         self._allow_private = allow_private
         self.router = router = APIRouter(prefix="/v2", tags=["Firecrawl"], responses=ERRORS)
         router.post("/search")(self.search)
@@ -165,10 +170,15 @@ class Firecrawl:
         self._end(row.id)
         return Json({"success": True, "status": "cancelled"})
 
-    def search(self, asked: options.Search) -> Json:
-        """Searches the crawl's records."""
+    async def search(self, asked: options.Search, request: Request) -> Json:
+        """Searches those of the crawl's records that the caller may see."""
+        return await self._readers.show(request, partial(self._search, asked))
+
+    def _search(self, asked: options.Search, sight: Sight) -> Json:
         only = reading.searched(storable("".join(asked.include_domains)), "", "", "")
-        hits = reading.search(self._context, asked.query, only, asked.limit, 0, True, asked.since)
+        hits = reading.search(
+            self._context, asked.query, only, asked.limit, 0, True, asked.since, sight
+        )
         found = []
         for position, hit in enumerate(hits, 1):
             brief = {"url": hit["url"], "title": hit.get("title") or hit.get("name")}
@@ -176,7 +186,8 @@ class Firecrawl:
             if asked.scrape_options:
                 brief |= document(hit | {"error": None}, asked.scrape_options.formats)
             found.append(brief)
-        note = {"warning": hits.note} if hits.note else {}
+        warning = f"{hits.note} {sight.note}".strip()
+        note = {"warning": warning} if warning else {}
         return Json({"success": True, "data": {"web": found}} | note)
 
     def _job(self, given: Mapping[str, Any]) -> Job:

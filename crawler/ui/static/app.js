@@ -1,19 +1,26 @@
 // Routing, polling, and the page's controls.
 
-import { $, api, command, redraw, route, say } from "./dom.js";
+import { askForToken, drawSignIn, keepToken, offerSignIn } from "./access.js";
+import { NO_ANSWER, api } from "./api.js";
+import { changes } from "./changes.js";
+import { $, command, onPress, redraw, route, say } from "./dom.js";
 import { failures } from "./failures.js";
+import { READ_ONLY, t } from "./language.js";
 import { drawState, drawStatus } from "./live.js";
-import { changes, record, search, tree } from "./results.js";
+import { record } from "./record.js";
+import { search, tree } from "./results.js";
 import { seeds, submitSeed } from "./seeds.js";
 
 // A view has `load`, which gives the nodes of its section, or of the element that `into` names.
 // It may have `open` for before that, `opened` for after, and `isLive` if it is to be polled.
-const READ_ONLY = document.body.classList.contains("read-only");
 const VIEWS = READ_ONLY ? { search, tree, changes, record } : { live: {}, seeds, failures, search, tree, changes, record };
 const SILENCE_MS = 4000;
+const POLL_MS = READ_ONLY ? 3000 : 1000;
+const TYPING_MS = 300;
 const problems = { view: "", status: "" };
 let paused = false;
 let heardAt = new Date();
+let isOut = false; // The server has not answered, or has asked for the token.
 // Each drawing has a number, so that an answer which comes after a newer question is dropped.
 let drawings = 0;
 let isLoading = false;
@@ -26,7 +33,7 @@ function report(source, message) {
 }
 
 function address() {
-  const [name, query] = location.hash.slice(1).split("?");
+  const [name, query] = location.hash.slice(1).split(/\?(.*)/s);
   return [Object.hasOwn(VIEWS, name) ? name : Object.keys(VIEWS)[0], Object.fromEntries(new URLSearchParams(query))];
 }
 
@@ -37,18 +44,21 @@ async function draw() {
   const [[name, query], own] = [address(), ++drawings];
   if (!VIEWS[name].load) return true;
   isLoading = true;
-  const [nodes, problem] = await VIEWS[name].load(query).then((found) => [found], (error) => [null, error.message]);
+  boxOf(name).ariaBusy = !boxOf(name).children.length;
+  const [nodes, error] = await VIEWS[name].load(query).then((found) => [found], (failure) => [null, failure]);
   if (own !== drawings) return false;
-  isLoading = false;
+  isLoading = boxOf(name).ariaBusy = false;
   if (nodes) redraw(boxOf(name), nodes);
-  report("view", problem);
-  return true;
+  report("view", error?.message);
+  if (error?.code === "not_found") offerSignIn();
+  return !error;
 }
 
 async function navigate() {
   if (location.hash.startsWith("#token=")) {
-    sessionStorage.token = location.hash.slice("#token=".length);
-    history.replaceState(null, "", `#${Object.keys(VIEWS)[0]}`);
+    keepToken(location.hash);
+    history.replaceState(null, "", location.pathname);
+    refresh();
   }
   const [[name, query], before] = [address(), history.state];
   for (const section of document.querySelectorAll("section")) section.hidden = section.id !== name;
@@ -56,43 +66,67 @@ async function navigate() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   }
+  showFilter(name, query);
   report("view", "");
   say("");
   $("#seed output").textContent = "";
   isLoading = false;
-  if (VIEWS[name].load) boxOf(name).replaceChildren();
+  // No view keeps what an earlier reader has seen.
+  for (const each of Object.keys(VIEWS)) if (VIEWS[each].load) boxOf(each).replaceChildren();
   VIEWS[name].open?.(query);
   if (!(await draw())) return;
   const links = [...$(`#${name}`).querySelectorAll("a")];
   const left = links.find((link) => link.getAttribute("href") === before?.href);
   if (left || name !== "search") (left ?? $(`#${name}`)).focus({ preventScroll: true });
   scrollTo(0, before?.place ?? 0);
-  if (!before) VIEWS[name].opened?.();
+  if (!before) VIEWS[name].opened?.(query);
 }
 
-function cutOff(why) {
-  drawState("cut off");
-  document.title = "cut off · crawler";
+function showFilter(view, query) {
+  const labels = [...$("#filter").querySelectorAll("label")];
+  for (const label of labels) {
+    label.hidden = !label.dataset.for.split(" ").includes(view);
+    label.control.value = query[label.control.name] ?? "";
+  }
+  $("#filter").hidden = labels.every((label) => label.hidden);
+}
+
+function applyFilter() {
+  const [name, { offset, before, ...query }] = address();
+  const typed = Object.fromEntries(new FormData($("#filter")));
+  history.replaceState(null, "", route(name, Object.entries({ ...query, ...typed }).filter(([, value]) => value)));
+  draw();
+}
+
+function cutOff(error) {
+  const needsToken = Boolean(error.code?.endsWith("_token"));
+  isOut = true;
+  askForToken(needsToken);
+  if (READ_ONLY) return report("status", error.message);
+  drawState(needsToken ? "locked" : "cut off");
+  document.title = `${needsToken ? "locked" : "cut off"} · crawler`;
   const since = `This page is cut off, and shows the crawl as it was at ${heardAt.toLocaleTimeString()}.`;
-  report("status", $("#token").hidden ? `${since} ${why}` : why);
+  report("status", needsToken ? error.message : `${since} ${error.message}`);
 }
 
 async function refresh() {
-  const silence = setTimeout(cutOff, SILENCE_MS, "crawler ui does not answer.");
+  const silence = setTimeout(cutOff, SILENCE_MS, new Error(NO_ANSWER));
   try {
     const status = await api("status");
-    const wasCutOff = $("#state").textContent === "cut off";
-    [paused, heardAt, command.flags] = [status.paused, new Date(), status.flags];
-    if (READ_ONLY) {
-      drawState("");
-      document.title = $("#name").textContent = status.name;
-    } else drawStatus(status);
+    const wasOut = isOut;
+    [paused, heardAt, command.flags, isOut] = [status.paused, new Date(), status.flags, false];
+    askForToken(false);
+    const isAnotherReader = READ_ONLY && drawSignIn(status);
+    if (!READ_ONLY) drawStatus(status);
+    else if (status.name !== "sites") document.title = $("#name").textContent = status.name;
     report("status", status.warning);
     const [name, query] = address();
-    if (wasCutOff && problems.view) navigate();
-    else if (!isLoading && VIEWS[name].isLive?.(query)) draw();
+    if (isAnotherReader || (wasOut && problems.view)) {
+      history.replaceState(null, "");
+      navigate();
+    } else if (!isLoading && VIEWS[name].isLive?.(query)) draw();
   } catch (error) {
-    cutOff(error.message);
+    cutOff(error);
   } finally {
     clearTimeout(silence);
   }
@@ -100,7 +134,7 @@ async function refresh() {
 
 async function poll() {
   await refresh();
-  setTimeout(poll, document.hidden ? 10000 : 1000);
+  setTimeout(poll, document.hidden ? 10000 : POLL_MS);
 }
 
 function onSubmit(selector, act) {
@@ -118,19 +152,20 @@ onSubmit("#query", (fields) => {
   } else location.hash = target;
 });
 
-onSubmit("#token", ({ token }) => {
-  sessionStorage.token = token;
-  refresh().then(navigate);
-});
-
 onSubmit("#seed", submitSeed);
+onSubmit("#filter", applyFilter);
 
-$("#pause").addEventListener("click", () => {
-  api(paused ? "resume" : "pause", {}, {}).then(refresh, (error) => report("view", error.message));
+let typing;
+$("#filter").addEventListener("input", () => {
+  clearTimeout(typing);
+  typing = setTimeout(applyFilter, TYPING_MS);
 });
+addEventListener("hashchange", () => clearTimeout(typing));
+
+onPress($("#pause")).act = () => api(paused ? "resume" : "pause", {}, {});
 
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target.closest("input, select")) return;
+  if (event.key !== "/" || event.target.closest("input, select, dialog")) return;
   event.preventDefault();
   if ($("#search").hidden) location.hash = "search";
   else $("#query").q.focus();
@@ -143,7 +178,9 @@ addEventListener("click", (event) => {
   if (link) history.replaceState({ place: scrollY, href: link.getAttribute("href") }, "");
 });
 
+if (READ_ONLY) document.title = $("#name").textContent = t("Document search");
 addEventListener("steered", () => draw().then(refresh));
+addEventListener("access", refresh);
 addEventListener("hashchange", navigate);
 navigate();
 poll();

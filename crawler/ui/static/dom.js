@@ -1,5 +1,8 @@
 // Elements are built from nodes and strings, never from markup, so crawled text stays text.
 
+import { api } from "./api.js";
+import { LOCALE, number, t } from "./language.js";
+
 export const $ = (selector) => document.querySelector(selector);
 
 const SVG_TAGS = new Set(["svg", "line", "text", "polyline", "polygon"]);
@@ -9,29 +12,32 @@ export function h(tag, attributes, ...children) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes ?? {})) element.setAttribute(name, value);
-  element.append(...children.flat(2).filter((child) => child || child === 0));
+  element.append(...children.flat(2).filter(Boolean));
   return element;
 }
 
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 1 });
+// In the browser's own time zone. A day without a time has none.
+export const moment = (time) => time && new Date(time).toLocaleString(LOCALE, { dateStyle: "medium", timeStyle: "short" });
+export function day(time) {
+  const date = new Date(time ?? NaN);
+  return isNaN(date) ? time : date.toLocaleDateString(LOCALE, { dateStyle: "medium", timeZone: time.length > 10 ? undefined : "UTC" });
+}
 
 export function bytes(size) {
   if (size == null) return "";
   const power = Math.min(Math.floor(Math.log10(size || 1) / 3), 4);
-  return `${number(size / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+  return `${number(size / 1000 ** power)} ${t(["B", "kB", "MB", "GB", "TB"][power])}`;
 }
 
 // Escapes that are not UTF-8 stay as they are.
 export const readable = (url) =>
-  url.replace(/(%[\da-f]{2})+/gi, (escapes) => {
+  url.startsWith("\\\\") ? url : url.replace(/(%[\da-f]{2})+/gi, (escapes) => {
     try {
       return decodeURI(escapes);
     } catch {
       return escapes;
     }
   });
-
-export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 
 export const route = (view, query) => `#${view}?${new URLSearchParams(query)}`;
 
@@ -52,36 +58,59 @@ export function marked(text, spans) {
   const parts = spans.flatMap(([start, end]) => {
     const before = piece(position, start);
     position = end;
-    return [before, h("mark", { "data-end": end }, piece(start, end))];
+    return [before, h("mark", {}, piece(start, end))];
   });
   return [...parts, piece(position)];
 }
 
-export const badge = (change) => change && h("span", { class: `badge ${change}` }, change);
+export const badge = (change) => change && h("span", { class: `badge ${change}` }, t(change));
 
 // The flags by which a command finds this crawl. They come with the status.
 export const command = { flags: "" };
 
 export const hint = (text) => text.replace(/`(crawler [^`]*)`/g, (_, words) => `${words} ${command.flags}`).replaceAll("`", "");
 
+const SAID_MS = 20000;
+let saying;
+
 export function say(text) {
   $("#said").textContent = text;
+  clearTimeout(saying);
+  saying = setTimeout(() => ($("#said").textContent = ""), SAID_MS);
 }
 
-// What `act` returns, or why it has failed, is said above the view. The view is then drawn again.
+// What `act` returns, or why it has failed, is said where it is in view. The view is then drawn again.
 export function button(text, act) {
   const element = h("button", { type: "button", class: "small" }, text);
   element.act = act;
-  element.addEventListener("click", async () => {
+  return onPress(element);
+}
+
+// A button may become its opposite, so the second half of a double click must not reach it.
+export function onPress(element) {
+  element.addEventListener("click", async (event) => {
+    if (event.detail > 1 || element.isBusy) return;
+    element.isBusy = true;
     try {
       const said = await element.act();
       say(typeof said === "string" ? said : "");
     } catch (error) {
       say(error.message);
     }
+    element.isBusy = false;
     dispatchEvent(new Event("steered"));
   });
   return element;
+}
+
+// Returns whether the person has agreed.
+export function ask(question) {
+  const dialog = $("#question");
+  $("#asked").textContent = question;
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onsubmit = dialog.oncancel = (event) => resolve(event.submitter?.value === "yes");
+  });
 }
 
 // Why what was just queued is not being fetched, as the end of a sentence.
@@ -97,22 +126,23 @@ export const retryButton = (text, which, then = () => {}) =>
     return `Queued ${number(answer.queued)}${whyNotNow(answer)}`;
   });
 
-export function pager(view, query, { total, per_page: size }) {
+export function pager(view, query, { total, per_page: size, has_uncounted: hasUncounted }) {
   const offset = Math.max(Math.trunc(query.offset) || 0, 0);
   const link = (text, to) => h("a", { href: route(view, { ...query, offset: to }) }, text);
   if (offset >= total && total > 0) {
-    const last = link("Go to the last page", Math.floor((total - 1) / size) * size);
-    return h("p", { class: "pager" }, aside(`This page is past the end: there are only ${number(total)}.`), last);
+    const last = link(t("Go to the last page"), Math.floor((total - 1) / size) * size);
+    return h("p", { class: "pager" }, aside(t("This page is past the end: there are only {}.", number(total))), last);
   }
   return h(
     "p", { class: "pager" },
-    offset > 0 && total > 0 && link("Previous", Math.max(offset - size, 0)),
-    total > size && aside(`${number(offset + 1)} to ${number(Math.min(offset + size, total))} of ${number(total)}`),
-    offset + size < total && link("Next", offset + size),
+    offset > 0 && total > 0 && link(t("Previous"), Math.max(offset - size, 0)),
+    total > size && aside(t(hasUncounted ? "{} to {}" : "{} to {} of {}", ...[offset + 1, Math.min(offset + size, total), total].map(number))),
+    offset + size < total && link(t("Next"), offset + size),
   );
 }
 
 const isSelected = (node) => !getSelection().isCollapsed && getSelection().containsNode(node, true);
+const withoutNumbers = (text) => text.replace(/[\d.,]+/g, "");
 const kindOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
 
 // Makes the children of `parent` like these. What is there is updated in place, so that focus, a
@@ -132,7 +162,9 @@ export function redraw(parent, children) {
 
 function update(old, fresh) {
   if (old.nodeType === Node.TEXT_NODE) {
-    if (old.data !== fresh.data && !isSelected(old)) old.data = fresh.data;
+    // A count may stand still while it is selected, and a state may not.
+    const mayWait = isSelected(old) && withoutNumbers(old.data) === withoutNumbers(fresh.data);
+    if (old.data !== fresh.data && !mayWait) old.data = fresh.data;
     return;
   }
   for (const { name } of [...old.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
@@ -147,24 +179,7 @@ export function table(headings, rows, keys = []) {
   const cell = (value, i) => h("td", align[i], typeof value === "number" ? number(value) : value);
   return h("div", { class: "scrolls" }, h(
     "table", {},
-    h("tr", { "data-key": "head" }, headings.map((heading, i) => h("th", align[i], heading.replace("#", "")))),
+    h("tr", { "data-key": "head" }, headings.map((heading, i) => h("th", align[i], t(heading.replace("#", ""))))),
     rows.map((row, i) => h("tr", { "data-key": keys[i] ?? i }, row.map(cell))),
   ));
-}
-
-export async function api(name, query = {}, body = undefined) {
-  const headers = { "Content-Type": "application/json" };
-  if (sessionStorage.token) headers.Authorization = `Bearer ${encodeURIComponent(sessionStorage.token)}`;
-  const response = await fetch(`api/v1/${name}?${new URLSearchParams(query)}`, {
-    headers,
-    method: body ? "POST" : "GET",
-    body: body && JSON.stringify(body),
-    signal: name === "status" ? AbortSignal.timeout(60000) : undefined,
-  }).catch(() => {
-    throw new Error("crawler ui does not answer.");
-  });
-  $("#token").hidden = response.status !== 401;
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
 }

@@ -1,6 +1,7 @@
 // The live view: figures, charts and tables, drawn from one status.
 
-import { $, aside, bytes, counted, h, hint, number, readable, redraw, retryButton, route, table, warning } from "./dom.js";
+import { $, aside, bytes, h, hint, readable, redraw, retryButton, route, table, warning } from "./dom.js";
+import { counted, number } from "./language.js";
 
 export function drawState(state) {
   if ($("#state").textContent !== state) $("#state").textContent = $("#state").className = state;
@@ -8,8 +9,7 @@ export function drawState(state) {
 }
 
 export function drawStatus(status) {
-  const running = status.workers.length && !status.drained;
-  const state = status.paused ? "paused" : running ? "running" : status.drained ? "drained" : "no workers";
+  const state = stateOf(status);
   drawState(state);
   $("#name").textContent = status.name;
   $("#pause").textContent = status.paused ? "Resume" : "Pause";
@@ -27,6 +27,13 @@ export function drawStatus(status) {
   redraw($("#tables"), tables(status));
   redraw($("#waits"), waits(status).map((text) => h("li", {}, hint(text))));
   $("#waits").hidden = !$("#waits").children.length;
+}
+
+function stateOf({ paused, is_all_held: isAllHeld, drained, workers }) {
+  if (paused || isAllHeld) return "paused";
+  if (drained) return "drained";
+  if (!workers.length) return "no workers";
+  return workers.every((worker) => worker.problem) ? "waiting" : "running";
 }
 
 function waits(status) {

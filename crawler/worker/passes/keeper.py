@@ -10,6 +10,7 @@ import time
 from crawler.errors import CrawlerError, Mismatch, RedisOutage
 from crawler.frontier.blocks import Blocks
 from crawler.frontier.crawl import Frontier
+from crawler.frontier.history import History
 from crawler.frontier.passes import Passes
 from crawler.frontier.progress import Progress, ProgressNotes
 from crawler.store import forgetting
@@ -51,6 +52,7 @@ class PassKeeper:
         self._starter = Starter(self._frontier, self._store)
         self._closer = Closer(self._frontier, self._store, self._publisher, keeps_cookies)
         self._notifier = Notifier(self._config, self._warn) if self._config.stays_up else None
+        self._history = History(self._frontier)
         self._wake = threading.Event()
         self._is_stopping = False
         self._thread = threading.Thread(target=self._run, name="passes", daemon=True)
@@ -148,6 +150,7 @@ class PassKeeper:
             self._publisher.publish()
             self._doubts_cleared = doubts
             return True
+        self._history.take_sample_if_due()
         if "probe" in progress.meta:
             self._pairing.note_join()
         # Passes end even while Redis is too full for more to start, since that may free it.
