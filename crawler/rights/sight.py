@@ -19,8 +19,8 @@ from crawler.store.noise import without_clocks
 from crawler.store.sight import Guarded, Sight
 
 # With the time that a request may take, a withdrawn right shows within a minute.
-FRESH_SECONDS = 30
-_ASKING_SECONDS = 10
+FRESH_SECONDS = 20
+_ASKING_SECONDS = 25
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 128
 _NEIGHBOURS_ASKED = 5
@@ -112,7 +112,12 @@ class ReaderSight(Sight):
     @property
     def gaps(self) -> dict[str, Any]:
         troubles = {url: trouble.name.lower() for url, trouble in self._troubles.items()}
-        return {"troubles": troubles, "is_cut_short": self._is_cut_short}
+        needs_sign_in = bool(self._servers and not (self._logins or troubles))
+        return {
+            "troubles": troubles,
+            "is_cut_short": self._is_cut_short,
+            "needs_sign_in": needs_sign_in,
+        }
 
     def _has_same_folder(self, store: Storage, record: Guarded) -> bool:
         """Whether a file that differs is the crawl's, and not the reader's own of that name."""

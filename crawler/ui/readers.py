@@ -19,7 +19,7 @@ from crawler.ui.guards import Denied, Json, is_encrypted, may_carry_a_password
 
 T = TypeVar("T")
 # Each has a thread and a connection to the store while it waits for a file server.
-_READERS_AT_ONCE = 16
+_READERS_AT_ONCE = 8
 _SIGN_INS_AT_ONCE = 8
 # With a colon or a second backslash, one account would have names without end, each with its tries.
 _USER = re.compile(r"(?:[^\\@:]+\\)?[^\\:]+")

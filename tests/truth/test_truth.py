@@ -20,6 +20,7 @@ OPTIONS += ("headers", "POST")
 EVENTS = ("session ends", "503", "refusal", "new options", "pause", "drop", "recrawl")
 EVENTS += ("new password", "unreadable", "forget", "killed worker", "page away", "maintenance")
 EVENTS += ("Redis lost", "Redis older", "store restored", "wall", "withdrawn right", "jobs")
+EVENTS += ("readers",)
 FACTORS_A_CRAWL = 19
 
 
@@ -139,6 +140,8 @@ def test_all_is_stored_right_or_counted_and_no_server_is_harmed(
         assert "0 new, 0 changed, 0 gone" in trial.summary
         assert not any(event["changed"] or event["gone"] for event in trial.last_events(trial.urls))
         trial.assert_stored_right()
+    if "readers" in case:
+        trial.let_a_reader_in()
     if "warc" in case:
         trial.assert_archived_right()
     if "login" in trial.case and "new options" in case:

@@ -15,6 +15,7 @@ from warcio import ArchiveIterator
 from tests.service.conftest import Service
 from tests.support import servers
 from tests.support.crawls import Driver, Mirror, assert_clean
+from tests.support.office import Reader, start_page
 from tests.support.processes import wait_for
 from tests.support.site import Site, page, prose
 from tests.truth.world import CLOSED, PICTURE, PUBLIC_PAGES, SIGNED, Gate, PublicSite, World
@@ -259,6 +260,25 @@ class Trial:
         assert has_text == ("login" not in self.case)
         assert (self.records().keys(), "0 new, 0 changed, 0 gone" in self.summary) == (before, True)
         service.process.terminate()
+
+    def let_a_reader_in(self):
+        """Whatever the store has been through, a login's files need a sign-in and a right now."""
+
+        def trees_with(path):
+            urls = reader.hits(f'"{self.world.texts[path][:60].rpartition(" ")[0]}"')
+            return {name for name, top in self.urls.items() if top + path in map(unquote, urls)}
+
+        closed = next(path for path in self.world.texts if path.startswith(CLOSED))
+        opened = next(path for path in self.world.texts if path.startswith("open/"))
+        reader = Reader(start_page(self.crawl, "--read-only")).wait_for_index()
+        has_secrets = {"login", "headers"} & self.case
+        public = self.urls.keys() - {"smb", "sftp", *(self.gates if has_secrets else ())}
+        assert trees_with(opened) == trees_with(closed) == public
+        self.refuse(True)
+        assert reader.try_password(*self.logins["smb"].values(), self.urls["smb"]) == 200
+        assert (trees_with(opened), trees_with(closed)) == (public | {"smb"}, public)
+        self.refuse(False)
+        self.crawl.ui.terminate()
 
     def refuse(self, is_closed, mode=0):
         (self.world.folder / CLOSED).chmod(mode if is_closed else 0o755)

@@ -98,7 +98,7 @@ def test_a_hit_opens_for_a_colleague_after_a_sign_in(any_crawl, ftp_root, certif
         expect(ann.locator("section:visible a").first).to_be_visible()
         assert not OPERATORS_WORDS.search(f"{ann.title()} {ann.locator('body').inner_text()}")
     ann.get_by_role("button", name="Sign out").press("Enter")
-    expect(other_tab.locator("#problem")).to_contain_text("no access")
+    expect(other_tab.locator("#problem")).to_contain_text("Sign in to open")
     assert "zebra pay" not in other_tab.content()
 
     for locale, wrong, found, closed in (

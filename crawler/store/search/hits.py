@@ -188,6 +188,8 @@ def _newest_copy(
 
     That is the newest, unless the query names another. Equal dates go by the years in the URLs.
     """
+    if len(store.db.query("SELECT 1 FROM texts WHERE hash = ? LIMIT 2", text_hash)) < 2:
+        return record, {"copies": [], "copy_dates": [], "copy_count": 0}
     alike = "FROM texts CROSS JOIN records WHERE records.id = texts.id AND hash = ? AND"
     order = "ORDER BY texts.id = ? DESC, dated DESC, texts.id"
     if sight.asks_servers:

@@ -35,6 +35,7 @@ function wordsFor(refusal, status) {
     return t("Too many wrong passwords. So that your account is not locked, wait {}.", wait);
   }
   if (gapsIn(refusal)) return gapsIn(refusal);
+  if (refusal.needs_sign_in) return t("Sign in to open this document.");
   if (refusal.code) return t(FOR_READERS[refusal.code]);
   return status >= 500 ? t("That cannot be shown just now. Try again in a minute.") : t("That was not understood: {}", refusal.error);
 }

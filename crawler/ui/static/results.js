@@ -51,7 +51,8 @@ function hit(found, words) {
   // One that matches only by its name has no place.
   const at = ({ place, highlights }) => route("record", { key: found.key, ...(highlights.length && { at: place }), q: words });
   const passage = (each) => {
-    const where = [each.headings.slice(-2).join(" › "), each.place_name && placeName(...each.place_name.split(/ (.*)/s))];
+    const headings = each.headings.filter((heading) => each.place_name !== `sheet ${heading}`);
+    const where = [headings.slice(-2).join(" › "), each.place_name && placeName(...each.place_name.split(/ (.*)/s))];
     return [where.some(Boolean) && aside(h("a", { href: at(each) }, where.filter(Boolean).join(", "))), h("p", {}, marked(each.snippet, each.highlights))];
   };
   const unnamed = found.copy_count - found.copies.length;

@@ -11,6 +11,7 @@ export const RUSSIAN = {
   "Enter the access key for this page, or paste the link that you were given.": "Введите ключ доступа к этой странице или вставьте ссылку, которую вам дали.",
   "That access key is wrong.": "Неверный ключ доступа.",
   "Sign in": "Войти",
+  "Sign in to open this document.": "Войдите, чтобы открыть этот документ.",
   "Sign out": "Выйти",
   "Server": "Сервер",
   "User name": "Имя пользователя",

@@ -52,7 +52,7 @@ function actions(seed) {
 
 async function forget(id) {
   const { url, records, files } = await api("forget", {}, { id, dry_run: true });
-  const what = `${readable(url)}, with ${counted(records, "record")} and the bytes of ${counted(files, "file")}`;
+  const what = `${readable(url)}, with ${counted(records, "record")}${files ? ` and the bytes of ${counted(files, "file")}` : ""}`;
   if (!(await ask(`Delete ${what}? This cannot be undone.`))) return "";
   const deleted = await api("forget", {}, { id });
   return `Deleted ${readable(url)} and ${counted(deleted.records, "record")}.`;

@@ -11,6 +11,7 @@ export const CHINESE = {
   "Enter the access key for this page, or paste the link that you were given.": "请输入本页面的访问密钥，或粘贴您收到的链接。",
   "That access key is wrong.": "访问密钥不正确。",
   "Sign in": "登录",
+  "Sign in to open this document.": "请登录后打开此文档。",
   "Sign out": "退出登录",
   "Server": "服务器",
   "User name": "用户名",
