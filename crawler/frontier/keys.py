@@ -16,7 +16,7 @@ Under `NAME:{crawl}:`, in one Cluster slot:
     refused         hash    reason -> links refused
     refused_by      hash    seed id -> the same as JSON
     walls           set     hosts that a firewall has lately slowed down
-    history         list    what the live page's charts show
+    history         list    what the live page's charts show; history:turn says who samples
     budget:SEED     set     keys of the requests of this pass that count against max_pages
     spent_pages     hash    seed id -> how many of those its earlier passes had
     closing:SEED    string  the worker that is counting that seed's pass
