@@ -1,7 +1,6 @@
 """What a fetch yields. docs/results.md lists the fields of each kind."""
 
 import json
-import zlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -59,7 +58,7 @@ class Findings(NamedTuple):
     is_empty: bool = False  # It is a directory without entries.
     short_text: str | None = None  # Its fingerprint, if it might be a wall's (policy/walls.py).
     buttons: str | None = None  # Their labels, a line each. None if that is not known.
-    headings: Sequence[Sequence[int]] = ()  # Of a page: each one's level and `heading_fingerprint`.
+    shapes: Sequence[Sequence[Any]] = ()  # Of its text: see chunks/shapes.py.
     pictures: str | None = None  # A document's `pictures_of`.
     watched: Sequence[str] = ()  # Only these of its fields make it count as changed.
     has_met_own_code: bool = False  # A project's hook or pipeline may have changed its text.
@@ -115,11 +114,6 @@ def iso_time(seconds: float) -> str:
 def iso_date(header: str) -> str | None:
     """Returns the date in an HTTP header as a record has it."""
     return None if (seconds := http_date(header)) is None else iso_time(seconds)
-
-
-def heading_fingerprint(line: str) -> int:
-    """Returns a few digits by which a heading is found among the lines of a page's text."""
-    return zlib.crc32("".join(line.split()).encode(errors="replace")) % 10**7
 
 
 def is_litter(name: str) -> bool:

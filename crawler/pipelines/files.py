@@ -115,8 +115,10 @@ class FilePipeline:
         )
         of_a_hook = {name: item[name] for name in (*READ_FIELDS, "title") if name in item}
         fields = dict.fromkeys(ABOUT) | text | of_a_hook
-        if pictures := fields.pop("pictures", None):
-            item.findings = item.findings._replace(pictures=pictures)
+        pictures = fields.pop("pictures", None)
+        shapes = fields.pop("shapes", None) or ()
+        if pictures or shapes:
+            item.findings = item.findings._replace(pictures=pictures, shapes=shapes)
         item.update(fields)
         item["content_type"] = declared or text["content_type"] or "application/octet-stream"
         return item

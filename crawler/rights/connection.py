@@ -14,6 +14,7 @@ from crawler.errors import Fault, FetchError
 from crawler.net.proxies import Proxy
 from crawler.net.route import Route
 from crawler.net.tls import Tls
+from crawler.rights.guesses import account_of
 from crawler.seeds.options import revealed
 from crawler.seeds.seed import Seed
 from crawler.store.sight import Guarded
@@ -40,6 +41,7 @@ class Found(NamedTuple):
     modified: str | None = None
     sha256: str | None = None
     words: frozenset[str] | None = None  # Of a page.
+    may_be_a_notice: bool = False  # Such as "access denied". Then only the record itself will do.
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Server:
     config: Config
     tls: Tls
     first_urls: Sequence[str] = ()  # On the web, some of these should ask for a password.
+    has_parts: bool = False  # Several do, and each may be for other people.
     refuses_strangers: bool | None = None  # With 401, and not with another status. If it is known.
 
     def route(self, url: str) -> Route:
@@ -64,6 +67,17 @@ class Server:
         return Route(host, self.tls, (), proxy, verifies, connect_timeout=_CONNECT_SECONDS)
 
 
+@dataclass
+class Password:
+    """What the logins with one name and password share, over all browsers and servers.
+
+    They take turns, so that only one of them tries a password that has been changed.
+    """
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    is_refused: bool = False
+
+
 @dataclass(eq=False)
 class Login:
     """A reader's account on one server, in one browser. It is only ever in memory."""
@@ -71,23 +85,18 @@ class Login:
     server: Server
     user: str
     password: str = field(repr=False)
-    earlier_tries: int = 0  # Under this name, that were refused.
     expires_at: float = 0
-    # A reader's browsers share this, so that only one of them tries a password that was changed.
-    refusal: asyncio.Event = field(default_factory=asyncio.Event)
-    proof_url: str = ""  # On the web, a URL that needs a password and has taken this one.
+    shared: Password = field(default_factory=Password)
     # What its server has said since then, by `Guarded.version`. No older connection is used.
     fresh_since: float = field(default_factory=time.monotonic)
     verdicts: dict[object, Verdict] = field(default_factory=dict)
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    @property
-    def is_refused(self) -> bool:
-        return self.refusal.is_set()
+    # On the web: a URL that needs a password and has taken this account's, and how to find one.
+    proof_url: str = ""
+    wanted_url: str = ""  # The reader says that this one is open to them.
+    earlier_tries: int = 0
 
     def has_password_of(self, other: "Login") -> bool:
-        own, others = ((each.server.url, each.user, each.password) for each in (self, other))
-        return own == others
+        return self.password == other.password and account_of(self.user) == account_of(other.user)
 
 
 class Connection(ABC):

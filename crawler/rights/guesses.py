@@ -52,8 +52,8 @@ class Guesses:
         self._failures = defaultdict[tuple[str | None, str | None], _Failures](_Failures)
         self._own_addresses: Recent[tuple[str, str], bool] = Recent(50_000)
 
-    def check(self, user: str, address: str) -> int:
-        """Raises if this sign-in must wait. Returns how many before it have failed."""
+    def check(self, user: str, address: str) -> None:
+        """Raises if this sign-in must wait."""
         now = time.monotonic()
         limits = (None, address, _TRIES_AN_ADDRESS), (*self._key(user, address), self._tries_a_name)
         for name, place, most in limits:
@@ -62,9 +62,9 @@ class Guesses:
                 failures.by_server.clear()
             if failures.by_server.total() >= most:
                 raise TooManyGuesses(failures.until - now)
-        return failures.by_server.total()
 
-    def note_failure(self, user: str, address: str, server: str) -> None:
+    def note_failure(self, user: str, address: str, server: str) -> int:
+        """Returns how many tries that name has left."""
         counts = {self._key(user, address): _NAME_SECONDS, (None, address): _ADDRESS_SECONDS}
         for key, seconds in counts.items():
             failures = self._failures[key]
@@ -72,6 +72,7 @@ class Guesses:
             # An office may share one address, so its time runs from the first failure.
             if key[0] is not None or failures.by_server.total() == 1:
                 failures.until = time.monotonic() + seconds
+        return self._tries_a_name - self._failures[self._key(user, address)].by_server.total()
 
     def note_success(self, user: str, address: str, server: str) -> None:
         """Forgets that name's failures on that server, as the server has."""

@@ -21,6 +21,7 @@ from crawler.store.sight import Guarded
 CONNECTIONS_A_SERVER = 4
 _IDLE_SECONDS = 5
 _AWAY_SECONDS = 3  # For so long, other readers do not wait for a server that has not answered.
+_TURN_SECONDS = 1  # Then other readers get the connection.
 _LONGEST_CALL_SECONDS = 15
 _FAILURES = (FetchError, Outage, OSError)
 T = TypeVar("T")
@@ -79,10 +80,16 @@ class Pool:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def look_at(self, login: Login, records: Sequence[Guarded]) -> list[Found | None]:
-        """Opens records as a reader. Without any, it only makes sure of the login."""
+        """Opens the first few records as a reader. Without any, it only makes sure of the login."""
+        found = []
         try:
             async with self._connection(login) as connection:
-                return [await connection.look_at(record) for record in records]
+                deadline = time.monotonic() + _TURN_SECONDS
+                for record in records:
+                    found.append(await connection.look_at(record))
+                    if time.monotonic() > deadline:
+                        break
+                return found
         except _FAILURES as error:
             trouble = _trouble_of(error)
             url = login.server.url
@@ -95,8 +102,8 @@ class Pool:
     @asynccontextmanager
     async def _connection(self, login: Login) -> AsyncIterator[Connection]:
         own = self._servers[login.server.url]
-        async with login.lock, own.turns:
-            if login.is_refused:
+        async with login.shared.turn, own.turns:
+            if login.shared.is_refused:
                 raise ServerTrouble(login.server.url, Trouble.REFUSED)
             if time.monotonic() < own.silent_until:
                 raise ServerTrouble(login.server.url, Trouble.AWAY)
@@ -112,7 +119,7 @@ class Pool:
                     yield connection
             except BaseException as error:
                 if _trouble_of(error) is Trouble.REFUSED:
-                    login.refusal.set()
+                    login.shared.is_refused = True
                 if connection:
                     connection.close()
                 raise

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -11,12 +11,12 @@ from crawler.items import iso_time
 from crawler.rights.connection import Found, Login, Verdict
 from crawler.rights.pool import Pool, ServerTrouble, Trouble
 from crawler.rights.web import words_in
-from crawler.seeds.readers import NO_CHECK
+from crawler.seeds.readers import NO_CHECK, NO_SERVER
 from crawler.store import sight as stored
 from crawler.store.base import Storage
 from crawler.store.filters import Condition
 from crawler.store.noise import without_clocks
-from crawler.store.sight import Guarded, Sight
+from crawler.store.sight import Checkers, Guarded, Sight
 
 # With the time that a request may take, a withdrawn right shows within a minute.
 FRESH_SECONDS = 20
@@ -44,10 +44,11 @@ class ReaderSight(Sight):
 
     is_whole = False
 
-    def __init__(self, pool: Pool, servers: Sequence[str], logins: Sequence[Login]) -> None:
+    def __init__(self, pool: Pool, checkers: Checkers, logins: Sequence[Login]) -> None:
         """Reaches each server now, so that what is said of it does not depend on the question."""
         self._pool = pool
-        self._servers = servers
+        self._checkers = checkers
+        self._servers = servers = [url for url in checkers.all if url != NO_SERVER]
         self._logins = {login.server.url: login for login in logins if login.server.url in servers}
         self._troubles: dict[str, Trouble] = {}
         self._is_cut_short = False
@@ -62,17 +63,13 @@ class ReaderSight(Sight):
         self._deadline = time.monotonic() + _ASKING_SECONDS
 
     def narrowed(self, store: Storage, where: Condition) -> Condition:
-        return where & stored.open_to(store, list(self._logins))
+        return where & self._checkers.open_to(store, list(self._logins))
 
     def among(self, store: Storage, ids: Iterable[int]) -> Iterator[int]:
         left = iter(ids)
         size = _FIRST_BATCH
         while batch := list(islice(left, size)):
-            records = stored.guarded(store, batch)
-            verdicts = self._verdicts_on(store, records)
-            by_id = {record.id: record for record in records}
-            for record in filter(None, map(by_id.get, batch)):
-                verdict = verdicts.get(record.id)
+            for record, verdict in self._verdicts_on(store, batch):
                 if record.checked_by == NO_CHECK:
                     yield record.id
                 elif verdict is Verdict.SAME or (
@@ -121,29 +118,40 @@ class ReaderSight(Sight):
 
     def _has_same_folder(self, store: Storage, record: Guarded) -> bool:
         """Whether a file that differs is the crawl's, and not the reader's own of that name."""
-        beside = stored.guarded(store, stored.neighbours(store, record)[:_NEIGHBOURS_ASKED])
-        verdicts = self._verdicts_on(store, beside).values()
+        beside = stored.neighbours(store, record)[:_NEIGHBOURS_ASKED]
+        verdicts = [verdict for _, verdict in self._verdicts_on(store, beside)]
         return Verdict.SAME in verdicts and Verdict.ANOTHER not in verdicts
 
-    def _verdicts_on(self, store: Storage, records: list[Guarded]) -> dict[int, Verdict]:
-        """Returns what the servers say, by id. What they cannot be asked about is left out."""
-        records = [each for each in records if each.checked_by in self._logins and each.can_open]
-        unknown = defaultdict(list)
+    def _verdicts_on(self, store: Storage, ids: list[int]) -> Iterator[tuple[Guarded, Verdict]]:
+        """Yields each record in its order. What no server has said yes to is closed."""
+        by_id = {record.id: record for record in self._checkers.guarded(store, ids)}
+        left = deque(filter(None, map(by_id.get, ids)))
+        while left:
+            if self._needs_asking(left[0]):
+                self._ask_about(store, filter(self._needs_asking, left))
+                continue
+            record = left.popleft()
+            said = self._verdicts[record.checked_by] if record.checked_by in self._logins else {}
+            yield (
+                record,
+                said.get(record.version, Verdict.CLOSED) if record.can_open else Verdict.CLOSED,
+            )
+
+    def _needs_asking(self, record: Guarded) -> bool:
+        if self._is_cut_short or not (record.checked_by in self._logins and record.can_open):
+            return False
+        return record.version not in self._verdicts[record.checked_by]
+
+    def _ask_about(self, store: Storage, records: Iterable[Guarded]) -> None:
+        """Asks each server about the first of its records, for as long as one turn lasts."""
+        by_server = defaultdict(list)
         for record in records:
-            if record.version not in self._verdicts[record.checked_by]:
-                unknown[record.checked_by].append(record)
-        if unknown and time.monotonic() > self._deadline:
-            self._is_cut_short = True
-            unknown.clear()
-        for url, found in self._look_at(unknown).items():
+            by_server[record.checked_by].append(record)
+        for url, found in self._look_at(by_server).items():
             crawl_user = self._logins[url].server.seed.user or ""
-            for record, each in zip(unknown[url], found, strict=True):
+            for record, each in zip(by_server[url], found, strict=False):
                 self._verdicts[url][record.version] = _verdict(store, record, each, crawl_user)
-        return {
-            record.id: verdict
-            for record in records
-            if (verdict := self._verdicts[record.checked_by].get(record.version))
-        }
+        self._is_cut_short = time.monotonic() > self._deadline
 
     def _look_at(self, wanted: dict[str, list[Guarded]]) -> dict[str, list[Found | None]]:
         found = {}
@@ -181,4 +189,4 @@ def _verdict(store: Storage, record: Guarded, found: Found | None, crawl_user: s
     if is_same:
         return Verdict.SAME
     is_later = (found.modified or "") >= max(iso_time(record.seen_at), record.modified or "")
-    return Verdict.EDITED if is_later else Verdict.ANOTHER
+    return Verdict.EDITED if is_later and not found.may_be_a_notice else Verdict.ANOTHER

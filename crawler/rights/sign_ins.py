@@ -14,19 +14,30 @@ from crawler.errors import CrawlerError
 from crawler.net.tls import Tls
 from crawler.rights.connection import Login, Server
 from crawler.rights.guesses import Guesses, account_of
-from crawler.rights.pool import Pool, ServerTrouble
+from crawler.rights.pool import Pool, ServerTrouble, Trouble
 from crawler.rights.sight import FRESH_SECONDS, ReaderSight
 from crawler.schemes import scheme_of
 from crawler.seeds.readers import NO_SERVER
 from crawler.seeds.seed import Seed
 from crawler.store.records import Store
 from crawler.store.seeds import StoredSeeds
-from crawler.store.sight import WHOLE, Sight, first_urls
+from crawler.store.sight import WHOLE, Checkers, Sight, first_urls
+from crawler.utils.recent import Recent
 
 _SEEDS_TRIED = 20
 _URLS_TRIED_A_SEED = 300
 _SEEDS_NAMED = 20
 _SESSIONS_AN_ACCOUNT = 100
+
+
+class WrongPassword(CrawlerError):
+    """A server has refused a sign-in."""
+
+    def __init__(self, server: str, tries_left: int, has_parts: bool) -> None:
+        hint = ". If it is right, give as server a URL there that you can open" if has_parts else ""
+        super().__init__(f"{server} {Trouble.REFUSED}{hint}")
+        self.tries_left = tries_left
+        self.has_parts = has_parts
 
 
 class SignIns:
@@ -41,10 +52,14 @@ class SignIns:
         self._config = config
         self._store = open_store
         self._tls = Tls()
+        self._checkers: Checkers | None = None  # As of the last change to a seed.
         self._pool = Pool(warn, self._tidy)
         # Only the pool's loop changes these.
         self._sessions: dict[str, list[Login]] = {}
         self._guesses = Guesses(config.sign_in_tries)
+        # By server and account. On the web, they choose the URL at which a password is tried.
+        self._proof_urls: Recent[tuple[str, str], str] = Recent(50_000)
+        self._refusals: Recent[tuple[str, str], int] = Recent(50_000)
         self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
     def __enter__(self) -> Self:
@@ -57,11 +72,14 @@ class SignIns:
     def sight(self, session: str) -> Sight:
         """Returns what a session may see now. Any text will do for one that has not signed in."""
         with self._store() as store:
-            checkers = StoredSeeds(store).checkers()
-        if not checkers:
-            return WHOLE
-        servers = [url for url in checkers if url != NO_SERVER]
-        return ReaderSight(self._pool, servers, self._logins_of(session))
+            checkers = self._checkers
+            seeds = StoredSeeds(store)
+            now = seeds.last_revision(), seeds.checkers()
+            if not checkers or (checkers.revision, checkers.all) != now:
+                checkers = self._checkers = Checkers(store)
+        return (
+            ReaderSight(self._pool, checkers, self._logins_of(session)) if checkers.all else WHOLE
+        )
 
     def servers(self, session: str) -> list[dict[str, Any]]:
         """Returns each server that takes sign-ins, with the session's `user` there or None."""
@@ -73,7 +91,8 @@ class SignIns:
         """Tries a password once. Returns the session's new id, since others may know the old."""
         with self._store() as store:
             server = self._server(store, _chosen(_servers_in(store), named))
-        return self._pool.run(self._sign_in(session, address, Login(server, user, password)))
+        login = Login(server, user, password, wanted_url=named.strip())
+        return self._pool.run(self._sign_in(session, address, login))
 
     def sign_out(self, session: str) -> None:
         async def end() -> None:
@@ -91,14 +110,22 @@ class SignIns:
         url = login.server.url
         # Guesses that come together must be counted one by one.
         async with self._turns.setdefault(account_of(user), asyncio.Lock()):
-            login.earlier_tries = self._guesses.check(user, address)
+            self._guesses.check(user, address)
+            account = url, account_of(user)
+            login.proof_url = self._proof_urls.get(account) or ""
+            login.earlier_tries = self._refusals.get(account) or 0
             try:
                 await self._pool.look_at(login, [])
             except ServerTrouble as error:
-                if error.may_have_counted:
-                    self._guesses.note_failure(user, address, url)
+                if not error.may_have_counted:
+                    raise
+                tries_left = self._guesses.note_failure(user, address, url)
+                self._refusals[account] = login.earlier_tries + 1
+                if error.trouble is Trouble.REFUSED:
+                    raise WrongPassword(url, tries_left, login.server.has_parts) from None
                 raise
             self._guesses.note_success(user, address, url)
+            self._proof_urls[account] = login.proof_url
         login.expires_at = time.time() + self._config.sign_in_hours * 3600
         others = [each for each in self._logins_of(session) if each.server.url != url]
         self._sessions.pop(session, None)
@@ -108,7 +135,7 @@ class SignIns:
             for each in self._logins_of(id_)
             if each.has_password_of(login)
         }
-        login.refusal = next(iter(alike.values()), login).refusal
+        login.shared = next(filter(login.has_password_of, [*alike.values(), *others]), login).shared
         for oldest in list(alike)[: -_SESSIONS_AN_ACCOUNT + 1]:
             del self._sessions[oldest]
         self._sessions[session := secrets.token_urlsafe(32)] = [*others, login]
@@ -116,7 +143,9 @@ class SignIns:
 
     def _logins_of(self, session: str) -> list[Login]:
         logins = self._sessions.get(session, ())
-        return [each for each in logins if time.time() < each.expires_at and not each.is_refused]
+        return [
+            each for each in logins if time.time() < each.expires_at and not each.shared.is_refused
+        ]
 
     def _server(self, store: Store, url: str) -> Server:
         rows = StoredSeeds(store).checked_by(url, _SEEDS_TRIED)
@@ -152,7 +181,9 @@ def _chosen(servers: list[str], named: str) -> str:
         url
         for url in servers
         if not typed
-        or f"{typed}/".startswith((f"{url}/", f"{urls.split(url)[1]}/", f"{urls.hostname(url)}/"))
+        or f"{typed}/".startswith(
+            (f"{url}/", f"{urls.as_http(url)}/", f"{urls.split(url)[1]}/", f"{urls.hostname(url)}/")
+        )
     ]
     if len(fitting) != 1:
         raise CrawlerError(f"server must be one of {', '.join(servers[:_SEEDS_NAMED])}")

@@ -6,9 +6,9 @@ import secrets
 import time
 from collections.abc import Callable
 from hashlib import sha256
+from urllib.parse import unquote
 
 from w3lib.http import basic_auth_header
-from w3lib.util import to_bytes
 
 from crawler import urls
 from crawler.errors import CrawlerError, Fault, FetchError
@@ -21,12 +21,16 @@ from crawler.http.transfer import Answer, Download
 from crawler.items import iso_date
 from crawler.net.sinks import Limit, Sink
 from crawler.rights.connection import SILENCE_SECONDS, SMALL_FILE, Connection, Found, Login
+from crawler.rights.guesses import account_of
 from crawler.schemes import scheme_of
+from crawler.store.noise import without_clocks
 from crawler.store.sight import Guarded
+from crawler.utils.terms import UNSPACED
 
 _LARGEST_BODY = Limit(20_000_000)
 _MOST_REDIRECTS = 5
 _LOOKING_SECONDS = 5
+_PROOF_SECONDS = 2
 _REDIRECTS = (301, 302, 303, 307, 308)
 _AWAY = (429, 502, 503, 504)
 
@@ -42,7 +46,7 @@ class NeverAsks(CrawlerError):
 
 
 def words_in(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", text.casefold()))
+    return frozenset(re.findall(rf"[{UNSPACED}]+|[^\W{UNSPACED}]+", text.casefold()))
 
 
 class WebConnection(Connection):
@@ -56,19 +60,18 @@ class WebConnection(Connection):
         super().__init__(login)
         self._server = login.server
         self._client = HttpClient()
+        self._proven_at = 0.0
         self._takes_basic = set[str]()  # Origins.
 
     async def open(self) -> None:
         login = self.login
-        if not login.proof_url:
-            guarded = await self._guarded_urls()
-            # Each part of a site may be for other people, so each sign-in tries the next.
-            guarded.sort(key=lambda url: login.user.casefold() not in url.casefold())
-            login.proof_url = guarded[login.earlier_tries % len(guarded)]
+        if not login.expires_at:  # It is signing in.
+            login.proof_url = await self._url_to_try()
         await self._prove()
 
     async def is_alive(self) -> bool:
-        await self._prove()
+        if time.monotonic() > self._proven_at + _PROOF_SECONDS:
+            await self._prove()
         return True
 
     async def look_at(self, record: Guarded) -> Found | None:
@@ -79,15 +82,15 @@ class WebConnection(Connection):
         def wants_body(head: Head) -> bool:
             is_large = head.lengths and head.lengths[-1] > SMALL_FILE
             is_dated = is_large and head.first(b"last-modified") and record.kind == "file"
-            return not (record.is_a_directory or is_dated or not record.sha256)
+            is_huge = head.lengths and head.lengths[-1] > _LARGEST_BODY.size
+            return bool(record.sha256) and not (record.is_a_directory or is_dated or is_huge)
 
         for _ in range(_MOST_REDIRECTS):
             try:
                 answer = await self._as_reader(url, wants_body, record.size)
-            except FetchError as error:
-                if error.fault is Fault.TOO_LARGE:
-                    return None
-                raise
+            except (FetchError, OSError):
+                await self._prove()  # One URL that is broken is not a server that is away.
+                return None
             head = answer.head
             target = urls.resolve(urls.as_http(url), head.first(b"location").decode("latin-1"))
             # A file's bytes may lie elsewhere. They are asked for there without the password.
@@ -99,16 +102,29 @@ class WebConnection(Connection):
             await self._prove()
         if head.status not in (200, 207):
             return None
-        return await _found_in(answer, record, wants_body(head))
+        found = await _found_in(answer, record, wants_body(head))
+        is_a_page = head.may_be_page and bool(head.first(b"content-type"))
+        return found._replace(may_be_a_notice=url != record.url or is_a_page)
 
     def close(self) -> None:
         self._client.close()
+
+    async def _url_to_try(self) -> str:
+        """Returns where the password is tried. Each part of a site may be for other people."""
+        login = self.login
+        guarded = await self._guarded_urls()
+        self._server.has_parts = len(guarded) > 1
+        wanted = unquote(urls.as_http(login.wanted_url)) + "/"
+        chosen = [url for url in guarded if wanted.startswith(unquote(urls.as_http(url)))]
+        chosen += [url for url in guarded if url == login.proof_url]
+        guarded.sort(key=lambda url: (account_of(login.user) not in unquote(url).casefold(), url))
+        return chosen[0] if chosen else guarded[login.earlier_tries % len(guarded)]
 
     async def _guarded_urls(self) -> list[str]:
         """Returns the outermost URLs that need a password. It sends none."""
         found: list[str] = []
         deadline = time.monotonic() + _LOOKING_SECONDS
-        for url in dict.fromkeys(self._server.first_urls):
+        for url in sorted(set(self._server.first_urls), key=lambda url: (url.count("/"), url)):
             folders = (each for each in found if each.endswith("/"))
             if any(map(url.startswith, folders)) or not self._server.seed.owns(url):
                 continue
@@ -127,6 +143,7 @@ class WebConnection(Connection):
         if status >= 500:
             raise FetchError(Fault.HTTP_ERROR, status)
         if status < 300 or (status != 401 and await self._refuses_strangers(url)):
+            self._proven_at = time.monotonic()
             return
         raise FetchError(Fault.LOGIN_REFUSED, f"HTTP {status}")
 
@@ -154,7 +171,7 @@ class WebConnection(Connection):
         password = self.login.password
         origin = urls.origin(urls.as_http(url))
 
-        async def send(authorization: str | bytes | None = None) -> Answer:
+        async def send(authorization: bytes | None = None) -> Answer:
             return await self._send(url, authorization, wants_body, size)
 
         if origin in self._takes_basic:
@@ -169,11 +186,11 @@ class WebConnection(Connection):
             return await send(Digest(offered[scheme]).answer(user, password, _method(url), target))
         if scheme in ("ntlm", "negotiate"):
             ntlm = Ntlm(scheme, user, password, urls.hostname(url))
-            answer = await send(ntlm.answer())
+            answer = await send((ntlm.answer() or "").encode())
             if (challenge := _challenges_in(answer).get(scheme)) and (
                 proof := ntlm.answer(challenge)
             ):
-                return await send(proof)
+                return await send(proof.encode())
             scheme = "basic" if "basic" in offered else scheme  # Negotiate may mean Kerberos alone.
         is_unasked = not offered and url == self.login.proof_url and self._may_go_unasked(url)
         if scheme == "basic" or (is_unasked and answer.head.status in (401, 403, 404)):
@@ -184,7 +201,7 @@ class WebConnection(Connection):
     async def _send(
         self,
         url: str,
-        authorization: str | bytes | None = None,
+        authorization: bytes | None = None,
         wants_body: Callable[[Head], bool] | None = None,
         size: int | None = None,
     ) -> Answer:
@@ -195,7 +212,7 @@ class WebConnection(Connection):
         given |= {"Accept-Encoding": "identity", "Depth": "0" if method == "PROPFIND" else None}
         headers = {name.encode(): [text.encode()] for name, text in given.items() if text}
         if authorization:
-            headers[b"Authorization"] = [to_bytes(authorization)]
+            headers[b"Authorization"] = [authorization]
         download = Download(
             Sink(_LARGEST_BODY),
             # A short body is read anyway, since that keeps the connection.
@@ -234,8 +251,7 @@ async def _found_in(answer: Answer, record: Guarded, has_body: bool) -> Found:
 
     def words() -> frozenset[str]:
         page = Page(record.url, answer.body, head.first(b"content-type").decode("latin-1"))
-        return words_in(f"{page.title} {page.all_text()}")
+        text = f"{page.title}\n{page.all_text()}"
+        return words_in(text) | words_in(without_clocks(text))
 
-    # An application's date says nothing of its text. A page that is a file has ranges.
-    is_a_file = head.first(b"accept-ranges") == b"bytes" and not record.is_rendered
-    return Found(modified=modified if is_a_file else None, words=await asyncio.to_thread(words))
+    return Found(words=await asyncio.to_thread(words))

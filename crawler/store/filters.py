@@ -68,7 +68,7 @@ class Filter(NamedTuple):
         if self.current:
             tests += [(IS_IN_SIGHT,)]
         if self.under:
-            tests += [_below(self.under) if "://" in self.under else _in_any_folder(self.under)]
+            tests += [below(self.under) if "://" in self.under else _in_any_folder(self.under)]
         if self.seed_ids:
             tests += [(f"seed_id IN ({placeholders(self.seed_ids)})", *self.seed_ids)]
         values = [value for _, *own in tests for value in own]
@@ -86,12 +86,13 @@ def _of_any_type(typed: list[str]) -> tuple[str, ...]:
     return sql, *media_types, *(_ending_in(f".{each}") for each in types)
 
 
-def _below(under: str) -> tuple[str, ...]:
+def below(under: str) -> tuple[str, ...]:
+    """Returns the test, and its values, for a normal URL and all that lies below it."""
     top = under.rstrip("/")
-    url = "url"
+    url = "records.url"
     if urls.windows_path(top):  # Windows ignores case.
         top = top.lower()
-        url = "lower(url)"
+        url = "lower(records.url)"
     starts = f"substr({url}, 1, {len(top) + 1}) IN (?, ?, ?, ?)"
     return starts, top, f"{top}/", f"{top}?", f"{top}#"
 
@@ -106,7 +107,7 @@ def _in_any_folder(path: str) -> tuple[str, ...]:
 
 
 def _on_host(typed: str) -> list[tuple[str, ...]]:
-    netloc = typed.strip().lower().rpartition("://")[2].partition("/")[0]
+    netloc = typed.strip().lower().removeprefix("\\\\").rpartition("://")[2].partition("/")[0]
     name, port = re.split(r":(?=\d{1,5}$)|$", netloc, maxsplit=1)
     name = urls.ascii_host(name.strip("[]"))
     tests: list[tuple[str, ...]] = [

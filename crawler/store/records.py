@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from crawler import urls
+from crawler.chunks.shapes import Shape
 from crawler.items import HIDDEN_KINDS, READ_FIELDS, Findings
 from crawler.seeds.read_options import ReadOptions
 from crawler.store import schema, writing
@@ -77,6 +78,15 @@ class Store(Storage):
         sql += f"AND {indexed_url(self.db)} = ?"
         rows = self._with_keys("id", [urls.request_key(url)]) + self.db.query(sql, self.crawl, url)
         return self._first_in_sight((row["id"] for row in rows), sight)
+
+    def shapes_of(self, record: Mapping[str, Any]) -> Sequence[Shape]:
+        """Returns those of the text that a record has."""
+        own = "kind = 'file' AND sha256 = ? AND url = ?", record.get("sha256"), record["url"]
+        if record["kind"] == "page":
+            own = "key = ? AND url = ?", urls.request_key(record["url"]), record["url"]
+        sql = f"SELECT findings FROM records WHERE {own[0]} AND crawl = ?"
+        rows = self.db.query(sql, *own[1:], self.crawl)
+        return next((Findings.from_json(row["findings"]).shapes for row in rows), ())
 
     # Records as the crawler sees them. These include the hidden kinds, unless a filter is given.
 
@@ -160,7 +170,8 @@ class Store(Storage):
             *(sha256, reading),
         ):
             extra = json.loads(row.pop("extra") or "{}")
-            row["pictures"] = Findings.from_json(row.pop("findings")).pictures
+            findings = Findings.from_json(row.pop("findings"))
+            row |= {"pictures": findings.pictures, "shapes": findings.shapes}
             return row | {
                 name: value for name, value in extra.items() if name in (*READ_FIELDS, "title")
             }

@@ -17,6 +17,7 @@ from crawler.items import (
     READ_FIELDS,
     UNCHANGED,
     UNSTORED,
+    Findings,
     Item,
     Record,
     iso_time,
@@ -204,6 +205,8 @@ def read_anew(row: Row, reading: Mapping[str, Any], options: ReadOptions) -> Row
     new["extra"] = _to_json(extra) if extra else None
     new = {name: text and storable(text) for name, text in new.items()}
     new |= how_read(reading, options, row["kind"])
+    findings = Findings.from_json(row["findings"])
+    new["findings"] = findings._replace(shapes=reading.get("shapes", ())).to_json()
     whole = row | {"links": unpacked_links(row)} | new
     return new | {"digest": digest(whole, row["kind"]), "weight": weight_of(whole), "stage": 0}
 

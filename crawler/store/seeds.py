@@ -127,6 +127,26 @@ class StoredSeeds:
         )
         return [row["one"] for row in rows if row["one"]]
 
+    def with_readers_among_others(self) -> list[StoredSeed]:
+        """Returns those that give `readers`, and may share records with a seed that differs."""
+        checked = "SELECT site FROM seeds WHERE crawl = ? AND checked_by <> ''"
+        differs = (
+            "SELECT 1 FROM seeds AS other WHERE other.crawl = seeds.crawl AND other.site IN "
+            "(seeds.site, ?) AND other.checked_by <> seeds.checked_by AND other.is_forgotten = 0"
+        )
+        own = f"""site IN ({checked}) AND options LIKE '%"readers":%' AND EXISTS ({differs})"""
+        return self._select(own, self._crawl, ANY_SITE)
+
+    def around(self, seed: StoredSeed) -> list[StoredSeed]:
+        """Returns the seeds on its site that do not lie below it."""
+        site = urls.site(seed.url)
+        near = self._select("site IN (?, ?) AND url LIKE ?", site, ANY_SITE, f"%{site}/%")
+        return [each for each in near if not each.url.startswith(seed.url)]
+
+    def last_revision(self) -> int:
+        sql = "SELECT max(revision) AS n FROM seeds WHERE crawl = ?"
+        return int(self._db.query(sql, self._crawl)[0]["n"] or 0)
+
     def checked_by(self, server: str, most: int) -> list[StoredSeed]:
         own = "checked_by <> '' AND checked_by = ? AND is_forgotten = 0"
         return self._select(f"{own} ORDER BY id LIMIT {most:d}", server)

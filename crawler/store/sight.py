@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from crawler.items import DIRECTORY
+from crawler.seeds.readers import NO_CHECK
 from crawler.store.base import Storage
 from crawler.store.database import placeholders
-from crawler.store.filters import IS_IN_SIGHT, Condition
+from crawler.store.filters import IS_IN_SIGHT, Condition, below
 from crawler.store.schema import FROM_A_TREE, HAS_OWN_REQUEST, ON_THE_WEB, indexed_url
+from crawler.store.seeds import StoredSeed, StoredSeeds
 
 _NEIGHBOURS_READ = 50
 
@@ -76,24 +78,58 @@ class Guarded(NamedTuple):
         return self.url, self.kind, self.size, self.modified, self.sha256
 
 
-def open_to(store: Storage, servers: Collection[str]) -> Condition:
-    """Returns the condition for the records that need no check, or that of one of these servers."""
-    others = f"checked_by <> '' AND checked_by NOT IN ({placeholders(['', *servers])})"
-    sql = f"records.seed_id NOT IN (SELECT id FROM seeds WHERE crawl = ? AND {others})"
-    return Condition(sql, [store.crawl, "", *servers])
+class Checkers:
+    """Says who decides on each record: its seed's `checked_by`, or that of a seed inside that one.
+
+    A record stays with the seed that has stored it first. So `readers`, where it is given, also
+    holds for what wider seeds have stored below its own seed's URL.
+    """
+
+    def __init__(self, store: Storage) -> None:
+        seeds = StoredSeeds(store)
+        self.revision = seeds.last_revision()
+        self.all = seeds.checkers()
+        self._cases = Condition("", [])
+        for inner in sorted(seeds.with_readers_among_others(), key=lambda seed: -len(seed.url)):
+            if owners := [each.id for each in seeds.around(inner) if _overrules(inner, each)]:
+                is_below, *values = below(inner.url)
+                case = f"WHEN seed_id IN ({placeholders(owners)}) AND {is_below} THEN ? "
+                values = [*self._cases.values, *owners, *values, inner.checked_by]
+                self._cases = Condition(self._cases.sql + case, values)
+
+    def open_to(self, store: Storage, servers: Collection[str]) -> Condition:
+        """Returns the condition for the records that need no check, or one of these servers."""
+        allowed = [NO_CHECK, *servers]
+        others = f"checked_by <> '' AND checked_by NOT IN ({placeholders(allowed)})"
+        sql = f"records.seed_id NOT IN (SELECT id FROM seeds WHERE crawl = ? AND {others})"
+        if not self._cases.sql:
+            return Condition(sql, [store.crawl, *allowed])
+        inner = f"CASE {self._cases.sql}END IN ({placeholders(allowed)})"
+        values = [*self._cases.values, *allowed, store.crawl, *allowed]
+        return Condition(f"coalesce({inner}, {sql})", values)
+
+    def guarded(self, store: Storage, ids: Iterable[int]) -> list[Guarded]:
+        """Returns these records. Those that all may see are `checked_by` nobody."""
+        inner = f"CASE {self._cases.sql}END, " if self._cases.sql else ""
+        rows = store.db.query_each(
+            f"SELECT records.id, coalesce({inner}checked_by, '') AS checked_by, records.url, kind, "
+            "size, modified, sha256, coalesce(at, fetched_at) AS seen_at, "
+            f"coalesce(scripts, '') LIKE '%run' AS is_rendered, "
+            f"{HAS_OWN_REQUEST} AS has_own_request "
+            "FROM records LEFT JOIN seeds ON seeds.crawl = records.crawl AND seeds.id = seed_id "
+            "LEFT JOIN confirmations ON confirmations.id = records.id WHERE records.id IN (...)",
+            *self._cases.values,
+            among=ids,
+        )
+        return [Guarded(**row) for row in rows]
 
 
-def guarded(store: Storage, ids: Iterable[int]) -> list[Guarded]:
-    """Returns these records. Those that all may see are `checked_by` nobody."""
-    rows = store.db.query_each(
-        "SELECT records.id, coalesce(checked_by, '') AS checked_by, records.url, kind, size, "
-        "modified, sha256, coalesce(at, fetched_at) AS seen_at, "
-        f"coalesce(scripts, '') LIKE '%run' AS is_rendered, {HAS_OWN_REQUEST} AS has_own_request "
-        "FROM records LEFT JOIN seeds ON seeds.crawl = records.crawl AND seeds.id = seed_id "
-        "LEFT JOIN confirmations ON confirmations.id = records.id WHERE records.id IN (...)",
-        among=ids,
-    )
-    return [Guarded(**row) for row in rows]
+def _overrules(inner: StoredSeed, owner: StoredSeed) -> bool:
+    """Whether a seed decides on another's records. It opens only what its own login has fetched."""
+    if inner.checked_by:
+        return not owner.checked_by
+    logins = [(s.lacks, *map(s.values.get, ("user", "login_url"))) for s in (inner, owner)]
+    return bool(owner.checked_by) and logins[0] == logins[1]
 
 
 def text_of(store: Storage, record: Guarded) -> str:

@@ -9,13 +9,20 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from crawler.chunks.passages import Layout
-from crawler.items import heading_fingerprint
+from crawler.chunks.shapes import CODE, MORE_ROWS, TABLE, Located, Shape, locate
 
 Block = dict[str, Any]
+Style = tuple[int, int, str]  # A span, and how it is drawn.
 _MOST_IN_CONTENTS = 500
+_STRUCK = re.compile(r"(~~)(?P<struck>[^~\n]+)(~~)")
+_MARKDOWN_STYLE = re.compile(
+    rf"(`)(?P<code>[^`\n]+)(`)|(\*\*)(?P<bold>[^*\n]+)(\*\*)|{_STRUCK.pattern}"
+    r"|(!?\[)(?P<link>[^\[\]\n]+)(\])(?=\()"
+)
+_MARKDOWN_FENCE = re.compile(r"\s*(?:```|~~~)")
 _MARKDOWN_ROW = re.compile(r"\s*\|.*\|\s*")
-_MARKDOWN_RULE = re.compile(r"[-:|\s]+")
 _MARKDOWN_CELL = re.compile(r"(?<=\|)(?:\\.|[^|\\])*(?=\|)")
+_MARKDOWN_MARKER = re.compile(r"#{1,6} +|( *)[-*+] +")
 
 
 class Piece(NamedTuple):
@@ -32,21 +39,24 @@ class Piece(NamedTuple):
 class Document:
     """In `content`, each paragraph is a line, and a table's row has tabs between its cells."""
 
-    def __init__(self, record: Mapping[str, Any], headings: Sequence[Sequence[int]] = ()) -> None:
-        """Reads a record. `headings` are the `Findings` of a page, which may have no outline."""
+    def __init__(self, record: Mapping[str, Any], shapes: Sequence[Shape] = ()) -> None:
         self._layout = layout = Layout({"content": None, **record})
+        self._lines = list(_split(Piece(0, layout.content), "\n")) if layout.content else []
         self._is_markdown = (record.get("name") or "").lower().endswith((".md", ".markdown"))
-        is_typed = (record.get("content_type") or "").startswith("text/") and not layout.places
-        is_a_table = re.search(r"\.[ct]sv$", record.get("name") or "", re.I)
-        # In such a file, a line is no paragraph, and a tab is only a tab.
-        self.is_plain = record["kind"] == "file" and is_typed and not (is_a_table or layout.outline)
-        self.is_plain &= not re.search(
-            "html|csv|tab-separated|rtf", record.get("content_type") or ""
+        # In a text file, a line is no paragraph, and a tab is only a tab.
+        is_text = record["kind"] == "file" and (record.get("content_type") or "").startswith(
+            "text/"
         )
-        self._lines = list(_lines_of(layout.content))
-        self._levels = {heading.start: heading.level for heading in layout.outline}
-        if not self._levels:
-            self._levels = dict(_find_headings(self._lines, headings))
+        self.is_plain = is_text and not (shapes or layout.outline or self._is_markdown)
+        texts = [line.text for line in self._lines]
+        found = _shapes_in_markdown(texts) if self._is_markdown else locate(shapes, texts)
+        self._shapes = {n: each for each in found for n in range(each.first, each.last + 1)}
+        levels = {heading.start: heading.level for heading in layout.outline}
+        for number, line in enumerate(self._lines):
+            if line.start in levels:
+                self._shapes[number] = Located(f"h{levels[line.start]}", number, number)
+        if not (self.is_plain or self._is_markdown):
+            self._add_tables_by_tabs()
 
     def blocks(self, start: int, end: int) -> list[Block]:
         """Returns those between two offsets. A table that is cut keeps its head."""
@@ -54,77 +64,87 @@ class Document:
         for block in self._all_blocks():
             if block["start"] > end:
                 break
-            if block["type"] == "table":
+            if block["type"] == TABLE:
                 rows = [row for row in block["rows"] if row.end >= start and row.start < end]
                 if rows or start <= block["start"] < end:
                     head = self._cells(block["head"])
                     shown.append(block | {"head": head, "rows": list(map(self._cells, rows))})
-            elif block["start"] + len(block["text"]) >= start:
+            elif "name" in block:
+                shown += [block] if block["start"] >= start else []
+            elif block["start"] + len(block["text"]) >= start and block["start"] < end:
                 skipped = max(start - block["start"], 0)
                 text = block["text"][skipped : end - block["start"]]
-                is_a_place = block["type"] in ("page", "slide", "sheet")
-                if is_a_place and block["start"] >= start:
-                    shown.append(block)
-                elif not is_a_place and (text or block["start"] < end):
-                    shown.append(block | {"start": block["start"] + skipped, "text": text})
+                shown.append(block | {"start": block["start"] + skipped, "text": text})
         return shown
+
+    def styles(self, start: int, end: int) -> list[Style]:
+        """Returns the words that are struck out, and Markdown's other marks, which are `hidden`."""
+        pattern = _MARKDOWN_STYLE if self._is_markdown else _STRUCK
+        styles: list[Style] = []
+        for number, line in enumerate(() if self.is_plain else self._lines):
+            if start <= line.end and line.start < end and self._kind_of(number) != CODE:
+                for found in pattern.finditer(self._layout.content, line.start, line.end):
+                    [name] = (name for name, text in found.groupdict().items() if text)
+                    inner_start, inner_end = found.span(name)
+                    styles.append((found.start(), inner_start, "hidden"))
+                    styles.append((inner_start, inner_end, name))
+                    styles.append((inner_end, found.end(), "hidden"))
+        return styles
 
     def contents(self) -> list[Block]:
         """Returns its sheets or slides, or else its upper headings."""
-        if self._layout.places and not self._layout.page_starts:
-            return [_place(*place) for place in self._layout.places[:_MOST_IN_CONTENTS]]
-        upper = sorted(set(self._levels.values()))[:2]
-        lines = (line for line in self._lines if self._levels.get(line.start) in upper)
-        return list(map(self._line_block, lines))[:_MOST_IN_CONTENTS]
+        if not self._layout.page_starts and (named := [p for p in self._layout.places if p[1]]):
+            return [_place(*place) for place in named[:_MOST_IN_CONTENTS]]
+        headings = sorted(n for n, each in self._shapes.items() if each.kind.startswith("h"))
+        upper = sorted(set(map(self._kind_of, headings)))[:2]
+        chosen = [number for number in headings if self._kind_of(number) in upper]
+        return list(map(self._line_block, chosen[:_MOST_IN_CONTENTS]))
+
+    def _add_tables_by_tabs(self) -> None:
+        """Finds the tables that have no shape, as in a text that an earlier version has read."""
+
+        def is_a_row(number: int) -> bool:
+            return number not in self._shapes and "\t" in self._lines[number].text
+
+        runs = [list(run) for is_one, run in groupby(range(len(self._lines)), is_a_row) if is_one]
+        for run in runs:
+            # Tabs at the start of each line are only an indent.
+            if run[1:] and any("\t" in self._lines[number].text.lstrip() for number in run):
+                self._shapes |= dict.fromkeys(run, Located(TABLE, run[0], run[-1]))
 
     def _all_blocks(self) -> Iterator[Block]:
-        places = self._layout.places[::-1]
-        head = None  # Of the table that ends the last page.
-        for is_a_row, group in groupby(self._lines, self._is_a_row):
-            lines = list(group)
-            if is_a_row:
-                while places and places[-1][0] <= lines[0].start:
-                    yield _place(*places.pop())
-            # Tabs at the start of each line are only an indent.
-            has_cells = is_a_row and any(
-                self._is_markdown or "\t" in p.text.lstrip() for p in lines
-            )
-            if has_cells and head and _goes_on(lines, head):
-                yield {"type": "table", "start": lines[0].start, "head": head, "rows": lines}
-            elif has_cells and lines[1:]:
-                head, *rows = lines
-                rows = [
-                    r for r in rows if not (self._is_markdown and _MARKDOWN_RULE.fullmatch(r.text))
-                ]
-                yield {"type": "table", "start": head.start, "head": head, "rows": rows}
-            else:
-                if any(line.text for line in lines) or not self._layout.page_starts:
-                    head = None
-                for line in lines:
-                    while places and places[-1][0] <= line.start:
-                        yield _place(*places.pop())
-                    if line.text.strip() or self.is_plain:
-                        yield self._line_block(line)
+        places = [place for place in reversed(self._layout.places) if place[1]]
+        head = None
+        for number, line in enumerate(self._lines):
+            kind = self._kind_of(number)
+            if kind in (TABLE, MORE_ROWS) and number > self._shapes[number].first:
+                continue
+            while places and places[-1][0] <= line.start:
+                yield _place(*places.pop())
+            if kind in (TABLE, MORE_ROWS):
+                rows = self._lines[number : self._shapes[number].last + 1]
+                if kind == TABLE or not head:
+                    head = rows[0]
+                    rows = rows[2 if self._is_markdown else 1 :]
+                yield {"type": TABLE, "start": line.start, "head": head, "rows": rows}
+            elif kind != "fence" and (line.text.strip() or self.is_plain or kind == CODE):
+                yield self._line_block(number)
 
-    def _line_block(self, line: Piece) -> Block:
-        if not (level := self._levels.get(line.start)):
-            return {"type": "text", "start": line.start, "text": line.text}
-        text = line.text.lstrip("# ") if self._is_markdown else line.text
-        return {"type": "heading", "level": level, "start": line.end - len(text), "text": text}
+    def _line_block(self, number: int) -> Block:
+        line = self._lines[number]
+        kind = self._kind_of(number)
+        marker = self._is_markdown and kind != CODE and _MARKDOWN_MARKER.match(line.text)
+        text = line.text[marker.end() :] if marker else line.text
+        block = {"type": kind.rstrip("0123456789"), "start": line.end - len(text), "text": text}
+        return block | ({"level": int(kind.lstrip("hli"))} if kind[-1].isdigit() else {})
 
-    def _is_a_row(self, line: Piece) -> bool:
-        if self._is_markdown:
-            return bool(_MARKDOWN_ROW.fullmatch(line.text))
-        return "\t" in line.text and not self.is_plain and line.start not in self._levels
+    def _kind_of(self, number: int) -> str:
+        return self._shapes[number].kind if number in self._shapes else "text"
 
     def _cells(self, row: Piece) -> list[Piece]:
         if self._is_markdown:
             return [Piece(row.start + c.start(), c[0]) for c in _MARKDOWN_CELL.finditer(row.text)]
         return list(_split(row, "\t"))
-
-
-def _lines_of(content: str) -> Iterator[Piece]:
-    return _split(Piece(0, content), "\n") if content else iter(())
 
 
 def _split(piece: Piece, separator: str) -> Iterator[Piece]:
@@ -134,24 +154,25 @@ def _split(piece: Piece, separator: str) -> Iterator[Piece]:
         start += len(text) + 1
 
 
-def _goes_on(rows: list[Piece], head: Piece) -> bool:
-    """Whether the rows at the top of a page belong to the table that ends the page before."""
-    width = max(row.text.count("\t") for row in rows)
-    return rows[0].text != head.text and width == head.text.count("\t")
-
-
 def _place(start: int, name: str) -> Block:
     kind, _, own_name = name.partition(" ")
-    return {"type": kind, "start": start, "text": own_name}
+    return {"type": kind, "start": start, "name": own_name}
 
 
-def _find_headings(
-    lines: list[Piece], headings: Sequence[Sequence[int]]
-) -> Iterator[tuple[int, int]]:
-    """Yields the start and the level of each. Of equal lines, the first is a table of contents."""
-    left: dict[int, list[int]] = {}
-    for level, fingerprint in headings:
-        left.setdefault(fingerprint, []).append(level)
-    for line in reversed(lines) if left else ():
-        if levels := left.get(heading_fingerprint(line.text)):
-            yield line.start, levels.pop()
+def _shapes_in_markdown(lines: list[str]) -> Iterator[Located]:
+    is_code = False
+    rows = []
+    for number, line in enumerate(lines):
+        if _MARKDOWN_FENCE.match(line):
+            is_code = not is_code
+            yield Located("fence", number, number)
+        elif is_code:
+            yield Located(CODE, number, number)
+        elif _MARKDOWN_ROW.fullmatch(line):
+            rows.append(number)
+        elif (marker := _MARKDOWN_MARKER.match(line)) and marker[1] is not None:
+            yield Located(f"li{len(marker[1]) // 2}", number, number)
+    for _, run in groupby(enumerate(rows), lambda pair: pair[1] - pair[0]):
+        first, *others = (number for _, number in run)
+        if others and not lines[others[0]].strip("-:| \r"):
+            yield Located(TABLE, first, others[-1])

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from crawler import urls
@@ -16,6 +16,8 @@ from crawler.store.browse import Browser
 from crawler.store.changes import ChangeLog, Cursor, Selection
 from crawler.store.diffs import abridged, for_readers
 from crawler.store.filters import Filter
+from crawler.store.folders import find_folder, has_any
+from crawler.store.records import Store
 from crawler.store.search import catchup
 from crawler.store.search.hits import search
 from crawler.store.search.loose import other_spellings
@@ -121,7 +123,8 @@ class ReaderView:
         near = max(place - _MARKED // 2, start)
         marked = content[near : min(near + _MARKED, end)]
         spans = telling(marked, highlights(marked, sought), asked)
-        document = Document(record, self._headings_of(record))
+        with self._store() as store:
+            document = Document(record, store.shapes_of(record) if content else ())
         shown_links = links[: None if "all_links" in query else _LINKS_SHOWN]
         page = bisect_right(record.get("page_starts") or [], place)
         view = {
@@ -129,6 +132,7 @@ class ReaderView:
             or urls.readable(record["url"], record.get("encoding", "utf-8")),
             "has_bytes": bool(record.get("path")),
             "blocks": document.blocks(start, end),
+            "styles": document.styles(start, end),
             "contents": document.contents(),
             "is_plain": document.is_plain,
             "highlights": [(a + near, b + near) for a, b in spans],
@@ -154,12 +158,14 @@ class ReaderView:
         only = Selection(
             since=reading.moment(query.get("since", "")) or 0,
             until=reading.moment(query.get("until", "")),
-            records=_site_or_folder(query.get("under", "").strip()),
             is_for_readers=self.is_read_only,
             sight=sight,
         )
         is_whole = "whole" in query
         with self._store() as store:
+            only = only._replace(
+                records=_site_or_folder(store, query.get("under", "").strip(), sight)
+            )
             log = ChangeLog(store)
             cursor = log.unsealed(query.get("whole" if is_whole else "before", ""))
             before = Cursor.parse(cursor).number + is_whole if cursor else log.span()[1] + 1
@@ -198,11 +204,6 @@ class ReaderView:
         reason = f"{self._why_not(query)} {sight.note}".strip()
         raise Denied(404, reason, code="not_found", **sight.gaps)
 
-    def _headings_of(self, record: Data) -> Sequence[Sequence[int]]:
-        with self._store() as store:
-            keys = [urls.request_key(record["url"])] if record["kind"] == "page" else []
-            return next((each.findings.headings for each in store.by_keys(keys).values()), ())
-
     def _why_not(self, query: Query) -> str:
         return (
             "No record has this address. It may be cut short, or the record may have been removed."
@@ -240,12 +241,13 @@ def _gaps_in(sight: Sight, note: str = "") -> Data:
     return sight.gaps | {"note": f"{note} {sight.note}".strip()}
 
 
-def _site_or_folder(typed: str) -> Filter | None:
+def _site_or_folder(store: Store, typed: str, sight: Sight) -> Filter | None:
     if not typed:
         return None
-    is_a_host = re.fullmatch(r"[a-z\d.-]+\.(?:[a-z]{2,}|\d+)(?::\d+)?", urls.ascii_host(typed))
-    only = reading.searched(*((typed, "", "", "") if is_a_host else ("", "", "", typed)))
-    return only._replace(current=False)
+    if "/" not in typed and has_any(store, host := Filter(host=typed), sight):
+        return host
+    under = reading.searched("", "", "", typed).under
+    return Filter(under=find_folder(store, under, sight) or under)
 
 
 def _part_to_show(content: str, place: int, query: Query) -> tuple[int, int]:

@@ -10,8 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, BaseModel, Field
 
 from crawler.rights.guesses import TooManyGuesses
-from crawler.rights.pool import ServerTrouble, Trouble
-from crawler.rights.sign_ins import SignIns
+from crawler.rights.pool import ServerTrouble
+from crawler.rights.sign_ins import SignIns, WrongPassword
 from crawler.rights.web import NeverAsks
 from crawler.store.database import storable
 from crawler.store.sight import Sight
@@ -99,9 +99,11 @@ class Readers:
             raise Denied(429, str(error), code="too_many", seconds=error.seconds) from None
         except NeverAsks as error:
             raise Denied(409, str(error), code="never_asks") from None
+        except WrongPassword as error:
+            details = {"tries_left": error.tries_left, "has_parts": error.has_parts}
+            raise Denied(401, str(error), code="refused", **details) from None
         except ServerTrouble as error:
-            status = 401 if error.trouble is Trouble.REFUSED else 503
-            raise Denied(status, str(error), code=error.trouble.name.lower()) from None
+            raise Denied(503, str(error), code=error.trouble.name.lower()) from None
         answer = Json({"success": True, "servers": self.sign_ins.servers(session)})
         secure = is_encrypted(request)
         answer.set_cookie(self._cookie, session, secure=secure, httponly=True, samesite="strict")

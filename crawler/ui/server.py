@@ -95,7 +95,9 @@ def _listening(address: Address) -> socket.socket:
     try:
         listener = socket.create_server((address.host, address.port), family=family)
     except (OSError, OverflowError) as error:
-        raise CrawlerError(f"cannot listen on port {address.port}: {error}") from None
+        raise CrawlerError(
+            f"cannot listen on port {address.port}: {error}. --port takes another"
+        ) from None
     # Each connection inherits this. Without it, an answer's body waits 40 ms behind its head.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -137,7 +139,7 @@ def _tell_of_readers(context: Context, sign_ins: SignIns, address: Address) -> N
             'there. To show it to all, give that seed readers = "all" (--readers all).',
         )
     if servers := [each["server"] for each in sign_ins.servers("")]:
-        context.say("note", f"Readers sign in with their own accounts on {', '.join(servers[:5])}.")
+        context.say("note", f"Readers sign in with their own accounts on {', '.join(servers)}.")
         if not (address.tls_cert or address.proxies or is_loopback(address.host)):
             context.say(
                 "warning",

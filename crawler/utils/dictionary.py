@@ -18,6 +18,8 @@ def uses(word: str) -> int:
 
 def is_a_filler(word: str) -> bool:
     """Whether it is as common as "the" or "как". In capitals it may be a name, as IT is."""
+    if re.fullmatch(f"[{terms.UNSPACED}]", word):  # One character is seldom a whole word.
+        return True
     if not re.fullmatch(r"[a-zа-яё]+|[A-ZА-ЯЁ][a-zа-яё]+", word):
         return False
     return len(word) == 1 or uses(word) > _SHARE_OF_A_FILLER * _all_uses(word.isascii())

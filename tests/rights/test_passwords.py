@@ -90,7 +90,8 @@ def test_a_name_waits_until_its_server_has_forgotten(monkeypatch):
     with pytest.raises(TooManyGuesses, match="try again in 1 min"):
         limits.check("Ann", "c")
     now += 61
-    assert limits.check("ann", "c") == 0
+    limits.check("ann", "c")
+    assert limits.note_failure("ann", "c", "smb://nas") == 1
     for number in range(20):
         limits.check(f"user{number}", "d")
         limits.note_failure(f"user{number}", "d", "smb://nas")

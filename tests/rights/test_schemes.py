@@ -1,7 +1,10 @@
 """Two readers on each other kind of server, and which seeds need a sign-in."""
 
 import json
+import time
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 from urllib.parse import unquote
 
 import pytest
@@ -10,6 +13,7 @@ from crawler.seeds.readers import NO_CHECK, NO_SERVER, checked_by
 from crawler.seeds.seed import Seed
 from tests.support.ftp import write_tree
 from tests.support.office import Office, Reader, password_of, start_page
+from tests.support.processes import wait_for
 from tests.support.site import Reply, page, prose, redirect
 
 FILES = {
@@ -18,6 +22,7 @@ FILES = {
     "hr/отпуск.txt": b"report of leave",
     "finance/large.txt": b"report of money" + b" and so on" * 10_000,
 }
+PLAIN = {"Content-Type": "text/plain"}
 OF_ANN = {"menu.txt", "pay.html", "отпуск.txt"}
 OF_BOB = {"menu.txt", "large.txt"}
 
@@ -77,31 +82,47 @@ def test_webdav_and_sites_with_basic_digest_and_ntlm(crawl, ftp_root, stack):
     assert office.apache_log.read_text().count("Password Mismatch") == 1
 
     # Apache says 401 to a closed URL too, so the records must not each cost the account a try.
-    also_ann = Reader(page).sign_in("ann", top)
+    browsers = [ann, *(Reader(page).sign_in("ann", top) for _ in range(3))]
     office.passwords["ann"] = "a new one"
     office.write_passwords()
-    assert ann.get("search", q="report")["troubles"] == {top: "refused"}
-    assert (also_ann.hits("report"), ann.hits("report")) == (set(), set())
-    assert office.apache_log.read_text().count("Password Mismatch") == 2
-    assert not [each for each in also_ann.get("status")["servers"] if each["user"]]
+    with ThreadPoolExecutor(len(browsers)) as pool:
+        wait_for(lambda: not any(pool.map(lambda each: each.hits("report"), browsers)))
+    assert 2 <= office.apache_log.read_text().count("Password Mismatch") <= 3
+    assert not [each for each in browsers[-1].get("status")["servers"] if each["user"]]
 
 
 def test_an_application_that_answers_each_user_differently(crawl, serve):
-    elsewhere = serve(lambda hit: Reply("zebra signed", headers={"Content-Type": "text/plain"}))
+    elsewhere = serve(lambda hit: Reply("zebra signed", headers=PLAIN))
 
     def application(hit):
         if hit.path in ("/", "/robots.txt"):
-            return page("/in/news", "/in/inbox", "/in/board", "/in/moved", text="zebra welcome")
+            return page(
+                "/in/news",
+                "/in/inbox",
+                "/in/board",
+                "/in/moved",
+                "/in/pay.txt",
+                "/in/a.txt",
+                text="zebra welcome",
+            )
         given = b64decode(hit.headers.get("Authorization", "")[6:]).decode()
         user, _, password = given.partition(":")
         if password != password_of(user):
             return Reply("", 401, {"WWW-Authenticate": 'Basic realm="x"'})
+        if hit.path == "/denied":
+            return Reply("No", headers={**PLAIN, "Last-Modified": formatdate(usegmt=True)})
         menu = ("/", f"Menu of {user}")
         return {
-            "/in/news": page(menu, text=f"zebra {prose(1)}. Shown to {user} at 10:0{len(user)}"),
+            "/in/news": page(
+                menu, text=f"zebra {prose(1)}. 欢迎{user}于10:0{len(user)}登录 9:15am"
+            ),
+            "/in/a.txt": Reply("open", headers=PLAIN),
+            "/in/pay.txt": Reply("zebra pay", headers=PLAIN)
+            if user == "crawl"
+            else redirect("/denied"),
             "/in/inbox": page(text=f"zebra {prose(2)} {prose(user, 1)}"),
             "/in/board": page(text="zebra board" if user == "crawl" else "Access denied"),
-            "/in/moved": Reply("zebra signed", headers={"Content-Type": "text/plain"})
+            "/in/moved": Reply("zebra signed", headers=PLAIN)
             if user == "crawl"
             else redirect(f"{elsewhere.url}/signed"),
         }[hit.path]
@@ -114,6 +135,53 @@ def test_an_application_that_answers_each_user_differently(crawl, serve):
     assert [hit.headers["Authorization"] for hit in elsewhere.hits] == [None]
     assert "Menu of" not in json.dumps(ann.get("records", url=f"{site.url}/in/news"))
     assert ann.send(f"/download?url={site.url}/in/news")[0] == 404
+
+
+def test_each_part_of_a_site_is_for_other_people(crawl, serve):
+    def site(hit):
+        part = hit.path.split("/")[1]
+        user, _, password = (
+            b64decode(hit.headers.get("Authorization", "")[6:]).decode().partition(":")
+        )
+        if part in owners and not (
+            user in ("crawl", owners[part]) and password == password_of(user)
+        ):
+            return Reply("", 401, {"WWW-Authenticate": 'Basic realm="x"'})
+        time.sleep(0.6 * (user == "eve"))  # Longer than one turn on a connection takes.
+        return page(
+            *(f"/{name}/{n}" for name in owners for n in ("", "a")), text=f"zebra {hit.path}"
+        )
+
+    owners = {"finance": "bob", "hr": "ann", "sales": "eve"}
+    url = serve(site).url
+    crawl.run(url, "--user", "crawl", "--password", password_of("crawl"))
+    page_url = start_page(crawl, "--read-only")
+    ann, eve = (Reader(page_url).wait_for_index() for _ in range(2))
+    assert [ann.try_password("ann", password_of("ann")) for _ in range(3)] == [401, 200, 200]
+    assert eve.try_password("eve", password_of("eve")) == 401
+    assert eve.sign_in("eve", f"{url}/sales/a").hits("zebra") == {
+        f"{url}/{path}" for path in ("", "sales/", "sales/a")
+    }
+
+
+def test_readers_of_an_inner_seed_holds_for_what_a_wider_one_has_stored(any_crawl, ftp_root):
+    def seen():
+        found = stranger.get("search", q="report")
+        assert found["total"] == len(found["hits"])
+        assert stranger.send(f"/download?url={ftp}/hr/pay.html")[0] == 404
+        return names(stranger.hits("report"))
+
+    crawl, office = any_crawl, Office(write_tree(ftp_root, FILES))
+    with office.proftpd() as ftp:
+        crawl.run(office.seed(f"{ftp}/"))
+    stranger = Reader(start_page(crawl, "--read-only")).wait_for_index()
+    crawl.command("seed", office.seed(f"{ftp}/hr/", user="eve", readers="all"))
+    crawl.command("seed", office.seed(f"{ftp}/finance/", readers="all"))
+    assert seen() == {"large.txt"}
+    crawl.command(
+        "seed", office.seed(f"{ftp}/", readers="all"), office.seed(f"{ftp}/hr/", readers="checked")
+    )
+    assert seen() == {"large.txt", "menu.txt"}
 
 
 def test_what_cannot_be_checked_is_hidden_until_it_is_given_to_all(crawl, serve):

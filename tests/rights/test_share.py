@@ -81,7 +81,8 @@ def test_no_answer_differs_from_that_of_a_share_without_the_closed_files(any_cra
         "docs/hr/canteen copy.txt": copy,
         "docs/plans.txt": b"The merger of two printers.",
         "docs/hr/plans.txt": b"The merges are secret: layoffs at the zebra plant.",
-        "news/a.txt": b"The news.",
+        "news/a.txt": b"The news: cards, cares and carts.",
+        "hr/carts.txt": b"carts",
         "hr/pay.txt": b"The zebra pay.",
     }
     office = Office(write_tree(ftp_root, files))
@@ -90,7 +91,17 @@ def test_no_answer_differs_from_that_of_a_share_without_the_closed_files(any_cra
 
     def everything(reader):
         top = f"{server}/share/"
-        queries = "the", "zebra", "zebrra", "merges", "mergex", "the zebra", "canteen", "layoffs?"
+        queries = (
+            "the",
+            "zebra",
+            "zebrra",
+            "merges",
+            "mergex",
+            "the zebra",
+            "canteen",
+            "layoffs?",
+            "carxs",
+        )
         asked = [f"/api/v1/search?q={quote(words)}" for words in queries]
         asked += [f"/api/v1/search?q=the&under={each}" for each in ("hr", "HR", f"{top}hr/")]
         asked += [f"/api/v1/tree?url={top}{each}" for each in ("", "docs/", "hr/", "docs/hr/")]

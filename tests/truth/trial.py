@@ -12,11 +12,13 @@ from urllib.parse import quote, unquote
 
 from warcio import ArchiveIterator
 
+from crawler.errors import Outage
 from tests.service.conftest import Service
 from tests.support import servers
 from tests.support.crawls import Driver, Mirror, assert_clean
 from tests.support.office import Reader, start_page
 from tests.support.processes import wait_for
+from tests.support.servers import succeeds
 from tests.support.site import Site, page, prose
 from tests.truth.world import CLOSED, PICTURE, PUBLIC_PAGES, SIGNED, Gate, PublicSite, World
 
@@ -142,7 +144,7 @@ class Trial:
             wait_for(arrived.is_set)
             self.crawl.command("pause", self.urls["index"])
             go_on.set()
-            wait_for(lambda: not self.crawl.frontier.tally().leased)
+            wait_for(succeeds(lambda: not self.crawl.frontier.tally().leased, Outage))
             before = len(self.sites["index"].hits)
             assert "paused" in self.crawl.command("seeds")
             # A Redis that is lost forgets the leases of the fetches that are under way.
@@ -191,7 +193,7 @@ class Trial:
             self.run("run", *(seed for seed in self.seeds("bob", depth=1) if '"dav:' in seed))
 
     def kill_a_worker(self):
-        workers = wait_for(lambda: self.crawl.frontier.pulse().workers)
+        workers = wait_for(succeeds(lambda: self.crawl.frontier.pulse().workers, Outage))
         os.kill(self.dice.choice(workers)["pid"], signal.SIGKILL)
 
     def lose_a_page_for_a_pass(self):

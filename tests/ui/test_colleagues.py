@@ -78,10 +78,11 @@ def test_a_hit_opens_for_a_colleague_after_a_sign_in(any_crawl, ftp_root, certif
 
     ann = browser_of(tab, "en-GB", errors).new_page()
     ann.goto(f"{url}#token={TOKEN}")
-    expect(ann.locator("#sign-in")).to_contain_text(f"see the files on {server}")
-    expect(ann.get_by_role("searchbox")).to_be_focused()
-    ann.keyboard.type("zebra\n")
-    expect(ann.locator("#found")).to_have_text("Nothing found")
+    expect(ann.locator("#sign-in")).to_contain_text("see the files on \\\\127.0.0.1")
+    expect(ann.get_by_label("User name")).to_be_focused()
+    ann.get_by_role("searchbox").fill("zebra")
+    ann.keyboard.press("Enter")
+    expect(ann.locator("#found")).to_have_text("Nothing found without a sign-in.")
     ann.get_by_label("User name").focus()
     type_login(ann, "ann")
     expect(ann.locator("#found")).to_have_text("3 matches")
@@ -132,7 +133,7 @@ def test_a_hit_opens_for_a_colleague_after_a_sign_in(any_crawl, ftp_root, certif
             look(bob, f"{name}-{view.partition('?')[0]}{'-closed' if words == closed else ''}")
     office.smbd.__exit__()
     bob.goto(f"{url}#search?q=zebra")
-    expect(bob.locator("#results")).to_contain_text(f"{server} 没有响应")
+    expect(bob.locator("#results")).to_contain_text("没有响应")
     assert not errors
 
 

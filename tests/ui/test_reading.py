@@ -47,7 +47,7 @@ def test_readers_search_browse_and_see_changes_and_cannot_steer(any_crawl, ftp_r
         f"record?url={secret['url']}": "no such document",
         f"tree?url={ftp}/closed/": "could not be read",
         f"tree?url={ftp}/z/": "0 folders, 1 file",
-        "changes": "1 line taken outLeave is now 28 days.",
+        "changes": "Added:Leave is now 28 days.Lines taken out: 1",
     }.items():
         tab.goto(f"{url}#{address}")
         expect(tab.locator("main")).to_contain_text(words, use_inner_text=False)

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from datetime import datetime, timedelta
 
@@ -196,7 +197,7 @@ def test_a_seed_is_crawled_again_scheduled_and_deleted(any_crawl, serve, tab):
         look(tab, "question", whole=False)
         for key in keys:
             tab.keyboard.press(key)
-        expect(seeds.locator("h2")).to_have_text("0 seeds" if count == 1 else "1 seed")
+        expect(tab.locator("#said")).to_have_text(re.compile("^Deleted" if count == 1 else "^$"))
         assert len(crawl.records()) == count
 
 

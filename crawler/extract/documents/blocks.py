@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import quote
 
+from crawler.chunks import shapes
 from crawler.extract.documents.contents import Contents
 
 BULLET = "•"
@@ -31,6 +32,7 @@ class Paragraph(NamedTuple):
     marker: str = ""  # `BULLET`, or a number as it is shown.
     depth: int = 0
     markdown: str | None = None  # If its text has links or emphasis.
+    is_a_note: bool = False  # A speaker's.
 
 
 class Code(NamedTuple):
@@ -62,6 +64,7 @@ def contents_of(blocks: Iterable[Block], as_markdown: bool) -> Contents:
     length = 0
     outline = []
     places = []
+    found = []
     gap = ""
     for block in blocks:
         if isinstance(block, Place):
@@ -74,11 +77,14 @@ def contents_of(blocks: Iterable[Block], as_markdown: bool) -> Contents:
                 (length + len(gap), min(block.level, _DEEPEST), _on_one_line(block.text))
             )
         parts += gap, text_of(block)
+        if kind := _kind_of(block):
+            lines = parts[-1].split("\n")
+            found.append(shapes.shape(kind, lines[0], lines[-1], len(lines)))
         length += len(gap) + len(parts[-1])
         gap = "\n"
     places = [(min(start, length), name) for start, name in places]
     markdown = _markdown(blocks) if as_markdown else None
-    return Contents("".join(parts), markdown, outline=outline, places=places)
+    return Contents("".join(parts), markdown, outline=outline, places=places, shapes=found)
 
 
 def text_of(block: Block) -> str:
@@ -92,10 +98,7 @@ def text_of(block: Block) -> str:
         case Code(text):
             return text.strip("\n")
         case Table(rows):
-            lines = ["\t".join(map(_cell, row)).rstrip() for row in rows]
-            # A row with only its first cell keeps one tab, by which it is still known as a row.
-            tab = "\t" if any("\t" in line for line in lines) else ""
-            return "\n".join(line if "\t" in line else line + tab for line in lines)
+            return "\n".join("\t".join(map(_cell, row)).rstrip() for row in rows)
     return ""
 
 
@@ -117,6 +120,20 @@ def with_marker(blocks: list[Block], marker: str, depth: int) -> list[Block]:
         case [Heading(level, text), *rest] if marker != BULLET:
             return [Heading(level, f"{marker} {text}"), *rest]
     return blocks
+
+
+def _kind_of(block: Block) -> str | None:
+    """Returns the kind of its shape, unless the text and the outline say all."""
+    match block:
+        case Table(_, head):
+            return shapes.MORE_ROWS if head else shapes.TABLE
+        case Code():
+            return shapes.CODE
+        case Paragraph(is_a_note=True):
+            return shapes.NOTE
+        case Paragraph(_, marker, depth) if marker == BULLET:
+            return f"li{depth}"
+    return None
 
 
 def _is_empty(block: Block) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from crawler.chunks.shapes import Shape
 from crawler.errors import FetchError
 
 
@@ -27,5 +28,6 @@ class Contents(NamedTuple):
     page_starts: list[int] | None = None
     outline: Sequence[tuple[int, int, str]] = ()  # The start, level and text of each heading.
     places: Sequence[tuple[int, str]] = ()  # The start and the name of each slide or sheet.
+    shapes: Sequence[Shape] = ()
     problem: FetchError | None = None  # Why a part of its text is missing.
     attachments: Sequence[tuple[str, bytes]] = ()  # With their names.

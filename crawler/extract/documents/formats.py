@@ -89,7 +89,8 @@ def _read_html(data: bytes, content_type: str, as_markdown: bool) -> Contents:
     metadata = page.metadata()
     said = {name: getattr(metadata, name) for name in _PROPERTIES}
     markdown = page.markdown("body", absolute_only=True) if as_markdown else None
-    return Contents(f"{page.title}\n{page.all_text()}", markdown, page.title, **said)
+    text = f"{page.title}\n{page.all_text()}"
+    return Contents(text, markdown, page.title, shapes=page.shapes, **said)
 
 
 def _read_xml(root: Any, as_markdown: bool) -> Contents:

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from w3lib.encoding import html_to_unicode
 
+from crawler.chunks.shapes import MOST_SHAPES, Shape
 from crawler.errors import Fault, FetchError
 from crawler.extract.documents import archives, mail
 from crawler.extract.documents.blocks import Paragraph, contents_of
@@ -50,13 +51,15 @@ def read(
     as_markdown: bool = False,
     ocr: Ocr | None = None,
 ) -> dict[str, Any]:
-    """Returns the fields of its record, and `pictures` for its findings."""
+    """Returns the fields of its record, and `pictures` and `shapes` for its findings."""
     reader = _Reader(as_markdown, ocr)
     kind = kind_of(file, name)
     reader.read(file, kind, name, content_type)
     whole = "\n\n".join(reader.texts)
-    content = whole.strip() if reader.texts else None
     blank = len(whole) - len(whole.lstrip())
+    if reader.shapes:  # A table may begin with an empty cell.
+        blank = len(whole[:blank].rstrip("\t"))
+    content = whole[blank:].rstrip() if reader.texts else None
 
     def in_content(marks: Sequence[Any]) -> list[Any]:
         return [[max(start - blank, 0), *rest] for start, *rest in marks if start < len(whole)]
@@ -73,6 +76,7 @@ def read(
         "places": in_content(reader.places),
         "outline": in_content(reader.outline),
         "pictures": reader.pictures,
+        "shapes": reader.shapes[:MOST_SHAPES],
     }
     return {
         "content": content,
@@ -111,6 +115,7 @@ class _Reader:
         self.pictures: str | None = None
         self.outline: list[tuple[int, int, str]] = []
         self.places: list[tuple[int, str]] = []
+        self.shapes: list[Shape] = []
         self._as_markdown = as_markdown
         self._ocr = ocr
         self._characters = self._members = self._unpacked = 0
@@ -173,6 +178,7 @@ class _Reader:
             (start + at, level + 2 * nesting, text) for at, level, text in contents.outline
         )
         self.places += ((start + at, name) for at, name in contents.places)
+        self.shapes += contents.shapes
         self._add(contents.text)
         if contents.places and not is_own:
             self.places.append((self._end, ""))

@@ -18,9 +18,12 @@ def slide(number: int, blocks: Iterable[Block], notes: Iterable[Block]) -> Itera
     title = next((block for block in own if isinstance(block, Heading)), None)
     if title:
         yield Heading(2, title.text)
-    for block in (*own, *notes):
+    for block in own:
         if block is not title:
             yield Paragraph(block.text) if isinstance(block, Heading) else block
+    for block in notes:
+        block = Paragraph(block.text) if isinstance(block, Heading) else block
+        yield block._replace(is_a_note=True) if isinstance(block, Paragraph) else block
 
 
 def read_deck(document: Any) -> Iterator[Block]:

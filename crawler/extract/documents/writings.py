@@ -117,6 +117,8 @@ class _Reader:
         if (style := part.style) and words[:1].isalnum() and words[-1].isalnum():
             marks = "~~" if style.strike else "**" if style.bold else "*" if style.italic else ""
             markdown = markdown.replace(words, f"{marks}{words}{marks}", 1)
+        if style and style.strike and (struck := text.strip()):
+            text = text.replace(struck, f"~~{struck}~~", 1)  # Or it would read as if it still held.
         return text, markdown
 
 

@@ -10,6 +10,7 @@ from turbohtml import Document, Element, Namespace, parse
 from w3lib.encoding import html_to_unicode
 
 from crawler import urls
+from crawler.chunks.shapes import Shape
 from crawler.extract.main_text import choice
 from crawler.extract.page import layout, readable
 from crawler.extract.page.markdown import markdown_of
@@ -52,6 +53,8 @@ _SPACE = " \t\n\f\r"
 
 class Page:
     """An HTML document. Taking its text uses up the parsed tree, so ask for links first."""
+
+    shapes: list[Shape]  # Of the text that was taken last.
 
     def __init__(
         self, url: str, body: bytes, content_type: str = "", refresh: str | None = None
@@ -122,8 +125,8 @@ class Page:
 
     def main_text(self, css: str | None = None) -> str:
         """Returns the page's main text or, with `css`, the text of what that selects."""
-        self.headings: list[tuple[int, str]] = []  # Of that text, each with its level.
-        text = layout.text_of(self._main_part(css), self.headings)
+        self.shapes = []
+        text = layout.text_of(self._main_part(css), self.shapes)
         return text or ("" if css else self.all_text())
 
     def markdown(self, css: str | None = None, absolute_only: bool = False) -> str:
@@ -148,7 +151,8 @@ class Page:
         return False
 
     def all_text(self) -> str:
-        return layout.text_of(readable.readable(self._give_up_tree()))
+        self.shapes = []
+        return layout.text_of(readable.readable(self._give_up_tree()), self.shapes)
 
     def text_as_written(self) -> str:
         """Returns all its text, with formulas, tabs and raised digits as the markup has them."""

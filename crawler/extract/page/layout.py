@@ -1,8 +1,11 @@
 """A tree as lines of text. turbohtml does it, once the tree is rid of what it gets wrong."""
 
 import re
+from collections import defaultdict
 
 from turbohtml import Element, Node, PlainText, Text
+
+from crawler.chunks.shapes import TABLE, Shape, shape
 
 # Marks that are not white space to HTML, and so come through as they are.
 _LINE_END = "\x1e"
@@ -15,7 +18,6 @@ _OPTIONS = PlainText(layout="strict", bullet="")
 _TABLE = ("table", "tbody", "thead", "tfoot", "caption", "tr")
 AS_DIV = (*_TABLE, "center", "form", "fieldset", "legend", "blockquote")
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_LEVELS = {tag: level for level, tag in enumerate(HEADINGS, 1)}
 _SECTIONS = ("main", "article", "section", "aside", "nav", "header", "footer", "address")
 _FIGURES = ("figure", "figcaption", "details", "summary")
 BLOCKS = {"div", "p", "hr", "ul", "ol", "li", "dl", "dt", "dd", *HEADINGS, *_SECTIONS, *_FIGURES}
@@ -33,10 +35,10 @@ def verbatim(text: str) -> Element:
     return Element(VERBATIM, children=[Text(text)])
 
 
-def text_of(root: Node, headings: list[tuple[int, str]] | None = None) -> str:
+def text_of(root: Node, shapes: list[Shape] | None = None) -> str:
     """Returns a line for each paragraph, and for each row of data, with tabs between its cells.
 
-    Changes the tree. Its headings are added to `headings`, each with its level.
+    Changes the tree. Its headings and tables are added to `shapes`.
     """
     # Each walk over a large tree costs as much as rendering a third of it.
     found = list(root.iter_elements((*BLOCKS, *AS_DIV, "pre", "td", "th")))
@@ -44,15 +46,20 @@ def text_of(root: Node, headings: list[tuple[int, str]] | None = None) -> str:
     for element in found:
         if (tag := element.tag) not in BLOCKS:
             special.append(element)
-        elif headings is not None and tag in _LEVELS:
-            headings.append((_LEVELS[tag], element.text))
+        elif shapes is not None and tag in HEADINGS:
+            shapes.append(shape(tag, element.text))
     for table in [each for each in special if each.tag == "table"]:
         if table.select_one("th") and not table.select_one("table"):
             special += fill_spans(table)
+    tables = defaultdict[Node | None, list[Element]](list)
     for row in [row for row in special if row.tag == "tr" and is_a_row_of_data(row)]:
         if len(cells := list(row.iter_elements(("td", "th")))) > 1:
+            tables[row.parent and row.parent.parent].append(row)
             cells[0].insert(0, Text(_ROW_START))
             cells[-1].append(Text(_ROW_END))
+    for rows in tables.values():
+        if shapes is not None and rows[1:]:
+            shapes.append(shape(TABLE, rows[0].text, rows[-1].text, len(rows)))
     cells = [element for element in special if element.tag in ("td", "th")]
     for cell in cells:
         cell.append(Text(_CELL_END))

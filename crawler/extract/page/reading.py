@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple, Self
 
+from crawler.chunks.shapes import MOST_SHAPES
 from crawler.extract.language import language_of
 from crawler.extract.page import requisites
 from crawler.extract.page.emptiness import Emptiness, emptiness
 from crawler.extract.page.html import Page
-from crawler.items import Link, heading_fingerprint
+from crawler.items import Link
 from crawler.seeds.read_options import ReadOptions
 
 # A page's weight is counted in tags. Up to this, it takes about a second at worst.
@@ -17,7 +18,10 @@ _FEW_TAGS = 2000
 
 
 def read_page(page: Page, options: ReadOptions) -> dict[str, Any]:
-    """Returns the fields of its record. It uses up the page's tree, so ask for links first."""
+    """Returns the fields of its record, and `shapes` for its findings.
+
+    It uses up the page's tree, so ask for links first.
+    """
     said = page.metadata(with_byline=True)
     more = dict[str, Any]()
     if options.fields or options.rows:
@@ -28,6 +32,7 @@ def read_page(page: Page, options: ReadOptions) -> dict[str, Any]:
         else:
             more["fields"] = pick_fields(page.markup(), options.fields or {})
     text = page.main_text(options.content_css)
+    more["shapes"] = page.shapes[:MOST_SHAPES]
     if options.markdown:
         more["markdown"] = page.markdown(options.content_css)
     return {
@@ -64,7 +69,6 @@ class PageReading(NamedTuple):
     requisites: list[str]
     is_shell: bool
     buttons: str
-    headings: list[tuple[int, int]]
 
     @classmethod
     def of(cls, page: Page, options: ReadOptions, parse_options: ParseOptions) -> Self:
@@ -76,7 +80,6 @@ class PageReading(NamedTuple):
         commands = page.commands() if parse_options.commands else {}
         buttons = "" if options.content_css else page.buttons()
         fields = read_page(page, options)
-        headings = [(level, heading_fingerprint(text)) for level, text in page.headings]
         text = page.main_text() if options.content_css else fields["content"]
         needed = (
             requisites.in_page(page.source, page.base, page.encoding)
@@ -84,9 +87,7 @@ class PageReading(NamedTuple):
             else []
         )
         is_shell = not parse_options.routes and emptiness(page, text) >= Emptiness.LIKELY
-        return cls(
-            fields, text, links, tags, refresh_target, commands, needed, is_shell, buttons, headings
-        )
+        return cls(fields, text, links, tags, refresh_target, commands, needed, is_shell, buttons)
 
 
 def is_heavy(body: bytes, options: ReadOptions | None = None) -> bool:

@@ -115,7 +115,7 @@ class PageReader:
             says_nofollow="nofollow" in asked,
             commands=[url for url, label in reading.commands.items() if is_acting_label(label)],
             buttons=reading.buttons,
-            headings=reading.headings,
+            shapes=fields.pop("shapes", ()),
             has_requisites=options.requisites,
             notice=text if is_notice else None,
             every_line=None if visit.entry.known is None else partial(_every_line, fetched),

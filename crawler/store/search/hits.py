@@ -11,9 +11,10 @@ from urllib.parse import unquote
 from crawler import urls
 from crawler.chunks.markdown import anchor_of
 from crawler.chunks.passages import Layout
-from crawler.items import DIRECTORY, iso_time
+from crawler.items import iso_time
 from crawler.store.database import Row
 from crawler.store.filters import Condition, Filter
+from crawler.store.folders import find_folder
 from crawler.store.records import Store
 from crawler.store.search import loose as loosely
 from crawler.store.search.documents import Phrase, date_of, layout_of
@@ -97,11 +98,11 @@ def search(
     passages = ranking.passages
     partial: set[int] = set()
     if loose and len(ids) < enough:
-        matches, weights_by_rarity = _partial(store, vocabulary, phrases, where, sight)
-        passages = passages | (likeliest := by_record(matches))
-        whole = ids
         most = loosely.PARTIAL_HITS
         most = min(most, offset + limit + 1) if sight.asks_servers else most
+        matches, weights_by_rarity = _partial(store, vocabulary, phrases, where, sight, most)
+        passages = passages | (likeliest := by_record(matches))
+        whole = ids
         ids = _first_texts(store, iter(likeliest), most, sight)
         hits.has_uncounted = len(ids) == most < loosely.PARTIAL_HITS
         ids |= {text_hash: record for text_hash, record in whole.items() if text_hash not in ids}
@@ -109,12 +110,12 @@ def search(
         hits.total = len(ids)
         weights = weights_by_rarity or weights
 
-    if only.under and not hits.total and not _has_any_under(store, only.under, sight):
-        for folder in _other_readings(store, only.under):
-            if _has_any_under(store, folder, sight):
-                only = only._replace(under=folder)
-                return search(store, text, only, limit, offset, loose, since, sight)
-        hits.empty_folder = urls.readable(only.under)
+    if only.under and not hits.total:
+        if not (folder := find_folder(store, only.under, sight)):
+            hits.empty_folder = urls.readable(only.under)
+        elif folder != only.under:
+            only = only._replace(under=folder)
+            return search(store, text, only, limit, offset, loose, since, sight)
     sought = Sought(loosely.other_spellings(query) | weights, query.literals)
     for text_hash, record in islice(ids.items(), offset, offset + limit):
         newest, copies = _newest_copy(store, record, text_hash, where, sought, sight)
@@ -132,35 +133,17 @@ def _partial(
     phrases: list[Phrase],
     where: Condition,
     sight: Sight,
+    wanted: int,
 ) -> loosely.Partial:
-    """Returns the best partial matches. If none of those may be seen, it takes the next best."""
+    """Returns the best partial matches. If too few of those may be seen, it adds the next best."""
+    matches: list[Match] = []
     while True:
         found = loosely.partial(vocabulary, phrases, where)
-        records = by_record(found.matches)
-        if len(found.matches) < PARTIAL_MATCHES or any(sight.among(store, records)):
-            return found
-        where &= Condition(f"NOT {loosely.with_ids(records).sql}", [])
-
-
-def _has_any_under(store: Store, folder: str, sight: Sight) -> bool:
-    where = sight.narrowed(store, Filter(under=folder).condition(store))
-    return any(
-        sight.among(store, (row["id"] for row in store.rows("id", where.sql, *where.values)))
-    )
-
-
-def _other_readings(store: Store, folder: str) -> Iterator[str]:
-    """Yields what else may be meant by a folder that has nothing."""
-    wanted = unquote(folder).rstrip("/").casefold()
-    if folder.startswith("file:"):  # It was typed as `/HR/Policies`.
-        wanted = wanted.removeprefix("file:///")
-        yield unquote(folder).removeprefix("file:").strip("/")
-    # `Filter` ignores the case of Latin letters alone, and knows no names but those in UTF-8.
-    if "://" not in wanted or urls.windows_path(folder):
-        for row in store.rows("id, url, extra", f"kind = '{DIRECTORY}'"):
-            encoding = json.loads(row["extra"] or "{}").get("encoding", "utf-8")
-            if f"/{unquote(row['url'], encoding).casefold()}".rstrip("/").endswith(f"/{wanted}"):
-                yield row["url"]
+        matches += found.matches
+        is_all = len(found.matches) < PARTIAL_MATCHES or not sight.asks_servers
+        if is_all or len(_first_texts(store, iter(by_record(matches)), wanted, sight)) == wanted:
+            return found._replace(matches=matches)
+        where &= Condition(f"NOT {loosely.with_ids(by_record(found.matches)).sql}", [])
 
 
 def _first_texts(store: Store, ranked: Iterator[int], most: int, sight: Sight) -> dict[int, int]:

@@ -66,9 +66,9 @@ class Index(ABC):
         found = self._passages([[phrase]])
         sql = f"SELECT record {_joined(found, where)} LIMIT {_FEW}"
         rows = self._db.query_by_index(sql, *found.values, *where.values)
-        yield from dict.fromkeys(row["record"] for row in rows)
+        yield from (first := dict.fromkeys(row["record"] for row in rows))
         if len(rows) == _FEW:
-            yield from self.every([[phrase]], where, apart=False)
+            yield from (id_ for id_ in self.every([[phrase]], where, False) if id_ not in first)
 
     def count(self, clauses: list[Clause], where: Condition, apart: bool) -> int:
         """Counts the records that `every` returns, with equal texts as one."""

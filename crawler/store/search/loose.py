@@ -23,6 +23,7 @@ _LONGEST_TYPO = 24
 _MOST_TYPOS = 3
 _GUESSES = 2
 _SAMPLES = 3
+_USES_CHECKED = 5
 # A word that the dictionary has is a typo only for one that is so many times more common.
 _RARER = 100
 # A phrase that so many passages have says little, and is slow to rank by.
@@ -57,16 +58,25 @@ class Vocabulary:
         self._sight = sight
 
     def frequencies(self, phrases: Sequence[Phrase], most: int) -> dict[Phrase, int]:
+        """Counts the passages that have each, in all records. Those out of sight are left out."""
         counts = self.index.frequencies(phrases, most)
+        return {p: n for p, n in counts.items() if self._sight.is_whole or self._count(p, 1)}
+
+    def uses(self, phrases: Sequence[Phrase]) -> dict[Phrase, int]:
+        """Returns numbers by which to choose among phrases. Nothing out of sight counts."""
+        counts = self.index.frequencies(phrases, _COMMON)
         if self._sight.is_whole:
             return counts
-        anywhere = self._sight.narrowed(self._store, Filter(current=True).condition(self._store))
-        return {phrase: n for phrase, n in counts.items() if any(self._having(phrase, anywhere))}
+        return {phrase: n for phrase in counts if (n := self._count(phrase, _USES_CHECKED))}
 
     def samples(self, phrase: Phrase, where: Condition) -> str:
         if self._sight.asks_servers:
             where &= with_ids(islice(self._having(phrase, where), _SAMPLES))
         return self.index.samples(phrase, where)
+
+    def _count(self, phrase: Phrase, most: int) -> int:
+        anywhere = self._sight.narrowed(self._store, Filter(current=True).condition(self._store))
+        return len(set(islice(self._having(phrase, anywhere), most)))
 
     def _having(self, phrase: Phrase, where: Condition) -> Iterator[int]:
         seen = self._sight.among(self._store, self.index.having(phrase, where))
@@ -125,10 +135,10 @@ def _guesses(vocabulary: Vocabulary, word: str, where: Condition) -> dict[Phrase
         if uses and dictionary.uses(each) < _RARER * uses:
             continue
         near[(terms.stem(each),)].append(each)
-    counts = vocabulary.frequencies(list(near), _COMMON) if near else {}
+    counts = vocabulary.uses(list(near)) if near else {}
     found = {}
     if near and not counts:  # It may stand only in paths and names.
-        counts = vocabulary.frequencies(list(map(_aside, near)), _COMMON)
+        counts = vocabulary.uses(list(map(_aside, near)))
     for indexed in sorted(counts, key=lambda each: (-counts[each], each))[: 2 * _GUESSES]:
         phrase = (indexed[0].removeprefix(ASIDE),)
         samples = vocabulary.samples(indexed, where)

@@ -39,4 +39,6 @@ def document(
     answer = {name: found[name] for name in formats if found.get(name) is not None}
     if record.get("needs_js"):
         answer["warning"] = "The page looks empty without its scripts, and was not rendered."
+    elif record["kind"] == "file" and not record.get("content"):
+        answer["warning"] = "The file has no text that can be read."
     return answer | {"metadata": {name: v for name, v in metadata.items() if v is not None}}

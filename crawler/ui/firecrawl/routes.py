@@ -156,8 +156,10 @@ class Firecrawl:
             | {"code": each["error_code"], "error": each["error"]}
             for each in failures
         ]
+        is_cut = bool(failures and self._records(row.id, "failure", failures[-1]["number"]))
         return Json(
-            {
+            ({"warning": f"Only the first {len(failures):,} are listed."} if is_cut else {})
+            | {
                 "errors": [each for each in errors if each["code"] != Fault.ROBOTS.code],
                 "robotsBlocked": [e["url"] for e in errors if e["code"] == Fault.ROBOTS.code],
             }

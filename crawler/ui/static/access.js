@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { $, h } from "./dom.js";
-import { t } from "./language.js";
+import { serverName, t } from "./language.js";
 
 const box = $("#sign-in");
 const form = $("#sign-in form");
@@ -39,32 +39,34 @@ export function drawSignIn({ servers, takes_passwords: takesPasswords }) {
   $("#signed-in span").textContent = users.join(", ");
   box.hidden = !left.length;
   box.open = !users.length;
-  box.querySelector("summary").textContent = t("Sign in with your own account to see the files on {}", left.slice(0, 3).join(", "));
-  form.elements.server.replaceChildren(...left.map((server) => h("option", {}, server)));
+  box.querySelector("summary").textContent = t("Sign in with your own account to see the files on {}", left.slice(0, 3).map(serverName).join(", "));
+  form.elements.server.replaceChildren(...left.map((server) => h("option", { value: server }, server)));
   form.elements.server.closest("label").hidden = left.length < 2;
   form.hidden = !(takesPasswords && isSecureContext);
   box.querySelector("p").hidden = !form.hidden;
+  if (!before && !users.length && !$("#query").q.value) offerSignIn();
   return Boolean(before);
 }
 
 export function offerSignIn() {
   box.open = true;
-  if (!box.hidden) form.elements.user.focus();
+  if (!box.hidden && !form.contains(document.activeElement)) form.elements.user.focus({ preventScroll: true });
 }
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const [button, problem] = [form.querySelector("button"), form.querySelector("[role=alert]")];
-  const given = Object.fromEntries(new FormData(form));
+  const { part, ...given } = Object.fromEntries(new FormData(form));
   // A second press would be a second try.
   button.disabled = true;
   problem.textContent = "";
   try {
-    await api("sign-in", {}, given);
+    await api("sign-in", {}, { ...given, server: part || given.server });
     form.reset();
     tellAllTabs();
   } catch (error) {
     problem.textContent = error.message;
+    if (error.hasParts) form.elements.part.closest("label").hidden = false;
     form.elements.password.value = "";
     form.elements.password.focus();
   }

@@ -1,6 +1,6 @@
 // Asks the server, and puts its refusals into the reader's words.
 
-import { READ_ONLY, counted, t } from "./language.js";
+import { READ_ONLY, counted, serverName, t } from "./language.js";
 
 const TROUBLES = {
   away: "{} does not answer, so its files are not shown. Try again in a minute.",
@@ -24,7 +24,7 @@ export const NO_ANSWER = READ_ONLY ? t("The search service does not answer. This
 
 // Says what an answer has left out, for a cause that the reader may know.
 export const gapsIn = ({ troubles = {}, is_cut_short: isCutShort }) => [
-  ...Object.entries(troubles).map(([server, trouble]) => t(TROUBLES[trouble], server)),
+  ...Object.entries(troubles).map(([server, trouble]) => t(TROUBLES[trouble], serverName(server))),
   isCutShort && t("There was no time to check everything. Use more words, or choose a folder."),
 ].filter(Boolean).join(" ");
 
@@ -33,6 +33,10 @@ function wordsFor(refusal, status) {
   if (refusal.code === "too_many") {
     const wait = counted(Math.ceil(refusal.seconds / 60), "minute");
     return t("Too many wrong passwords. So that your account is not locked, wait {}.", wait);
+  }
+  if (refusal.tries_left < 2) {
+    const next = refusal.tries_left ? "One more wrong try, and you will have to wait half an hour." : "Please wait half an hour before you try again.";
+    return `${t(FOR_READERS.refused)} ${t(next)}`;
   }
   if (gapsIn(refusal)) return gapsIn(refusal);
   if (refusal.needs_sign_in) return t("Sign in to open this document.");
@@ -55,6 +59,6 @@ export async function api(name, query = {}, body = undefined) {
   } catch {
     throw new Error(NO_ANSWER);
   }
-  if (!response.ok) throw Object.assign(new Error(wordsFor(answer, response.status)), { code: answer.code });
+  if (!response.ok) throw Object.assign(new Error(wordsFor(answer, response.status)), { code: answer.code, hasParts: answer.has_parts });
   return answer;
 }

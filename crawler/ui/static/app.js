@@ -12,7 +12,7 @@ import { search, tree } from "./results.js";
 import { seeds, submitSeed } from "./seeds.js";
 
 // A view has `load`, which gives the nodes of its section, or of the element that `into` names.
-// It may have `open` for before that, `opened` for after, and `isLive` if it is to be polled.
+// It may have `open` for before that, `opened` for after, `title`, and `isLive` if it is to be polled.
 const VIEWS = READ_ONLY ? { search, tree, changes, record } : { live: {}, seeds, failures, search, tree, changes, record };
 const SILENCE_MS = 4000;
 const POLL_MS = READ_ONLY ? 3000 : 1000;
@@ -50,8 +50,13 @@ async function draw() {
   isLoading = boxOf(name).ariaBusy = false;
   if (nodes) redraw(boxOf(name), nodes);
   report("view", error?.message);
+  drawTitle();
   if (error?.code === "not_found") offerSignIn();
   return !error;
+}
+
+function drawTitle() {
+  if (READ_ONLY) document.title = VIEWS[address()[0]].title?.() ?? $("#name").textContent;
 }
 
 async function navigate() {
@@ -118,7 +123,8 @@ async function refresh() {
     askForToken(false);
     const isAnotherReader = READ_ONLY && drawSignIn(status);
     if (!READ_ONLY) drawStatus(status);
-    else if (status.name !== "sites") document.title = $("#name").textContent = status.name;
+    else if (status.name !== "sites") $("#name").textContent = status.name;
+    drawTitle();
     report("status", status.warning);
     const [name, query] = address();
     if (isAnotherReader || (wasOut && problems.view)) {

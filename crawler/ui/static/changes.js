@@ -2,7 +2,7 @@
 
 import { api, gapsIn } from "./api.js";
 import { aside, badge, button, h, marked, moment, readable, recordLink, route, warning } from "./dom.js";
-import { READ_ONLY, counted, t } from "./language.js";
+import { READ_ONLY, counted, number, t } from "./language.js";
 
 // By cursor, the changes that have been opened whole.
 const opened = new Map();
@@ -21,7 +21,7 @@ export const changes = {
       warning(gapsIn(answer)),
       answer.changes.length
         ? h("ol", {}, answer.changes.map((each) => change(opened.get(each.cursor) ?? each)))
-        : aside(t(isFiltered ? "Nothing found" : "None so far.")),
+        : !gapsIn(answer) && aside(t(isFiltered ? "Nothing found" : "None so far.")),
       answer.older && h("p", {}, h("a", { href: route("changes", { ...query, before: answer.older }) }, t("Older"))),
     ];
   },
@@ -47,9 +47,10 @@ function change({ url, address, kind, change: what, changed_at: time, cursor, ti
     badge(kind === "failure" ? "failed" : what),
     aside(`${readable(address)} · ${moment(time)}`),
     Object.entries(fields).map(([name, field]) => h("div", {}, `${name === "title" ? t("Title") : name}: ${[field.before, field.after].filter(Boolean).join(" → ")}`)),
-    rest.removed_lines > 0 && aside(t("{} taken out", counted(rest.removed_lines, "line"))),
+    READ_ONLY && after.length > 0 && aside(t("Added:")),
     before.map((line, n) => h("del", {}, marked(line, marks.before[n]))),
     after.map((line, n) => h("ins", {}, marked(line, marks.after[n]))),
+    rest.removed_lines > 0 && aside(t("Lines taken out: {}", number(rest.removed_lines))),
     rest.is_cut && !opened.has(cursor) && button(more, () => openWhole(cursor)),
     opened.has(cursor) && rest.more_lines > 0 && aside(t("and {}", counted(rest.more_lines, "more line"))),
   );

@@ -104,9 +104,10 @@ export function onPress(element) {
 }
 
 // Returns whether the person has agreed.
-export function ask(question) {
+export function ask(question, action) {
   const dialog = $("#question");
   $("#asked").textContent = question;
+  dialog.querySelector(".danger").textContent = action;
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.onsubmit = dialog.oncancel = (event) => resolve(event.submitter?.value === "yes");

@@ -16,6 +16,9 @@ export const t = (text, ...values) => (Object.hasOwn(WORDS, text) ? WORDS[text] 
 
 export const number = (value) => value.toLocaleString(LOCALE, { maximumFractionDigits: 1 });
 
+// People know a share as \\nas\public.
+export const serverName = (url) => (READ_ONLY ? url.replace(/^smb:.*/, (all) => all.slice(4).replaceAll("/", "\\")) : url);
+
 // A translation has a form for each of its language's plural categories.
 export function counted(count, one, many = `${one}s`) {
   const forms = WORDS[`{} ${one}`] ?? { one: `{} ${one}`, other: `{} ${many}` };

@@ -8,6 +8,7 @@ const MORE_CHARACTERS = 100000;
 // A match is looked for so far after the place, which is the start of its passage at worst.
 const NEAR_CHARACTERS = 3000;
 const PLACES = { page: "Page {}", slide: "Slide {}", sheet: "Sheet {}" };
+const LOOKS = { struck: "s", bold: "b", code: "code", link: "span" };
 const PROBLEMS = {
   encrypted: "It is protected by a password, so its text cannot be shown.",
   needs_ocr: "Its scanned pages have no text to show.",
@@ -50,6 +51,7 @@ export const record = {
         view.more_links > 0 && more(t("Show all links"), "all", { all_links: 1 })),
     )];
   },
+  title: () => $("#record h2")?.textContent,
   opened({ at }) {
     if (!at) return;
     const starts = (selector) => [...document.querySelectorAll(`#document ${selector}[data-start]`)];
@@ -57,8 +59,11 @@ export const record = {
     const all = starts(":not(mark)");
     const block = all.find((each) => each.dataset.start === at) ?? all.findLast((each) => +each.dataset.start <= at);
     const match = starts("mark").find(isNear);
-    if (match) match.scrollIntoView({ block: "center", inline: "center" });
-    else block?.scrollIntoView({ block: block.closest("table") ? "center" : "start" });
+    const target = match ?? block;
+    if (!target) return;
+    target.tabIndex = -1; // So that Tab goes on from there.
+    target.focus({ preventScroll: true });
+    target.scrollIntoView({ block: match || block.closest("table") ? "center" : "start", inline: "center" });
   },
 };
 
@@ -83,8 +88,8 @@ async function showMore(query) {
 function contents(entries, query) {
   if (entries.length < 2) return null;
   const top = Math.min(...entries.map((each) => each.level));
-  const entry = ({ type, start, text, level }) =>
-    h("li", level > top ? { class: "lower" } : {}, h("a", { href: route("record", { ...nameOf(query), at: start }) }, type === "slide" ? placeName(type, text) : text));
+  const entry = ({ type, start, text, name, level }) =>
+    h("li", level > top ? { class: "lower" } : {}, h("a", { href: route("record", { ...nameOf(query), at: start }) }, type === "slide" ? placeName(type, name) : name ?? text));
   const hasSheets = entries[0].type === "sheet";
   return h(
     "details", { id: "contents", ...(hasSheets && { open: "" }) }, h("summary", {}, t(hasSheets ? "Sheets" : "Contents")),
@@ -92,35 +97,49 @@ function contents(entries, query) {
   );
 }
 
-function blocksOf({ blocks, highlights }) {
-  let next = 0; // Pieces come in the order of the text, as the highlights do.
+// Returns a function that gives the spans over each piece. Pieces must come in the text's order.
+function spansOver(spans) {
+  let next = 0;
+  return (start, end) => {
+    while (spans[next]?.[1] <= start) next++;
+    let last = next;
+    while (spans[last]?.[0] < end) last++;
+    return spans.slice(next, last);
+  };
+}
+
+function blocksOf({ blocks, highlights, styles }) {
+  const [marksOver, stylesOver] = [spansOver(highlights), spansOver(styles)];
   function piece(tag, start, text, more = {}) {
     const characters = [...text]; // Offsets count code points, and JavaScript's strings do not.
     const end = start + characters.length;
-    const slice = (from, to) => characters.slice(from - start, to - start).join("");
-    const element = h(tag, { "data-start": start, ...more });
-    while (highlights[next]?.[1] <= start) next++;
-    let position = start;
-    for (let n = next; highlights[n]?.[0] < end; n++) {
-      const [from, to] = [Math.max(highlights[n][0], start), Math.min(highlights[n][1], end)];
-      element.append(slice(position, from), h("mark", { "data-start": from, "data-end": to }, slice(from, to)));
-      position = to;
-    }
-    element.append(slice(position, end));
-    return element;
+    const [marks, looks] = [marksOver(start, end), stylesOver(start, end)];
+    const edges = [...marks, ...looks].flatMap(([from, to]) => [from, to]).filter((edge) => start < edge && edge < end);
+    const cuts = [...new Set([start, ...edges, end])].sort((a, b) => a - b);
+    const [markAt, lookAt] = [spansOver(marks), spansOver(looks)];
+    const parts = cuts.slice(1).map((to, n) => {
+      const from = cuts[n];
+      const look = lookAt(from, to)[0]?.[2];
+      let part = characters.slice(from - start, to - start).join("");
+      if (markAt(from, to).length) part = h("mark", { "data-start": from, "data-end": to }, part);
+      return look === "hidden" ? null : look ? h(LOOKS[look], { class: look }, part) : part;
+    });
+    return h(tag, { "data-start": start, dir: "auto", ...more }, parts);
   }
   function grid({ head, rows }) {
     const width = rows.reduce((most, row) => Math.max(most, row.length), head.length);
-    const row = (tag, cells) => h("tr", {}, Array.from({ length: width }, (_, n) => (cells[n] ? piece(tag, ...cells[n], { dir: "auto" }) : h(tag))));
+    const row = (tag, cells) => h("tr", {}, Array.from({ length: width }, (_, n) => (cells[n] ? piece(tag, ...cells[n]) : h(tag))));
     return h("div", { class: "scrolls", tabindex: 0 }, h("table", {}, h("thead", {}, row("th", head)), h("tbody", {}, rows.map((cells) => row("td", cells)))));
   }
   return blocks.map((block) => {
-    const { type, start, text, level } = block;
+    const { type, start, text, level, name } = block;
     if (type === "table") return grid(block);
-    if (type === "text") return piece("p", start, text, { dir: "auto" });
-    if (type === "heading") return piece(`h${Math.min(level + 2, 6)}`, start, text, { dir: "auto" });
+    if (type === "h") return piece(`h${Math.min(level + 2, 6)}`, start, text);
+    if (type === "li") return piece("p", start, text, { class: `item depth-${Math.min(level, 3)}` });
+    if (type === "note") return piece("p", start, text, { class: type, "data-label": t("Speaker's note") });
+    if (name === undefined) return piece("p", start, text, { class: type });
     // A sheet's name follows as its heading.
-    return h("div", { class: "place quiet", "data-start": start }, placeName(type, type === "sheet" ? "" : text));
+    return h("div", { class: "place quiet", "data-start": start }, type === "sheet" ? t("Sheet") : placeName(type, name));
   });
 }
 

@@ -2,7 +2,7 @@
 
 import { api, gapsIn } from "./api.js";
 import { $, aside, badge, bytes, day, h, marked, moment, pager, readable, recordLink, route, table, warning } from "./dom.js";
-import { READ_ONLY, counted, number, t } from "./language.js";
+import { READ_ONLY, counted, number, serverName, t } from "./language.js";
 import { placeName, problemOf } from "./record.js";
 
 let isIndexing = false;
@@ -30,7 +30,9 @@ export const search = {
   },
 };
 
-function found({ total, has_uncounted: hasUncounted }) {
+function found({ total, has_uncounted: hasUncounted, ...gaps }) {
+  if (!total && gaps.needs_sign_in) return t("Nothing found without a sign-in.");
+  if (!total && gapsIn(gaps)) return "";
   if (hasUncounted) return t("Matches: more than {}", number(total - 1));
   return total ? counted(total, "match", "matches") : t("Nothing found");
 }
@@ -53,7 +55,7 @@ function hit(found, words) {
   const passage = (each) => {
     const headings = each.headings.filter((heading) => each.place_name !== `sheet ${heading}`);
     const where = [headings.slice(-2).join(" › "), each.place_name && placeName(...each.place_name.split(/ (.*)/s))];
-    return [where.some(Boolean) && aside(h("a", { href: at(each) }, where.filter(Boolean).join(", "))), h("p", {}, marked(each.snippet, each.highlights))];
+    return [where.some(Boolean) && aside(h("a", { href: at(each) }, where.filter(Boolean).join(t(", ")))), h("p", {}, marked(each.snippet, each.highlights))];
   };
   const unnamed = found.copy_count - found.copies.length;
   return h(
@@ -70,8 +72,14 @@ function hit(found, words) {
 
 export const tree = {
   async load(query) {
-    const { url = "" } = query;
-    const answer = await api("tree", query);
+    let { url = "" } = query;
+    let answer = await api("tree", query);
+    // A reader is spared the steps that have no choice, down to the first that has one.
+    while (READ_ONLY && !query.url && answer.total === 1 && answer.folders === 1 && !query.match) {
+      url = answer.entries[0].url;
+      answer = await api("tree", { url });
+    }
+    if (url && !query.url) history.replaceState(history.state, "", route("tree", (query = { url })));
     const link = (target, text) => h("a", { href: route("tree", { url: target }) }, text);
     const row = (entry) => {
       const name = entry.kind === "directory"
@@ -80,18 +88,19 @@ export const tree = {
       const first = [entry.change === "gone" ? h("del", {}, name) : name, badge(entry.change), entry.error && warning(problemOf(entry))];
       return [first, bytes(entry.size), moment(entry.modified)];
     };
-    const counts = `${counted(answer.folders, "folder")}, ${counted(answer.total - answer.folders, "file")}`;
+    const counts = `${counted(answer.folders, "folder")}${t(", ")}${counted(answer.total - answer.folders, "file")}`;
     return [
-      h("h2", {}, link("", t("Servers")), url && " › ", answer.crumbs.map((crumb) => link(crumb.url, serverName(crumb.name))),
+      h("h2", {}, link("", t("Servers")), url && " › ", answer.crumbs.map((crumb) => link(crumb.url, crumbName(crumb))),
         answer.itself.change === "gone" && badge("gone")),
       answer.itself.error && warning(problemOf(answer.itself)),
       warning(gapsIn(answer)),
       url && answer.total > 0 && !answer.has_uncounted && aside(counts, answer.is_cut && t("; there are more, which search finds")),
       answer.entries.length > 0 && table(["Name", "#Size", "#Modified"], answer.entries.map(row), answer.entries.map((each) => each.url)),
-      !answer.total && !answer.itself.error && h("p", { class: "quiet" }, t(query.match ? "Nothing found" : "There are no files here.")),
+      !answer.total && !answer.itself.error && !gapsIn(answer) && h("p", { class: "quiet" }, t(query.match ? "Nothing found" : "There are no files here.")),
       pager("tree", query, answer),
     ];
   },
 };
 
-const serverName = (name) => (READ_ONLY && name === "file:///" ? "/" : name);
+// A share's path is written with backslashes throughout.
+const crumbName = ({ url, name }) => (serverName(url) === url || name === url ? serverName(name) : name.replace(/\/$/, "\\"));

@@ -13,8 +13,8 @@ export const seeds = {
   async load(query) {
     const answer = await api("seeds", query);
     const row = (seed) => [
-      [readable(seed.url), aside(Object.entries(seed.options).map(([k, v]) => `${k} = ${JSON.stringify(v)}`).join(", "))],
-      [seed.state, seed.why && aside(hint(seed.why)), seed.next_pass && aside(`next pass at ${moment(seed.next_pass)}`)],
+      [readable(seed.url), aside(Object.entries(seed.options).map(([k, v]) => `${k} = ${typeof v === "string" ? `"${v}"` : JSON.stringify(v)}`).join(", "))],
+      [seed.state, seed.why && aside(hint(seed.why)), seed.next_pass && seed.state !== "dropped" && aside(`next pass at ${moment(seed.next_pass)}`)],
       Object.values(seed.records).reduce((sum, count) => sum + count, 0),
       seed.queued,
       actions(seed),
@@ -35,6 +35,7 @@ function actions(seed) {
   // Both are one button, which so keeps the focus.
   const dropping = seed.state === "dropped" ? steer("Bring back", "resume", { id }) : steer("Drop", "drop", { id });
   dropping.dataset.key = "drop";
+  dropping.title = "Dropping sets its queued URLs aside until it is brought back. Its records stay.";
   const deleting = button("Delete", () => forget(id));
   deleting.dataset.key = "delete";
   if (seed.state === "dropped") return [dropping, deleting];
@@ -53,7 +54,7 @@ function actions(seed) {
 async function forget(id) {
   const { url, records, files } = await api("forget", {}, { id, dry_run: true });
   const what = `${readable(url)}, with ${counted(records, "record")}${files ? ` and the bytes of ${counted(files, "file")}` : ""}`;
-  if (!(await ask(`Delete ${what}? This cannot be undone.`))) return "";
+  if (!(await ask(`Delete ${what}? This cannot be undone.`, "Delete"))) return "";
   const deleted = await api("forget", {}, { id });
   return `Deleted ${readable(url)} and ${counted(deleted.records, "record")}.`;
 }
@@ -75,6 +76,9 @@ function setEditing(isEditing) {
 
 export async function submitSeed(fields) {
   const output = form.querySelector("output");
+  const opensIt = fields.readers === "all" && !(fields.edited && shown.readers === "all");
+  const question = `Show every file of ${readable(fields.url)} to all readers, whatever their own rights?`;
+  if (opensIt && !(await ask(question, "Show to all"))) return;
   try {
     const answer = await api("seed-form", {}, { ...fields, was: fields.edited ? shown : {} });
     form.reset();
