@@ -47,7 +47,8 @@ def redis_server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with servers.Postgres() as server:
+    # Nothing here cuts the power, and every test leaves a database that autovacuum would visit.
+    with servers.Postgres("-F", "--autovacuum=off", "--full_page_writes=off") as server:
         yield server
 
 

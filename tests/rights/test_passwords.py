@@ -1,12 +1,15 @@
 """What becomes of a reader's password."""
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from starlette.requests import Request
 
 from crawler.rights import guesses
 from crawler.rights.guesses import Guesses, TooManyGuesses
+from crawler.ui.guards import TrustedProxies, may_carry_a_password
 from tests.support.ftp import write_tree
 from tests.support.office import Office, Reader, password_of, start_page
 from tests.support.processes import wait_for
@@ -97,3 +100,16 @@ def test_a_name_waits_until_its_server_has_forgotten(monkeypatch):
         limits.note_failure(f"user{number}", "d", "smb://nas")
     with pytest.raises(TooManyGuesses):
         limits.check("bob", "d")
+
+
+@pytest.mark.parametrize(("proxies", "is_believed"), [((), False), (("192.0.2.0/24",), True)])
+def test_only_a_proxy_that_is_named_may_say_that_it_has_had_https(proxies, is_believed):
+    async def app(scope, receive, send):
+        answers.append(may_carry_a_password(Request(scope)))
+
+    answers = []
+    for claim in ((b"x-forwarded-proto", b"https"), (b"origin", b"https://a.test"), (b"a", b"b")):
+        scope = {"type": "http", "scheme": "http", "path": "/", "query_string": b""}
+        scope |= {"client": ("192.0.2.7", 1), "headers": [(b"host", b"localhost"), claim]}
+        asyncio.run(TrustedProxies(app, proxies)(scope, None, None))
+    assert answers == [is_believed] * 3

@@ -125,6 +125,9 @@ def _replicas(sentinel):
 
 
 class Postgres:
+    def __init__(self, *options):
+        self._options = options
+
     def __enter__(self):
         self._stack = ExitStack()
         self.folder, self.port = self._stack.enter_context(public_folder()), free_port()
@@ -147,6 +150,7 @@ class Postgres:
 
     def start(self):
         command = [program("postgres"), "-D", "data", "-p", self.port, "-k", "", "-h", "127.0.0.1"]
+        command += self._options
         self.process = Process(command, self.folder / "log", cwd=self.folder, **self._user)
         wait_for(succeeds(lambda: self.execute("SELECT 1"), Exception), "PostgreSQL")
 

@@ -18,6 +18,7 @@ import subprocess
 import sys
 import threading
 import warnings
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -29,6 +30,7 @@ _LIBRARIES = (
     *("psycopg", "tldextract", "chardet", "parsel"),
 )
 _PACKAGES = ("crawler", "scrapy.commands", "scrapy.extensions", "scrapy.downloadermiddlewares")
+_PACKAGES += ("scrapy.spidermiddlewares",)
 _PR_SET_CHILD_SUBREAPER, _CLONE_NEWNET, _MADV_COLLAPSE = 36, 0x40000000, 25
 _CAPABILITIES_3, _OVERRIDE_RIGHTS = 0x20080522, 0b110
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -97,6 +99,10 @@ def _import_everything():
     from crawler.config import Config
 
     Config.model_rebuild(force=True)
+    # Scrapy logs its libraries' versions at each start, which it reads from their metadata.
+    versions = import_module("scrapy.utils.versions")
+    versions._version = cache(versions._version)
+    versions.get_versions()
     gc.freeze()
     gc.set_threshold(20_000)
 

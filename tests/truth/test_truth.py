@@ -21,7 +21,7 @@ EVENTS = ("session ends", "503", "refusal", "new options", "pause", "drop", "rec
 EVENTS += ("new password", "unreadable", "forget", "killed worker", "page away", "maintenance")
 EVENTS += ("Redis lost", "Redis older", "store restored", "wall", "withdrawn right", "jobs")
 EVENTS += ("readers",)
-FACTORS_A_CRAWL = 19
+FACTORS_A_CRAWL = 20
 
 
 def cases():

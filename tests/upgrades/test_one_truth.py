@@ -13,6 +13,7 @@ from tests.safety.test_secrets import FORM, open_to_others, secrets_in_the_store
 from tests.support import servers
 from tests.support.crawls import Driver, Mirror
 from tests.support.ftp import ftp_server, write_tree
+from tests.support.office import Reader, start_page
 from tests.support.processes import wait_for
 from tests.support.site import Reply, Stalling, page, prose, tree_of_pages
 from tests.upgrades.conftest import RELEASES
@@ -87,8 +88,12 @@ def test_seeds_with_deleted_options_keep_their_logins(old, serve, ftp_root, stac
     old.command("seed", json.dumps({"url": waiting.url} | web_login))
 
     upgrade(old)
+    reader = Reader(start_page(old, "--read-only")).wait_for_index()  # It asks nothing of Redis.
+    assert reader.hits("private") == reader.hits("one") == set()
     write_tree(ftp_root, {"b.txt": b"two"})
     old.command("run")
+    assert reader.try_password("ann", "open sesame", site.url) == 200
+    assert reader.wait_for_index().hits("private") == {f"{site.url}/"}
     assert "1 new, 0 changed, 0 gone" in old.command("recrawl")
     assert sorted(record["kind"] for record in old.records()) == ["file", "file", "page", "page"]
     assert not [record for record in old.records() if record.get("last_error")]

@@ -33,7 +33,8 @@ export function bytes(size) {
 export const readable = (url) =>
   url.startsWith("\\\\") ? url : url.replace(/(%[\da-f]{2})+/gi, (escapes) => {
     try {
-      return decodeURI(escapes);
+      // On a file server, `#` and `?` are only parts of a name.
+      return (url.startsWith("http") ? decodeURI : decodeURIComponent)(escapes);
     } catch {
       return escapes;
     }
