@@ -31,7 +31,8 @@ def connections_of(process, port):
         with suppress(OSError):
             own.add(str(descriptor.readlink()))
     rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
-    return sum(row[2].endswith(f":{port:04X}") and f"socket:[{row[9]}]" in own for row in rows)
+    established = (row for row in rows if row[3] == "01" and row[2].endswith(f":{port:04X}"))
+    return sum(f"socket:[{row[9]}]" in own for row in established)
 
 
 def first_page(reader):
