@@ -54,7 +54,8 @@ def _lines(root: Element, backwards: bool) -> Iterator[_Line]:
 
     open_blocks = [(root, children_of(root))]
     while open_blocks:
-        (block, children), line = open_blocks[-1], list[Node]()
+        block, children = open_blocks[-1]
+        line: list[Node] = []
         for child in children:
             if isinstance(child, Element) and (
                 child.tag in _BLOCKS or child.select_one(_ANY_BLOCK)

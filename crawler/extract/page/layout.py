@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 
 from turbohtml import Element, Node, PlainText, Text
 
@@ -22,6 +24,7 @@ _SECTIONS = ("main", "article", "section", "aside", "nav", "header", "footer", "
 _FIGURES = ("figure", "figcaption", "details", "summary")
 BLOCKS = {"div", "p", "hr", "ul", "ol", "li", "dl", "dt", "dd", *HEADINGS, *_SECTIONS, *_FIGURES}
 _PARENTS = {*BLOCKS, "body"}
+_OF_LINES = (*BLOCKS, *AS_DIV, "pre", "td", "th")
 _OF_A_LAYOUT = ("table", "pre", "form", *HEADINGS)
 # No parser gives a tag that starts so, and so a page cannot pass its own text off as this.
 VERBATIM = "_verbatim"
@@ -41,35 +44,26 @@ def text_of(root: Node, shapes: list[Shape] | None = None) -> str:
     Changes the tree. Its headings and tables are added to `shapes`.
     """
     # Each walk over a large tree costs as much as rendering a third of it.
-    found = list(root.iter_elements((*BLOCKS, *AS_DIV, "pre", "td", "th")))
-    special = []
-    for element in found:
-        if (tag := element.tag) not in BLOCKS:
-            special.append(element)
-        elif shapes is not None and tag in HEADINGS:
-            shapes.append(shape(tag, element.text))
-    for table in [each for each in special if each.tag == "table"]:
+    found = defaultdict[str, list[Element]](list)
+    for element in root.iter_elements(_OF_LINES):
+        found[element.tag].append(element)
+    cells = found.pop("td", []) + found.pop("th", [])
+    for table in found["table"]:
         if table.select_one("th") and not table.select_one("table"):
-            special += fill_spans(table)
-    tables = defaultdict[Node | None, list[Element]](list)
-    for row in [row for row in special if row.tag == "tr" and is_a_row_of_data(row)]:
-        if len(cells := list(row.iter_elements(("td", "th")))) > 1:
-            tables[row.parent and row.parent.parent].append(row)
-            cells[0].insert(0, Text(_ROW_START))
-            cells[-1].append(Text(_ROW_END))
-    for rows in tables.values():
-        if shapes is not None and rows[1:]:
-            shapes.append(shape(TABLE, rows[0].text, rows[-1].text, len(rows)))
-    cells = [element for element in special if element.tag in ("td", "th")]
+            cells += fill_spans(table)
+    tables = _mark_rows(found["tr"])
+    if shapes is not None:
+        shapes += (shape(tag, each.text) for tag in HEADINGS for each in found[tag])
+        shapes += (shape(TABLE, t[0].text, t[-1].text, len(t)) for t in tables if t[1:])
     for cell in cells:
         cell.append(Text(_CELL_END))
-    for block in special:
-        if block.tag in AS_DIV:
+    for tag in AS_DIV:
+        for block in found.get(tag, ()):
             block.tag = "div"
     # In an inline element, and anywhere in <pre>, it would break no line for a block.
-    unheeded = {block for block in found if getattr(block.parent, "tag", "") not in _PARENTS}
-    unheeded.difference_update(cells)
-    for pre in (element for element in special if element.tag == "pre"):
+    blocks = chain.from_iterable(found.values())
+    unheeded = {block for block in blocks if getattr(block.parent, "tag", "") not in _PARENTS}
+    for pre in found["pre"]:
         unheeded.update(pre.iter_elements((*BLOCKS, "pre", "br")))
     for block in unheeded:
         block.insert_before(Text(_LINE_END))
@@ -80,11 +74,23 @@ def text_of(root: Node, shapes: list[Shape] | None = None) -> str:
     return "\n".join(filter(None, map(str.rstrip, text.split("\n")))).lstrip(" ").rstrip()
 
 
+def _mark_rows(rows: list[Element]) -> Iterable[list[Element]]:
+    """Marks the rows of data, each of which becomes one line. Returns those of each table."""
+    tables = defaultdict[Node | None, list[Element]](list)
+    for row in [row for row in rows if is_a_row_of_data(row)]:
+        if len(cells := list(row.iter_elements(("td", "th")))) > 1:
+            tables[getattr(row.parent, "parent", None)].append(row)
+            cells[0].insert(0, Text(_ROW_START))
+            cells[-1].append(Text(_ROW_END))
+    return tables.values()
+
+
 def is_a_row_of_data(row: Node) -> bool:
     """Whether a table's row holds data, and does not lay a page out."""
     if next(row.iter_elements(_OF_A_LAYOUT), None) is not None:
         return False
-    return all(len(cell.text) < _LONGEST_CELL for cell in row.iter_elements("td"))
+    is_short = len(row.text) < _LONGEST_CELL
+    return is_short or all(len(cell.text) < _LONGEST_CELL for cell in row.iter_elements("td"))
 
 
 def _on_one_line(row: re.Match[str]) -> str:
