@@ -25,6 +25,9 @@ _IN_THE_URL_STANDARD = ("http:", "https:", "ftp:")
 _PROXY_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 _PATH = re.compile(r"/(?!/)|(?:~\w*|\.\.?)(?:/|$)")
+_PLAIN_LINK = re.compile(
+    r"(?:https?://(?:(?!xn--)[a-z\d-]+\.)+[a-z]{2,}|(?!//))(?:/(?!\.)[\w.~-]*)+", re.A
+)
 _EXTENSION = re.compile(r"[^/]\.\w{1,5}$")
 _ROUTE = re.compile(r"#!?/[^#]+")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
@@ -60,6 +63,16 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
     if "@" in url and "@" in split(url)[1]:
         return _CREDENTIALS.sub("", url, count=1)
     return url
+
+
+def resolve_if_plain(base: str, href: str) -> str | None:
+    """Returns what `resolve` does for the usual link of a web page, which needs no parser.
+
+    That is None for any other link. `base` must be a normal URL.
+    """
+    if not (base.startswith("http") and _PLAIN_LINK.fullmatch(href)):
+        return None
+    return origin(base) + href if href.startswith("/") else href
 
 
 def of_folder(typed: str, beside: Path | None = None) -> str | None:

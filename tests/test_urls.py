@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawler import urls
@@ -72,3 +72,36 @@ def test_a_login_in_a_url_is_never_taken_for_its_host():
         "other.test:2121",
         2121,
     )
+
+
+_PARTS = (
+    "/",
+    "/",
+    "//",
+    ".",
+    "..",
+    "a",
+    "B",
+    "7",
+    "-",
+    "_",
+    "~",
+    "xn--",
+    "0x",
+    "test",
+    "%2e",
+    "\\",
+    "\t",
+    ":80",
+)
+
+
+@given(
+    st.sampled_from(["/", "//", "http://a.test", "https://a.", "https://"]),
+    st.lists(st.sampled_from(_PARTS), max_size=7).map("".join),
+)
+@settings(max_examples=1000)
+def test_the_short_way_for_plain_links_agrees_with_the_parser(start, rest):
+    base = "https://b.test:8443/x/y?z"
+    assert urls.resolve_if_plain(base, start + rest) in (None, urls.resolve(base, start + rest))
+    assert urls.resolve_if_plain(base, "/a/b.html") == "https://b.test:8443/a/b.html"

@@ -260,10 +260,11 @@ class Page:
         return tree or self._parse()
 
     def _link(self, href: str, element: Element | None) -> Link | None:
+        url = urls.resolve_if_plain(self.base, href)
         # The pages of one folder share most of their links.
-        if len(href) < _LONGEST_CACHED and _PLAIN_PATH.match(href):
+        if not url and len(href) < _LONGEST_CACHED and _PLAIN_PATH.match(href):
             url = _resolve(self._folder, href, self.encoding)
-        else:
+        elif not url:
             url = urls.resolve(self.base, href, self.encoding)
         if not url:
             return None
