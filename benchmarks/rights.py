@@ -32,7 +32,8 @@ def connections_of(process, port):
             own.add(str(descriptor.readlink()))
     rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
     established = (row for row in rows if row[3] == "01" and row[2].endswith(f":{port:04X}"))
-    return sum(f"socket:[{row[9]}]" in own for row in established)
+    # The table may repeat a row while it changes.
+    return len({f"socket:[{row[9]}]" for row in established} & own)
 
 
 def first_page(reader):
