@@ -145,7 +145,7 @@ class Requeuer:
             self._drops = await self._client.call(Holds(frontier).drops)
             self._fullness = (await self._client.call(frontier.redis.memory)).fullness
             self._look_at = time.monotonic() + _LOOK_SECONDS
-        return self._fullness < (_FULL if self._client.is_short_of_work else _ROOMY)
+        return self._fullness < (_FULL if self._client.needs_urls else _ROOMY)
 
 
 def _check_of(task: Requeue) -> Check | None:

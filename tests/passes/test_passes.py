@@ -4,9 +4,13 @@ import json
 import signal
 import socket
 import threading
+import time
 
 import pytest
 
+from crawler.entries import Requeue
+from crawler.frontier.passes import task_admission
+from crawler.frontier.queues import Queues
 from tests.passes.conftest import Pages, counts
 from tests.support import servers
 from tests.support.crawls import Driver, assert_clean
@@ -141,6 +145,22 @@ def test_cookies_do_not_fill_a_small_redis(tmp_path, serve, stack):
         "run", f"http://127.0.0.1:{site.server_port}/start", "--scope", "any", "--no-robots"
     )
     assert len(crawl.records("page")) == 601
+
+
+def test_a_task_that_has_outlived_two_workers_goes_on_in_a_crowded_redis(tmp_path, serve, stack):
+    """It runs alone, so its worker has no room for other work, and must not wait for any."""
+    redis = stack.enter_context(servers.Redis(tmp_path, "--save", ""))
+    crawl = stack.enter_context(Driver(tmp_path, redis.url))
+    site = serve(lambda hit: Reply(page(text=prose(hit.path, 9))))
+    crawl.command("run", site.url, "--no-robots")
+    [seed_id] = redis.client.hkeys(f"{crawl.settings['CRAWL_NAME']}:{{crawl}}:seeds")
+    task = task_admission(Requeue(seed_id.decode(), time.time(), "all"))
+    task.entry.expiries = 2
+    crawl.frontier.redis.all(Queues(crawl.frontier).admit([task]))
+    redis.crowd()
+    site.hits.clear()
+    crawl.command("run")
+    assert [hit.path for hit in site.hits] == ["/"]
 
 
 def test_a_full_redis_can_be_paused_dropped_and_reset(tmp_path, stack):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
+from crawler.entries import Task
 from crawler.errors import CrawlerError, Outage, Postponed
 from crawler.frontier.commands import Command
 from crawler.frontier.crawl import Frontier
@@ -67,6 +68,15 @@ class FrontierClient:
     def backlog(self) -> int:
         """How many entries wait for a round trip."""
         return len(self._admissions)
+
+    @property
+    def needs_urls(self) -> bool:
+        """Whether the worker would be idle without more of them.
+
+        A task that runs alone, as a suspect does, leaves it no room to claim any and find out.
+        """
+        purposes = (held.lease.entry.purpose for held in self._leases.all.values())
+        return self.is_short_of_work or all(isinstance(purpose, Task) for purpose in purposes)
 
     async def keep_up(self) -> None:
         """Waits while Redis is behind. Call it between admissions of a great many entries."""
