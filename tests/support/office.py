@@ -27,6 +27,7 @@ from smbprotocol.security_descriptor import (
 
 from tests.support import trees
 from tests.support.processes import Process, free_port, needs_root, program, wait_for
+from tests.support.trees import samba_globals
 
 PEOPLE = ("crawl", "ann", "bob", "eve")
 # The crawl's account is in every group.
@@ -92,13 +93,9 @@ class Office:
     def samba(self, settings=""):
         """With Windows's access lists."""
         work, self.smb_port = self.work, free_port()
-        folders = "lock directory", "state directory", "cache directory", "pid directory"
         (work / "smb").write_text(
-            f"[global]\nsmb ports = {self.smb_port}\ninterfaces = 127.0.0.1\n"
-            "bind interfaces only = yes\nworkgroup = OFFICE\nnetbios name = NAS\n"
-            f"disable netbios = yes\nload printers = no\nncalrpc dir = {work}/rpc\n"
-            f"log file = {work}/log.smbd\nprivate dir = {work}\n"
-            + "".join(f"{name} = {work}\n" for name in folders)
+            samba_globals(work, self.smb_port)
+            + "netbios name = NAS\n"
             + f"[share]\npath = {self.root}\nvfs objects = acl_tdb\nread only = no\n"
             f"admin users = crawl\n{settings}"
         )

@@ -49,24 +49,26 @@ def openssh(root):
         )
 
 
+def samba_globals(work, port):
+    """Returns the start of an smb.conf that keeps Samba on loopback, and its state in `work`."""
+    folders = "lock directory", "state directory", "cache directory", "pid directory", "private dir"
+    return (
+        f"[global]\nsmb ports = {port}\ninterfaces = 127.0.0.1\nbind interfaces only = yes\n"
+        "workgroup = OFFICE\ndisable netbios = yes\nload printers = no\n"
+        f"ncalrpc dir = {work}/rpc\nlog file = {work}/log.smbd\n"
+        + "".join(f"{name} = {work}\n" for name in folders)
+    )
+
+
 @contextmanager
 def samba(root, guests=True, settings="", maps_to_guest=None):
     """`settings` go on from those of the share."""
     needs_root("since smbd changes its user")
     work, port = _work(root, "samba"), free_port()
-    folders = (
-        "lock directory",
-        "state directory",
-        "cache directory",
-        "pid directory",
-        "private dir",
-    )
     (work / "conf").write_text(
-        f"[global]\nsmb ports = {port}\ninterfaces = 127.0.0.1\nbind interfaces only = yes\n"
-        "workgroup = OFFICE\ndisable netbios = yes\nload printers = no\nmangled names = no\n"
-        f"map to guest = {'bad user' if guests or maps_to_guest else 'never'}\n"
-        f"ncalrpc dir = {work}/rpc\nlog file = {work}/log.smbd\n"
-        + "".join(f"{name} = {work}\n" for name in folders)
+        samba_globals(work, port)
+        + "mangled names = no\n"
+        + f"map to guest = {'bad user' if guests or maps_to_guest else 'never'}\n"
         + f"[share]\npath = {root}\nguest ok = {'yes' if guests else 'no'}\n{settings}"
     )
     if not guests:
